@@ -1,0 +1,1 @@
+"""Facts about a problem or a plan that need no solver."""

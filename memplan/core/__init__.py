@@ -1,0 +1,1 @@
+"""The data that every layer shares: problems, graphs, options, plans and results."""

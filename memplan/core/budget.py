@@ -1,0 +1,52 @@
+"""The clock, the work count and the stop request that one solve shares among its stages."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from memplan.core.options import Options
+
+
+class Budget:
+    """One unit of work is roughly a millisecond of one core, but is counted, never timed."""
+
+    def __init__(self, seconds: float | None, work: float | None) -> None:
+        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self._work_limit = math.inf if work is None else work
+        self._parent: Budget | None = None
+        self.work = 0.0
+        self.interrupted = False
+
+    @classmethod
+    def of(cls, options: Options) -> Budget:
+        return cls(options.seconds, options.work_limit)
+
+    def share(self, fraction: float) -> Budget:
+        """A fraction of what is left. Its work and its interruption count here too."""
+        part = Budget(self.seconds_left * fraction, self.work_left * fraction)
+        part._parent = self
+        part.interrupted = self.interrupted
+        return part
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())
+
+    @property
+    def work_left(self) -> float:
+        return max(0.0, self._work_limit - self.work)
+
+    @property
+    def spent(self) -> bool:
+        return self.interrupted or self.work_left <= 0 or self.seconds_left <= 0
+
+    def charge(self, work: float) -> None:
+        self.work += work
+        if self._parent is not None:
+            self._parent.charge(work)
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        if self._parent is not None:
+            self._parent.interrupt()

@@ -1,0 +1,1 @@
+"""What can be derived from a graph: shapes, lifetimes, aliases, orders and repeats."""

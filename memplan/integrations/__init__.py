@@ -1,0 +1,1 @@
+"""Hooks for other tools' own planning passes."""
