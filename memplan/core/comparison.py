@@ -1,0 +1,50 @@
+"""What `compare` finds: one row for each input and method, and a summary for each method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from memplan.core.plan import Plan
+
+OWN_METHOD = "memplan"
+
+RowStatus = Literal["optimal", "feasible", "infeasible", "unknown", "invalid"]
+
+
+@dataclass(frozen=True)
+class ComparisonRow:
+    """One method on one input. With no valid plan, `peak` is `None` and `reason` says why."""
+
+    input: str
+    method: str
+    status: RowStatus
+    peak: int | None
+    lower_bound: int  # the input's, so the same in all of its rows
+    seconds: float | None  # None for a plan that was given, not computed
+    gap: float | None = None  # how far `peak` is above `lower_bound`, in percent
+    peaks: tuple[int, ...] = ()  # one for each bank
+    reason: str | None = None
+    plan: Plan | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class MethodSummary:
+    """One method over all inputs. The gaps are in percent, over the inputs that it planned."""
+
+    method: str
+    inputs: int
+    planned: int
+    best: int  # the inputs on which no method did better
+    mean_gap: float | None
+    worst_gap: float | None
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Rows in the order of the inputs, with memplan's own row first for each."""
+
+    rows: tuple[ComparisonRow, ...]
+    summary: tuple[MethodSummary, ...]
+    interrupted: bool = False
