@@ -1,0 +1,30 @@
+"""Users' text, made to stay text wherever it is shown."""
+
+from __future__ import annotations
+
+import html
+import re
+
+# Controls, line separators, marks that reverse the text around them, and what XML forbids.
+_UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# An underscore inside a word is no emphasis; the last two branches would start a link.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_MENTION = re.compile(r"(?<!\w)@(?=\w)")
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+
+def one_line(text: str) -> str:
+    r"""The text with each control character spelt out, such as `\n` or `\x1b`."""
+    return _UNSHOWABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def markdown(text: str) -> str:
+    """The text for use within a line or a table cell of Markdown."""
+    escaped = html.escape(_MARKDOWN.sub(r"\\\g<0>", one_line(text)), quote=False)
+    # A backslash does not stop a code host from notifying @name; a zero-width space does.
+    return _MENTION.sub("@&#8203;", escaped)
+
+
+def spreadsheet_cell(text: str) -> str:
+    """The text for `csv.writer`, behind an apostrophe if a spreadsheet would evaluate it."""
+    return f"'{text}" if _FORMULA.match(text) else text
