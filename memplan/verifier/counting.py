@@ -1,0 +1,116 @@
+"""Counting the rectangles that overlap, in O(n log n) however many do.
+
+Two rectangles overlap unless they are apart in time or apart in address. Those apart on one
+axis are counted by sorting, and those apart on both by `_count_smaller`.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from memplan.core.problem import Ints
+
+_WORD_BITS = 6  # a 64-bit word holds the set of 2**6 values
+
+
+class Rectangles(NamedTuple):
+    """Half-open in time (`lower`, `upper`) and in address (`bottom`, `top`). None is empty."""
+
+    buffer: Ints
+    lower: Ints
+    upper: Ints
+    bottom: Ints
+    top: Ints
+
+    def where(self, chosen: np.ndarray) -> Rectangles:
+        return Rectangles(*(column[chosen] for column in self))
+
+
+class _Side(NamedTuple):
+    """Which rectangles lie wholly on one side of each: those with `rank` under its `clear`."""
+
+    rank: Ints
+    clear: Ints
+
+
+def overlapping_pairs(rectangles: Rectangles) -> int:
+    """How many pairs overlap."""
+    count = len(rectangles.buffer)
+    if count < 2:
+        return 0
+    before, _ = _sides(rectangles.lower, rectangles.upper)
+    below, above = _sides(rectangles.bottom, rectangles.top)
+    apart = int(before.clear.sum()) + int(below.clear.sum())
+    apart -= int(_on_both(before, below).sum()) + int(_on_both(before, above).sum())
+    return count * (count - 1) // 2 - apart
+
+
+def overlaps_of_each(rectangles: Rectangles) -> Ints:
+    """How many others each rectangle overlaps."""
+    in_time = _sides(rectangles.lower, rectangles.upper)
+    in_address = _sides(rectangles.bottom, rectangles.top)
+    apart = sum(side.clear for side in (*in_time, *in_address))
+    twice = sum(_on_both(one, other) for one in in_time for other in in_address)
+    return np.asarray(len(rectangles.buffer) - 1 - apart + twice)
+
+
+def _sides(start: Ints, end: Ints) -> tuple[_Side, _Side]:
+    """The low side and the high side of each interval."""
+    by_start, by_end = np.argsort(start), np.argsort(end)
+    starts, ends = start[by_start], end[by_end]
+    ascending = np.arange(len(start))
+    ended = np.searchsorted(ends, starts, side="right")
+    not_begun = len(start) - np.searchsorted(starts, ends, side="left")
+    return (
+        _Side(_scatter(ascending, by_end), _scatter(ended, by_start)),
+        _Side(_scatter(ascending[::-1], by_start), _scatter(not_begun, by_end)),
+    )
+
+
+def _scatter(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    scattered = np.empty_like(values)
+    scattered[places] = values
+    return scattered
+
+
+def _on_both(one: _Side, other: _Side) -> Ints:
+    """How many rectangles lie on both of these sides of each."""
+    return _count_smaller(_scatter(other.rank, one.rank), one.clear, other.clear)
+
+
+def _count_smaller(permutation: Ints, prefixes: Ints, limits: Ints) -> Ints:
+    """For each query, how many of the first `prefix` values are under `limit`.
+
+    This is a wavelet tree, walked by all the queries at once. Each level splits every group of
+    values by its next bit, keeping their order, and each query follows the half with its limit.
+    The values are 0 to n - 1, so a group begins at the index of its least value.
+    """
+    values, place, limit = (each.astype(np.int32) for each in (permutation, prefixes, limits))
+    index = np.arange(len(values), dtype=np.int32)
+    highs_before = np.zeros(len(values) + 1, dtype=np.int32)
+    smaller = np.zeros(len(limit), dtype=np.int32)
+    for bit in range(len(values).bit_length() - 1, _WORD_BITS - 1, -1):
+        half = 1 << bit
+        high = (values >> bit) & 1
+        np.cumsum(high, out=highs_before[1:])
+
+        highs = highs_before.take(place)
+        lows = place - highs
+        goes_high = (limit >> bit) & 1
+        earlier = (limit >> 1) & -half  # the groups before hold this many lows, and as many highs
+        smaller += goes_high * (lows - earlier)
+        place = earlier + lows + goes_high * (half + highs - lows)
+
+        highs = highs_before[:-1]
+        lows = index - highs
+        values = _scatter(values, ((values >> 1) & -half) + lows + high * (half + highs - lows))
+
+    # A running sum of one bit a value is the set seen so far; each whole group adds -1 to it.
+    one, low_bits = np.uint64(1), (1 << _WORD_BITS) - 1
+    running = np.zeros(len(values) + 1, dtype=np.uint64)
+    np.cumsum(one << (values & low_bits).astype(np.uint64), out=running[1:])
+    seen = running.take(place) + (limit >> _WORD_BITS).astype(np.uint64)
+    under_limit = (one << (limit & low_bits).astype(np.uint64)) - one
+    return np.asarray(smaller + np.bitwise_count(seen & under_limit), dtype=np.int64)
