@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from memplan.core.checked import checked, suggestion
+from memplan.core.fields import Id, Size, TypedAlignment, TypedSize, Whole
+from memplan.core.limits import MAX_WORKERS
+from memplan.core.units import quote
+from memplan.errors import MemplanError
 
 ObjectiveKind = Literal["spill", "total"]
 SolverName = Literal["auto", "greedy", "search", "cpsat"]
+Pattern = Annotated[str, Field(strict=True, min_length=1)]
 
 DEFAULT_TIME_LIMIT = 10.0
 
@@ -15,41 +23,41 @@ DEFAULT_TIME_LIMIT = 10.0
 class Constraint(BaseModel):
     """What `--constraints` asks of the buffers that one id or glob matches."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    banks: tuple[str, ...] | None = None
-    alignment: int | None = None
-    fixed_bank: str | None = None
-    fixed_offset: int | None = None
-    retain: bool | None = None
+    banks: tuple[Id, ...] | None = None
+    alignment: TypedAlignment | None = None
+    fixed_bank: Id | None = None
+    fixed_offset: TypedSize | None = None
+    retain: StrictBool | None = None
 
 
 class Options(BaseModel):
     """Options that name a file hold that file's contents."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    time_limit: float | None = None
-    work_limit: int | None = None
-    seed: int = 0
-    workers: int | None = None
+    time_limit: Annotated[float, Field(ge=0, strict=True)] | None = None
+    work_limit: Annotated[int, Whole(0)] | None = None
+    seed: Annotated[int, Whole(0, 2**63 - 1)] = 0
+    workers: Annotated[int, Whole(1, MAX_WORKERS)] | None = None
     solver: SolverName = "auto"
-    fit: bool = False
+    fit: StrictBool = False
 
-    capacity: int | None = None
-    bank: dict[str, int] = {}
+    capacity: TypedSize | None = None
+    bank: dict[Id, TypedSize] = {}
     objective: ObjectiveKind = "spill"
-    alignment: int | None = None
+    alignment: TypedAlignment | None = None
     offsets: Literal["pin", "hint", "ignore"] = "pin"
-    constraints: dict[str, Constraint] = {}
-    keep_inputs: bool = False
-    weights: str | None = None
-    dim: dict[str, int] = {}
-    size: dict[str, int] = {}
-    scratch: dict[str, tuple[int, ...]] = {}
-    reorder: bool = False
-    in_place: bool = False
-    share_repeats: bool = False
+    constraints: dict[Pattern, Constraint] = {}
+    keep_inputs: StrictBool = False
+    weights: Id | None = None
+    dim: dict[Pattern, Size] = {}
+    size: dict[Pattern, TypedSize] = {}
+    scratch: dict[Pattern, tuple[TypedSize, ...]] = {}
+    reorder: StrictBool = False
+    in_place: StrictBool = False
+    share_repeats: StrictBool = False
 
     @property
     def seconds(self) -> float | None:
@@ -64,3 +72,48 @@ class Options(BaseModel):
 
 
 _BUDGET = {"time_limit", "work_limit", "seed", "workers", "solver", "fit"}
+_PAIRS = {"bank": "ID=SIZE", "dim": "NAME=N", "size": "TENSOR=SIZE"}
+_CODES = {
+    "capacity": "Capacity",
+    "bank": "Capacity",
+    "alignment": "Alignment",
+    "banks": "AllowedBanks",
+    "fixed_bank": "AllowedBanks",
+    "fixed_offset": "FixedOffset",
+}
+
+
+def parse_options(**keywords: Any) -> Options:
+    """Check options as users give them. `None` stands for an option that was not given."""
+    return check_options(keywords, "options")
+
+
+def check_options(keywords: Mapping[str, Any], place: str) -> Options:
+    """`bank`, `dim` and `size` may be mappings, or `NAME=VALUE` texts as on the command line."""
+    for name in keywords:
+        if name not in Options.model_fields:
+            hint = suggestion(str(name), Options.model_fields)
+            raise MemplanError("Option", f"{place}: unknown option {quote(name)}{hint}")
+    given = {name: value for name, value in keywords.items() if value is not None}
+    for name in _PAIRS:
+        if isinstance(given.get(name), str | list | tuple):
+            given[name] = _pairs(name, given[name], place)
+    if isinstance(given.get("scratch"), Mapping):
+        given["scratch"] = {
+            step: sizes if isinstance(sizes, list | tuple) else [sizes]
+            for step, sizes in given["scratch"].items()
+        }
+    return checked(Options, given, place, codes=_CODES, default_code="Option")
+
+
+def _pairs(option: str, texts: Any, place: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in [texts] if isinstance(texts, str) else texts:
+        name, _, value = str(text).rpartition("=")
+        name = name.strip()
+        if not name:
+            raise MemplanError("Option", f"{place}: {option}: {quote(text)} must be {_PAIRS[option]}")
+        if name in pairs:
+            raise MemplanError("Option", f"{place}: {option}: {quote(name)} is given twice")
+        pairs[name] = value
+    return pairs

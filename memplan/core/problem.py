@@ -91,7 +91,9 @@ class Problem:
         banks: Sequence[Bank] | None = None,
     ) -> Problem:
         """Build a problem from half-open lifetimes. Ids default to "0", "1" and so on."""
-        raise NotImplementedError
+        from memplan.core.arrays import problem_from_arrays  # which imports this module
+
+        return problem_from_arrays(lower, upper, size, ids, alignment, banks)
 
     @cached_property
     def rectangles(self) -> Pieces:

@@ -1,0 +1,81 @@
+"""A checked problem from a caller's arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from memplan.core import limits
+from memplan.core.fields import Whole
+from memplan.core.problem import ARENA, Bank, Ints, Problem, make_problem
+from memplan.core.units import quote
+from memplan.core.validate import check_buffer_count, check_problem
+from memplan.errors import MemplanError
+
+_PLACE = "from_arrays"
+_RULES = {
+    "lower": ("Lifetime", Whole(0, limits.MAX_TIME)),
+    "upper": ("Lifetime", Whole(0, limits.MAX_TIME)),
+    "size": ("BufferSize", Whole(0, limits.MAX_SIZE)),
+    "alignment": ("Alignment", Whole(1, limits.MAX_ALIGNMENT)),
+}
+
+
+def problem_from_arrays(
+    lower: ArrayLike,
+    upper: ArrayLike,
+    size: ArrayLike,
+    ids: Sequence[str] | None,
+    alignment: ArrayLike | None,
+    banks: Sequence[Bank] | None,
+) -> Problem:
+    given = {"lower": _vector("lower", lower), "upper": _vector("upper", upper)}
+    given["size"] = _vector("size", size)
+    count = len(given["size"])
+    check_buffer_count(count, _PLACE)
+    if alignment is None or np.isscalar(alignment):
+        alignment = np.full(count, 1 if alignment is None else alignment)
+    given["alignment"] = _vector("alignment", alignment)
+    names = list(map(str, range(count))) if ids is None else _vector("ids", ids).tolist()
+    for name, length in [*((name, len(each)) for name, each in given.items()), ("ids", len(names))]:
+        if length != count:
+            raise MemplanError(
+                "BufferCount", f"{_PLACE}: {name} has {length} entries, but size has {count}"
+            )
+    columns = {name: _column(name, values, names) for name, values in given.items()}
+    problem = make_problem(
+        names,
+        columns["lower"],
+        columns["upper"],
+        columns["size"],
+        alignment=columns["alignment"],
+        banks=(ARENA,) if banks is None else _vector("banks", banks).tolist(),
+    )
+    check_problem(problem, _PLACE, locate=lambda row: f"{_PLACE}: index {row}")
+    return problem
+
+
+def _vector(name: str, values: object) -> np.ndarray:
+    # NumPy would turn a list's True into 1, and its large ints into floats.
+    vector = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
+    if vector.ndim != 1:
+        raise MemplanError("Schema", f"{_PLACE}: {name} must be a list or a one-dimensional array")
+    return vector
+
+
+def _column(name: str, values: np.ndarray, ids: Sequence[str]) -> Ints:
+    """Always a copy, so that the caller's array stays writable and cannot change the problem."""
+    code, rule = _RULES[name]
+    plain = values.dtype.kind in "iu" or set(map(type, values)) <= {int}
+    if plain and ((values >= rule.low) & (values <= rule.high)).all():
+        return values.astype(np.int64)
+    column = np.empty(len(values), dtype=np.int64)
+    for row, value in enumerate(values.tolist()):
+        try:
+            column[row] = rule.convert(value)
+        except ValueError as error:
+            where = f"{_PLACE}: {name}[{row}] (id {quote(ids[row])})"
+            raise MemplanError(code, f"{where}: {quote(value)} {error}") from None
+    return column
