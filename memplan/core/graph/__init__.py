@@ -1,0 +1,19 @@
+"""A graph of tensors and the steps that read and write them."""
+
+from memplan.core.graph.binding import bind_graph
+from memplan.core.graph.graph import Graph, Model, check_graph, check_structure, topological_order
+from memplan.core.graph.items import Alias, Port, Step, Tensor, Unconnected
+
+__all__ = [
+    "Alias",
+    "Graph",
+    "Model",
+    "Port",
+    "Step",
+    "Tensor",
+    "Unconnected",
+    "bind_graph",
+    "check_graph",
+    "check_structure",
+    "topological_order",
+]

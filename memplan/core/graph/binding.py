@@ -1,0 +1,112 @@
+"""Giving every tensor its bytes, from its shape and from what the options add."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from memplan.core.graph.graph import Graph, check_structure
+from memplan.core.graph.item_checks import ItemError, check_tensor, describe
+from memplan.core.graph.items import Step, Tensor
+from memplan.core.graph.store import free_id
+from memplan.core.limits import MAX_TOTAL_SIZE
+from memplan.core.options import Options
+from memplan.core.sizes import shape_bytes
+from memplan.errors import MemplanError
+
+
+def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
+    """The graph under `dim`, `size` and `scratch`, with `bytes` set on every tensor."""
+    check_structure(graph)
+    if options is None:
+        options = Options()
+    store = graph._store
+    prefix = f"{store.place}: " if store.place else ""
+    _check_known("--size", options.size, store.tensors, "TensorId", prefix)
+    _check_known("--scratch", options.scratch, store.steps, "StepId", prefix)
+    tensors = store.tensors
+    with store.located():
+        unsized = [
+            tensor
+            for tensor in tensors.values()
+            if tensor.bytes is None or tensor.id in options.size
+        ]
+        if unsized:
+            _check_dimensions(unsized, options, prefix)
+            tensors = tensors | {each.id: _sized(each, options, prefix) for each in unsized}
+        for step in store.steps.values():
+            if step.views or step.parts:
+                _check_windows(step, tensors)
+    if sum(tensor.bytes or 0 for tensor in tensors.values()) > MAX_TOTAL_SIZE:
+        raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
+    if options.scratch:
+        return _with_scratch(graph, dict(tensors), options.scratch)
+    return graph.copy(tensors=tensors.values()) if unsized else graph
+
+
+def _check_known(
+    flag: str, names: Iterable[str], items: Mapping[str, object], code: str, prefix: str
+) -> None:
+    for name in names:
+        if name not in items:
+            kind = code.removesuffix("Id").lower()
+            raise MemplanError(code, f"{prefix}{flag} names {name!r}, but there is no such {kind}")
+
+
+def _check_dimensions(tensors: Iterable[Tensor], options: Options, prefix: str) -> None:
+    unbound: dict[str, str] = {}
+    for tensor in tensors:
+        for dimension in () if tensor.id in options.size else tensor.shape or ():
+            if isinstance(dimension, str) and dimension not in options.dim:
+                unbound.setdefault(dimension, tensor.id)
+    if unbound:
+        names = ", ".join(f"{name!r} (in tensor {used!r})" for name, used in unbound.items())
+        flags = " ".join(f"--dim {name}=N" for name in unbound)
+        raise MemplanError("UnknownShape", f"{prefix}no value is given for {names}; add {flags}")
+
+
+def _sized(tensor: Tensor, options: Options, prefix: str) -> Tensor:
+    given = options.size.get(tensor.id)
+    if tensor.shape is None or tensor.dtype is None:
+        if given is None:
+            advice = f"give it bytes, or a shape and a dtype, or add --size {tensor.id}=SIZE"
+            raise ItemError("UnknownShape", tensor, f"has no size; {advice}")
+        return replace(tensor, bytes=given)
+    shape = tuple(options.dim.get(d, d) if isinstance(d, str) else d for d in tensor.shape)
+    if given is None:
+        numbers = [int(dimension) for dimension in shape]
+        where = prefix + describe(tensor)
+        return replace(
+            tensor,
+            shape=shape,
+            bytes=shape_bytes(numbers, tensor.dtype, tensor.strides, where=where),
+        )
+    tensor = replace(tensor, shape=shape, bytes=given)
+    check_tensor(tensor)
+    return tensor
+
+
+def _check_windows(step: Step, tensors: Mapping[str, Tensor]) -> None:
+    windows = [("view", alias.output, alias.input, alias.offset) for alias in step.views]
+    windows += [("part", alias.input, alias.output, alias.offset) for alias in step.parts]
+    for kind, inner, outer, offset in windows:
+        end, room = offset + (tensors[inner].bytes or 0), tensors[outer].bytes or 0
+        if end > room:
+            fault = f"puts the {kind} {inner!r} at bytes {offset} to {end} of {outer!r}"
+            raise ItemError("Alias", step, f"{fault}, which has only {room}")
+
+
+def _with_scratch(
+    graph: Graph, tensors: dict[str, Tensor], scratch: Mapping[str, tuple[int, ...]]
+) -> Graph:
+    steps = dict(graph.steps)
+    for step_id, sizes in scratch.items():
+        step = steps[step_id]
+        alignment = max((tensors[each].alignment for each in step.outputs), default=1)
+        added = []
+        for size in sizes:
+            tensor_id = free_id(f"{step_id}:scratch", tensors)
+            tensors[tensor_id] = Tensor(tensor_id, size, alignment=alignment)
+            added.append(tensor_id)
+        steps[step_id] = replace(step, scratch=(*step.scratch, *added))
+    return graph.copy(tensors=tensors.values(), steps=steps.values())

@@ -1,0 +1,138 @@
+"""What one tensor or step must satisfy, whatever graph it is in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from memplan.core.graph.items import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
+from memplan.core.limits import MAX_ALIGNMENT, MAX_ID_LENGTH, MAX_SIZE
+from memplan.core.sizes import check_strides, dtype_bits, known_dtype, shape_bytes
+from memplan.errors import MemplanError
+
+
+class ItemError(MemplanError):
+    """A fault in one tensor or step. The graph that holds it can add the place."""
+
+    def __init__(self, code: str, item: Tensor | Step, fault: str) -> None:
+        super().__init__(code, f"{describe(item)} {fault}")
+        self.item = item
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemplanError, (self.code, self.message)
+
+
+def describe(item: Tensor | Step) -> str:
+    return f"{'tensor' if isinstance(item, Tensor) else 'step'} {item.id!r:.200}"
+
+
+def _check_id(item: Tensor | Step, code: str) -> None:
+    if not isinstance(item.id, str) or not 0 < len(item.id) <= MAX_ID_LENGTH:
+        raise ItemError(code, item, f"needs an id that is text of 1 to {MAX_ID_LENGTH} characters")
+
+
+def _check_range(tensor: Tensor, key: str, least: int, most: int, code: str) -> None:
+    value = getattr(tensor, key)
+    if type(value) is not int or not least <= value <= most:
+        allowed = f"a whole number from {least} to 2^{most.bit_length() - 1}"
+        raise ItemError(code, tensor, f"has {key} {value!r:.40}, which must be {allowed}")
+
+
+def _is_tuple_of(values: object, *kinds: type) -> bool:
+    if type(values) is not tuple:
+        return False
+    found = set(map(type, values))
+    return found.issubset(kinds) or all(issubclass(t, kinds) and t is not bool for t in found)
+
+
+def check_tensor(tensor: Tensor) -> None:
+    _check_id(tensor, "TensorId")
+    if tensor.bytes is not None:
+        _check_range(tensor, "bytes", 0, MAX_SIZE, "BufferSize")
+    _check_range(tensor, "alignment", 1, MAX_ALIGNMENT, "Alignment")
+    if not bool is type(tensor.source) is type(tensor.retain) is type(tensor.constant):
+        raise ItemError("Schema", tensor, "needs true or false for source, retain and constant")
+    if tensor.dtype is not None and not isinstance(tensor.dtype, str):
+        raise ItemError("Schema", tensor, "needs its dtype as text, such as 'float32'")
+    if tensor.shape is not None:
+        try:
+            _check_shape(tensor, tensor.shape)
+        except MemplanError as error:
+            raise ItemError(error.code, tensor, error.message.lstrip()) from None
+    elif tensor.strides is not None:
+        raise ItemError("Schema", tensor, "has strides but no shape")
+    if (tensor.banks, tensor.fixed_bank, tensor.fixed_offset) != (None, None, None):
+        _check_placement(tensor)
+
+
+def _check_shape(tensor: Tensor, shape: tuple[int | str, ...]) -> None:
+    if not _is_tuple_of(shape, int, str) or "" in shape:
+        raise MemplanError("Schema", "needs a shape that is a list of whole numbers and names")
+    numbers = [dimension for dimension in shape if isinstance(dimension, int)]
+    if min(numbers, default=0) < 0:
+        fault = f"has a negative dimension in {list(shape)}; give an unknown one a name"
+        raise MemplanError("BufferSize", fault)
+    if tensor.strides is not None:
+        if not _is_tuple_of(tensor.strides, int):
+            raise MemplanError("Schema", "needs strides that are a list of whole numbers")
+        check_strides(tensor.strides, len(shape), "")
+    if tensor.bytes is None:
+        if tensor.dtype is None:
+            raise MemplanError("UnknownShape", "has a shape but no dtype; add one, or give bytes")
+        dtype_bits(tensor.dtype, "")
+    if len(numbers) == len(shape) and tensor.dtype and known_dtype(tensor.dtype):
+        padded = tensor.bytes is None
+        needed = shape_bytes(numbers, tensor.dtype, tensor.strides, where="", padded=padded)
+        if tensor.bytes is not None and tensor.bytes < needed:
+            fault = f"has {tensor.bytes} bytes, but its shape and dtype need {needed}"
+            raise MemplanError("BufferSize", fault)
+
+
+def _check_placement(tensor: Tensor) -> None:
+    if tensor.banks is not None and not (tensor.banks and _is_tuple_of(tensor.banks, str)):
+        raise ItemError("AllowedBanks", tensor, "needs banks to list at least one bank's id")
+    if tensor.fixed_bank is not None and not isinstance(tensor.fixed_bank, str):
+        raise ItemError("Schema", tensor, "needs fixed_bank to be a bank's id")
+    if tensor.fixed_offset is not None:
+        _check_range(tensor, "fixed_offset", 0, MAX_SIZE, "FixedOffset")
+        if tensor.fixed_offset % tensor.alignment:
+            fault = f"is pinned at {tensor.fixed_offset}, but aligned to {tensor.alignment}"
+            raise ItemError("FixedOffset", tensor, fault)
+
+
+def check_step(step: Step) -> None:
+    _check_id(step, "StepId")
+    for key in ID_LISTS:
+        ids = getattr(step, key)
+        if ids != () and not _is_tuple_of(ids, str):
+            raise ItemError("Schema", step, f"needs a list of ids as {key}, not {ids!r:.80}")
+    if step.op is not None and not isinstance(step.op, str):
+        raise ItemError("Schema", step, "needs its op as text")
+    value = step.value
+    if type(value) is bool or not isinstance(value, int | float) or not 0 <= value <= MAX_SIZE:
+        raise ItemError("Schema", step, f"has the value {value!r:.40}; give a number, 0 to 2^50")
+    if (step.views, step.in_place, step.parts) != ((), (), ()):
+        _check_aliases(step)
+
+
+def _check_aliases(step: Step) -> None:
+    inputs, outputs = set(step.inputs), set(step.outputs)
+    views: set[str] = set()
+    for key in ALIAS_LISTS:
+        if not _is_tuple_of(getattr(step, key), Alias):
+            raise ItemError("Schema", step, f"needs a list of Alias as {key}")
+        for alias in getattr(step, key):
+            if not isinstance(alias.input, str) or alias.input not in inputs:
+                fault = f"names {alias.input!r} in {key}, but does not read it"
+            elif not isinstance(alias.output, str) or alias.output not in outputs:
+                fault = f"names {alias.output!r} in {key}, but does not make it"
+            elif type(alias.offset) is not int or not 0 <= alias.offset <= MAX_SIZE:
+                fault = f"gives {alias.output!r} the offset {alias.offset!r}; use 0 to 2^50"
+            elif key == "in_place" and alias.offset:
+                fault = f"gives {alias.output!r} an offset, but in place it starts with its input"
+            elif alias.output in views:
+                fault = f"makes {alias.output!r} a view, so it can share no other storage ({key})"
+            else:
+                if key == "views":
+                    views.add(alias.output)
+                continue
+            raise ItemError("Alias", step, fault)

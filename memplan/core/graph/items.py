@@ -1,0 +1,113 @@
+"""The values that a graph is made of. None can be changed: an edit puts a new one in its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from memplan.core.sizes import Shape
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types for lists and NumPy's values. What is wrong stays, for the checks."""
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Integral):
+        return int(value)
+    return tuple(map(_plain, value)) if isinstance(value, Iterable) else value
+
+
+def _make_plain(item: object, *names: str) -> None:
+    for name in names:
+        object.__setattr__(item, name, _plain(getattr(item, name)))
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """Its size is `bytes`, or else follows from `shape`, `dtype` and `strides`."""
+
+    id: str
+    bytes: int | None = None
+    shape: Shape | None = None
+    dtype: str | None = None
+    strides: tuple[int, ...] | None = None
+    source: bool = False
+    retain: bool = False
+    constant: bool = False
+    alignment: int = 1
+    banks: tuple[str, ...] | None = None
+    fixed_bank: str | None = None
+    fixed_offset: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.shape is not None:
+            _make_plain(self, "shape", "strides")
+        if self.banks is not None or self.fixed_offset is not None:
+            _make_plain(self, "banks", "fixed_offset")
+        if type(self.bytes) is not int or type(self.alignment) is not int:
+            _make_plain(self, "bytes", "alignment")
+
+    @property
+    def is_state(self) -> bool:
+        """Whether it keeps its contents from one run to the next, as a KV cache does."""
+        return self.source and self.retain and not self.constant
+
+
+@dataclass(frozen=True, slots=True)
+class Alias:
+    """An output and an input of one step that share storage, or may."""
+
+    output: str
+    input: str
+    offset: int = 0
+
+    def __post_init__(self) -> None:
+        if type(self.offset) is not int:
+            _make_plain(self, "offset")
+
+
+ID_LISTS = ("inputs", "outputs", "scratch", "after")
+ALIAS_LISTS = ("views", "in_place", "parts")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One operation. A port is a position in `inputs` or in `outputs`."""
+
+    id: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    scratch: tuple[str, ...] = ()
+    op: str | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    value: float = 1
+    after: tuple[str, ...] = ()
+    views: tuple[Alias, ...] = ()
+    in_place: tuple[Alias, ...] = ()
+    parts: tuple[Alias, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (
+            tuple is type(self.inputs) is type(self.outputs) is type(self.scratch)
+            and tuple is type(self.after) is type(self.views) is type(self.in_place)
+            and tuple is type(self.parts)
+        ):
+            _make_plain(self, *ID_LISTS, *ALIAS_LISTS)
+
+
+class Port(NamedTuple):
+    """Where a tensor meets a step: the step's id, and a position in its inputs or outputs."""
+
+    step: str
+    port: int
+
+
+class Unconnected(NamedTuple):
+    """The tensors that a replaced step read or made, and that its replacement does not."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]

@@ -1,0 +1,124 @@
+"""A graph's tensors and steps, and what is known about their validity."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TypeVar
+
+from memplan.core.graph import order, wiring
+from memplan.core.graph.item_checks import ItemError, check_step, check_tensor
+from memplan.core.graph.items import Step, Tensor
+from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
+from memplan.errors import MemplanError
+
+Item = TypeVar("Item", Tensor, Step)
+
+
+def check_count(count: int, kind: str, limit: int = MAX_ITEMS, place: str = "") -> None:
+    if count > limit:
+        fault = f"the graph has {count:,} {kind}; the limit is {limit:,}"
+        raise MemplanError("GraphLimit", f"{place}: {fault}" if place else fault)
+
+
+def free_id(wanted: str, taken: Container[str]) -> str:
+    """`wanted`, or else `wanted.N` for an N that is free."""
+    if wanted not in taken:
+        return wanted
+    # Doubling and then halving keeps the thousandth copy of a name as cheap as the second.
+    used, free = 0, 1
+    while f"{wanted}.{free}" in taken:
+        used, free = free, 2 * free
+    while free - used > 1:
+        middle = (used + free) // 2
+        used, free = (middle, free) if f"{wanted}.{middle}" in taken else (used, middle)
+    return f"{wanted}.{free}"
+
+
+def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item]:
+    listed = list(items)
+    name, code = kind.__name__.lower(), f"{kind.__name__}Id"
+    check_count(len(listed), f"{name}s", place=place)
+    try:
+        indexed = {item.id: item for item in listed}
+    except (AttributeError, TypeError):
+        raise MemplanError("Schema", f"each {name} must be a {kind.__name__} with an id") from None
+    if len(indexed) < len(listed):
+        doubled = Counter(item.id for item in listed).most_common(1)[0][0]
+        first, second, *_ = (index for index, item in enumerate(listed) if item.id == doubled)
+        fault = f"{name}s[{second}]: the id {doubled!r} is already that of {name}s[{first}]"
+        raise MemplanError(code, f"{place}: {fault}" if place else fault)
+    return indexed
+
+
+class Store:
+    """Each check runs once between edits."""
+
+    def __init__(self, tensors: dict[str, Tensor], steps: dict[str, Step], place: str) -> None:
+        self.tensors = tensors
+        self.steps = steps
+        self.place = place
+        self._complete = False
+        self._ordered = False
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Put the file, and the item's position in it, before an error."""
+        try:
+            yield
+        except ItemError as error:
+            message = error.message
+            if self.place:
+                key = "tensors" if isinstance(error.item, Tensor) else "steps"
+                position = list(getattr(self, key)).index(error.item.id)
+                message = f"{self.place}: {key}[{position}]: {message}"
+            raise MemplanError(error.code, message) from None
+
+    @cached_property
+    def owners(self) -> dict[str, Step]:
+        """The step that makes each tensor or has it as scratch. Finding them checks the wiring."""
+        tensors, steps = self.tensors, self.steps
+        owners: dict[str, Step] = {}
+        with self.located():
+            for tensor in tensors.values():
+                check_tensor(tensor)
+            for step in steps.values():
+                check_step(step)
+                wiring.claim_tensors(step, tensors, owners)
+            for step in steps.values():
+                wiring.check_references(step, tensors, steps, owners)
+        return owners
+
+    def check_structure(self) -> None:
+        if self._complete:
+            return
+        owners = self.owners
+        references = len(owners) + sum(len(s.inputs) + len(s.after) for s in self.steps.values())
+        check_count(references, "references", MAX_REFERENCES, self.place)
+        with self.located():
+            wiring.check_all_made(self.tensors, self.steps, owners)
+        self._complete = True
+
+    def sorted_steps(self) -> list[Step]:
+        steps = list(self.steps.values())
+        if self._ordered or order.first_early_step(self.steps, self.owners) is None:
+            self._ordered = True
+            return steps
+        with self.located():
+            return order.sorted_steps(steps, self.owners)
+
+    def check_order(self) -> None:
+        early = None if self._ordered else order.first_early_step(self.steps, self.owners)
+        if early is not None:
+            step, earlier_id = early
+            if step.id != earlier_id:
+                self.sorted_steps()  # a cycle is the better answer, as no order would help
+            with self.located():
+                raise order.order_error(step, self.steps[earlier_id])
+        self._ordered = True
+
+    def changed(self) -> None:
+        self._complete = self._ordered = False
+        self.place = ""  # positions in the file no longer hold
