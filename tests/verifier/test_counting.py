@@ -9,7 +9,7 @@ from memplan.verifier.counting import Rectangles, overlapping_pairs, overlaps_of
 def test_counts_match_a_table_of_all_pairs(count, span):
     random = np.random.default_rng(count)
     lower, bottom = random.integers(0, span, (2, count))
-    upper, top = (lower, bottom) + random.integers(1, max(2, span // 4), (2, count))
+    upper, top = np.array([lower, bottom]) + random.integers(1, max(2, span // 4), (2, count))
     meets = (lower < upper[:, None]) & (bottom < top[:, None])
     expected = (meets & meets.T).sum(axis=1) - 1
     rectangles = Rectangles(np.arange(count), lower, upper, bottom, top)

@@ -1,0 +1,62 @@
+"""`memplan convert`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from memplan.cli import console, options
+from memplan.errors import MemplanError
+
+EXAMPLES = [
+    "memplan convert model.tflite -o lifetimes.csv",
+    "memplan convert lifetimes.csv --bank sram=256KiB -o problem.json",
+    "memplan convert model.onnx --dim batch=1 --to graph -o graph.json",
+]
+
+
+@options.shared(options.without(options.SHAPING, "objective", "reorder", "share_repeats"))
+def command(
+    source: options.Input,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="FILE", readable=False, help="A .json or .csv file."
+        ),
+    ],
+    flags: options.Flags,
+    to: Annotated[
+        Literal["problem", "graph"],
+        typer.Option(case_sensitive=False, help="Buffers with lifetimes, or tensors and steps."),
+    ] = "problem",
+    format: options.Format = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write the input as a problem or as a graph.
+
+    The options are worked into the new file. What that kind of file cannot hold is refused.
+    """
+    from memplan import planner
+    from memplan.api.inputs import read_source
+    from memplan.api.plans import save
+    from memplan.core.graph import Graph
+
+    loaded, settings = read_source(source, flags, format)
+    if to == "problem":
+        problem = planner.prepare(loaded, settings).problem
+        save(problem, output)
+        counts = {"buffers": len(problem)}
+    else:
+        if settings.weights is not None:
+            raise MemplanError("Option", "a graph file cannot hold --weights; give it to solve")
+        graph = planner.shaped(loaded, settings)
+        if not isinstance(graph, Graph):
+            raise MemplanError("Option", f"--to graph: {source} has lifetimes, but no steps")
+        save(graph, output)
+        counts = {"tensors": len(graph.tensors), "steps": len(graph.steps)}
+    if as_json:
+        console.print_json({"output": str(output), "kind": to, **counts})
+    else:
+        console.say(f"wrote {output}: " + ", ".join(f"{n:,} {what}" for what, n in counts.items()))

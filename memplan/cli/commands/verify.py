@@ -1,0 +1,43 @@
+"""`memplan verify`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from memplan.cli import console, options
+
+EXAMPLES = [
+    "memplan verify lifetimes.csv plan.json",
+    "memplan verify lifetimes.csv their_plan.csv --capacity 1MiB --json",
+]
+
+
+@options.shared(options.SHAPING)
+def command(
+    source: options.Input,
+    plan: Annotated[
+        str, typer.Argument(metavar="PLAN", help="A .json or .csv plan, from any tool.")
+    ],
+    flags: options.Flags,
+    format: options.Format = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check a plan against its input.
+
+    The options that the plan records apply, unless they are typed anew. Exits 0 if the plan is
+    valid and 1 if it is not.
+    """
+    from memplan.api.plans import verify
+
+    report = verify(source, plan, format=format, **flags)
+    if as_json:
+        findings = [asdict(finding) for finding in report.findings]
+        console.print_json({"valid": report.valid, "findings": findings})
+    else:
+        console.say("valid" if report.valid else "invalid")
+        for finding in report.findings:
+            console.say(f"  {finding.code}: {finding.message}")
+    console.finish(console.OK if report.valid else console.FAILED)

@@ -1,0 +1,137 @@
+"""What commands print, and their exit codes. Users' text is never read as markup."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NoReturn, TextIO
+
+import typer
+
+from memplan.errors import MemplanError
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+    from rich.table import Table
+    from rich.text import Text
+
+    from memplan.core.result import Result
+
+OK = 0
+FAILED = 1
+BAD_INPUT = 2
+UNKNOWN = 3
+INTERNAL_ERROR = 70
+INTERRUPTED = 130
+
+_UNWRAPPED = 100_000  # the width of a file or a pipe
+
+
+def exit_code(result: Result) -> int:
+    if result.stats.interrupted:
+        return INTERRUPTED
+    return {"infeasible": FAILED, "unknown": UNKNOWN}.get(result.status, OK)
+
+
+def finish(code: int) -> NoReturn:
+    raise typer.Exit(code)
+
+
+def write(content: str | bytes) -> None:
+    """Put this on standard output, as it is."""
+    try:
+        typer.echo(content, nl=False, color=True)
+    except OSError as error:
+        reason = error.strerror or error
+        raise MemplanError("Write", f"standard output cannot be written: {reason}") from None
+
+
+def print_json(document: object) -> None:
+    write(json.dumps(document, indent=2) + "\n")
+
+
+def say(text: str = "") -> None:
+    write(_plain(text) + "\n")
+
+
+def warn(text: str) -> None:
+    tell(f"warning: {text}")
+
+
+def tell(text: str) -> None:
+    """Say this on standard error. If that fails, there is nobody left to tell."""
+    with contextlib.suppress(OSError):
+        typer.echo(_plain(text), err=True)
+
+
+def report(code: str, message: str, *, as_json: bool, warnings: Sequence[str] = ()) -> None:
+    if not as_json:
+        tell(f"error: {code}: {message}")
+        return
+    extra = {"warnings": list(warnings)} if warnings else {}
+    tell(json.dumps({"code": code, "message": message, **extra}))
+
+
+def table(*headers: str, left: int = 1) -> Table:
+    """A table whose first `left` columns hold text, and the rest figures."""
+    from rich.table import Table
+
+    made = Table(box=None, pad_edge=False)
+    for index, header in enumerate(cells(*headers)):
+        made.add_column(header, justify="left" if index < left else "right", overflow="fold")
+    return made
+
+
+def cells(*values: object) -> list[Text]:
+    """A row for `Table.add_row`. An integer gets thousands separators, and `None` a dash."""
+    from rich.text import Text
+
+    def spell(value: object) -> str:
+        if value is None:
+            return "-"
+        return f"{value:,}" if type(value) is int else _plain(str(value)).replace("\n", r"\n")
+
+    return [Text(spell(value)) for value in values]
+
+
+def show(renderable: RenderableType) -> None:
+    terminal = rich_console(sys.stdout)
+    with terminal.capture() as captured:
+        terminal.print(renderable)
+    write("".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines()))
+
+
+def rich_console(stream: TextIO) -> Console:
+    from rich.console import Console
+
+    is_terminal = stream.isatty()
+    return Console(
+        file=stream,
+        force_terminal=is_terminal,
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+        width=None if is_terminal else _UNWRAPPED,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+def drop_unwritable_output() -> None:
+    """Or Python would try it again as it exits, print a complaint and change the exit code."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _plain(text: str) -> str:
+    """The text with every control character but the newline spelt out."""
+    if text.replace("\n", "").isprintable():
+        return text
+    from memplan.report.escape import one_line
+
+    return "\n".join(map(one_line, text.split("\n")))

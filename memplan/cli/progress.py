@@ -1,0 +1,66 @@
+"""The line that shows a solve's peak, bound and gap while it runs."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from memplan.cli import console
+
+if TYPE_CHECKING:
+    from memplan.core.result import Progress, ProgressCallback
+
+
+@contextmanager
+def live_progress() -> Iterator[ProgressCallback | None]:
+    """A callback for the solve, or `None` if standard error is no terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.live import Live
+    from rich.text import Text
+
+    started = time.monotonic()
+    latest: Progress | None = None
+
+    def remember(progress: Progress) -> None:
+        nonlocal latest
+        latest = progress
+
+    def line() -> Text:
+        clock = (f"{time.monotonic() - started:5.1f} s  ", "dim")
+        return Text.assemble(clock, "solving" if latest is None else describe(latest))
+
+    terminal = console.rich_console(sys.stderr)
+    with Live(
+        console=terminal,
+        get_renderable=line,
+        refresh_per_second=10,
+        transient=True,
+        redirect_stdout=False,
+    ):
+        yield remember
+
+
+def describe(progress: Progress) -> str:
+    bound = f"bound {progress.lower_bound:,}"
+    if progress.peak is None:
+        return f"no plan yet  {bound}"
+    engine = f"  ({progress.engine})" if progress.engine else ""
+    gap = percent(progress.peak - progress.lower_bound, progress.lower_bound)
+    return f"peak {progress.peak:,}  {bound}  gap {gap}{engine}"
+
+
+def percent(part: int, whole: int) -> str:
+    """A share that never rounds to nothing unless it is nothing."""
+    if part == 0:
+        return "0%"
+    if whole == 0:
+        return "-"
+    share = 100 * part / whole
+    if 0 < share < 0.01:
+        return "<0.01%"
+    return f"{share:.2f}%" if abs(share) < 1 else f"{share:.1f}%"
