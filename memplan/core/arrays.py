@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from memplan.core import limits
-from memplan.core.fields import Whole
+from memplan.core.fields import ALIGNMENT, SIZE, TIME
 from memplan.core.problem import ARENA, Bank, Ints, Problem, make_problem
 from memplan.core.units import quote
 from memplan.core.validate import check_buffer_count, check_problem
@@ -16,10 +15,10 @@ from memplan.errors import MemplanError
 
 _PLACE = "from_arrays"
 _RULES = {
-    "lower": ("Lifetime", Whole(0, limits.MAX_TIME)),
-    "upper": ("Lifetime", Whole(0, limits.MAX_TIME)),
-    "size": ("BufferSize", Whole(0, limits.MAX_SIZE)),
-    "alignment": ("Alignment", Whole(1, limits.MAX_ALIGNMENT)),
+    "lower": ("Lifetime", TIME),
+    "upper": ("Lifetime", TIME),
+    "size": ("BufferSize", SIZE),
+    "alignment": ("Alignment", ALIGNMENT),
 }
 
 

@@ -61,11 +61,17 @@ class Whole:
 PLAIN_BRANCH = "<plain>"
 CONVERTED_BRANCH = "<converted>"
 
+SCHEMA = 1
+SIZE = Whole(0, MAX_SIZE)
+TIME = Whole(0, MAX_TIME)
+ALIGNMENT = Whole(1, MAX_ALIGNMENT)
+
 Integer = Annotated[int, Whole()]
+Schema = Annotated[int, Whole(SCHEMA, SCHEMA)]
 Count = Annotated[int, Whole(0)]
-Size = Annotated[int, Whole(0, MAX_SIZE)]
-Time = Annotated[int, Whole(0, MAX_TIME)]
-Alignment = Annotated[int, Whole(1, MAX_ALIGNMENT)]
+Size = Annotated[int, SIZE]
+Time = Annotated[int, TIME]
+Alignment = Annotated[int, ALIGNMENT]
 Weight = Annotated[int, Whole(1, MAX_WEIGHT)]
 TypedSize = Annotated[int, Whole(0, MAX_SIZE, parse_bytes)]  # may be `256KiB`
 TypedAlignment = Annotated[int, Whole(1, MAX_ALIGNMENT, parse_bytes)]

@@ -112,7 +112,9 @@ def _pairs(option: str, texts: Any, place: str) -> dict[str, str]:
         name, _, value = str(text).rpartition("=")
         name = name.strip()
         if not name:
-            raise MemplanError("Option", f"{place}: {option}: {quote(text)} must be {_PAIRS[option]}")
+            raise MemplanError(
+                "Option", f"{place}: {option}: {quote(text)} must be {_PAIRS[option]}"
+            )
         if name in pairs:
             raise MemplanError("Option", f"{place}: {option}: {quote(name)} is given twice")
         pairs[name] = value

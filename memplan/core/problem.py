@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,14 @@ class Bank:
 
 ARENA = Bank("arena")
 """The bank of an input that lists none. Compared by identity, to tell it from a listed bank."""
+
+
+def with_banks(banks: Sequence[Bank], capacities: Mapping[str, int]) -> tuple[Bank, ...]:
+    """Set these capacities, and add the banks that are new. They replace the implicit arena."""
+    listed = {bank.id: bank for bank in banks if bank is not ARENA or not capacities}
+    for bank_id, capacity in capacities.items():
+        listed[bank_id] = replace(listed.get(bank_id, Bank(bank_id)), capacity=capacity)
+    return tuple(listed.values())
 
 
 @dataclass(frozen=True, eq=False)

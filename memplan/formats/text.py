@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,13 @@ from typing import Any
 import jiter
 import numpy as np
 
-from memplan.core.fields import Whole
+from memplan.core.fields import SCHEMA, Whole
 from memplan.core.limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES
 from memplan.core.units import format_size, quote
 from memplan.errors import MemplanError
 
 FilePath = str | os.PathLike[str]
 
-SCHEMA = 1
 STDIN = "-"
 
 _BLOCK = 2**20
@@ -30,7 +30,9 @@ _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 def place_of(path: FilePath) -> str:
     """What a message calls this file."""
     name = os.fspath(path)
-    return "standard input" if name == STDIN else name if name.isprintable() and name else repr(name)
+    return (
+        "standard input" if name == STDIN else name if name.isprintable() and name else repr(name)
+    )
 
 
 def read_bytes(path: FilePath, limit: int = MAX_TEXT_BYTES) -> bytes:
@@ -79,7 +81,9 @@ def parse_json(text: str, place: str) -> Any:
     data = text.encode()
     del text
     if _too_deep(data):
-        raise MemplanError("Nesting", f"{place}: the JSON is nested more than {MAX_JSON_DEPTH} deep")
+        raise MemplanError(
+            "Nesting", f"{place}: the JSON is nested more than {MAX_JSON_DEPTH} deep"
+        )
     try:
         return jiter.from_json(
             data, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys"
@@ -100,8 +104,14 @@ def check_schema(document: Any, place: str) -> None:
     except ValueError:
         raise MemplanError(
             "Schema",
-            f"{place}: schema is {quote(version)}, but this version of memplan reads schema {SCHEMA}",
+            f"{place}: schema is {quote(version)}, but this memplan reads only schema {SCHEMA}",
         ) from None
+
+
+def outline(document: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    """The document with the lists under `keys` emptied, as their rows are validated in chunks."""
+    long = {key: [] for key in keys if isinstance(document.get(key), list | tuple)}  # type: ignore[var-annotated]
+    return {**document, **long}
 
 
 def _too_deep(data: bytes) -> bool:

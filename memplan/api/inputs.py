@@ -1,0 +1,72 @@
+"""From what a caller passes to a checked input, plan and options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from memplan import formats
+from memplan.core.graph import Graph
+from memplan.core.options import Options
+from memplan.core.plan import Plan
+from memplan.core.problem import Problem, with_banks
+from memplan.core.result import Result
+from memplan.core.units import quote
+from memplan.errors import MemplanError
+from memplan.formats.option_files import over_recorded
+from memplan.formats.plan_files import UNNAMED
+from memplan.formats.text import FilePath
+
+Source = Problem | Graph | FilePath | Mapping[str, Any]
+AnyPlan = Plan | Result | FilePath | Mapping[str, Any]
+
+
+def read_source(
+    source: Source, keywords: Mapping[str, Any], format: str | None = None
+) -> tuple[Problem | Graph, Options]:
+    """The input, not yet shaped by the options, and the options."""
+    options = formats.read_options(**keywords)
+    return _loaded(source, options, format), options
+
+
+def read_with_plan(
+    source: Source, plan: AnyPlan, keywords: Mapping[str, Any], format: str | None = None
+) -> tuple[Problem | Graph, Plan, Options]:
+    """As `read_source`, with the options that the plan recorded under those given."""
+    if isinstance(source, str) and isinstance(plan, str) and source == plan == "-":
+        raise MemplanError("Read", "standard input can give the input or the plan, but not both")
+    given = formats.read_options(**keywords)
+    placements = as_plan(plan)
+    options = over_recorded(given, placements.options)
+    loaded = _loaded(source, options, format)
+    return loaded, _with_bank_named(placements, loaded, options), options
+
+
+def as_plan(plan: AnyPlan) -> Plan:
+    if isinstance(plan, Result):
+        return replace(plan.plan, options=plan.options)
+    return plan if isinstance(plan, Plan) else formats.read_plan(plan).plan
+
+
+def _loaded(source: Source, options: Options, format: str | None) -> Problem | Graph:
+    if isinstance(source, Problem | Graph):
+        return source
+    return formats.read_input(source, options, format)
+
+
+def _with_bank_named(plan: Plan, source: Problem | Graph, options: Options) -> Plan:
+    if UNNAMED not in plan.bank_ids:
+        return plan
+    banks = with_banks(source.banks, options.bank)
+    if len(banks) > 1:
+        row = int((plan.bank == plan.bank_ids.index(UNNAMED)).argmax())
+        raise MemplanError(
+            "BankId", f"the plan gives no bank for {quote(plan.ids[row])}, and there are several"
+        )
+    names = [name or banks[0].id for name in plan.bank_ids]
+    distinct = tuple(dict.fromkeys(names))
+    renumbered = np.array([distinct.index(name) for name in names], dtype=np.int64)
+    return replace(plan, bank_ids=distinct, bank=renumbered[plan.bank])

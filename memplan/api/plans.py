@@ -1,0 +1,80 @@
+"""Load an input, solve it, check a plan, and save any of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from memplan import formats, planner
+from memplan.api.export import with_picture
+from memplan.api.inputs import AnyPlan, Source, read_source, read_with_plan
+from memplan.core.graph import Graph, bind_graph
+from memplan.core.problem import Problem
+from memplan.core.result import ProgressCallback, Report, Result
+from memplan.core.units import quote
+from memplan.errors import MemplanError
+from memplan.formats.output import write_whole
+from memplan.formats.text import FilePath
+
+
+def load(
+    source: Source,
+    *,
+    format: str | None = None,
+    dim: Mapping[str, int] | None = None,
+    size: Mapping[str, int | str] | None = None,
+    scratch: Mapping[str, Sequence[int | str]] | FilePath | None = None,
+) -> Problem | Graph:
+    """Read a file, or a dict in one of the JSON formats. A model becomes a graph.
+
+    `dim`, `size` and `scratch` supply what a model does not say. They can wait until `solve`.
+    """
+    loaded, options = read_source(source, {"dim": dim, "size": size, "scratch": scratch}, format)
+    if not options.shaping():
+        return loaded
+    if isinstance(loaded, Problem):
+        raise MemplanError("Option", "dim, size and scratch apply to graphs and models only")
+    if loaded.model is None:
+        return bind_graph(loaded, options)
+    return loaded.model.graph(options) if loaded is source else loaded
+
+
+def solve(
+    source: Source,
+    *,
+    format: str | None = None,
+    on_progress: ProgressCallback | None = None,
+    **options: Any,
+) -> Result:
+    """Find a verified plan with the least peak for a problem, a graph, a file or a dict.
+
+    Options are named as the flags of `memplan solve` are, such as `time_limit=5`,
+    `capacity="256KiB"` or `bank={"sram": 4096}`. An infeasible problem is a result too.
+    """
+    loaded, parsed = read_source(source, options, format)
+    return with_picture(planner.solve(loaded, parsed, on_progress), loaded, parsed)
+
+
+def verify(source: Source, plan: AnyPlan, *, format: str | None = None, **options: Any) -> Report:
+    """Check a `Plan`, a `Result`, a plan file, `{id: offset}` or `{id: (bank, offset)}`.
+
+    The options that the plan recorded apply, unless they are given again here.
+    """
+    return planner.verify(*read_with_plan(source, plan, options, format))
+
+
+def save(item: Result | Problem | Graph, path: FilePath, *, source: Source | None = None) -> None:
+    """Write a result, a problem or a graph as `.json` or `.csv`, whole or not at all.
+
+    With the result's `source`, a CSV plan repeats all of the input's columns.
+    A file that cannot hold all that matters is refused.
+    """
+    if isinstance(item, Result):
+        loaded = None if source is None else read_source(source, item.options)[0]
+        write_whole(path, formats.plan_content(item, path, loaded))
+    elif isinstance(item, Problem | Graph):
+        write_whole(path, formats.input_content(item, path))
+    else:
+        raise MemplanError(
+            "Format", f"save takes a Result, a Problem or a Graph, not {quote(item)}"
+        )

@@ -1,0 +1,149 @@
+"""Reads a problem in MiniMalloc's CSV format."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import numpy as np
+
+from memplan.core import fields, limits
+from memplan.core.checked import suggestion
+from memplan.core.fields import Whole
+from memplan.core.options import Options
+from memplan.core.problem import ARENA, NONE, Bank, Ints, Problem, make_problem
+from memplan.core.units import quote
+from memplan.errors import MemplanError, MemplanWarning
+from memplan.formats.columns import Columns, check_as_read
+from memplan.formats.csv_gaps import pieces_of
+from memplan.formats.csv_table import COLUMNS, Rows, Table, column_name
+
+_HINT = Whole(high=limits.MAX_SIZE)
+_JSON_KEYS = {"align": "alignment", "fixed_offset": "offset", "fixed_bank": "bank"}
+
+
+@dataclass(frozen=True)
+class CsvOrigin:
+    """What a CSV plan needs, besides the problem, to repeat the input's rows."""
+
+    header: tuple[str, ...]  # the known names in their plain spelling, the others as they were
+    text: Mapping[int, Sequence[str]]  # by position: the gaps and the extra columns
+
+
+def read_csv_problem(text: str, place: str, options: Options) -> Problem:
+    table = Table(text, place, ("id", "lower", "upper", "size"))
+    del text
+    known = {position: name for name, position in table.index.items()}
+    kept: dict[int, list[str]] = {
+        position: []
+        for position in range(len(table.header))
+        if known.get(position, "gaps") == "gaps"
+    }
+    ids: list[str] = []
+    columns = Columns()
+    banks = {bank_id: index for index, bank_id in enumerate(options.bank)}
+    for rows in table:
+        _read_rows(rows, len(ids), columns)
+        columns.extend(bank=_bank_indices(rows, banks, closed=bool(options.bank)))
+        ids += rows.text(table.index["id"])
+        for position, cells in kept.items():
+            cells += rows.text(position)
+    header = tuple(
+        column_name(cell) if position in known else cell
+        for position, cell in enumerate(table.header)
+    )
+    lower, upper, size, hint = (columns[name] for name in ("lower", "upper", "size", "hint"))
+    problem = make_problem(
+        ids,
+        lower,
+        upper,
+        size,
+        alignment=columns["alignment"],
+        fixed_bank=columns["bank"],
+        fixed_offset=columns["offset"],
+        # As its hint too, a row's bank is set free along with its offset.
+        hint_bank=np.where(hint < 0, columns["bank"], np.maximum(columns["bank"], 0)),
+        hint_offset=np.maximum(hint, NONE),
+        banks=_banks(list(banks), options),
+        pieces=columns.pieces(lower, upper, size),
+        origin=CsvOrigin(header, kept),
+    )
+    check_as_read(problem, place, lambda row: f"{place}: row {columns['number'][row]}", options)
+    _warn_of_misspellings(table)
+    if not ids:
+        warnings.warn(f"{place}: there are no rows below the header", MemplanWarning, stacklevel=2)
+    return problem
+
+
+def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
+    table = rows.table
+    lower = rows.integers("lower", fields.TIME, "Lifetime")
+    written = rows.integers("upper", fields.TIME, "Lifetime")
+    if (written < lower).any():
+        row = int((written < lower).argmax())
+        complaint = f"the lifetime ends at {written[row]}, before it starts at {lower[row]}"
+        raise rows.error(row, "upper", "Lifetime", complaint)
+    upper = written + int(table.inclusive)
+    size = rows.integers("size", fields.SIZE, "BufferSize")
+    columns.extend(
+        number=rows.numbers,
+        lower=lower,
+        upper=upper,
+        size=size,
+        alignment=rows.integers("alignment", fields.ALIGNMENT, "Alignment", empty=1),
+        offset=rows.integers("offset", fields.SIZE, "FixedOffset", empty=NONE),
+        hint=rows.integers("hint", _HINT, "FixedOffset", empty=NONE),
+    )
+    if "gaps" not in table.index:
+        return
+    buffers = zip(lower.tolist(), upper.tolist(), size.tolist(), strict=True)
+    for row, (gaps, buffer) in enumerate(zip(rows.text(table.index["gaps"]), buffers, strict=True)):
+        if gaps:
+            try:
+                columns.divide(first_row + row, pieces_of(gaps, *buffer, inclusive=table.inclusive))
+            except ValueError as error:
+                raise rows.error(row, "gaps", "Lifetime", str(error)) from None
+
+
+def _bank_indices(rows: Rows, banks: dict[str, int], *, closed: bool) -> Ints:
+    """Adds each new bank to `banks`, unless the options have listed them all."""
+    if "bank" not in rows.table.index:
+        return np.full(len(rows.numbers), NONE, dtype=np.int64)
+    names = rows.text(rows.table.index["bank"])
+    for name in dict.fromkeys(names):
+        if name and name not in banks:
+            if closed:
+                complaint = f"no bank {quote(name)} was given{suggestion(name, banks)}"
+                raise rows.error(names.index(name), "bank", "AllowedBanks", complaint)
+            banks[name] = len(banks)
+    if len(banks) > limits.MAX_BANKS:
+        raise MemplanError("BankCount", f"{rows.table.place}: more than {limits.MAX_BANKS} banks")
+    return np.array([banks.get(name, NONE) for name in names], dtype=np.int64)
+
+
+def _banks(names: list[str], options: Options) -> tuple[Bank, ...]:
+    if not names or (names == [ARENA.id] and not options.bank):
+        return (ARENA,)
+    return tuple(Bank(name, options.bank.get(name)) for name in names)
+
+
+def _warn_of_misspellings(table: Table) -> None:
+    absent = {
+        spelling: name
+        for spelling, name in (COLUMNS | _JSON_KEYS).items()
+        if name not in table.index
+    }
+    for cell in table.header:
+        name = column_name(cell)
+        close = get_close_matches(name[:64], absent, n=1, cutoff=0.72)
+        close += [word for word in re.split(r"[\W_]+", name) if word in absent]
+        if close and name not in COLUMNS:
+            warnings.warn(
+                f"{table.place}: the column {quote(cell)} is only copied to a CSV plan;"
+                f" did you mean {quote(absent[close[0]])}?",
+                MemplanWarning,
+                stacklevel=3,
+            )

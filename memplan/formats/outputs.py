@@ -1,0 +1,68 @@
+"""The content of an output file, by its extension. Refusals come before any byte is made."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+from memplan.core.graph import Graph
+from memplan.core.problem import Problem
+from memplan.core.result import Result
+from memplan.core.units import quote
+from memplan.errors import MemplanError, MemplanWarning
+from memplan.formats.csv_writer import (
+    extra_columns,
+    input_columns,
+    plan_csv,
+    problem_csv,
+    refusal,
+)
+from memplan.formats.json_writer import document_chunks, problem_chunks, result_chunks
+from memplan.formats.output import check_writable
+from memplan.formats.text import FilePath, place_of
+
+TEXT_SUFFIXES = (".json", ".csv")
+
+
+def check_plan_output(path: FilePath, source: Problem | Graph) -> None:
+    """Raise now what writing a plan of `source` is sure to raise after the solve."""
+    if _is_csv(path) and isinstance(source, Problem):
+        input_columns(source, place_of(path))
+    check_writable(path)
+
+
+def plan_content(
+    result: Result, path: FilePath, source: Problem | Graph | None = None
+) -> Iterable[bytes]:
+    place = place_of(path)
+    if result.peak is None:
+        raise MemplanError("NoPlan", f"{place}: the result is {result.status}, so has no plan")
+    if not _is_csv(path):
+        return result_chunks(result)
+    given_order = tuple(source.steps) if isinstance(source, Graph) else None
+    if result.options.get("reorder") and result.order not in (None, given_order):
+        raise refusal(place, "a new order of the steps")
+    return plan_csv(result.plan, source if isinstance(source, Problem) else None, place)
+
+
+def input_content(source: Problem | Graph, path: FilePath) -> Iterable[bytes]:
+    place = place_of(path)
+    if isinstance(source, Graph):
+        from memplan.formats.graph_json import graph_document
+
+        if _is_csv(path):
+            raise refusal(place, "a graph")
+        return document_chunks(graph_document(source))
+    if _is_csv(path):
+        return problem_csv(source, place)
+    if extras := ", ".join(quote(name) for name, _ in extra_columns(source)):
+        warnings.warn(f"{place}: leaves out the columns {extras}", MemplanWarning, stacklevel=3)
+    return problem_chunks(source)
+
+
+def _is_csv(path: FilePath) -> bool:
+    suffix = Path(path).suffix.lower()
+    if suffix not in TEXT_SUFFIXES:
+        raise MemplanError("Format", f"{place_of(path)}: the name must end in .json or .csv")
+    return suffix == ".csv"

@@ -1,0 +1,200 @@
+"""Reads a plan, memplan's own or anyone's, from JSON, CSV or a mapping of offsets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import compress
+from pathlib import Path
+from typing import Annotated, Any, NotRequired
+
+import numpy as np
+from pydantic import Field, with_config
+from typing_extensions import TypedDict
+
+from memplan.core import fields
+from memplan.core.checked import checked, checked_rows
+from memplan.core.fields import Id, Integer, Schema, Size, Time, Whole
+from memplan.core.limits import MAX_BANKS, MAX_TIME
+from memplan.core.options import ObjectiveKind, check_options
+from memplan.core.plan import Placement, Plan
+from memplan.core.problem import NONE
+from memplan.core.result import BankUse, Status
+from memplan.core.units import quote
+from memplan.core.validate import check_buffer_count
+from memplan.errors import MemplanError
+from memplan.formats.columns import Columns
+from memplan.formats.csv_table import Table
+from memplan.formats.inputs import read_text_or_json
+from memplan.formats.problem_json import CLOSED
+from memplan.formats.text import FilePath, check_schema, outline, place_of
+
+UNNAMED = ""
+"""The bank of a placement that names none, which is right only if the input has one bank."""
+
+_OFFSET = Whole()  # a negative offset is for the verifier to report
+_NO_OFFSET = _OFFSET.low - 1
+_CODES = {"id": "BufferId", "bank": "BankId", "bytes": "BufferSize"}
+
+Total = Annotated[int, Whole(0, 2**127)]
+
+
+@with_config(CLOSED)
+class PlacementRow(TypedDict):
+    """Where one buffer goes. `last` is before `first` if the buffer is never live."""
+
+    id: Id
+    bank: NotRequired[Id | None]
+    offset: Integer
+    bytes: NotRequired[Size | None]
+    first: NotRequired[Time | None]
+    last: NotRequired[Annotated[int, Whole(-1, MAX_TIME)] | None]
+
+
+@with_config(CLOSED)
+class BankUseRow(TypedDict):
+    id: Id
+    capacity: NotRequired[Size | None]
+    peak: NotRequired[Total | None]
+
+
+@with_config(CLOSED)
+class ObjectiveRow(TypedDict):
+    """What was minimised, as lists compared from the left."""
+
+    kind: NotRequired[ObjectiveKind | None]
+    value: NotRequired[list[Total] | None]
+    bound: NotRequired[list[Total] | None]
+
+
+@with_config(CLOSED)
+class ResultDocument(TypedDict):
+    """The result of a solve. Beside its input, a plan needs only its placements."""
+
+    schema: NotRequired[Schema | None]
+    status: NotRequired[Status | None]
+    peak: NotRequired[Total | None]
+    lower_bound: NotRequired[Total | None]
+    objective: NotRequired[ObjectiveRow | None]
+    found_by: NotRequired[str | None]
+    proved_by: NotRequired[str | None]
+    reason: NotRequired[str | None]
+    notes: NotRequired[list[str] | None]
+    details: NotRequired[dict[str, Any] | None]
+    options: NotRequired[dict[str, Any] | None]
+    banks: NotRequired[Annotated[list[BankUseRow], Field(fail_fast=True)] | None]
+    placements: list[PlacementRow]
+    order: NotRequired[Annotated[list[Id], Field(fail_fast=True)] | None]
+    stats: NotRequired[dict[str, Any] | None]
+
+
+@dataclass(frozen=True)
+class PlanFile:
+    """A plan, and whatever its file says about it."""
+
+    plan: Plan
+    status: Status | None = None
+    peak: int | None = None
+    lower_bound: int | None = None
+    banks: tuple[BankUse, ...] = ()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.plan.options)
+
+
+@dataclass
+class _Placements:
+    place: str
+    banks: dict[str, int] = field(default_factory=dict)
+    ids: list[str] = field(default_factory=list)
+    columns: Columns = field(default_factory=Columns)
+
+    def add(self, ids: Iterable[str], banks: Iterable[str], **columns: Any) -> None:
+        self.ids += ids
+        index = self.banks
+        self.columns.extend(bank=[index.setdefault(bank, len(index)) for bank in banks], **columns)
+        if len(index) > MAX_BANKS:
+            raise MemplanError("BankCount", f"{self.place}: more than {MAX_BANKS} banks")
+
+    def plan(self, **rest: Any) -> Plan:
+        columns = (self.columns[name] for name in ("bank", "offset", "size", "lower", "upper"))
+        return Plan(self.ids, tuple(self.banks), *columns, **rest)  # type: ignore[call-arg,misc]
+
+
+def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
+    """Read a file, a result as a dict, or a mapping from id to offset or to (bank, offset)."""
+    if isinstance(source, Mapping):
+        if isinstance(source.get("placements"), list):
+            return _read_document(dict(source), "plan")
+        return _read_offsets(source)
+    if not isinstance(source, str | os.PathLike):
+        raise MemplanError(
+            "Format", f"a plan is a Plan, a Result, a path or a dict, not {quote(source)}"
+        )
+    kind = {".csv": "csv", ".json": "json"}.get(Path(source).suffix.lower())
+    content = read_text_or_json(source, kind)
+    if isinstance(content, str):
+        return _read_csv(content, place_of(source))
+    return _read_document(content, place_of(source))
+
+
+def _read_document(document: dict[str, Any], place: str) -> PlanFile:
+    check_schema(document, place)
+    document.pop("$schema", None)
+    if "placements" not in document and ("buffers" in document or "tensors" in document):
+        raise MemplanError("Schema", f"{place}: this is an input, where a plan is needed")
+    head = checked(ResultDocument, outline(document, "placements"), place)
+    check_buffer_count(len(document["placements"]), place)
+    banks = tuple(
+        BankUse(bank["id"], bank.get("capacity"), bank.get("peak"))
+        for bank in head.get("banks") or ()
+    )
+    placements = _Placements(place)
+    for bank in banks:
+        placements.banks.setdefault(bank.id, len(placements.banks))
+    for rows in checked_rows(PlacementRow, document["placements"], place, "placements", _CODES):
+        placements.add(
+            [row["id"] for row in rows],
+            [row.get("bank") or UNNAMED for row in rows],
+            offset=[row["offset"] for row in rows],
+            size=[NONE if (size := row.get("bytes")) is None else size for row in rows],
+            lower=[NONE if (first := row.get("first")) is None else first for row in rows],
+            upper=[NONE if (last := row.get("last")) is None else last + 1 for row in rows],
+        )
+    order = head.get("order")
+    plan = placements.plan(
+        order=None if order is None else tuple(order),
+        options=check_options(head.get("options") or {}, f"{place}: options").shaping(),
+    )
+    return PlanFile(plan, head.get("status"), head.get("peak"), head.get("lower_bound"), banks)
+
+
+def _read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
+    rows = []
+    for name, where in offsets.items():
+        if isinstance(where, Placement):
+            where = (where.bank, where.offset)
+        bank, offset = where if isinstance(where, tuple) and len(where) == 2 else (None, where)
+        rows.append({"id": name, "bank": bank, "offset": offset})
+    return _read_document({"placements": rows}, "plan")
+
+
+def _read_csv(text: str, place: str) -> PlanFile:
+    table = Table(text, place, ("id", "offset"))
+    placements = _Placements(place)
+    for rows in table:
+        offset = rows.integers("offset", _OFFSET, "Schema", empty=_NO_OFFSET)
+        placed = offset != _NO_OFFSET
+        upper = rows.integers("upper", fields.TIME, "Lifetime", empty=NONE)
+        banks = rows.text(table.index["bank"]) if "bank" in table.index else [UNNAMED] * len(placed)
+        placements.add(
+            compress(rows.text(table.index["id"]), placed.tolist()),
+            compress(banks, placed.tolist()),
+            offset=offset[placed],
+            size=rows.integers("size", fields.SIZE, "BufferSize", empty=NONE)[placed],
+            lower=rows.integers("lower", fields.TIME, "Lifetime", empty=NONE)[placed],
+            upper=np.where(upper == NONE, NONE, upper + int(table.inclusive))[placed],
+        )
+    return PlanFile(placements.plan())

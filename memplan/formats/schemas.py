@@ -1,0 +1,35 @@
+"""JSON Schemas of the files that memplan reads and writes, made from the models that check them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from memplan.core.checked import adapter
+from memplan.core.options import Options
+from memplan.core.units import quote
+from memplan.errors import MemplanError
+from memplan.formats.graph_json import GraphDocument
+from memplan.formats.plan_files import ResultDocument
+from memplan.formats.problem_json import ProblemDocument
+from memplan.formats.trace_json import TraceDocument
+
+_DOCUMENTS: dict[str, Any] = {
+    "problem": ProblemDocument,
+    "graph": GraphDocument,
+    "trace": TraceDocument,
+    "result": ResultDocument,
+}
+_OPTION_FILES = ("constraints", "scratch")
+SCHEMA_KINDS = (*_DOCUMENTS, *_OPTION_FILES)
+
+
+def json_schema(kind: str) -> dict[str, Any]:
+    if kind in _DOCUMENTS:
+        schema = adapter(_DOCUMENTS[kind]).json_schema()
+        schema["properties"]["$schema"] = {"type": "string"}
+    elif kind in _OPTION_FILES:
+        schema = adapter(Options.model_fields[kind].annotation).json_schema()
+    else:
+        raise MemplanError("Format", f"no schema {quote(kind)}; use {', '.join(SCHEMA_KINDS)}")
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **schema, "title": f"memplan {kind}"}
