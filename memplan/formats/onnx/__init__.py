@@ -1,0 +1,15 @@
+"""Reading ONNX models. Importing this package does not import `onnx`."""
+
+from __future__ import annotations
+
+from memplan.core.extras import require
+from memplan.core.graph import Graph
+from memplan.core.options import Options
+
+
+def read_onnx(data: bytes, place: str, options: Options) -> Graph:
+    """A size that the options leave unknown is an error only in `graph.model.graph`."""
+    require("onnx", f"{place}: reading an ONNX model")
+    from memplan.formats.onnx.model import OnnxModel
+
+    return OnnxModel(data, place, options).draft(options)

@@ -1,0 +1,121 @@
+"""From bytes to a model whose functions are inlined, within the limits."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterable, Iterator
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from memplan.core.limits import MAX_ITEMS, MAX_TEXT_BYTES
+from memplan.errors import MemplanError
+
+LIBRARY_ERRORS = (
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    onnx.defs.SchemaError,
+    ArithmeticError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+"""What `onnx` raises for a model that makes no sense, its C++ exceptions included."""
+
+_DEEPEST_CALL = 64
+_OTHER_FORMATS = (
+    (0, b"version https://git-lfs", "a Git LFS pointer; fetch the model with `git lfs pull`"),
+    (4, b"TFL3", "a TFLite model; name it .tflite or add --format tflite"),
+    (4, b"ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"),
+    (0, b"PK\x03\x04", "a ZIP archive, such as a PyTorch checkpoint; export it to ONNX"),
+    (0, b"\x1f\x8b", "compressed with gzip; unpack it"),
+    (0, b"{", "JSON; name it .json"),
+    (0, b"<", "a web page or other markup; download the raw file"),
+)
+
+_FunctionKey = tuple[str, str, str]
+
+
+def malformed(place: str, fault: str) -> MemplanError:
+    return MemplanError("Model", f"{place}: {fault}")
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def parse_model(data: bytes, place: str) -> onnx.ModelProto:
+    for start, magic, kind in _OTHER_FORMATS:
+        if data.startswith(magic, start):
+            raise malformed(place, f"this is not an ONNX model: it is {kind}")
+    try:
+        model = onnx.load_model_from_string(data)
+    except (DecodeError, UnicodeDecodeError):
+        raise malformed(place, "the file is cut off, damaged or not an ONNX model") from None
+    if not model.HasField("graph"):
+        raise malformed(place, "it holds no graph: the file is cut off or not an ONNX model")
+    if not model.opset_import and model.ir_version >= 3:
+        raise malformed(place, "it lists no operator set: the file is cut off or damaged")
+    _check_expansion(model, place)
+    if not model.functions:
+        return model
+    try:
+        return onnx.inliner.inline_local_functions(model)
+    except (DecodeError, *LIBRARY_ERRORS) as error:
+        raise malformed(place, f"its functions cannot be inlined: {first_line(error)}") from None
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.name, attribute.g
+        for index, graph in enumerate(attribute.graphs):
+            yield f"{attribute.name}.{index}", graph
+
+
+def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Protobuf limits the depth of nesting, and so of this recursion."""
+    for node in nodes:
+        yield node
+        for _, graph in subgraphs(node):
+            yield from _all_nodes(graph.node)
+
+
+def _check_expansion(model: onnx.ModelProto, place: str) -> None:
+    """Count before inlining: a few nested functions can stand for billions of steps."""
+    functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+    if len(functions) < len(model.functions):
+        raise malformed(place, "two of its functions have the same name")
+
+    def calls(nodes: Iterable[onnx.NodeProto]) -> list[_FunctionKey | None]:
+        found: list[_FunctionKey | None] = []
+        for node in _all_nodes(nodes):
+            key = (node.domain, node.op_type, node.overload)
+            if key in functions and any(subgraphs(node)):
+                raise malformed(place, f"passing a graph to {node.op_type!r} is not supported")
+            found.append(key if key in functions else None)
+        return found
+
+    callees = {key: calls(function.node) for key, function in functions.items()}
+    try:
+        order = list(graphlib.TopologicalSorter(callees).static_order())
+    except graphlib.CycleError as error:
+        raise MemplanError(
+            "Cycle", f"{place}: the function {error.args[1][0][1]!r} calls itself"
+        ) from None
+    steps: dict[_FunctionKey | None, int] = {None: 1}
+    size: dict[_FunctionKey | None, int] = {None: 0}
+    depth: dict[_FunctionKey | None, int] = {None: 0}
+    for key in filter(None, order):
+        steps[key] = 1 + sum(steps[callee] for callee in callees[key])
+        size[key] = functions[key].ByteSize() + sum(size[callee] for callee in callees[key])
+        depth[key] = 1 + max((depth[callee] for callee in callees[key]), default=0)
+        if depth[key] > _DEEPEST_CALL:
+            raise MemplanError("GraphLimit", f"{place}: calls nest over {_DEEPEST_CALL} deep")
+    top = calls(model.graph.node)
+    if sum(steps[callee] for callee in top) > MAX_ITEMS:
+        raise MemplanError("GraphLimit", f"{place}: it has more than {MAX_ITEMS:,} steps")
+    if sum(size[callee] for callee in top) > MAX_TEXT_BYTES:
+        raise MemplanError("GraphLimit", f"{place}: its functions expand to more than 1 GiB")

@@ -1,0 +1,121 @@
+"""An ONNX model as a graph. What is constant is left to the converter; the rest become steps."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+
+from memplan.core.graph import Graph, Step, Tensor, bind_graph
+from memplan.core.options import Options
+from memplan.core.result import Result
+from memplan.core.units import quote
+from memplan.errors import MemplanError, MemplanWarning
+from memplan.formats.onnx.aliases import with_aliases
+from memplan.formats.onnx.bodies import Node, domain_of, resolve
+from memplan.formats.onnx.file import malformed, parse_model
+from memplan.formats.onnx.unknown import unknown_shape
+from memplan.formats.onnx.values import DTYPES, Value
+from memplan.formats.onnx.walk import Walk, bodies_in
+
+_ALIGNMENT = 16
+
+
+class OnnxModel:
+    def __init__(self, data: bytes, place: str, options: Options) -> None:
+        proto = parse_model(data, place)
+        self._place, self._given = place, options
+        self._main = resolve(proto.graph, place)
+        self._opsets = {domain_of(each.domain): each.version for each in proto.opset_import}
+        for domain, version in self._opsets.items():
+            if not isinstance(domain, str) or not 0 <= version < 2**31:
+                raise malformed(place, f"its operator set {quote(domain)} is damaged")
+        self._opsets.setdefault("", 1)
+        self._latest: tuple[Options, Walk] | None = None
+
+    def draft(self, options: Options) -> Graph:
+        """The graph as far as it is known: some tensors may have no size."""
+        values = self._walk(options).values
+        main = self._main
+        steps = []
+        for node in sorted(main.nodes, key=lambda node: node.index):
+            if not _is_constant(node, values):
+                step = _step(node, values)
+                steps.append(with_aliases(step, node, values) if options.in_place else step)
+        used = {i for step in steps for i in step.inputs + step.outputs + step.scratch}
+        sources, results = set(main.inputs), set(main.outputs)
+        used |= sources | results
+        tensors = [
+            Tensor(
+                tensor_id,
+                bytes=value.bytes,
+                shape=value.numbers if value.exact else None,
+                dtype=DTYPES[value.element] if value.exact else None,
+                source=tensor_id in sources,
+                retain=tensor_id in results and not value.constant,
+                constant=value.constant,
+                alignment=options.alignment or _ALIGNMENT,
+            )
+            for tensor_id, value in values.items()
+            if tensor_id in used
+        ]
+        return Graph(tensors, steps, model=self, place=self._place)
+
+    def graph(self, options: Options) -> Graph:
+        draft = self.draft(options)
+        unsized = [each.id for each in draft.tensors.values() if each.bytes is None]
+        if unsized:
+            raise unknown_shape(self._main, self._walk(options).values, unsized, self._place)
+        graph = bind_graph(draft, Options(scratch=self._given.scratch | options.scratch))
+        graph.model = self
+        return graph
+
+    def solve(self, options: Options, solve: Callable[[Graph, Options], Result]) -> Result:
+        return solve(self.graph(options), options)
+
+    def _walk(self, options: Options) -> Walk:
+        """What was given when the file was read holds until it is given again."""
+        sizing = Options(dim=self._given.dim | options.dim, size=self._given.size | options.size)
+        latest = self._latest
+        if latest is None or latest[0] != sizing:
+            walk = Walk(self._main, self._opsets, self._place, sizing)
+            self._check_names(walk, sizing)
+            latest = self._latest = sizing, walk
+        return latest[1]
+
+    def _check_names(self, walk: Walk, options: Options) -> None:
+        for name in options.size:
+            if name not in walk.values:
+                fault = f"--size names {quote(name)}, but there is no such tensor"
+                raise MemplanError("TensorId", f"{self._place}: {fault}")
+        for name in sorted(options.dim.keys() - walk.bound):
+            fault = f"--dim names {quote(name)}, but no such dimension is open"
+            warnings.warn(f"{self._place}: {fault}", MemplanWarning, stacklevel=2)
+
+
+def _is_constant(node: Node, values: Mapping[str, Value]) -> bool:
+    outputs = [values[each] for each in node.outputs if each]
+    return bool(outputs) and all(each.constant for each in outputs)
+
+
+def _inner_tensors(node: Node) -> Iterator[tuple[str, bool]]:
+    """Each tensor that the node's bodies hold or read, and whether they hold it."""
+    for outermost in node.bodies.values():
+        for body in bodies_in(outermost):
+            made = (each for inner in body.nodes for each in inner.outputs)
+            yield from ((each, True) for each in (*body.inputs, *made))
+            read = (each for inner in body.nodes for each in inner.inputs)
+            yield from ((each, False) for each in (*read, *body.outputs))
+
+
+def _step(node: Node, values: Mapping[str, Value]) -> Step:
+    """A node with bodies is one step. What they read is its input; what they make, its scratch."""
+    inner = [(each, held) for each, held in _inner_tensors(node) if each in values]
+    weights = {each: None for each, held in inner if values[each].constant and not held}
+    return Step(
+        node.id,
+        inputs=node.reads + tuple(each for each in weights if each not in node.captured),
+        outputs=tuple(filter(None, node.outputs)),
+        scratch=tuple(each for each, held in inner if held and not values[each].constant),
+        op=node.op,
+        attributes=node.attributes,
+    )

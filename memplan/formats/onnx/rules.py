@@ -1,0 +1,156 @@
+"""Shapes that `onnx` does not infer: mostly of the fused operators that ONNX Runtime's tools write.
+
+A rule may assume well-formed inputs; the errors that it then raises are reported for the node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from memplan.formats.onnx.values import Value
+
+Attributes = Mapping[str, Any]
+Inputs = Sequence[Value | None]
+Rule = Callable[[Attributes, Inputs], list[Value]]
+
+
+def _input(inputs: Inputs, port: int) -> Value:
+    value = inputs[port]
+    if value is None:
+        raise ValueError(f"its input {port} is missing")
+    return value
+
+
+def _optional(inputs: Inputs, port: int) -> Value | None:
+    return inputs[port] if port < len(inputs) else None
+
+
+def _shape(inputs: Inputs, port: int) -> tuple[int, ...]:
+    numbers = _input(inputs, port).numbers
+    if numbers is None:
+        raise ValueError(f"the shape of its input {port} is not known")
+    return numbers
+
+
+def _like_first(_: Attributes, inputs: Inputs) -> list[Value]:
+    first = _input(inputs, 0)
+    return [Value(first.element, first.shape)]
+
+
+def _skip_normalization(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    (result,) = _like_first(attributes, inputs)
+    statistic = Value(TensorProto.FLOAT, (*_shape(inputs, 0)[:-1], 1))
+    return [result, statistic, statistic, result]
+
+
+def _embed_normalization(_: Attributes, inputs: Inputs) -> list[Value]:
+    batch, length = _shape(inputs, 0)
+    result = Value(_input(inputs, 2).element, (batch, length, _shape(inputs, 2)[1]))
+    return [result, Value(TensorProto.INT32, (batch,)), result]
+
+
+def _product(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
+    batch = np.broadcast_shapes(tuple(left[:-2]), tuple(right[:-2]))
+    return (*batch, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
+
+
+def _fused_matmul(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    shapes = [list(_shape(inputs, 0)), list(_shape(inputs, 1))]
+    for shape, side in zip(shapes, "AB", strict=True):
+        if attributes.get(f"transBatch{side}"):
+            shape.insert(-1, shape.pop(0))
+        if attributes.get(f"trans{side}"):
+            shape[-2:] = reversed(shape[-2:])
+    return [Value(_input(inputs, 0).element, _product(*shapes))]
+
+
+def _scaled_matmul(_: Attributes, inputs: Inputs) -> list[Value]:
+    """The result has the type of the scale."""
+    return [Value(_input(inputs, 2).element, _product(_shape(inputs, 0), _shape(inputs, 1)))]
+
+
+def _matmul_nbits(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(_input(inputs, 0).element, (*_shape(inputs, 0)[:-1], int(attributes["N"])))]
+
+
+def _quantized_binary(_: Attributes, inputs: Inputs) -> list[Value]:
+    shape = np.broadcast_shapes(_shape(inputs, 0), _shape(inputs, 3))
+    return [Value(_input(inputs, 0).element, shape)]
+
+
+def _quantized_lstm(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    length, batch, _ = _shape(inputs, 0)
+    state = (_shape(inputs, 1)[0], batch, int(attributes["hidden_size"]))
+    element = _input(inputs, 0).element
+    return [Value(element, (length, *state)), Value(element, state), Value(element, state)]
+
+
+def _attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    batch, length, _ = _shape(inputs, 0)
+    hidden = attributes.get("qkv_hidden_sizes", [_shape(inputs, 1)[1] // 3] * 3)[2]
+    return [Value(_input(inputs, 0).element, (batch, length, int(hidden)))]
+
+
+def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    query, heads = _shape(inputs, 0), int(attributes["num_heads"])
+    element = _input(inputs, 0).element
+    if _optional(inputs, 2) is None:  # packed with the key, or with the query
+        return [Value(element, (*query[:2], heads * query[4] if len(query) == 5 else query[2]))]
+    key, value = _shape(inputs, 1), _shape(inputs, 2)
+    if len(value) == 4:
+        return [Value(element, (*query[:2], heads * value[3]))]
+    result = Value(element, (*query[:2], value[2]))
+    if _optional(inputs, 8):  # past and present share a buffer of a fixed length
+        return [result, Value(element, _shape(inputs, 6)), Value(element, _shape(inputs, 7))]
+    length = key[1] + (_shape(inputs, 6)[2] if _optional(inputs, 6) else 0)
+    present = [Value(element, (key[0], heads, length, each[2] // heads)) for each in (key, value)]
+    return [result, *present]
+
+
+def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    batch, length, hidden = _shape(inputs, 0)
+    heads, shared_heads = int(attributes["num_heads"]), int(attributes["kv_num_heads"])
+    head = hidden // (heads if _optional(inputs, 1) else heads + 2 * shared_heads)
+    element = _input(inputs, 0).element
+    result = Value(element, (batch, length, heads * head))
+    total = _input(inputs, 6).data
+    if total is None:
+        return [result]
+    past = _optional(inputs, 3)
+    if past is None:
+        present = Value(element, (batch, shared_heads, int(total.item()), head))
+    else:
+        *_, room, width = _shape(inputs, 3)
+        present = Value(past.element, (batch, shared_heads, max(room, int(total.item())), width))
+    return [result, present, present]
+
+
+_MICROSOFT: dict[str, Rule] = {
+    **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"), _like_first),
+    **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _like_first),
+    "Attention": _attention,
+    "DynamicQuantizeLSTM": _quantized_lstm,
+    "DynamicQuantizeMatMul": _scaled_matmul,
+    "EmbedLayerNormalization": _embed_normalization,
+    "FusedMatMul": _fused_matmul,
+    "GroupQueryAttention": _group_query_attention,
+    "MatMulIntegerToFloat": _scaled_matmul,
+    "MatMulNBits": _matmul_nbits,
+    "MultiHeadAttention": _multi_head_attention,
+    "QLinearAdd": _quantized_binary,
+    "QLinearMul": _quantized_binary,
+    "SkipLayerNormalization": _skip_normalization,
+    "SkipSimplifiedLayerNormalization": _skip_normalization,
+}
+
+RULES: dict[str, Rule] = {
+    "GroupNormalization": _like_first,
+    "LayerNormalization": _like_first,  # ONNX Runtime's own, before operator set 17
+    "MeanVarianceNormalization": _like_first,
+    "SimplifiedLayerNormalization": _like_first,
+    **{f"com.microsoft.{name}": rule for name, rule in _MICROSOFT.items()},
+}

@@ -1,0 +1,83 @@
+"""The message for sizes that are not known: which tensor, why, and the flag that settles it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from memplan.core.sizes import element_count
+from memplan.core.units import quote
+from memplan.errors import MemplanError
+from memplan.formats.onnx.bodies import Body, Node
+from memplan.formats.onnx.values import Open, Value
+from memplan.formats.onnx.walk import bodies_in
+
+_MOST_LISTED = 8
+
+
+def unknown_shape(
+    main: Body, values: Mapping[str, Value], unsized: Sequence[str], place: str
+) -> MemplanError:
+    inputs = [each for each in main.inputs if values[each].bytes is None]
+    sentences = list(_about_inputs(inputs, values))
+    if not sentences:
+        makers = {i: node for body in bodies_in(main) for node in body.nodes for i in node.outputs}
+        pending = set(unsized)
+        # A tensor that follows from another unknown one may be settled by that one's flag.
+        first = [i for i in unsized if i not in makers or pending.isdisjoint(_sources(makers[i]))]
+        culprit, *others = first[:_MOST_LISTED] or unsized[:1]
+        sentences = [_about_tensor(culprit, makers.get(culprit), values)]
+        if others:
+            flags = " ".join(_flag("--size", each, "SIZE") for each in others)
+            sentences.append(f"Others that need a flag of their own: {flags}")
+        if len(unsized) > 1:
+            sentences.append(f"In all, {len(unsized)} tensors have no known size yet")
+    return MemplanError("UnknownShape", f"{place}: {'. '.join(sentences)}")
+
+
+def _sources(node: Node) -> list[str]:
+    return [*node.reads, *(each for body in node.bodies.values() for each in body.outputs)]
+
+
+def _flag(flag: str, name: str, value: str) -> str:
+    argument = f"{name}={value}"
+    return f"{flag} {shlex.quote(argument) if argument.isprintable() else quote(argument)}"
+
+
+def _open_names(value: Value) -> list[str]:
+    return [each.name for each in value.shape or () if isinstance(each, Open) and each.most is None]
+
+
+def _about_inputs(inputs: Sequence[str], values: Mapping[str, Value]) -> Iterator[str]:
+    unbound: dict[str, str] = {}
+    shapeless = []
+    for tensor_id in inputs:
+        value = values[tensor_id]
+        if value.shape is None or value.bits is None:
+            shapeless.append(tensor_id)
+        for name in _open_names(value):
+            unbound.setdefault(name, tensor_id)
+    if unbound:
+        names = ", ".join(f"{quote(name)} (in input {quote(i)})" for name, i in unbound.items())
+        flags = " ".join(_flag("--dim", name, "N") for name in unbound)
+        nameless = dict.fromkeys(i for name, i in unbound.items() if name.startswith(f"{i}."))
+        sizes = " ".join(_flag("--size", each, "SIZE") for each in nameless)
+        other = f", or bound an input whose dimensions have no names with {sizes}" if sizes else ""
+        yield f"no value is given for {names}; add {flags}{other}"
+    if shapeless:
+        flags = " ".join(_flag("--size", each, "SIZE") for each in shapeless)
+        yield f"the file gives no size for input {', '.join(map(quote, shapeless))}; add {flags}"
+
+
+def _about_tensor(tensor_id: str, maker: Node | None, values: Mapping[str, Value]) -> str:
+    value = values[tensor_id]
+    subject = f"tensor {quote(tensor_id)}" + (f", made by {maker}," if maker else "")
+    cause = f": {value.origin.sentence}" if value.origin else ""
+    advice = f"add {_flag('--size', tensor_id, 'SIZE')} with the most that it can need"
+    if maker is not None and maker.op == "NonZero" and values[maker.inputs[0]].exact:
+        shape = values[maker.inputs[0]].numbers or ()
+        advice += f" ({8 * max(1, len(shape)) * element_count(shape)} is always enough)"
+    if value.bits is not None and (names := _open_names(value)):
+        flags = " ".join(_flag("--dim", name, "N") for name in dict.fromkeys(names))
+        advice += f", or {flags} to plan for exactly that shape"
+    return f"{subject} has no known size{cause}; {advice}"
