@@ -64,10 +64,15 @@ class Result:
     notes: tuple[str, ...] = ()  # sentences to show beside the figures
     details: Mapping[str, Any] = field(default_factory=dict)  # a runtime's or a flag's own figures
     stats: Stats = Stats()
+    _picture: Callable[[], str | None] | None = field(default=None, repr=False, compare=False)
 
     @property
     def order(self) -> tuple[str, ...] | None:
         return self.plan.order
+
+    def _repr_svg_(self) -> str | None:
+        """What a notebook shows."""
+        return None if self._picture is None else self._picture()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\u
 # An underscore inside a word is no emphasis; the last two branches would start a link.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+# A question mark may start a trigraph, and a star may open or close a comment.
+_C_SPECIAL = re.compile(rb'[^ -~]|["\\?*]')
 
 
 def one_line(text: str) -> str:
@@ -25,6 +26,7 @@ def markdown(text: str) -> str:
     return _MENTION.sub("@&#8203;", escaped)
 
 
-def spreadsheet_cell(text: str) -> str:
-    """The text for `csv.writer`, behind an apostrophe if a spreadsheet would evaluate it."""
-    return f"'{text}" if _FORMULA.match(text) else text
+def c_string(text: str) -> str:
+    """A C string literal of the text's UTF-8, in ASCII. It is safe inside a comment too."""
+    raw = text.encode(errors="surrogatepass")
+    return '"' + _C_SPECIAL.sub(lambda found: b"\\%03o" % ord(found[0]), raw).decode() + '"'

@@ -1,11 +1,10 @@
 import html
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from memplan.report.escape import markdown, one_line, spreadsheet_cell
+from memplan.report.escape import markdown, one_line
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -29,12 +28,3 @@ def test_markdown_makes_no_link_and_no_mention():
 
 def test_controls_are_spelt_out_and_scripts_kept():
     assert one_line("a\n\x1b\u202e\ud800 重み") == r"a\n\x1b\u202e\ud800 重み"
-
-
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t1", "\r1"])
-def test_a_formula_becomes_text(text):
-    assert spreadsheet_cell(text) == "'" + text
-
-
-def test_other_cells_are_unchanged():
-    assert spreadsheet_cell("a=b") == "a=b"

@@ -1,0 +1,114 @@
+"""A plan as a header for C11 and C++17."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from memplan.core.layout import Layout
+from memplan.core.problem import Pieces, Problem
+from memplan.errors import MemplanError
+from memplan.report.templating import render
+
+_WORDS = re.compile(r"[A-Za-z0-9]+(?:_[A-Za-z0-9]+)*")
+_DIGEST_LENGTH = 12
+_DIGEST_AT_END = re.compile(rf"(?:^|_)x[0-9a-f]{{{_DIGEST_LENGTH}}}$")
+_STEM_LENGTH = 48
+_MAX_LITERAL = 2**63 - 1
+
+
+def check_prefix(prefix: str) -> str:
+    """The prefix without a trailing underscore. C and C++ reserve leading and doubled ones."""
+    stem = prefix.removesuffix("_")
+    if not _WORDS.fullmatch(stem) or stem[0].isdigit():
+        raise MemplanError(
+            "Option",
+            f"the prefix {prefix!r} cannot start a C name: begin with a letter, then use "
+            "ASCII letters, digits and single underscores",
+        )
+    return stem
+
+
+def c_name(item_id: str) -> str:
+    """The part of a macro's name that stands for an id. It depends on that id alone."""
+    if _WORDS.fullmatch(item_id) and not _DIGEST_AT_END.search(item_id):
+        return item_id
+    stem = "_".join(_WORDS.findall(item_id))[:_STEM_LENGTH].rstrip("_")
+    return f"{stem}_x{_digest(item_id)}".lstrip("_")
+
+
+def c_header(layout: Layout, prefix: str, options: Mapping[str, Any]) -> str:
+    """`options` are those that shaped the problem; the plan holds only under them."""
+    prefix = check_prefix(prefix)
+    problem, plan = layout.problem, layout.plan
+    bank_ids = [bank.id for bank in problem.banks]
+    alignments = [_base_alignment(layout, index) for index in range(len(bank_ids))]
+    last = problem.upper - 1
+    columns = (plan.bank, layout.storage, plan.offset, problem.size, problem.lower, last)
+    steps = plan.order
+    body = render(
+        "header_body.h",
+        prefix=prefix,
+        PREFIX=prefix.upper(),
+        banks=list(zip(_names(bank_ids), problem.banks, plan.peaks(), alignments, strict=True)),
+        buffers=list(
+            zip(_names(problem.ids), problem.ids, *(c.tolist() for c in columns), strict=True)
+        ),
+        pieces=_piece_rows(problem),
+        steps=None if steps is None else list(zip(_names(steps), steps, strict=True)),
+    )
+    # With the contents in the guard, two plans under one prefix clash instead of hiding each other.
+    guard = f"{prefix}_PLAN_{_digest(body)}_H".upper()
+    shown = {name: json.dumps(value).replace("*", r"\u002a") for name, value in options.items()}
+    return render("header.h", guard=guard, body=body, options=shown)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:_DIGEST_LENGTH]
+
+
+def _names(ids: Sequence[str]) -> list[str]:
+    owners: dict[str, str] = {}
+    for item_id in ids:
+        other = owners.setdefault(c_name(item_id), item_id)
+        if other != item_id:
+            raise MemplanError("Export", f"{other!r} and {item_id!r} get one C name; rename one")
+    return list(owners)
+
+
+def _base_alignment(layout: Layout, index: int) -> int:
+    """What the bank's address must be a multiple of, for every buffer in it to be aligned."""
+    bank = layout.problem.banks[index]
+    wanted = np.unique(layout.problem.alignment[layout.plan.bank == index])
+    alignment = bank.alignment
+    for each in wanted.tolist():
+        alignment = math.lcm(alignment, each)
+        if alignment > _MAX_LITERAL:
+            raise MemplanError(
+                "Export", f"no 64-bit address suits all the alignments in bank {bank.id!r}"
+            )
+    return alignment
+
+
+def _piece_rows(problem: Problem) -> list[tuple[int, ...]] | None:
+    """The pieces, or `None` if every buffer takes all of its bytes for all of its life."""
+    pieces = problem.pieces
+    if pieces is None or _all_whole(problem, pieces):
+        return None
+    columns = (pieces.buffer, pieces.offset, pieces.size, pieces.lower, pieces.upper - 1)
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def _all_whole(problem: Problem, pieces: Pieces) -> bool:
+    return (
+        np.array_equal(pieces.buffer, np.arange(len(problem)))
+        and np.array_equal(pieces.size, problem.size)
+        and np.array_equal(pieces.lower, problem.lower)
+        and np.array_equal(pieces.upper, problem.upper)
+    )

@@ -1,0 +1,134 @@
+"""A plan as an SVG of time against offset, with a panel for each bank."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from memplan.core.layout import Layout
+from memplan.core.problem import Ints
+from memplan.report.axes import Scale, byte_ticks, decimal_ticks, fitted
+from memplan.report.palette import SHADES
+from memplan.report.scene import Floats, Panel, Scene
+from memplan.report.templating import render
+
+_WIDTH, _LEFT, _RIGHT = 960, 84, 936
+_HEADER, _ABOVE_PANEL, _BELOW_PANEL = 68, 34, 46
+_LABEL_SIZE = 11
+_MAX_NAMED = 2000  # boxes with an element and a tooltip each; smaller ones are merged
+_GRID = 2  # merged boxes and the curve are drawn to this fraction of a pixel
+
+
+@dataclass(frozen=True)
+class _Box:
+    row: int
+    fill: str
+    x: float
+    y: float
+    width: float
+    height: float
+    label: str
+
+
+def plan_svg(layout: Layout, name: str | None = None) -> str:
+    scene = Scene.of(layout)
+    timeline = scene.timeline
+    x = Scale(timeline.start, timeline.end, _LEFT, _RIGHT)
+    digits = len(f"{timeline.step(timeline.end):,}")
+    slots = decimal_ticks(timeline.start, timeline.end - 1, min(16, 90 // (digits + 2)))
+    panels, bottom = [], _HEADER
+    for panel in scene.panels:
+        top = bottom + _ABOVE_PANEL
+        height = _panel_height(panel, len(scene.panels))
+        y = Scale(0, panel.top, top + height, top)
+        panels.append(
+            {
+                "data": panel,
+                "y": y,
+                "ticks": byte_ticks(panel.top, max(2, height // 45)),
+                "curve": _curve(panel, x, y),
+                **_boxes(layout, panel, x, y),
+            }
+        )
+        bottom = top + height + _BELOW_PANEL
+    return render(
+        "plan.svg",
+        width=_WIDTH,
+        height=bottom + 4,
+        name=name,
+        scene=scene,
+        x=x,
+        slots=slots,
+        panels=panels,
+    )
+
+
+def _panel_height(panel: Panel, panels: int) -> int:
+    if not panel.bank.peak:
+        return 60
+    return 380 if panels == 1 else 250 if panels == 2 else 190
+
+
+def _boxes(layout: Layout, panel: Panel, x: Scale, y: Scale) -> dict[str, object]:
+    boxes = panel.boxes
+    left, right = x(boxes.lower.astype(float)), x(boxes.upper.astype(float))
+    top, bottom = y((boxes.offset + boxes.size).astype(float)), y(boxes.offset.astype(float))
+    width, height = right - left, bottom - top
+    named = np.zeros(len(boxes), dtype=bool)
+    named[np.argsort(-width * height, kind="stable")[:_MAX_NAMED]] = True
+    shade = panel.shade
+
+    def box(index: int) -> _Box:
+        row = int(boxes.buffer[index])
+        room = width[index] - 4 if height[index] >= _LABEL_SIZE + 2 else 0
+        label = fitted(layout.problem.ids[row], room, _LABEL_SIZE)
+        sides = (max(float(side[index]), 0.1) for side in (width, height))
+        return _Box(row, SHADES[shade[index]], float(left[index]), float(top[index]), *sides, label)
+
+    edges = np.column_stack([left, top, right, bottom])
+    return {
+        "boxes": list(_without_covered_labels([box(i) for i in np.flatnonzero(named).tolist()])),
+        "merged": {fill: _merged(edges[~named & (shade == i)]) for i, fill in enumerate(SHADES)},
+    }
+
+
+def _without_covered_labels(boxes: list[_Box]) -> Iterator[_Box]:
+    """Tensors that share storage lie on each other, and only one of them can be read."""
+    taken: list[tuple[float, float, float]] = []
+    for box in boxes:
+        x, y = box.x + box.width / 2, box.y + box.height / 2
+        reach = len(box.label) * _LABEL_SIZE / 3
+        if box.label and any(
+            abs(x - other_x) < reach + other_reach - 4 and abs(y - other_y) < _LABEL_SIZE
+            for other_x, other_y, other_reach in taken
+        ):
+            box = replace(box, label="")
+        elif box.label:
+            taken.append((x, y, reach))
+        yield box
+
+
+def _merged(edges: Floats) -> str:
+    """One path of small boxes. Those that fall on the same pixels are drawn once."""
+    cells = np.rint(edges * _GRID)
+    cells[:, 2:] = np.maximum(cells[:, 2:] - cells[:, :2], 1)
+    return "".join(
+        f"M{left:g} {top:g}h{width:g}v{height:g}h-{width:g}z"
+        for left, top, width, height in (np.unique(cells, axis=0) / _GRID).tolist()
+    )
+
+
+def _curve(panel: Panel, x: Scale, y: Scale) -> str:
+    """The live bytes as a staircase. Steps that share a column of pixels show their highest."""
+    if not len(panel.boxes):
+        return ""
+    columns = np.rint(x(panel.live_slots.astype(float)) * _GRID) / _GRID
+    columns, starts = np.unique(columns, return_index=True)
+    highest: Ints = np.maximum.reduceat(panel.live_bytes, starts)
+    last = panel.live_bytes[np.append(starts[1:], len(panel.live_bytes)) - 1]
+    path = [f"M{columns[0]:g} {y.start:g}"]
+    for column, high, low in zip(columns.tolist(), highest.tolist(), last.tolist(), strict=True):
+        path.append(f"H{column:g}V{y(high):.1f}" + (f"V{y(low):.1f}" if low != high else ""))
+    return "".join(path)

@@ -1,0 +1,120 @@
+"""What a picture of a plan shows, in steps and bytes. The SVG and the page both draw it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memplan.analysis.peak import bank_peaks, live_curve
+from memplan.core.explanation import BankPeak
+from memplan.core.layout import Layout
+from memplan.core.problem import Ints, Pieces
+from memplan.report.palette import TONES
+
+Floats = NDArray[np.float64]
+
+_EXACT_TIME = 2**48  # a double holds every half step below this
+_LONG_PAUSE = 1000
+_HEADROOM = 1.12
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The horizontal axis, in slots `start` to `end`, half-open.
+
+    A slot is a step. Where that would squeeze all that happens into a sliver, a slot is instead
+    the stretch from one of `times` to the next.
+    """
+
+    start: int
+    end: int
+    times: Ints | None
+
+    @classmethod
+    def of(cls, pieces: Pieces) -> Timeline:
+        if not len(pieces):
+            return cls(0, 1, None)
+        times = np.unique(np.concatenate([pieces.lower, pieces.upper]))
+        start, end, pause = int(times[0]), int(times[-1]), int(np.diff(times).max())
+        if end > _EXACT_TIME or (pause > _LONG_PAUSE and 2 * pause > end - start):
+            return cls(0, len(times) - 1, times)
+        return cls(start, end, None)
+
+    def slots(self, steps: Ints) -> Ints:
+        if self.times is None:
+            return steps
+        return np.searchsorted(self.times, steps, side="right") - 1
+
+    def step(self, slot: int) -> int:
+        return slot if self.times is None else int(self.times[slot])
+
+    @property
+    def label(self) -> str:
+        return "step" if self.times is None else "step (not to scale)"
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """One bank. `boxes` are its pieces, with slots for times and offsets within the bank."""
+
+    bank: BankPeak
+    boxes: Pieces
+    shade: Ints  # for each box, an index into `palette.SHADES`
+    peak_slot: int | None
+    live_slots: Ints  # from each of these on, `live_bytes` are live
+    live_bytes: Ints
+
+    @property
+    def most_live(self) -> int:
+        return int(self.live_bytes.max(initial=0))
+
+    @property
+    def shows_capacity(self) -> bool:
+        """A capacity far above the peak would flatten the buffers, so it is only named."""
+        capacity, peak = self.bank.capacity, self.bank.peak
+        return capacity is not None and (capacity <= 2.5 * peak or not peak)
+
+    @property
+    def top(self) -> float:
+        """The upper end of the vertical axis."""
+        highest = self.bank.capacity if self.shows_capacity else self.bank.peak
+        return max(highest or 0, 1) * _HEADROOM
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    layout: Layout
+    timeline: Timeline
+    panels: tuple[Panel, ...]
+
+    @classmethod
+    def of(cls, layout: Layout) -> Scene:
+        timeline = Timeline.of(layout.problem.rectangles)
+        banks = enumerate(bank_peaks(layout))
+        return cls(layout, timeline, tuple(_panel(layout, timeline, *each) for each in banks))
+
+    @property
+    def peak(self) -> int:
+        return sum(panel.bank.peak for panel in self.panels)
+
+
+def _panel(layout: Layout, timeline: Timeline, index: int, bank: BankPeak) -> Panel:
+    pieces, plan = layout.problem.rectangles, layout.plan
+    here = np.flatnonzero(plan.bank[pieces.buffer] == index)
+    # Large ones are drawn first, so that a view shows on top of the tensor that holds it.
+    here = here[np.argsort(-pieces.size[here], kind="stable")]
+    buffer, lower, upper = pieces.buffer[here], pieces.lower[here], pieces.upper[here]
+    offset = plan.offset[buffer] + pieces.offset[here]
+    boxes = Pieces(buffer, timeline.slots(lower), timeline.slots(upper), offset, pieces.size[here])
+    step = -1 if bank.step is None else bank.step
+    times, live = live_curve(layout, index)
+    return Panel(
+        bank=bank,
+        boxes=boxes,
+        shade=((lower <= step) & (step < upper)) * TONES + buffer % TONES,
+        peak_slot=None if bank.step is None else int(timeline.slots(np.array([step]))[0]),
+        live_slots=timeline.slots(times),
+        live_bytes=live,
+    )

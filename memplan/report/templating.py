@@ -1,0 +1,51 @@
+"""The templates, and the filters that keep users' text as text in them."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import jinja2
+
+from memplan.core.units import format_size
+from memplan.report.axes import fitted
+from memplan.report.escape import c_string, one_line
+from memplan.report.palette import DARK, LIGHT
+
+
+def render(template: str, /, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def _percent(fraction: float) -> str:
+    return "under 0.1%" if 0 < fraction < 0.001 else f"{fraction:,.1%}"
+
+
+def _gap(percent: float) -> str:
+    if percent >= 100:
+        return f"+{percent:,.0f}%"
+    return f"+{percent:.1f}%" if percent >= 0.1 else "<0.1%" if percent else "0%"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("memplan.report"),
+        autoescape=jinja2.select_autoescape(["html", "svg"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(LIGHT=LIGHT, DARK=DARK)
+    environment.filters.update(
+        c_string=c_string,
+        text=one_line,
+        size=format_size,
+        number="{:,}".format,
+        percent=_percent,
+        gap=_gap,
+        fitted=fitted,
+        px=lambda position: f"{round(position, 1):g}",
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
