@@ -27,13 +27,12 @@ def check_plan(problem: Problem, plan: Plan, *, steps: Sequence[str] | None = No
 
 def _line_up(problem: Problem, plan: Plan, findings: Findings) -> tuple[Ints, Ints]:
     """Each buffer's bank and offset: NONE and 0 where the plan gives it no usable place."""
-    bank = np.full(len(problem), NONE, dtype=np.int64)
-    offset = np.zeros(len(problem), dtype=np.int64)
-    rows, usable = _match_ids(problem, plan, findings)
-    if not usable.any():
-        return bank, offset
-
-    size = problem.size[rows]
+    in_order = plan.ids is problem.ids or list(plan.ids) == list(problem.ids)
+    if in_order:
+        size, usable = problem.size, np.ones(len(plan), dtype=bool)
+    else:
+        rows, usable = _match_ids(problem, plan, findings)
+        size = np.append(problem.size, 0)[rows]
     findings.add_each(
         "Size",
         plan.ids,
@@ -56,6 +55,10 @@ def _line_up(problem: Problem, plan: Plan, findings: Findings) -> tuple[Ints, In
         lambda at: f"is at offset {plan.offset[at]}, outside any memory",
     )
     usable &= (home != NONE) & addressable
+    if in_order:
+        return np.where(usable, home, NONE), np.where(usable, plan.offset, 0)
+    bank = np.full(len(problem), NONE, dtype=np.int64)
+    offset = np.zeros(len(problem), dtype=np.int64)
     bank[rows[usable]] = home[usable]
     offset[rows[usable]] = plan.offset[usable]
     return bank, offset
@@ -63,8 +66,6 @@ def _line_up(problem: Problem, plan: Plan, findings: Findings) -> tuple[Ints, In
 
 def _match_ids(problem: Problem, plan: Plan, findings: Findings) -> tuple[Ints, np.ndarray]:
     """The buffer that each placement names, and whether it is the first to name one."""
-    if plan.ids is problem.ids or list(plan.ids) == list(problem.ids):
-        return np.arange(len(plan)), np.ones(len(plan), dtype=bool)
     row_of = {buffer_id: row for row, buffer_id in enumerate(problem.ids)}
     rows = np.array([row_of.get(buffer_id, NONE) for buffer_id in plan.ids], dtype=np.int64)
     known = rows != NONE

@@ -9,9 +9,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memplan.core.problem import Ints
 
+_Counts = NDArray[np.int32]  # half the memory of int64, which sets the speed
 _WORD_BITS = 6  # a 64-bit word holds the set of 2**6 values
 
 
@@ -31,8 +33,8 @@ class Rectangles(NamedTuple):
 class _Side(NamedTuple):
     """Which rectangles lie wholly on one side of each: those with `rank` under its `clear`."""
 
-    rank: Ints
-    clear: Ints
+    rank: _Counts
+    clear: _Counts
 
 
 def overlapping_pairs(rectangles: Rectangles) -> int:
@@ -53,20 +55,32 @@ def overlaps_of_each(rectangles: Rectangles) -> Ints:
     in_address = _sides(rectangles.bottom, rectangles.top)
     apart = sum(side.clear for side in (*in_time, *in_address))
     twice = sum(_on_both(one, other) for one in in_time for other in in_address)
-    return np.asarray(len(rectangles.buffer) - 1 - apart + twice)
+    return np.asarray(len(rectangles.buffer) - 1 - apart + twice, dtype=np.int64)
 
 
 def _sides(start: Ints, end: Ints) -> tuple[_Side, _Side]:
     """The low side and the high side of each interval."""
-    by_start, by_end = np.argsort(start), np.argsort(end)
-    starts, ends = start[by_start], end[by_end]
-    ascending = np.arange(len(start))
+    count = len(start)
+    (starts, by_start), (ends, by_end) = _sort(start), _sort(end)
+    ascending = np.arange(count, dtype=np.int32)
     ended = np.searchsorted(ends, starts, side="right")
-    not_begun = len(start) - np.searchsorted(starts, ends, side="left")
+    begun = np.bincount(ended, minlength=count)[:count].cumsum(dtype=np.int32)
     return (
-        _Side(_scatter(ascending, by_end), _scatter(ended, by_start)),
-        _Side(_scatter(ascending[::-1], by_start), _scatter(not_begun, by_end)),
+        _Side(_scatter(ascending, by_end), _scatter(ended.astype(np.int32), by_start)),
+        _Side(_scatter(ascending[::-1], by_start), _scatter(count - begun, by_end)),
     )
+
+
+def _sort(values: Ints) -> tuple[Ints, Ints]:
+    """The values in order, and where each came from. None is negative."""
+    shift = len(values).bit_length()
+    if int(values.max(initial=0)).bit_length() + shift > 63:
+        order = np.argsort(values)
+        return values[order], order
+    packed = values << shift  # With the index in the low bits, a sort is several times faster.
+    packed |= np.arange(len(values))
+    packed.sort()
+    return packed >> shift, packed & ((1 << shift) - 1)
 
 
 def _scatter(values: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -75,19 +89,18 @@ def _scatter(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return scattered
 
 
-def _on_both(one: _Side, other: _Side) -> Ints:
+def _on_both(one: _Side, other: _Side) -> _Counts:
     """How many rectangles lie on both of these sides of each."""
     return _count_smaller(_scatter(other.rank, one.rank), one.clear, other.clear)
 
 
-def _count_smaller(permutation: Ints, prefixes: Ints, limits: Ints) -> Ints:
-    """For each query, how many of the first `prefix` values are under `limit`.
+def _count_smaller(values: _Counts, place: _Counts, limit: _Counts) -> _Counts:
+    """For each query, how many of the first `place` values are under `limit`.
 
     This is a wavelet tree, walked by all the queries at once. Each level splits every group of
     values by its next bit, keeping their order, and each query follows the half with its limit.
     The values are 0 to n - 1, so a group begins at the index of its least value.
     """
-    values, place, limit = (each.astype(np.int32) for each in (permutation, prefixes, limits))
     index = np.arange(len(values), dtype=np.int32)
     highs_before = np.zeros(len(values) + 1, dtype=np.int32)
     smaller = np.zeros(len(limit), dtype=np.int32)
@@ -113,4 +126,4 @@ def _count_smaller(permutation: Ints, prefixes: Ints, limits: Ints) -> Ints:
     np.cumsum(one << (values & low_bits).astype(np.uint64), out=running[1:])
     seen = running.take(place) + (limit >> _WORD_BITS).astype(np.uint64)
     under_limit = (one << (limit & low_bits).astype(np.uint64)) - one
-    return np.asarray(smaller + np.bitwise_count(seen & under_limit), dtype=np.int64)
+    return np.asarray(smaller + np.bitwise_count(seen & under_limit), dtype=np.int32)
