@@ -129,7 +129,16 @@ def _with_offsets(problem: Problem, options: Options) -> Problem:
     if options.offsets == "hint":
         hint_bank = np.where(pinned, _first_usable(problem), problem.hint_bank)
         hint_offset = np.where(pinned, problem.fixed_offset, problem.hint_offset)
-    return replace(problem, fixed_offset=none, hint_bank=hint_bank, hint_offset=hint_offset)
+    # A CSV's bank belongs to its offset, and is marked so by being its hint too. A `fixed_bank`
+    # in JSON is a constraint of its own.
+    fixed_bank = np.where(problem.hint_bank == problem.fixed_bank, NONE, problem.fixed_bank)
+    return replace(
+        problem,
+        fixed_bank=np.where(pinned, fixed_bank, problem.fixed_bank),
+        fixed_offset=none,
+        hint_bank=hint_bank,
+        hint_offset=hint_offset,
+    )
 
 
 def _first_usable(problem: Problem) -> Ints:
