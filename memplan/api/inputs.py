@@ -21,7 +21,7 @@ from memplan.formats.plan_files import UNNAMED
 from memplan.formats.text import FilePath
 
 Source = Problem | Graph | FilePath | Mapping[str, Any]
-AnyPlan = Plan | Result | FilePath | Mapping[str, Any]
+PlanSource = Plan | Result | FilePath | Mapping[str, Any]
 
 
 def read_source(
@@ -33,7 +33,7 @@ def read_source(
 
 
 def read_with_plan(
-    source: Source, plan: AnyPlan, keywords: Mapping[str, Any], format: str | None = None
+    source: Source, plan: PlanSource, keywords: Mapping[str, Any], format: str | None = None
 ) -> tuple[Problem | Graph, Plan, Options]:
     """As `read_source`, with the options that the plan recorded under those given."""
     if isinstance(source, str) and isinstance(plan, str) and source == plan == "-":
@@ -45,9 +45,9 @@ def read_with_plan(
     return loaded, _with_bank_named(placements, loaded, options), options
 
 
-def as_plan(plan: AnyPlan) -> Plan:
+def as_plan(plan: PlanSource) -> Plan:
     if isinstance(plan, Result):
-        return replace(plan.plan, options=plan.options)
+        return plan.plan
     return plan if isinstance(plan, Plan) else formats.read_plan(plan).plan
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from memplan import formats, planner
 from memplan.api.export import with_picture
-from memplan.api.inputs import AnyPlan, Source, read_source, read_with_plan
+from memplan.api.inputs import PlanSource, Source, read_source, read_with_plan
 from memplan.core.graph import Graph, bind_graph
 from memplan.core.problem import Problem
 from memplan.core.result import ProgressCallback, Report, Result
@@ -55,7 +55,9 @@ def solve(
     return with_picture(planner.solve(loaded, parsed, on_progress), loaded, parsed)
 
 
-def verify(source: Source, plan: AnyPlan, *, format: str | None = None, **options: Any) -> Report:
+def verify(
+    source: Source, plan: PlanSource, *, format: str | None = None, **options: Any
+) -> Report:
     """Check a `Plan`, a `Result`, a plan file, `{id: offset}` or `{id: (bank, offset)}`.
 
     The options that the plan recorded apply, unless they are given again here.

@@ -25,6 +25,8 @@ def parse_whole(text: str) -> int:
         raise ValueError("is empty")
     if len(text) > _LONGEST_NUMBER:
         raise ValueError("is too long for a number")
+    if text.isascii() and text.isdigit():
+        return int(text)
     if _HEX.fullmatch(text):
         return int(text, 16)
     if _GROUPED.fullmatch(text):

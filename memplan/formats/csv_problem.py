@@ -19,7 +19,8 @@ from memplan.core.units import quote
 from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.columns import Columns, check_as_read
 from memplan.formats.csv_gaps import pieces_of
-from memplan.formats.csv_table import COLUMNS, Rows, Table, column_name
+from memplan.formats.csv_header import COLUMNS, column_name
+from memplan.formats.csv_table import Rows, Table
 
 _HINT = Whole(high=limits.MAX_SIZE)
 _JSON_KEYS = {"align": "alignment", "fixed_offset": "offset", "fixed_bank": "bank"}
@@ -33,9 +34,8 @@ class CsvOrigin:
     text: Mapping[int, Sequence[str]]  # by position: the gaps and the extra columns
 
 
-def read_csv_problem(text: str, place: str, options: Options) -> Problem:
+def read_csv_problem(text: bytes, place: str, options: Options) -> Problem:
     table = Table(text, place, ("id", "lower", "upper", "size"))
-    del text
     known = {position: name for name, position in table.index.items()}
     kept: dict[int, list[str]] = {
         position: []

@@ -1,18 +1,15 @@
-"""A CSV file as people save it: finds the header, and reads the rows below it as columns."""
+"""A CSV file as people save it, read as columns, some rows at a time."""
 
 from __future__ import annotations
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from operator import itemgetter
+from itertools import chain
 
 import numpy as np
 
-from memplan.core.checked import suggestion
 from memplan.core.fields import Whole
 from memplan.core.limits import MAX_TEXT_BYTES
 from memplan.core.problem import Ints
@@ -20,25 +17,10 @@ from memplan.core.spreadsheet import unguard_all
 from memplan.core.units import quote
 from memplan.core.validate import check_buffer_count
 from memplan.errors import MemplanError
+from memplan.formats.csv_header import column_name, find_header, index_columns
 
-COLUMNS = {
-    **dict.fromkeys(("id", "buffer", "buffer_id"), "id"),
-    **dict.fromkeys(("lower", "begin", "start"), "lower"),
-    **dict.fromkeys(("upper", "end"), "upper"),
-    **{name: name for name in ("size", "alignment", "offset", "bank", "hint", "gaps")},
-}
-"""From each name that a header may use to the column that it means."""
-
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 200
 _MAX_COLUMNS = 20_000  # more than a spreadsheet has
-_CHUNK = 2048
-_NUMBER = re.compile(r"\s*[0-9]+\s*")
-
-
-def column_name(cell: str) -> str:
-    """A header's cell without its case and spacing."""
-    return "_".join(cell.strip().lstrip("#").lower().replace("-", " ").split())
+_BLOCK = 2**15
 
 
 @dataclass(frozen=True)
@@ -47,7 +29,7 @@ class Rows:
 
     table: Table
     numbers: Sequence[int]
-    columns: list[tuple[str, ...]]
+    columns: Sequence[Sequence[str]]
 
     def text(self, column: int) -> list[str]:
         return unguard_all(list(map(str.strip, self.columns[column])))
@@ -57,15 +39,11 @@ class Rows:
         if name not in self.table.index:
             return np.full(len(self.numbers), empty, dtype=np.int64)
         cells = self.columns[self.table.index[name]]
-        digits = "".join(cells)
-        if digits.isascii() and digits.isdigit():
-            try:
-                values = np.fromiter(map(int, cells), dtype=np.int64, count=len(cells))
-            except (ValueError, OverflowError):
-                pass  # an empty or huge cell, which the loop below deals with
-            else:
-                if rule.low <= values.min() and values.max() <= rule.high:
-                    return values
+        values = _from_digits(cells, rule)
+        if values is None:
+            values = _from_digits([cell.strip().removesuffix(".0") for cell in cells], rule)
+        if values is not None:
+            return values
         known = {} if empty is None else {"": empty}
         values = np.empty(len(cells), dtype=np.int64)
         for row, cell in enumerate(map(str.strip, cells)):
@@ -87,27 +65,31 @@ class Rows:
         )
 
 
+def _from_digits(cells: Sequence[str], rule: Whole) -> Ints | None:
+    digits = "".join(cells)
+    if not (digits.isascii() and digits.isdigit()):
+        return None
+    # An empty cell shortens the result, and a huge one becomes the greatest int64.
+    values = np.fromstring(" ".join(cells), dtype=np.int64, sep=" ")
+    sound = len(values) == len(cells) and rule.low <= values.min() <= values.max() <= rule.high
+    return values if sound else None
+
+
 class Table:
-    def __init__(self, text: str, place: str, required: Sequence[str]) -> None:
-        # StringIO would hold four bytes for each character.
-        lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
+    def __init__(self, text: bytes, place: str, required: Sequence[str]) -> None:
+        self._stream = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
         # A buffer's gaps can outgrow the csv module's default of 128 KiB a cell.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
         self.place = place
-        titles, separator = _find_header(lines, place, required)
-        lines.seek(0)
-        self._reader = csv.reader(
-            self._lines(islice(lines, titles, None), separator),
-            delimiter=separator,
-            skipinitialspace=True,
-            strict=True,
-        )
-        self._separator = separator
-        self._rows_read = titles
-        self.header = [cell.strip() for cell in self._take(1)[0]]
+        self._rows_read, self._separator = find_header(self._stream, place, required)
+        self._stream.seek(0)
+        for _ in range(self._rows_read):
+            self._stream.readline()
+        self.header = [cell.strip() for cell in self._parse(self._line())[0]]
+        self._saved_width = len(self.header)
         while self.header and not self.header[-1]:
             self.header.pop()
-        self.index = self._index_columns(required)
+        self.index = index_columns(self.header, f"{place}: row {self._rows_read}", required)
 
     @property
     def inclusive(self) -> bool:
@@ -115,29 +97,62 @@ class Table:
         return "upper" in self.index and column_name(self.header[self.index["upper"]]) == "end"
 
     def __iter__(self) -> Iterator[Rows]:
-        width, count = len(self.header), 0
-        id_of = itemgetter(self.index["id"])
-        while rows := self._take(_CHUNK):
-            numbers: Sequence[int] = range(self._rows_read - len(rows) + 1, self._rows_read + 1)
-            if set(map(len, rows)) != {width} or not all(map(str.strip, map(id_of, rows))):
-                kept = [at for at, row in enumerate(rows) if "".join(row).strip()]
-                rows = [self._fitted(rows[at], numbers[at]) for at in kept]
-                numbers = [numbers[at] for at in kept]
-            count += len(rows)
+        count = 0
+        while block := self._stream.read(_BLOCK) + self._line():
+            rows = self._plain_rows(block) or self._any_rows(block)
+            count += len(rows.numbers)
             check_buffer_count(count, self.place)
-            if rows:
-                yield Rows(self, numbers, list(zip(*rows, strict=True)))
+            if rows.numbers:
+                yield rows
 
-    def _lines(self, lines: Iterator[str], separator: str) -> Iterator[str]:
-        for line in lines:
-            if len(line) > _MAX_COLUMNS and line.count(separator) > _MAX_COLUMNS:
-                raise csv.Error(f"more than {_MAX_COLUMNS:,} columns")
-            yield line
+    def _line(self) -> str:
+        line = self._stream.readline()
+        if line.count(self._separator) > _MAX_COLUMNS:
+            raise MemplanError("Schema", f"{self.place}: more than {_MAX_COLUMNS:,} columns")
+        return line
 
-    def _take(self, count: int) -> list[list[str]]:
+    def _plain_rows(self, block: str) -> Rows | None:
+        """Several times faster than `_any_rows`, for full rows with no quotes."""
+        block = block.replace("\r\n", "\n")
+        if '"' in block or "\r" in block or not block.endswith("\n"):
+            return None
+        count, step = block.count("\n"), self._saved_width + 1
+        separator = self._separator
+        cells = block.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
+        *columns, ends = (cells[column::step] for column in range(step))
+        width = len(self.header)
+        if (
+            len(cells) != count * step
+            or ends.count("\n") != count
+            or not all(map(str.strip, columns[self.index["id"]]))
+            or any(map(any, columns[width:]))
+        ):
+            return None
+        self._rows_read += count
+        return Rows(self, range(self._rows_read - count + 1, self._rows_read + 1), columns[:width])
+
+    def _any_rows(self, block: str) -> Rows:
+        first = self._rows_read + 1
+        rows = {
+            number: row if len(row) == len(self.header) else self._fitted(row, number)
+            for number, row in enumerate(self._parse(block), first)
+            if "".join(row).strip()
+        }
+        return Rows(self, list(rows), list(zip(*rows.values(), strict=True)))
+
+    def _parse(self, block: str) -> list[list[str]]:
+        """The rows that start in the block. A quoted cell may run on beyond it."""
+        lines = io.StringIO(block, newline="").readlines()
+        reader = csv.reader(
+            chain(lines, iter(self._line, "")),
+            delimiter=self._separator,
+            skipinitialspace=True,
+            strict=True,
+        )
         rows: list[list[str]] = []
         try:
-            rows.extend(islice(self._reader, count))
+            while reader.line_num < len(lines):
+                rows.append(next(reader))
         except csv.Error as error:
             reason = str(error).replace("unexpected end of data", "a quote is never closed")
             row = self._rows_read + len(rows) + 1
@@ -158,61 +173,3 @@ class Table:
             f"{self.place}: row {number}{buffer}: the header has {width} columns,"
             f" but this row has {len(row)}{cause}",
         )
-
-    def _index_columns(self, required: Sequence[str]) -> dict[str, int]:
-        index: dict[str, int] = {}
-        where = f"{self.place}: row {self._rows_read}"
-        for position, cell in enumerate(self.header):
-            name = COLUMNS.get(column_name(cell))
-            if name is not None and index.setdefault(name, position) != position:
-                first = quote(self.header[index[name]])
-                raise MemplanError(
-                    "Schema", f"{where}: the columns {first} and {quote(cell)} both give the {name}"
-                )
-        if missing := [name for name in required if name not in index]:
-            raise MemplanError("Schema", f"{where}: {_lacks(missing, self.header)}")
-        return index
-
-
-def _find_header(lines: Iterator[str], place: str, required: Sequence[str]) -> tuple[int, str]:
-    """How many lines stand above the header, and the separator that it uses."""
-    above: list[str] = []
-    best = (0, 0, ",")
-    for number, line in enumerate(islice(lines, _TITLE_LINES)):
-        for separator in _SEPARATORS:
-            names = {COLUMNS.get(column_name(cell)) for cell in _cells(line, separator)}
-            score = len(names.intersection(required))
-            if score > best[0]:
-                best = (score, number, separator)
-        if best[0] == len(required):
-            break
-        above.append(line)
-    score, number, separator = best
-    if not score:
-        raise MemplanError("Schema", f"{place}: {_no_header(above, required)}")
-    for row, line in enumerate(above[:number], 1):
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator))
-        if numbers >= 3:
-            raise MemplanError("Schema", f"{place}: row {row} is above the header, but holds data")
-    return number, separator
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[: 2**16]], delimiter=separator, skipinitialspace=True), [])
-
-
-def _no_header(lines: Sequence[str], required: Sequence[str]) -> str:
-    if not any(line.strip() for line in lines):
-        return "the file is empty"
-    if "\0" in lines[0]:
-        return "not UTF-8 text; save the file with UTF-8 encoding"
-    return (
-        f"no header row with the columns {', '.join(required)},"
-        " separated by commas, semicolons or tabs"
-    )
-
-
-def _lacks(missing: Sequence[str], header: Sequence[str]) -> str:
-    others = [cell for cell in header if column_name(cell) not in COLUMNS]
-    close = suggestion(missing[0], others).replace("did you mean", "is it")
-    return f"the header {quote(', '.join(header))} has no column {', '.join(missing)}{close}"

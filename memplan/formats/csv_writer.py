@@ -17,8 +17,8 @@ from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.columns import chunks, divided_rows
 from memplan.formats.csv_gaps import gaps_of
+from memplan.formats.csv_header import COLUMNS, column_name
 from memplan.formats.csv_problem import CsvOrigin
-from memplan.formats.csv_table import COLUMNS, column_name
 
 Column = tuple[str, Ints | Sequence[str]]
 
@@ -163,6 +163,7 @@ def _lines(columns: Sequence[Ints | Sequence[str]]) -> bytes:
     # The csv module quotes a carriage return only if lines end in one.
     returns = any("\r" in "".join(each) for each in columns if not isinstance(each, np.ndarray))
     text = io.StringIO()
-    quoting = csv.QUOTE_NONNUMERIC if returns else csv.QUOTE_MINIMAL
-    csv.writer(text, lineterminator="\n", quoting=quoting).writerows(zip(*cells, strict=True))
+    csv.writer(
+        text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if returns else csv.QUOTE_MINIMAL
+    ).writerows(zip(*cells, strict=True))
     return text.getvalue().encode()

@@ -16,7 +16,7 @@ from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.csv_problem import read_csv_problem
 from memplan.formats.problem_json import read_problem
-from memplan.formats.text import FilePath, check_schema, decode, parse_json, place_of, read_bytes
+from memplan.formats.text import FilePath, as_utf8, check_schema, parse_json, place_of, read_bytes
 from memplan.formats.trace_json import read_trace
 
 FORMATS = ("csv", "json", "problem", "graph", "trace", "onednn", "tflite", "onnx")
@@ -51,12 +51,12 @@ def read_input(
 
         return read_onnx(read_bytes(source, _MAX_MODEL_BYTES), place, options)
     content = read_text_or_json(source, kind)
-    if isinstance(content, str):
+    if isinstance(content, bytes):
         return read_csv_problem(content, place, options)
     return _read_document(content, place, options, kind or "json")
 
 
-def read_text_or_json(path: FilePath, kind: str | None) -> str | dict[str, Any]:
+def read_text_or_json(path: FilePath, kind: str | None) -> bytes | dict[str, Any]:
     """A CSV file's text or a JSON file's object. With no `kind`, the first character tells."""
     place = place_of(path)
     data = read_bytes(path)
@@ -67,11 +67,9 @@ def read_text_or_json(path: FilePath, kind: str | None) -> str | dict[str, Any]:
                 "Format", f"{place}: not UTF-8 text; if it is a model, give --format tflite or onnx"
             )
         kind = "json" if start[:1] in (b"{", b"[") else "csv"
-    text = decode(data, place)
-    del data
     if kind == "csv":
-        return text
-    document = parse_json(text, place)
+        return as_utf8(data, place)
+    document = parse_json(data, place)
     if not isinstance(document, dict):
         check_schema(document, place)
     return dict(document)

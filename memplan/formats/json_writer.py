@@ -14,7 +14,7 @@ from memplan.core.fields import SCHEMA
 from memplan.core.plan import Plan
 from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Problem
 from memplan.core.result import Result
-from memplan.formats.columns import chunks, divided_rows
+from memplan.formats.columns import Piece, chunks, divided_rows
 
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
@@ -124,9 +124,8 @@ def _buffers(problem: Problem, part: slice) -> list[str]:
         for at, value in zip(differing.tolist(), column[differing].tolist(), strict=True):
             lines[at] += f', "{key}": {show(value)}'
     # An inclusive lifetime cannot be empty, so a buffer that is never live gets no pieces.
-    divided = {at: [] for at in np.flatnonzero(lower == upper).tolist()} | {
-        row - part.start: pieces for row, pieces in divided_rows(problem, part)
-    }
+    divided: dict[int, list[Piece]] = {at: [] for at in np.flatnonzero(lower == upper).tolist()}
+    divided.update((row - part.start, pieces) for row, pieces in divided_rows(problem, part))
     for at, pieces in divided.items():
         listed = ", ".join(
             f'{{"first": {start}, "last": {end - 1}, "offset": {offset}, "bytes": {size}}}'

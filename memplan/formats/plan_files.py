@@ -119,8 +119,10 @@ class _Placements:
             raise MemplanError("BankCount", f"{self.place}: more than {MAX_BANKS} banks")
 
     def plan(self, **rest: Any) -> Plan:
-        columns = (self.columns[name] for name in ("bank", "offset", "size", "lower", "upper"))
-        return Plan(self.ids, tuple(self.banks), *columns, **rest)  # type: ignore[call-arg,misc]
+        columns = {
+            name: self.columns[name] for name in ("bank", "offset", "size", "lower", "upper")
+        }
+        return Plan(ids=self.ids, bank_ids=tuple(self.banks), **(rest | columns))
 
 
 def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
@@ -135,7 +137,7 @@ def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
         )
     kind = {".csv": "csv", ".json": "json"}.get(Path(source).suffix.lower())
     content = read_text_or_json(source, kind)
-    if isinstance(content, str):
+    if isinstance(content, bytes):
         return _read_csv(content, place_of(source))
     return _read_document(content, place_of(source))
 
@@ -181,7 +183,7 @@ def _read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
     return _read_document({"placements": rows}, "plan")
 
 
-def _read_csv(text: str, place: str) -> PlanFile:
+def _read_csv(text: bytes, place: str) -> PlanFile:
     table = Table(text, place, ("id", "offset"))
     placements = _Placements(place)
     for rows in table:

@@ -28,7 +28,8 @@ def json_schema(kind: str) -> dict[str, Any]:
         schema = adapter(_DOCUMENTS[kind]).json_schema()
         schema["properties"]["$schema"] = {"type": "string"}
     elif kind in _OPTION_FILES:
-        schema = adapter(Options.model_fields[kind].annotation).json_schema()
+        content: Any = Options.model_fields[kind].annotation
+        schema = adapter(content).json_schema()
     else:
         raise MemplanError("Format", f"no schema {quote(kind)}; use {', '.join(SCHEMA_KINDS)}")
     dialect = "https://json-schema.org/draft/2020-12/schema"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import sys
 from collections.abc import Mapping
@@ -10,21 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import jiter
-import numpy as np
 
 from memplan.core.fields import SCHEMA, Whole
-from memplan.core.limits import MAX_JSON_DEPTH, MAX_TEXT_BYTES
+from memplan.core.limits import MAX_TEXT_BYTES
 from memplan.core.units import format_size, quote
 from memplan.errors import MemplanError
+from memplan.formats.json_limits import check_json_limits
 
 FilePath = str | os.PathLike[str]
 
 STDIN = "-"
 
 _BLOCK = 2**20
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_DEPTH_CHANGE = np.zeros(256, dtype=np.int8)
-_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
 
 def place_of(path: FilePath) -> str:
@@ -58,36 +56,28 @@ def read_bytes(path: FilePath, limit: int = MAX_TEXT_BYTES) -> bytes:
     return b"".join(blocks)
 
 
-def decode(data: bytes, place: str) -> str:
+def as_utf8(data: bytes, place: str) -> bytes:
+    """The text without its byte-order mark. It stays bytes, which take the least memory."""
     try:
-        return data.decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise MemplanError(
             "Encoding", f"{place}: line {line} is not UTF-8 text; save the file with UTF-8 encoding"
         ) from None
-
-
-def read_text(path: FilePath) -> str:
-    return decode(read_bytes(path), place_of(path))
+    return text.encode() if data.startswith(codecs.BOM_UTF8) else data
 
 
 def read_json(path: FilePath) -> Any:
-    return parse_json(read_text(path), place_of(path))
+    return parse_json(read_bytes(path), place_of(path))
 
 
-def parse_json(text: str, place: str) -> Any:
-    """Strict JSON: no key twice, no NaN, and no deeper than the limit."""
-    data = text.encode()
-    del text
-    if _too_deep(data):
-        raise MemplanError(
-            "Nesting", f"{place}: the JSON is nested more than {MAX_JSON_DEPTH} deep"
-        )
+def parse_json(data: bytes, place: str) -> Any:
+    """Strict JSON: no key twice, no NaN, and within the limits."""
+    data = as_utf8(data, place)
+    check_json_limits(data, place)
     try:
-        return jiter.from_json(
-            data, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys"
-        )
+        return jiter.from_json(data, allow_inf_nan=False, catch_duplicate_keys=True)
     except ValueError as error:
         reason = str(error).replace("EOF while parsing", "the file ends in the middle of")
         code = "Schema" if "duplicate key" in reason else "Syntax"
@@ -110,19 +100,4 @@ def check_schema(document: Any, place: str) -> None:
 
 def outline(document: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     """The document with the lists under `keys` emptied, as their rows are validated in chunks."""
-    long = {key: [] for key in keys if isinstance(document.get(key), list | tuple)}  # type: ignore[var-annotated]
-    return {**document, **long}
-
-
-def _too_deep(data: bytes) -> bool:
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
-    depth = quotes = 0
-    for start in range(0, len(marks), _BLOCK):
-        block = np.frombuffer(marks[start : start + _BLOCK], dtype=np.uint8)
-        quotes_so_far = quotes + np.cumsum(block == ord('"'))
-        depths = depth + np.cumsum(_DEPTH_CHANGE[block] * (quotes_so_far % 2 == 0))
-        if depths.max() > MAX_JSON_DEPTH:
-            return True
-        depth, quotes = int(depths[-1]), int(quotes_so_far[-1])
-    return False
+    return {**document, **{key: [] for key in keys if isinstance(document.get(key), list | tuple)}}
