@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Plan(Mapping[str, Placement]):
     lower: Ints
     upper: Ints
     order: tuple[str, ...] | None = None  # a graph's steps; None is the order given
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that shaped its problem
 
     @classmethod
     def of(cls, problem: Problem, bank: Ints, offset: Ints) -> Plan:

@@ -1,0 +1,121 @@
+"""What tensors at fixed distances from each other ask, together, of their place."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
+from memplan.core.problem import NONE, Bank
+
+
+class Disagreement(Exception):
+    """No place suits all the tensors. It is not `certain` if only a limit of memplan's says so."""
+
+    def __init__(self, code: str, reason: str, *, certain: bool = True) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+        self.certain = certain
+
+
+class Demands(NamedTuple):
+    """On the offset of the lowest tensor, which must leave `residue` when divided by `modulus`."""
+
+    size: int
+    modulus: int
+    banks: int  # a bit for each bank
+    pin: int
+    residue: int = 0
+    spacing: int = 0  # divides every distance between two of the tensors
+
+    def join(self, other: Demands, shift: int, banks: Sequence[Bank]) -> Demands:
+        """Both demands, when `other` starts `shift` bytes higher."""
+        if shift < 0:
+            return other.join(self, -shift, banks)
+        solved = _solve(self.residue, self.modulus, other.residue - shift, other.modulus)
+        if solved is None:
+            raise Disagreement(
+                "Alignment",
+                f"alignments of {self.modulus} and {other.modulus} cannot both hold "
+                f"{shift} bytes apart",
+            )
+        residue, modulus = solved
+        size = max(self.size, shift + other.size)
+        if modulus > MAX_ALIGNMENT or size + residue > MAX_SIZE:
+            reason = "together they need an alignment or a size past memplan's limits"
+            raise Disagreement("Alignment", reason, certain=False)
+        if not self.banks & other.banks:
+            mine, theirs = _names(self.banks, banks), _names(other.banks, banks)
+            raise Disagreement("AllowedBanks", f"one must be in {mine}, the other in {theirs}")
+        spacing = math.gcd(self.spacing, other.spacing, shift)
+        pin = self._pin_with(other, shift)
+        joined = Demands(size, modulus, self.banks & other.banks, pin, residue, spacing)
+        return joined._narrowed(banks)
+
+    def padding(self, banks: Sequence[Bank]) -> tuple[int, bool]:
+        """The bytes to put in front, so that a multiple of `modulus` is a right place.
+
+        The flag is false if one of the banks, by itself, would do with less.
+        """
+        if self.pin != NONE or not self.residue:
+            return 0, True
+        alignments = [bank.alignment for bit, bank in enumerate(banks) if self.banks >> bit & 1]
+        each = [_solve(self.residue, self.modulus, 0, alignment) for alignment in alignments]
+        for_all = _solve(self.residue, self.modulus, 0, math.lcm(*alignments))
+        assert for_all is not None  # congruences that agree in pairs agree together
+        return for_all[0], all(one is not None and one[0] == for_all[0] for one in each)
+
+    def _pin_with(self, other: Demands, shift: int) -> int:
+        if other.pin == NONE:
+            return self.pin
+        if self.pin not in (NONE, other.pin - shift):
+            raise Disagreement(
+                "FixedOffset",
+                f"the pins {self.pin} and {other.pin} are not {shift} bytes apart",
+            )
+        if other.pin < shift:
+            reason = f"the pin {other.pin} leaves no room for the {shift} bytes below it"
+            raise Disagreement("FixedOffset", reason)
+        return other.pin - shift
+
+    def _narrowed(self, banks: Sequence[Bank]) -> Demands:
+        if self.pin != NONE and self.pin % self.modulus != self.residue:
+            reason = f"a pin puts them at {self.pin}, against an alignment of {self.modulus}"
+            raise Disagreement("FixedOffset", reason)
+        suitable, fault = 0, None
+        for bit, bank in enumerate(banks):
+            if not self.banks >> bit & 1:
+                continue
+            if self.spacing % bank.alignment or self.residue % math.gcd(
+                self.modulus, bank.alignment
+            ):
+                reason = f"bank {bank.id!r} takes only multiples of {bank.alignment}"
+                fault = Disagreement("Alignment", reason)
+            elif self.pin != NONE and self.pin + self.size > _room(bank):
+                reason = f"a pin makes them end at {self.pin + self.size}, outside bank {bank.id!r}"
+                fault = Disagreement("FixedOffset", reason)
+            else:
+                suitable |= 1 << bit
+        if fault is not None and not suitable:
+            raise fault
+        return self if suitable == self.banks else self._replace(banks=suitable)
+
+
+def _solve(one: int, modulus: int, other: int, other_modulus: int) -> tuple[int, int] | None:
+    """The residue and modulus that meet two congruences, by the Chinese remainder theorem."""
+    common = math.gcd(modulus, other_modulus)
+    if (other - one) % common:
+        return None
+    step = other_modulus // common
+    times = (other - one) // common * pow(modulus // common, -1, step) % step
+    return one + modulus * times, modulus * step
+
+
+def _room(bank: Bank) -> float:
+    return math.inf if bank.capacity is None else bank.capacity
+
+
+def _names(mask: int, banks: Sequence[Bank]) -> str:
+    return " or ".join(repr(bank.id) for bit, bank in enumerate(banks) if mask >> bit & 1)

@@ -1,0 +1,153 @@
+"""A graph as numbers: the form that lifetimes, aliases and orders are worked out on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from memplan.core.graph import Alias, Graph, Step
+from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
+from memplan.errors import MemplanError
+
+LinkKind = Literal["views", "parts", "in_place"]
+
+
+class Link(NamedTuple):
+    """One alias of a step. If it is taken, `output` starts `shift` bytes after `input`."""
+
+    kind: LinkKind
+    step: int
+    output: int
+    input: int
+    shift: int
+
+
+class Flow:
+    """The planned tensors and the steps of a sized, checked graph, numbered from 0.
+
+    Steps are numbered along `order`, which must be legal. A planned constant is a kept source.
+    """
+
+    def __init__(self, graph: Graph, order: Sequence[str], *, constants: bool) -> None:
+        self.graph = graph
+        self.step_ids = list(order)
+        steps = [graph.steps[step_id] for step_id in order]
+        unplanned = set() if constants else constant_names(graph, steps)
+        self.tensors = [each for each in graph.tensors.values() if each.id not in unplanned]
+        self.ids = [tensor.id for tensor in self.tensors]
+        self.size = [tensor.bytes or 0 for tensor in self.tensors]
+        self.kept = [tensor.retain or tensor.constant for tensor in self.tensors]
+        self.number = number = {name: index for index, name in enumerate(self.ids)}
+        for name in sorted(unplanned):
+            if not graph.tensors[name].constant and graph.tensors[name].fixed_offset is not None:
+                raise MemplanError(
+                    "FixedOffset",
+                    f"tensor {name!r} is pinned, but it is a view of a constant, and constants "
+                    "are planned only with --weights",
+                )
+
+        def numbers(names: Iterable[str]) -> tuple[int, ...]:
+            return tuple([number[name] for name in names if name in number])
+
+        self.reads = [numbers(dict.fromkeys(step.inputs)) for step in steps]
+        self.makes = [numbers((*step.outputs, *step.scratch)) for step in steps]
+        self.maker = [NONE] * len(self.ids)
+        for index, made in enumerate(self.makes):
+            for tensor in made:
+                self.maker[tensor] = index
+
+        self.views = self._links(steps, "views")
+        self.root = list(range(len(self.ids)))  # the tensor that each is a view of, in the end
+        self.within_root = [0] * len(self.ids)
+        self.views_of: dict[int, list[int]] = {}  # by root
+        for view in self.views:
+            self.root[view.output] = self.root[view.input]
+            self.within_root[view.output] = self.within_root[view.input] + view.shift
+            self.views_of.setdefault(self.root[view.input], []).append(view.output)
+        self.parts = self._links(steps, "parts")
+        self.in_place = self._links(steps, "in_place")
+        self._check_parts()
+
+    def _links(self, steps: Sequence[Step], kind: LinkKind) -> list[Link]:
+        number, sign = self.number, -1 if kind == "parts" else 1
+        links = []
+        for index, step in enumerate(steps):
+            aliases: tuple[Alias, ...] = getattr(step, kind)
+            for alias in aliases:
+                if alias.output in number and alias.input in number:
+                    output, source = number[alias.output], number[alias.input]
+                    links.append(Link(kind, index, output, source, sign * alias.offset))
+        return list(dict.fromkeys(links))
+
+    def _check_parts(self) -> None:
+        solid = [part for part in self.parts if self.size[part.input]]
+        for low, high in pairwise(sorted(solid, key=lambda part: (part.output, -part.shift))):
+            if low.output == high.output and self.size[low.input] - low.shift > -high.shift:
+                raise MemplanError(
+                    "Alias",
+                    f"step {self.step_ids[low.step]!r}: the parts {self.ids[low.input]!r} and "
+                    f"{self.ids[high.input]!r} overlap at byte {-high.shift} "
+                    f"of tensor {self.ids[low.output]!r}",
+                )
+
+    def is_view(self, tensor: int) -> bool:
+        return self.root[tensor] != tensor
+
+    @cached_property
+    def earlier(self) -> list[tuple[int, ...]]:
+        """For each step, those that it waits for, through a tensor or `after`."""
+        steps = [self.graph.steps[step_id] for step_id in self.step_ids]
+        number = {step.id: index for index, step in enumerate(steps)}
+        maker = {name: index for index, step in enumerate(steps) for name in step.outputs}
+        return [
+            tuple(
+                sorted(
+                    {maker[name] for name in step.inputs if name in maker}
+                    | {number[step_id] for step_id in step.after}
+                )
+            )
+            for step in steps
+        ]
+
+    @cached_property
+    def later(self) -> list[list[int]]:
+        """For each step, those that wait for it."""
+        later: list[list[int]] = [[] for _ in self.step_ids]
+        for step, earlier in enumerate(self.earlier):
+            for other in earlier:
+                later[other].append(step)
+        return later
+
+    @cached_property
+    def timeless(self) -> Problem:
+        """A buffer for each tensor, with all that it asks of its place but no lifetime."""
+        bank = {each.id: index for index, each in enumerate(self.graph.banks)}
+        masks = {
+            names: int(ALL_BANKS) if names is None else sum(1 << bank[each] for each in set(names))
+            for names in {tensor.banks for tensor in self.tensors}
+        }
+        tensors = self.tensors
+        return make_problem(
+            self.ids,
+            0,
+            0,
+            self.size,
+            alignment=[each.alignment for each in tensors],
+            allowed=[masks[each.banks] for each in tensors],
+            fixed_bank=[NONE if t.fixed_bank is None else bank[t.fixed_bank] for t in tensors],
+            fixed_offset=[NONE if t.fixed_offset is None else t.fixed_offset for t in tensors],
+            banks=self.graph.banks,
+        )
+
+
+def constant_names(graph: Graph, steps: Iterable[Step]) -> set[str]:
+    """The constants and all views of them. `steps` are the graph's, in a legal order."""
+    names = {tensor.id for tensor in graph.tensors.values() if tensor.constant}
+    if names:
+        for step in steps:
+            for view in step.views:
+                if view.input in names:
+                    names.add(view.output)
+    return names

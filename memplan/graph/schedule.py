@@ -1,0 +1,114 @@
+"""One order of the steps, and the bytes that each step needs in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from memplan.core.problem import NONE
+from memplan.graph.pressure import Pressure, saving
+
+_PLACES_TRIED = 4
+
+
+class Schedule:
+    def __init__(self, pressure: Pressure, order: Sequence[int]) -> None:
+        self.pressure = pressure
+        self.order = list(order)
+        count = len(order)
+        self.end = [count if kept else NONE for kept in pressure.kept]  # each value's last place
+        self.held = [pressure.at_start - pressure.unread] * (count + 1)  # as each step begins
+        self.cost = np.zeros(count, dtype=np.int64)
+        self.saved = np.zeros(count, dtype=np.int64)  # what `cost` owes to in-place outputs
+        self.rearrange(0, order)
+
+    @property
+    def peak(self) -> int:
+        return int(self.cost.max(initial=self.pressure.at_start))
+
+    def rearrange(self, start: int, steps: Sequence[int]) -> None:
+        """Put another order of the same steps into the places from `start` on."""
+        pressure, end, stop = self.pressure, self.end, start + len(steps)
+        self.order[start:stop] = steps
+        touched = [(*pressure.makes[step], *pressure.reads[step]) for step in steps]
+        for place, values in enumerate(touched, start):
+            for value in values:
+                if end[value] < stop:
+                    end[value] = place
+        costs, saved, held = [], [], self.held[start]
+        for place, (step, values) in enumerate(zip(steps, touched, strict=True), start):
+            dying = {value: pressure.size[value] for value in values if end[value] == place}
+            overwrites = pressure.overwrites[step]
+            held += pressure.written[step]
+            saved.append(saving(overwrites, dying) if overwrites else 0)
+            costs.append(held - saved[-1] + (0 if place else pressure.unread))
+            self.held[place + 1] = held = held - sum(dying.values())
+        self.cost[start:stop], self.saved[start:stop] = costs, saved
+
+    def segments(self) -> list[tuple[int, int]]:
+        """Ranges of places such that every legal order has the same steps in each."""
+        flow, count = self.pressure.flow, len(self.order)
+        place = dict(zip(self.order, range(count), strict=True)).__getitem__
+        next_user = [min(map(place, flow.later[step]), default=count) for step in self.order]
+        last_maker = [max(map(place, flow.earlier[step]), default=NONE) for step in self.order]
+        places = np.arange(count)
+        follows_all = np.maximum.accumulate([0, *next_user])[:-1] <= places
+        precedes_all = np.minimum.accumulate([count, *last_maker[::-1]])[-2::-1] >= places
+        cuts = np.flatnonzero(follows_all & precedes_all)
+        edges = np.unique(np.concatenate([[0, count], cuts, cuts + 1])).tolist()
+        return list(pairwise(edges))
+
+    def least_cost(self, start: int, stop: int, place: int) -> int:
+        """What the step at `place` needs in every order of the segment around it."""
+        pressure, flow, step = self.pressure, self.pressure.flow, self.order[place]
+        inside = set(self.order[start:stop])
+        before, after = _reach(step, flow.earlier, inside), _reach(step, flow.later, inside)
+        least, dying = self.held[start] + pressure.written[step], {}
+        for value in {v for s in inside for v in (*pressure.makes[s], *pressure.reads[s])}:
+            maker, size = pressure.maker[value], pressure.size[value]
+            if maker not in inside:
+                least -= size
+            elif maker not in before:
+                continue
+            if self.end[value] >= stop or not after.isdisjoint(pressure.readers[value]):
+                least += size
+            elif step in pressure.readers[value]:
+                least += size
+                dying[value] = size
+        return least - saving(pressure.overwrites[step], dying)
+
+    def unrounded(self, cost: int, start: int, stop: int) -> int:
+        """A bound on the banks' peaks, if one of these places needs `cost` rounded bytes."""
+        pressure = self.pressure
+        made = {NONE, *self.order[:stop]}
+        padding = max(
+            (
+                padding
+                for padding, maker, end in zip(
+                    pressure.padding, pressure.maker, self.end, strict=True
+                )
+                if padding and maker in made and max(end, 0) >= start
+            ),
+            default=0,
+        )
+        return max(0, cost - padding * len(pressure.flow.graph.banks))
+
+    def bound(self) -> int:
+        """No plan in this order has a lower sum of peaks."""
+        if not self.order:
+            return self.unrounded(self.peak, 0, 0)
+        highest = np.argsort(-self.cost, kind="stable")[:_PLACES_TRIED].tolist()
+        return max(self.unrounded(int(self.cost[at]), at, at + 1) for at in highest)
+
+
+def _reach(step: int, edges: Sequence[Sequence[int]], inside: set[int]) -> set[int]:
+    reached: set[int] = set()
+    pending = [step]
+    while pending:
+        for other in edges[pending.pop()]:
+            if other in inside and other not in reached:
+                reached.add(other)
+                pending.append(other)
+    return reached

@@ -1,0 +1,112 @@
+"""The problem that the solvers get for a graph: one buffer, in pieces, for each group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from memplan.core.plan import Plan
+from memplan.core.problem import NONE, Ints, Pieces, Problem
+from memplan.graph.aliases import Aliases
+from memplan.graph.flow import Link
+
+
+@dataclass(frozen=True, eq=False)
+class Storages:
+    problem: Problem  # a buffer is named after the first tensor in it
+    tensors: Problem
+    storage: Ints  # for each tensor, its buffer
+    within: Ints  # and its offset there
+    order: tuple[str, ...]
+    exact: bool  # every placement with these aliases is a plan of `problem`
+
+    def plan(self, bank: Ints, offset: Ints) -> Plan:
+        """One placement for each tensor, from one for each buffer."""
+        plan = Plan.of(self.tensors, bank[self.storage], offset[self.storage] + self.within)
+        return replace(plan, order=self.order)
+
+
+def storages_of(aliases: Aliases, lower: Ints | None = None) -> Storages:
+    """With `lower`, the tensors take room only from those steps on."""
+    tensors, order = aliases.lifetimes.tensors, aliases.lifetimes.step_ids
+    if lower is not None:
+        tensors = replace(tensors, lower=lower)
+    head = np.arange(len(tensors), dtype=np.int64)
+    within = np.zeros_like(head)
+    groups = [group for group in dict.fromkeys(aliases.group.values()) if len(group.members) > 1]
+    if not groups:
+        return Storages(tensors, tensors, head, within, order, exact=aliases.complete)
+
+    size, alignment = tensors.size.copy(), tensors.alignment.copy()
+    allowed, fixed_bank = tensors.allowed.copy(), tensors.fixed_bank.copy()
+    fixed_offset = tensors.fixed_offset.copy()
+    exact = aliases.complete
+    for group in groups:
+        first, demands = min(group.members), group.demands
+        padding, least = demands.padding(tensors.banks)
+        exact &= least
+        for member in group.members:
+            head[member] = first
+            within[member] = aliases.address[member] - group.low + padding
+        pinned = demands.pin != NONE
+        size[first] = demands.size + padding
+        alignment[first] = 1 if pinned else demands.modulus
+        allowed[first] = demands.banks
+        fixed_bank[first] = demands.banks.bit_length() - 1 if pinned else NONE
+        fixed_offset[first] = demands.pin
+
+    begin, end = tensors.lower.copy(), tensors.upper.copy()
+    np.minimum.at(begin, head, tensors.lower)
+    np.maximum.at(end, head, tensors.upper)
+    heads, storage = np.unique(head, return_inverse=True)
+    problem = replace(
+        tensors,
+        lower=begin,
+        upper=end,
+        size=size,
+        alignment=alignment,
+        allowed=allowed,
+        fixed_bank=fixed_bank,
+        fixed_offset=fixed_offset,
+    ).select(heads)
+    pieces = _fused(Pieces(storage, tensors.lower, tensors.upper, within, tensors.size))
+    if not _all_whole(pieces, problem):
+        problem = replace(problem, pieces=pieces)
+    return Storages(problem, tensors, storage, within, order, exact)
+
+
+def relaxed_storages(aliases: Aliases, links: Iterable[Link]) -> Storages:
+    """A problem that every plan in this order solves, whichever of `links` it takes.
+
+    `aliases` has taken none of them. An output that might go in place takes no room at its own
+    step, and whatever has to do with parts takes none at all.
+    """
+    flow, life = aliases.flow, aliases.lifetimes
+    lower = life.tensors.lower.copy()
+    in_parts = np.zeros(len(lower), dtype=bool)
+    for link in links:
+        if link.kind == "parts":
+            in_parts[[link.output, flow.root[link.input]]] = True
+        elif life.last[link.input] == life.born[link.output]:
+            lower[link.output] = life.born[link.output] + 1
+    return storages_of(aliases, np.where(in_parts[flow.root], life.tensors.upper, lower))
+
+
+def _fused(pieces: Pieces) -> Pieces:
+    """Make one piece of those that hold the same window at steps that overlap or follow on."""
+    rows = np.lexsort((pieces.lower, pieces.size, pieces.offset, pieces.buffer))
+    buffer, lower, upper, offset, size = (column[rows] for column in vars(pieces).values())
+    new = np.ones(len(rows), dtype=bool)
+    new[1:] = (np.diff(buffer) != 0) | (np.diff(offset) != 0) | (np.diff(size) != 0)
+    apart = np.cumsum(new) * (int(upper.max()) + 1)  # restarts the running maximum at each window
+    reach = np.maximum.accumulate(upper + apart) - apart
+    new[1:] |= lower[1:] > reach[:-1]
+    starts = np.flatnonzero(new)
+    ends = np.maximum.reduceat(upper, starts)
+    return Pieces(buffer[starts], lower[starts], ends, offset[starts], size[starts])
+
+
+def _all_whole(pieces: Pieces, problem: Problem) -> bool:
+    return len(pieces) == len(problem) and bool((pieces.size == problem.size).all())

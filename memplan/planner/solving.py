@@ -1,0 +1,188 @@
+"""One solve, from the input to a result whose plan the verifier has passed."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from memplan.core.budget import Budget
+from memplan.core.graph import Graph, bind_graph
+from memplan.core.options import Options
+from memplan.core.plan import Plan
+from memplan.core.problem import Bank, Problem
+from memplan.core.result import (
+    BankUse,
+    Objective,
+    ProgressCallback,
+    Report,
+    Result,
+    Stats,
+    objective_value,
+)
+from memplan.errors import InternalError
+from memplan.planner.checking import check_graph_plan, layout, verify
+from memplan.planner.choices import Choices, portion
+from memplan.planner.choosing import choose
+from memplan.planner.preparing import flow_of, shape_sized
+from memplan.planner.remarks import with_remarks
+from memplan.planner.shaping import shape_problem, warn_if_all_pinned
+from memplan.solvers import solve_problem
+from memplan.solvers.outcome import Outcome
+from memplan.verifier import check_plan
+
+logger = logging.getLogger(__name__)
+
+_UNSHARED_PORTION = 0.25
+
+
+def solve(
+    source: Problem | Graph,
+    options: Options,
+    on_progress: ProgressCallback | None = None,
+    budget: Budget | None = None,
+    *,
+    start: Plan | None = None,
+) -> Result:
+    """The result is no worse than `start`, which must be valid."""
+    began = time.perf_counter()
+    budget = Budget.of(options) if budget is None else budget
+    work_before = budget.work
+    if start is not None:
+        start = layout(source, start, options).plan
+    run = _Run(budget, on_progress)
+    if isinstance(source, Problem):
+        result = run.problem(source, options, start)
+    elif source.model is None:
+        result = run.graph(bind_graph(source, options), options, start)
+    else:
+        result = run.model(source, options, start)
+    shaping = options.shaping()
+    stats = replace(
+        result.stats,
+        solve_seconds=time.perf_counter() - began,
+        work=round(budget.work - work_before),
+        interrupted=budget.interrupted,
+    )
+    logger.info(
+        "%s: peak %s, bound %d, %.3f s",
+        result.status,
+        result.peak,
+        result.lower_bound,
+        stats.solve_seconds,
+    )
+    plan = replace(result.plan, options=shaping)
+    return replace(result, plan=plan, options=shaping, stats=stats)
+
+
+class _Run:
+    def __init__(self, budget: Budget, on_progress: ProgressCallback | None) -> None:
+        self._budget = budget
+        self._on_progress = on_progress
+
+    def problem(self, source: Problem, options: Options, start: Plan | None) -> Result:
+        warn_if_all_pinned(source, options)
+        problem = shape_problem(source, options)
+        if start is not None:
+            problem = replace(problem, hint_bank=start.bank, hint_offset=start.offset)
+        logger.info("planning %d buffers in %d banks", len(problem), len(problem.banks))
+        outcome = solve_problem(problem, options, self._budget, self._on_progress)
+        plan = None
+        if outcome.bank is not None and outcome.offset is not None:
+            found = plan = Plan.of(problem, outcome.bank, outcome.offset)
+            self._insist(lambda: check_plan(problem, found))
+        return _result(problem.banks, options, outcome, plan, start)
+
+    def graph(self, sized: Graph, options: Options, start: Plan | None) -> Result:
+        flow = flow_of(shape_sized(sized, options), options)
+        logger.info("planning %d tensors over %d steps", len(flow.ids), len(flow.step_ids))
+        choices = Choices(flow, options)
+        unshared = None
+        if options.share_repeats and not options.fit:
+            free = Choices(flow, options.model_copy(update={"share_repeats": False}))
+            unshared = self._place(free, portion(self._budget, options, _UNSHARED_PORTION), None)
+        result = self._place(choices, self._budget, start)
+        return with_remarks(result, choices, unshared)
+
+    def model(self, source: Graph, options: Options, start: Plan | None) -> Result:
+        assert source.model is not None
+        passed: list[tuple[Graph, Options, Plan]] = []
+
+        def solve_graph(graph: Graph, options: Options) -> Result:
+            valid = start is not None and verify(graph.copy(), start, _sized(options)).valid
+            result = self.graph(bind_graph(graph), options, start if valid else None)
+            passed.append((graph, options, result.plan))
+            return result
+
+        result = source.model.solve(options, solve_graph)
+        own = source.model.graph(options)
+        if result.peak is not None and not any(
+            graph is own and used == options and plan is result.plan for graph, used, plan in passed
+        ):
+            self._insist(lambda: verify(source, result.plan, options))
+        return result
+
+    def _place(self, choices: Choices, budget: Budget, start: Plan | None) -> Result:
+        on_progress = self._on_progress if budget is self._budget else None
+        storages, outcome = choose(choices, budget, on_progress)
+        plan = None
+        if storages is not None and outcome.bank is not None and outcome.offset is not None:
+            found = plan = storages.plan(outcome.bank, outcome.offset)
+            self._insist(lambda: check_graph_plan(choices.flow, found, choices.options))
+        return _result(choices.flow.graph.banks, choices.options, outcome, plan, start)
+
+    def _insist(self, check: Callable[[], Report]) -> None:
+        try:
+            report = check()
+        except KeyboardInterrupt:  # the plan is still wanted, and still needs its check
+            self._budget.interrupt()
+            report = check()
+        if not report.valid:
+            raise InternalError(f"the verifier rejects the plan: {report.findings[0].message}")
+
+
+def _sized(options: Options) -> Options:
+    """For a graph that a model has applied these to already."""
+    return options.model_copy(update={"dim": {}, "size": {}, "scratch": {}})
+
+
+def _result(
+    banks: Sequence[Bank], options: Options, outcome: Outcome, plan: Plan | None, start: Plan | None
+) -> Result:
+    """Both plans are verified, so a claim that either contradicts is a fault in memplan."""
+    kind, found_by, proved_by = options.objective, outcome.found_by, outcome.proved_by
+    peaks = None if plan is None else plan.peaks()
+    if start is not None and (
+        peaks is None
+        or objective_value(kind, banks, start.peaks()) < objective_value(kind, banks, peaks)
+    ):
+        plan, peaks, found_by = start, start.peaks(), "start"
+    status, value = outcome.status, () if peaks is None else objective_value(kind, banks, peaks)
+    if peaks is None:
+        sound = status in ("infeasible", "unknown")
+    else:
+        sound = status != "infeasible" and (status != "optimal" or value == outcome.bound)
+        sound &= outcome.bound <= value and outcome.lower_bound <= sum(peaks)
+        status = "optimal" if value == outcome.bound else "feasible"
+        proved_by = (proved_by or "bound") if status == "optimal" else None
+    if not sound:
+        raise InternalError(
+            f"the solver claims {outcome.status}, with the bounds {outcome.bound} and "
+            f"{outcome.lower_bound}, but the verified plan has the peaks {peaks}"
+        )
+    return Result(
+        status=status,
+        peak=None if peaks is None else sum(peaks),
+        lower_bound=outcome.lower_bound,
+        objective=Objective(kind, value, outcome.bound),
+        banks=tuple(
+            BankUse(bank.id, bank.capacity, None if peaks is None else peaks[index])
+            for index, bank in enumerate(banks)
+        ),
+        plan=Plan.empty() if plan is None else plan,
+        found_by=found_by,
+        proved_by=proved_by,
+        reason=outcome.reason if plan is None else None,
+        stats=Stats(greedy_peaks=outcome.greedy_peaks),
+    )
