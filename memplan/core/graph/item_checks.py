@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from memplan.core.graph.items import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
-from memplan.core.limits import MAX_ALIGNMENT, MAX_ID_LENGTH, MAX_SIZE
+from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
 from memplan.core.sizes import check_strides, dtype_bits, known_dtype, shape_bytes
+from memplan.core.validate import id_fault
 from memplan.errors import MemplanError
 
 
@@ -26,8 +27,8 @@ def describe(item: Tensor | Step) -> str:
 
 
 def _check_id(item: Tensor | Step, code: str) -> None:
-    if not isinstance(item.id, str) or not 0 < len(item.id) <= MAX_ID_LENGTH:
-        raise ItemError(code, item, f"needs an id that is text of 1 to {MAX_ID_LENGTH} characters")
+    if fault := id_fault(item.id):
+        raise ItemError(code, item, f"cannot be named so: {fault}")
 
 
 def _check_range(tensor: Tensor, key: str, least: int, most: int, code: str) -> None:

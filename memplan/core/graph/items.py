@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from memplan.core.sizes import Shape
 
@@ -111,3 +111,30 @@ class Unconnected(NamedTuple):
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+
+
+class TensorKeywords(TypedDict, total=False):
+    """The fields of a tensor that an edit takes as keywords."""
+
+    shape: Sequence[int | str] | None
+    dtype: str | None
+    strides: Sequence[int] | None
+    source: bool
+    retain: bool
+    constant: bool
+    alignment: int
+    banks: Sequence[str] | None
+    fixed_bank: str | None
+    fixed_offset: int | None
+
+
+class StepKeywords(TypedDict, total=False):
+    """The fields of a step that an edit takes as keywords."""
+
+    op: str | None
+    attributes: Mapping[str, Any]
+    value: float
+    after: Sequence[str]
+    views: Sequence[Alias]
+    in_place: Sequence[Alias]
+    parts: Sequence[Alias]

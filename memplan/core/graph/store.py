@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from memplan.core.graph import order, wiring
+from memplan.core.graph.attributes import attributes_key
 from memplan.core.graph.item_checks import ItemError, check_step, check_tensor
 from memplan.core.graph.items import Step, Tensor
 from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
 from memplan.errors import MemplanError
+
+if TYPE_CHECKING:
+    from memplan.core.graph.graph import Model
 
 Item = TypeVar("Item", Tensor, Step)
 
@@ -60,6 +65,7 @@ class Store:
         self.tensors = tensors
         self.steps = steps
         self.place = place
+        self.model: Model | None = None
         self._complete = False
         self._ordered = False
 
@@ -119,6 +125,39 @@ class Store:
                 raise order.order_error(step, self.steps[earlier_id])
         self._ordered = True
 
+    def check_bank_names(self, banks: list[str]) -> None:
+        with self.located():
+            for tensor in self.tensors.values():
+                for name in (*(tensor.banks or ()), tensor.fixed_bank):
+                    if name is not None and name not in banks:
+                        fault = f"names the unknown bank {name!r}; the banks are {banks}"
+                        raise ItemError("AllowedBanks", tensor, fault)
+
+    def sort(self) -> bool:
+        """Whether any step moved."""
+        steps = self.sorted_steps()
+        if self._ordered:
+            return False
+        self.steps.clear()  # in place, as users may hold a view of it
+        self.steps.update((step.id, step) for step in steps)
+        self.changed()
+        self._ordered = True
+        return True
+
+    def same_items(self, other: Store) -> bool:
+        def saved(step: Step) -> tuple[Step, str]:
+            return replace(step, attributes={}), attributes_key(step)
+
+        return (
+            self.tensors == other.tensors
+            and len(self.steps) == len(other.steps)
+            and all(
+                one == two or saved(one) == saved(two)
+                for one, two in zip(self.steps.values(), other.steps.values(), strict=True)
+            )
+        )
+
     def changed(self) -> None:
+        self.model = None
         self._complete = self._ordered = False
         self.place = ""  # positions in the file no longer hold

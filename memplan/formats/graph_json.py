@@ -1,0 +1,189 @@
+"""Reads and writes a graph in JSON."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Annotated, Any, NotRequired
+
+from pydantic import Field, PlainValidator, StrictBool, StrictStr, with_config
+from typing_extensions import TypedDict
+
+from memplan.core.checked import checked, checked_rows
+from memplan.core.fields import SCHEMA, Alignment, Count, Id, Schema, Size, Whole
+from memplan.core.graph import Alias, Graph, Step, Tensor, check_structure
+from memplan.core.graph.attributes import plain_attributes
+from memplan.core.graph.items import ALIAS_LISTS, ID_LISTS
+from memplan.core.graph.store import check_count
+from memplan.core.limits import MAX_SIZE
+from memplan.core.problem import ARENA
+from memplan.formats.json_writer import bank_rows
+from memplan.formats.problem_json import CLOSED, BankRow, read_banks
+from memplan.formats.text import outline
+
+_TENSOR_CODES = {
+    "id": "TensorId",
+    "bytes": "BufferSize",
+    "shape": "BufferSize",
+    "strides": "BufferSize",
+    "alignment": "Alignment",
+    "banks": "AllowedBanks",
+    "fixed_bank": "AllowedBanks",
+    "fixed_offset": "FixedOffset",
+}
+_STEP_CODES = {"id": "StepId", "offset": "Alias"}
+_LIKE_A_NUMBER = re.compile(r"\s*[-+]?[\d.,\s]*(e[-+]?\d+)?\s*", re.IGNORECASE)
+_WHOLE = Whole(0)
+
+
+def _dimension(value: object) -> int | str:
+    if isinstance(value, str) and not (_LIKE_A_NUMBER.fullmatch(value) and value[:1] not in "eE"):
+        return value
+    if value is None or value == -1:
+        raise ValueError("is no dimension; give an unknown one a name, and bind it with --dim")
+    return _WHOLE.convert(value)
+
+
+def _value(value: object) -> float:
+    if isinstance(value, float) and 0 <= value <= MAX_SIZE:
+        return value
+    return Whole(0, MAX_SIZE).convert(value)
+
+
+_Dimension = Annotated[int | str, PlainValidator(_dimension, json_schema_input_type=int | str)]
+_Value = Annotated[float, PlainValidator(_value, json_schema_input_type=float | str)]
+_FAIL_FAST = Field(fail_fast=True)
+_Ids = Annotated[list[StrictStr], _FAIL_FAST]
+
+
+@with_config(CLOSED)
+class TensorRow(TypedDict):
+    """Its size is `bytes`, or else follows from `shape`, `dtype` and `strides`."""
+
+    id: Id
+    bytes: NotRequired[Size | None]
+    shape: NotRequired[Annotated[list[_Dimension], _FAIL_FAST] | None]
+    dtype: NotRequired[StrictStr | None]
+    strides: NotRequired[Annotated[list[Count], _FAIL_FAST] | None]
+    source: NotRequired[StrictBool | None]
+    retain: NotRequired[StrictBool | None]
+    constant: NotRequired[StrictBool | None]
+    alignment: NotRequired[Alignment | None]
+    banks: NotRequired[_Ids | None]
+    fixed_bank: NotRequired[Id | None]
+    fixed_offset: NotRequired[Size | None]
+
+
+@with_config(CLOSED)
+class InPlaceRow(TypedDict):
+    """An output that may start where an input starts."""
+
+    output: Id
+    input: Id
+
+
+@with_config(CLOSED)
+class WindowRow(InPlaceRow):
+    """A view of an input, or a part of an output, from `offset` on."""
+
+    offset: NotRequired[Size | None]
+
+
+@with_config(CLOSED)
+class StepRow(TypedDict):
+    """One operation. Its inputs, outputs and scratch are all live together."""
+
+    id: Id
+    op: NotRequired[StrictStr | None]
+    inputs: NotRequired[_Ids | None]
+    outputs: NotRequired[_Ids | None]
+    scratch: NotRequired[_Ids | None]
+    attributes: NotRequired[dict[StrictStr, Any] | None]
+    value: NotRequired[_Value | None]
+    after: NotRequired[_Ids | None]
+    views: NotRequired[Annotated[list[WindowRow], _FAIL_FAST] | None]
+    in_place: NotRequired[Annotated[list[InPlaceRow], _FAIL_FAST] | None]
+    parts: NotRequired[Annotated[list[WindowRow], _FAIL_FAST] | None]
+
+
+@with_config(CLOSED)
+class GraphDocument(TypedDict):
+    """Tensors, and the steps that read and write them, in the order in which they run."""
+
+    schema: NotRequired[Schema | None]
+    banks: NotRequired[list[BankRow] | None]
+    tensors: list[TensorRow]
+    steps: list[StepRow]
+
+
+def read_graph(document: Mapping[str, Any], place: str) -> Graph:
+    """The order of the steps is not checked here, as `reorder` may yet replace it."""
+    checked(GraphDocument, outline(document, "banks", "tensors", "steps"), place)
+    for key in ("tensors", "steps"):
+        check_count(len(document[key]), key, place=place)
+    banks = read_banks(document.get("banks"), place)
+    tensors = (Tensor(**row) for row in _rows(TensorRow, document, place, "tensors", _TENSOR_CODES))
+    steps = map(_step, _rows(StepRow, document, place, "steps", _STEP_CODES))
+    graph = Graph(tensors, steps, banks, place=place)
+    check_structure(graph)
+    return graph
+
+
+def _rows(
+    kind: type[Any], document: Mapping[str, Any], place: str, key: str, codes: Mapping[str, str]
+) -> Iterator[dict[str, Any]]:
+    for chunk in checked_rows(kind, document[key], place, key, codes):
+        yield from map(_without_nulls, chunk)
+
+
+def _without_nulls(row: dict[str, Any]) -> dict[str, Any]:
+    if None in row.values():
+        return {key: value for key, value in row.items() if value is not None}
+    return row
+
+
+def _step(row: dict[str, Any]) -> Step:
+    for key, value in row.items():
+        if key in ID_LISTS:
+            row[key] = tuple(value)
+        elif key in ALIAS_LISTS:
+            row[key] = tuple(Alias(**_without_nulls(each)) for each in value)
+    return Step(**row)
+
+
+_TENSOR_DEFAULTS = {each.name: each.default for each in fields(Tensor)}
+_STEP_DEFAULTS = {key: getattr(Step(""), key) for key in StepRow.__annotations__}
+
+
+def graph_document(graph: Graph) -> dict[str, Any]:
+    """The graph as JSON values, less what is the default. One that would not load is refused."""
+    check_structure(graph)
+    document: dict[str, Any] = {"schema": SCHEMA}
+    if graph.banks[0] is not ARENA or len(graph.banks) > 1:
+        document["banks"] = bank_rows(graph.banks)
+    document["tensors"] = [_row(tensor, _TENSOR_DEFAULTS) for tensor in graph.tensors.values()]
+    document["steps"] = [_step_row(step) for step in graph.steps.values()]
+    return document
+
+
+def _row(item: Tensor | Step | Alias, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: list(value) if type(value) is tuple else value
+        for key, default in defaults.items()
+        if (value := getattr(item, key)) != default
+    }
+
+
+def _step_row(step: Step) -> dict[str, Any]:
+    row = _row(step, _STEP_DEFAULTS)
+    row.setdefault("inputs", [])
+    row.setdefault("outputs", [])
+    if "attributes" in row:
+        row["attributes"] = plain_attributes(step)
+    for key in ALIAS_LISTS:
+        if key in row:
+            row[key] = [
+                _row(alias, {"output": None, "input": None, "offset": 0}) for alias in row[key]
+            ]
+    return row
