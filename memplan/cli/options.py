@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from memplan.errors import MemplanError
+
 Input = Annotated[
     str,
     typer.Argument(
@@ -87,6 +89,11 @@ SHAPING = (
         share_repeats=(bool, None, "Give repeated runs of steps the same offsets."),
     )
 )
+
+
+def protect_input(source: str, output: Path) -> None:
+    if output.exists() and Path(source).exists() and output.samefile(source):
+        raise MemplanError("Write", f"{output}: this is the input, which would be lost")
 
 
 def without(group: Mapping[str, inspect.Parameter], *names: str) -> dict[str, inspect.Parameter]:

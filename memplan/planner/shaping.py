@@ -13,7 +13,7 @@ import numpy as np
 from memplan.core.graph import Graph, Tensor
 from memplan.core.limits import MAX_ALIGNMENT
 from memplan.core.options import Options
-from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Ints, Pieces, Problem
+from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Ints, Pieces, Problem, with_banks
 from memplan.core.units import quote
 from memplan.core.validate import check_banks, check_problem
 from memplan.errors import MemplanError, MemplanWarning
@@ -40,7 +40,7 @@ def shape_problem(problem: Problem, options: Options) -> Problem:
                 f"--{name.replace('_', '-')} needs a graph or a model, "
                 "but this input holds only buffers and their lifetimes",
             )
-    shaped = _with_banks(_with_offsets(problem, options), _shape_banks(problem.banks, options))
+    shaped = _move_to_banks(_with_offsets(problem, options), _shape_banks(problem.banks, options))
     if options.alignment is not None:
         shaped = replace(shaped, alignment=np.lcm(shaped.alignment, options.alignment))
     if matches := match_constraints(options.constraints, shaped.ids, shaped.banks, "buffer"):
@@ -112,10 +112,7 @@ def _shape_banks(banks: tuple[Bank, ...], options: Options) -> tuple[Bank, ...]:
         return (replace(banks[0], capacity=options.capacity),)
     if not options.bank:
         return banks
-    by_id = {bank.id: bank for bank in banks if bank is not ARENA}
-    for name, capacity in options.bank.items():
-        by_id[name] = replace(by_id.get(name, Bank(name)), capacity=capacity)
-    shaped = tuple(by_id.values())
+    shaped = with_banks(banks, options.bank)
     check_banks(shaped, "--bank")
     return shaped
 
@@ -146,7 +143,7 @@ def _first_usable(problem: Problem) -> Ints:
     return np.bitwise_count(~usable & (usable - np.uint64(1))).astype(np.int64)
 
 
-def _with_banks(problem: Problem, banks: tuple[Bank, ...]) -> Problem:
+def _move_to_banks(problem: Problem, banks: tuple[Bank, ...]) -> Problem:
     if banks is problem.banks:
         return problem
     if problem.banks[0] is not ARENA:

@@ -44,6 +44,7 @@ def command(
     from memplan.core.graph import Graph
 
     loaded, settings = read_source(source, flags, format)
+    options.protect_input(source, output)
     if to == "problem":
         problem = planner.prepare(loaded, settings).problem
         save(problem, output)

@@ -25,7 +25,7 @@ EXAMPLES = [
     "memplan solve model.tflite --in-place -o planned.tflite -o report.html",
     "memplan solve model.onnx --dim batch=1 --bank sram=256KiB --bank dram=8MiB -o plan.h",
 ]
-_PLAN_SUFFIXES = (".json", ".csv")
+_KEEP_THE_INPUT = (".csv", ".tflite")  # these are the input with offsets added
 
 
 @options.shared(options.BUDGET, options.SHAPING)
@@ -51,60 +51,50 @@ def command(
     neither a plan nor a proof. Ctrl-C writes the best plan so far and exits 130.
     """
     from memplan import planner
+    from memplan.api.export import name_of, write_export
     from memplan.api.inputs import read_source
+    from memplan.api.plans import save
 
     loaded, settings = read_source(source, flags, format)
-    paths = list(dict.fromkeys(outputs or ()))
-    for path in paths:
-        _check_output(path, loaded, settings)
+    plans, exports = _check_outputs(outputs or [], source, loaded, settings)
     with watch_interrupts() as interrupts:
         with live_progress() as on_progress:
             result = planner.solve(loaded, settings, on_progress)
-        plans = [path for path in paths if _is_plan(path)] if result.peak is not None else []
-        exports = [path for path in paths if path not in plans] if result.peak is not None else []
+        if result.peak is None:
+            plans, exports = [], []
         with interrupts.held():
-            _write_plans(plans, loaded, result)
+            for path in plans:
+                save(result, path, source=loaded)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
-            settings = settings.model_copy(update={"time_limit": 0.0})  # a report solves again
-        _write_exports(exports, loaded, result, settings, Path(source).name)
+        for path in exports:
+            write_export(loaded, result, path, settings, name=name_of(source))
         _print(result, plans + exports, as_json=as_json)
     console.finish(console.exit_code(result))
 
 
-def _is_plan(path: Path) -> bool:
-    return path.suffix.lower() in _PLAN_SUFFIXES
+def _check_outputs(
+    paths: list[Path], source: str, loaded: Problem | Graph, settings: Options
+) -> tuple[list[Path], list[Path]]:
+    """Refuse now what would be refused after a long solve. Returns plan files and exports."""
+    from memplan.api.export import EXPORT_SUFFIXES, check_export
+    from memplan.formats.outputs import TEXT_SUFFIXES, check_plan_output
 
-
-def _check_output(path: Path, loaded: Problem | Graph, settings: Options) -> None:
-    """Refuse now what would otherwise be refused after a long solve."""
-    from memplan import formats
-
-    if _is_plan(path):
-        formats.check_plan_output(path, loaded)
-        return
-    from memplan.api import export
-
-    if path.suffix.lower() not in export.EXPORT_SUFFIXES:
-        kinds = ", ".join((*_PLAN_SUFFIXES, *export.EXPORT_SUFFIXES))
-        raise MemplanError("Option", f"-o {path}: the name must end in one of {kinds}")
-    export.check_export(loaded, path, settings)
-
-
-def _write_plans(paths: list[Path], loaded: Problem | Graph, result: Result) -> None:
-    from memplan.api.plans import save
-
-    for path in paths:
-        save(result, path, source=loaded)
-
-
-def _write_exports(
-    paths: list[Path], loaded: Problem | Graph, result: Result, settings: Options, name: str
-) -> None:
-    for path in paths:
-        from memplan.api.export import write_export
-
-        write_export(loaded, result, path, settings, name=name)
+    plans, exports = [], []
+    for path in dict.fromkeys(paths):
+        suffix = path.suffix.lower()
+        if suffix not in _KEEP_THE_INPUT:
+            options.protect_input(source, path)
+        if suffix in TEXT_SUFFIXES:
+            check_plan_output(path, loaded)
+            plans.append(path)
+        elif suffix in EXPORT_SUFFIXES:
+            check_export(loaded, path, settings)
+            exports.append(path)
+        else:
+            kinds = ", ".join((*TEXT_SUFFIXES, *EXPORT_SUFFIXES))
+            raise MemplanError("Format", f"{path}: the name must end in one of {kinds}")
+    return plans, exports
 
 
 def _print(result: Result, written: list[Path], *, as_json: bool) -> None:
