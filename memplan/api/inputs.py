@@ -16,6 +16,7 @@ from memplan.core.problem import Problem, with_banks
 from memplan.core.result import Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
+from memplan.formats.csv_problem import in_given_banks
 from memplan.formats.option_files import over_recorded
 from memplan.formats.plan_files import UNNAMED
 from memplan.formats.text import FilePath
@@ -52,7 +53,9 @@ def as_plan(plan: PlanSource) -> Plan:
 
 
 def _loaded(source: Source, options: Options, format: str | None) -> Problem | Graph:
-    if isinstance(source, Problem | Graph):
+    if isinstance(source, Problem):
+        return in_given_banks(source, options, lambda row: f"buffer {row}")
+    if isinstance(source, Graph):
         return source
     return formats.read_input(source, options, format)
 

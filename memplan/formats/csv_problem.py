@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -14,8 +14,9 @@ from memplan.core import fields, limits
 from memplan.core.checked import suggestion
 from memplan.core.fields import Whole
 from memplan.core.options import Options
-from memplan.core.problem import ARENA, NONE, Bank, Ints, Problem, make_problem
+from memplan.core.problem import ARENA, NONE, Bank, Ints, Problem, make_problem, with_banks
 from memplan.core.units import quote
+from memplan.core.validate import Locate
 from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.columns import Columns, check_as_read
 from memplan.formats.csv_gaps import pieces_of
@@ -44,10 +45,10 @@ def read_csv_problem(text: bytes, place: str, options: Options) -> Problem:
     }
     ids: list[str] = []
     columns = Columns()
-    banks = {bank_id: index for index, bank_id in enumerate(options.bank)}
+    banks: dict[str, int] = {}
     for rows in table:
         _read_rows(rows, len(ids), columns)
-        columns.extend(bank=_bank_indices(rows, banks, closed=bool(options.bank)))
+        columns.extend(bank=_bank_indices(rows, banks))
         ids += rows.text(table.index["id"])
         for position, cells in kept.items():
             cells += rows.text(position)
@@ -67,15 +68,44 @@ def read_csv_problem(text: bytes, place: str, options: Options) -> Problem:
         # As its hint too, a row's bank is set free along with its offset.
         hint_bank=np.where(hint < 0, columns["bank"], np.maximum(columns["bank"], 0)),
         hint_offset=np.maximum(hint, NONE),
-        banks=_banks(list(banks), options),
+        banks=(ARENA,) if banks.keys() <= {ARENA.id} else tuple(map(Bank, banks)),
         pieces=columns.pieces(lower, upper, size),
         origin=CsvOrigin(header, kept),
     )
-    check_as_read(problem, place, lambda row: f"{place}: row {columns['number'][row]}", options)
+
+    def locate(row: int) -> str:
+        return f"{place}: row {columns['number'][row]}"
+
+    problem = in_given_banks(problem, options, locate)
+    check_as_read(problem, place, locate, options)
     _warn_of_misspellings(table)
     if not ids:
         warnings.warn(f"{place}: there are no rows below the header", MemplanWarning, stacklevel=2)
     return problem
+
+
+def in_given_banks(problem: Problem, options: Options, locate: Locate) -> Problem:
+    """A CSV file lists no banks, so those of the options replace the ones that its rows name."""
+    if not options.bank or not isinstance(problem.origin, CsvOrigin):
+        return problem
+    given = {bank_id: index for index, bank_id in enumerate(options.bank)}
+    renumbered = np.array([*(given.get(bank.id, NONE) for bank in problem.banks), NONE])
+    fixed_bank = renumbered[problem.fixed_bank]
+    lost = (problem.fixed_bank != NONE) & (fixed_bank == NONE)
+    if lost.any() and options.offsets != "ignore":
+        row = int(lost.argmax())
+        name = problem.banks[problem.fixed_bank[row]].id
+        raise MemplanError(
+            "AllowedBanks",
+            f"{locate(row)} (id {quote(problem.ids[row])}): its bank {quote(name)} is not among"
+            f" those given{suggestion(name, given)}",
+        )
+    return replace(
+        problem,
+        banks=with_banks((), options.bank),
+        fixed_bank=fixed_bank,
+        hint_bank=np.where(problem.hint_offset == NONE, fixed_bank, np.maximum(fixed_bank, 0)),
+    )
 
 
 def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
@@ -108,26 +138,15 @@ def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
                 raise rows.error(row, "gaps", "Lifetime", str(error)) from None
 
 
-def _bank_indices(rows: Rows, banks: dict[str, int], *, closed: bool) -> Ints:
-    """Adds each new bank to `banks`, unless the options have listed them all."""
+def _bank_indices(rows: Rows, banks: dict[str, int]) -> Ints:
+    """Adds each new bank to `banks`."""
     if "bank" not in rows.table.index:
         return np.full(len(rows.numbers), NONE, dtype=np.int64)
     names = rows.text(rows.table.index["bank"])
-    for name in dict.fromkeys(names):
-        if name and name not in banks:
-            if closed:
-                complaint = f"no bank {quote(name)} was given{suggestion(name, banks)}"
-                raise rows.error(names.index(name), "bank", "AllowedBanks", complaint)
-            banks[name] = len(banks)
+    indices = [banks.setdefault(name, len(banks)) if name else NONE for name in names]
     if len(banks) > limits.MAX_BANKS:
         raise MemplanError("BankCount", f"{rows.table.place}: more than {limits.MAX_BANKS} banks")
-    return np.array([banks.get(name, NONE) for name in names], dtype=np.int64)
-
-
-def _banks(names: list[str], options: Options) -> tuple[Bank, ...]:
-    if not names or (names == [ARENA.id] and not options.bank):
-        return (ARENA,)
-    return tuple(Bank(name, options.bank.get(name)) for name in names)
+    return np.array(indices, dtype=np.int64)
 
 
 def _warn_of_misspellings(table: Table) -> None:

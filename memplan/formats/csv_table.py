@@ -85,7 +85,7 @@ class Table:
         self._stream.seek(0)
         for _ in range(self._rows_read):
             self._stream.readline()
-        self.header = [cell.strip() for cell in self._parse(self._line())[0]]
+        self.header = unguard_all([cell.strip() for cell in self._parse(self._line())[0]])
         self._saved_width = len(self.header)
         while self.header and not self.header[-1]:
             self.header.pop()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from memplan.core.options import Options, check_options
+from memplan.errors import MemplanError
 from memplan.formats.text import place_of, read_json
 
 
@@ -16,6 +17,8 @@ def read_options(**keywords: Any) -> Options:
         path = keywords.get(name)
         if isinstance(path, str | os.PathLike):
             content = read_json(path)
+            if not isinstance(content, dict):
+                raise MemplanError("Option", f"{place_of(path)}: the top level must be an object")
             keywords[name] = getattr(check_options({name: content}, place_of(path)), name)
     return check_options(keywords, "options")
 
