@@ -45,7 +45,9 @@ class TfliteModel:
         )
         latest = self._latest
         if latest is None or latest[0] != key:
-            latest = self._latest = key, flatten(self._file, key)
+            flat = flatten(self._file, key)
+            flat.graph.model = self
+            latest = self._latest = key, flat
         return latest[1]
 
     def flat(self, options: Options) -> FlatModel:
@@ -55,13 +57,7 @@ class TfliteModel:
         return flat
 
     def graph(self, options: Options) -> Graph:
-        return self.linked(self.flat(options))
-
-    def linked(self, flat: FlatModel) -> Graph:
-        """A copy, as users may edit it."""
-        graph = flat.graph.copy()
-        graph.model = self
-        return graph
+        return self.flat(options).graph
 
     def solve(self, options: Options, solve: Solve) -> Result:
         return solve_for_runtime(self.flat(options), self.with_given(options), solve)
@@ -69,7 +65,9 @@ class TfliteModel:
 
 def read_tflite(data: bytes, place: str, options: Options) -> Graph:
     model = TfliteModel(data, place, options)
-    return model.linked(model.draft(options))
+    graph = model.draft(options).graph.copy()  # users may edit it
+    graph.model = model
+    return graph
 
 
 def check_tflite_output(source: object, options: Options) -> None:

@@ -1,0 +1,96 @@
+"""The real TFLite Micro interpreter, and memplan's way from a model's bytes to new ones."""
+
+import contextlib
+import io
+import os
+import re
+import tempfile
+from typing import NamedTuple
+
+import numpy as np
+from tflite_micro import runtime
+from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
+
+from memplan import planner
+from memplan.core.options import parse_options
+from memplan.formats.tflite import read_tflite, write_tflite
+
+
+class Ran(NamedTuple):
+    head: int
+    outputs: list[bytes]
+
+
+def unpack(model):
+    return schema.ModelT.InitFromPackedBuf(model, 0)
+
+
+def interpreter(model):
+    copy = bytes(bytearray(model))  # a kernel's set-up may write into the model
+    with contextlib.redirect_stdout(io.StringIO()):
+        return runtime.Interpreter.from_bytes(copy, arena_size=4 << 20)
+
+
+def reported_head(loaded):
+    """The interpreter gives this figure only by printing it from C."""
+    with tempfile.TemporaryFile() as log:
+        saved = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            loaded.print_allocations()
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+        log.seek(0)
+        return int(re.search(rb"Arena allocation head (\d+)", log.read())[1])
+
+
+def run(model, invocations=3):
+    """Run on seeded inputs. The sign of the floats alternates, so an IF takes both branches."""
+    loaded = interpreter(model)
+    main = schema.Model.GetRootAs(model).Subgraphs(0)
+    random = np.random.default_rng(0)
+    outputs = []
+    for invocation in range(invocations):
+        for port in range(main.InputsLength()):
+            details = loaded.get_input_details(port)
+            shape, dtype = details["shape"], details["dtype"]
+            if np.issubdtype(dtype, np.floating):
+                values = random.uniform(0.1, 1, shape) * (-1) ** invocation
+            elif dtype == np.bool_:
+                values = random.integers(0, 2, shape)
+            else:
+                values = random.integers(-100, 100, shape)
+            loaded.set_input(np.asarray(values).astype(dtype), port)
+        loaded.invoke()
+        outputs += [loaded.get_output(port).tobytes() for port in range(main.OutputsLength())]
+    return Ran(reported_head(loaded), outputs)
+
+
+def read(model, **keywords):
+    return read_tflite(model, "model.tflite", parse_options(**keywords))
+
+
+def plan(model, **keywords):
+    """The result of a solve, and the model written with it."""
+    options = parse_options(**{"workers": 1, "work_limit": 500} | keywords)
+    graph = read(model)
+    result = planner.solve(graph, options)
+    return result, write_tflite(graph, result.plan, options)
+
+
+def offline_plan(model):
+    """The three numbers of the plan's header, and its offsets."""
+    unpacked = unpack(model)
+    (entry,) = [each for each in unpacked.metadata if each.name == b"OfflineMemoryAllocation"]
+    numbers = unpacked.buffers[entry.buffer].data.view("<i4").tolist()
+    return numbers[:3], numbers[3:]
+
+
+def check_in_interpreter(model, invocations=3, **keywords):
+    """Plan a model, and hold the outputs and both heads against the interpreter's."""
+    result, planned = plan(model, **keywords)
+    before, after = run(model, invocations), run(planned, invocations)
+    assert after.outputs == before.outputs
+    assert result.details["tflite_micro"] == {"head_before": before.head, "head_after": after.head}
+    return result, after.head
