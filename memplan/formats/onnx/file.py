@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 
 from memplan.core.limits import MAX_ITEMS, MAX_TEXT_BYTES
 from memplan.errors import MemplanError

@@ -41,6 +41,8 @@ class Inference:
         if schema is None and node.op not in RULES:
             origin = Origin("opaque", f"memplan has no shape rule for {node}")
             return [Value(origin=origin) for _ in node.outputs]
+        if node.op == "Range":
+            inputs = [each and _as_scalar(each) for each in inputs]
         given = [each for each in inputs if each is not None]
         if node.op == "Constant":
             outputs = [self._constants.literal(node)]
@@ -117,6 +119,10 @@ class Inference:
             from_type(types.get(name, onnx.TypeProto()), lambda name: opened.get(name, UNNAMED))
             for name in proto.output
         ]
+        if node.op == "Reshape" and outputs[0].exact and inputs[0] and inputs[0].exact:
+            before, after = (element_count(each.numbers or ()) for each in (inputs[0], outputs[0]))
+            if before != after:
+                raise ValueError(f"{before} elements cannot take the shape {outputs[0].numbers}")
         if node.op == "Dropout" and len(outputs) == 2 and outputs[1].shape is None:
             outputs[1] = outputs[0]  # the mask, which old versions leave out
         return outputs
@@ -130,6 +136,13 @@ def _check_counts(node: Node, inputs: Sequence[Value | None]) -> None:
             raise ValueError(f"its output would have more than {MAX_RANK} dimensions")
     if node.op == "Split" and node.attributes.get("num_outputs") not in (None, len(node.outputs)):
         raise ValueError("num_outputs is not the number of its outputs")
+
+
+def _as_scalar(value: Value) -> Value:
+    """Exporters give Range lists of one element, which runtimes accept and onnx does not."""
+    if value.shape != (1,):
+        return value
+    return replace(value, shape=(), data=None if value.data is None else value.data.reshape(()))
 
 
 def _measured(node: Node, value: Value) -> Value | None:

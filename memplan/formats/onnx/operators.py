@@ -10,9 +10,10 @@ def _names(text: str) -> frozenset[str]:
 RESHAPES = _names("Flatten Identity Reshape Squeeze Unsqueeze")
 
 # Element i of the output needs element i of the first input, and no other of its elements.
+# Gelu is not here: ONNX Runtime's kernel reads its input again after it has written its output.
 UNARY = _names(
     """Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitwiseNot Cast CastLike Ceil Celu
-    Clip Cos Cosh Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log
+    Clip Cos Cosh Dropout Elu Erf Exp Floor HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log
     Mish Neg Not PRelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign
     Sqrt Swish Tan Tanh ThresholdedRelu"""
 )
@@ -26,7 +27,7 @@ BINARY = _names(
 # With three inputs or more, a kernel keeps its running result in the output.
 VARIADIC = _names("Max Mean Min Sum")
 
-SAME_COUNT = RESHAPES | UNARY | _names("LogSoftmax Softmax Transpose")
+SAME_COUNT = RESHAPES | UNARY | _names("Gelu LogSoftmax Softmax Transpose")
 """The first output has as many elements as the first input."""
 
 RANDOM = _names(

@@ -74,9 +74,9 @@ def _about_tensor(tensor_id: str, maker: Node | None, values: Mapping[str, Value
     subject = f"tensor {quote(tensor_id)}" + (f", made by {maker}," if maker else "")
     cause = f": {value.origin.sentence}" if value.origin else ""
     advice = f"add {_flag('--size', tensor_id, 'SIZE')} with the most that it can need"
-    if maker is not None and maker.op == "NonZero" and values[maker.inputs[0]].exact:
-        shape = values[maker.inputs[0]].numbers or ()
-        advice += f" ({8 * max(1, len(shape)) * element_count(shape)} is always enough)"
+    for source in maker.reads if maker and maker.op == "NonZero" else ():
+        if (shape := values[source].numbers) is not None:
+            advice += f" ({8 * max(1, len(shape)) * element_count(shape)} is always enough)"
     if value.bits is not None and (names := _open_names(value)):
         flags = " ".join(_flag("--dim", name, "N") for name in dict.fromkeys(names))
         advice += f", or {flags} to plan for exactly that shape"

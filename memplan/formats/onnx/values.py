@@ -133,5 +133,5 @@ def from_type(proto: onnx.TypeProto, named: Callable[[str], Dimension]) -> Value
 def to_type(value: Value) -> onnx.TypeProto:
     if value.container is not None:
         return value.container
-    shape = value.shape and [each.name if isinstance(each, Open) else each for each in value.shape]
-    return onnx.helper.make_tensor_type_proto(value.element, shape)
+    shape = [each.name if isinstance(each, Open) else each for each in value.shape or ()]
+    return onnx.helper.make_tensor_type_proto(value.element, None if value.shape is None else shape)

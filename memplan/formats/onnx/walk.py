@@ -28,7 +28,7 @@ from memplan.formats.onnx.values import (
 )
 
 _VISITS_A_NODE = 16  # a loop's body is visited again when a shape changes, and loops nest
-_SPARE_VISITS = 10_000
+_SPARE_VISITS = 2_000
 
 
 def bodies_in(body: Body) -> Iterator[Body]:

@@ -1,0 +1,98 @@
+"""Each shape rule of memplan's own, against the operator in ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+
+from memplan.formats.onnx.rules import RULES
+from tests.formats.onnx.build import assert_real_sizes, parse, read, real_tensors
+
+X = "float[2,3,32] x"
+SCALED = f"{X}, float[32] s"
+QUANTIZED = "uint8[2,1,4] a, uint8[3,4] b, float s, uint8 z"
+QKV = f"{X}, float[2,5,32] k, float[2,5,16] v"
+GROUPED = "float[1,1,32] q, float[1,1,16] k, float[1,1,4,16] past, int32[1] seen"
+
+# the operator, its attributes and inputs, its outputs, the graph's inputs
+CASES = [
+    ("Gelu", "(x)", "y", X),
+    ("FastGelu", "(x)", "y", X),
+    ("QuickGelu", "(x)", "y", X),
+    ("BiasGelu", "(x, s)", "y", SCALED),
+    ("RotaryEmbedding", "(x, p, c, c)", "y", f"{X}, int64[2,3] p, float[8,8] c"),
+    ("SkipLayerNormalization", "(x, x, s, s)", "y, , , sum", SCALED),
+    ("SkipSimplifiedLayerNormalization", "(x, x, s)", "y, , , sum", SCALED),
+    (
+        "EmbedLayerNormalization",
+        "(ids, , w, w, , s, s)",
+        "y, index",
+        "int32[2,3] ids, float[8,32] w, float[32] s",
+    ),
+    ("FusedMatMul", "<transB = 1>(x, w)", "y", f"{X}, float[5,32] w"),
+    ("FusedMatMul", "<transA = 1, transBatchA = 1>(x, w)", "y", f"{X}, float[3,2,5] w"),
+    ("FusedMatMul", "(x, s)", "y", SCALED),
+    ("DynamicQuantizeMatMul", "(x, w, s)", "y", f"{X}, uint8[32,5] w, float s"),
+    ("MatMulIntegerToFloat", "(a, w, s, s)", "y", "uint8[2,3,4] a, uint8[4,5] w, float s"),
+    (
+        "MatMulNBits",
+        "<K = 32, N = 8, bits = 4, block_size = 32>(x, w, s)",
+        "y",
+        f"{X}, uint8[8,1,16] w, float[8] s",
+    ),
+    ("QLinearAdd", "(a, s, z, b, s, z, s, z)", "y", QUANTIZED),
+    ("QLinearMul", "(a, s, z, b, s, z, s, z)", "y", QUANTIZED),
+    ("QLinearSigmoid", "(a, s, z, s, z)", "y", QUANTIZED),
+    ("QLinearLeakyRelu", "(a, s, z, s, z)", "y", QUANTIZED),
+    (
+        "DynamicQuantizeLSTM",
+        "<hidden_size = 4>(x, w, r, , , , , , s, z, s, z)",
+        "y, h, c",
+        f"{X}, uint8[1,32,16] w, uint8[1,4,16] r, float[1] s, uint8[1] z",
+    ),
+    ("Attention", "<num_heads = 2>(x, w, b)", "y", f"{X}, float[32,48] w, float[48] b"),
+    (
+        "Attention",
+        "<num_heads = 2, qkv_hidden_sizes = [20, 20, 8]>(x, w, b)",
+        "y",
+        f"{X}, float[32,48] w, float[48] b",
+    ),
+    ("MultiHeadAttention", "<num_heads = 2>(x, k, v)", "y", QKV),
+    (
+        "MultiHeadAttention",
+        "<num_heads = 2>(x, x, x, , , , past, past)",
+        "y, keys, values",
+        f"{X}, float[2,2,7,16] past",
+    ),
+    (
+        "GroupQueryAttention",
+        "<num_heads = 2, kv_num_heads = 1>(q, k, k, past, past, seen, five)",
+        "y, keys, values",
+        GROUPED,
+    ),
+]
+STANDARD = [
+    ("LayerNormalization", "(x, s)", "y", SCALED, 14),
+    ("SimplifiedLayerNormalization", "(x, s)", "y", SCALED, 18),
+    ("MeanVarianceNormalization", "(x)", "y", "float[1,2,3,4] x", 13),
+    ("GreaterOrEqual", "(x, s)", "y", SCALED, 12),
+]
+ALL = [(f"com.microsoft.{op}", *rest, 18) for op, *rest in CASES] + STANDARD
+
+
+@pytest.mark.parametrize(("op", "call", "outputs", "inputs", "opset"), ALL, ids=[c[0] for c in ALL])
+def test_a_rule_gives_the_sizes_of_a_real_run(op, call, outputs, inputs, opset):
+    text = f"g ({inputs}) => (y) <int32 five = {{5}}> {{ {outputs} = {op}{call} }}"
+    model = parse(text, opset)
+    graph = read(model)
+    feeds = {
+        each.name: np.ones(
+            graph.tensors[each.name].shape,
+            onnx.helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type),
+        )
+        for each in model.graph.input
+    }
+    assert assert_real_sizes(graph, real_tensors(model, feeds)) > 0
+
+
+def test_every_rule_is_tried():
+    assert {RULES[op] for op, *_ in ALL if op in RULES} == set(RULES.values())
