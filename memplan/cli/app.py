@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import itertools
@@ -30,8 +31,7 @@ _EXAMPLES = (
 
 
 def main() -> NoReturn:
-    # memplan does no linear algebra, and starting its threads slows the import of NumPy.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _hasten_start()
     if os.environ.get("MEMPLAN_DEBUG"):
         logging.basicConfig(format="%(relativeCreated)7d ms  %(name)s: %(message)s")
         logging.getLogger("memplan").setLevel(logging.DEBUG)
@@ -41,12 +41,15 @@ def main() -> NoReturn:
     args = sys.argv[1:]
     try:
         code = run(args)
+    except KeyboardInterrupt:
+        code = console.INTERRUPTED
     except Exception as error:  # Python's own exit code, 1, would mean "infeasible".
         _log.debug("internal error", exc_info=True)
         message = f"a fault in memplan itself: {error!r}; MEMPLAN_DEBUG=1 shows where"
         console.report("Internal", message, as_json=_wants_json(args))
         code = console.INTERNAL_ERROR
     console.drop_unwritable_output()
+    gc.freeze()  # spares a last collection of everything
     sys.exit(code)
 
 
@@ -79,8 +82,16 @@ def build_app(only: str | None = None) -> typer.Typer:
     for name in [only] if only in found else dict.fromkeys([*_FIRST_IN_HELP, *found]):
         if name in found:
             module = importlib.import_module(f"{commands.__name__}.{name}")
-            app.command(name, epilog=_epilog(module.EXAMPLES))(module.command)
+            summary = (module.command.__doc__ or "").partition("\n")[0]
+            app.command(name, short_help=summary, epilog=_epilog(module.EXAMPLES))(module.command)
     return app
+
+
+def _hasten_start() -> None:
+    """Settings that suit a short process of memplan's own, and that a library must not make."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no linear algebra, so no threads for it
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every package
+    gc.set_threshold(100_000)  # imports and readers make many objects, and few cycles
 
 
 def _dispatch(args: Sequence[str]) -> int:

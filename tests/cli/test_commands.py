@@ -41,7 +41,7 @@ def test_a_plan_outlives_its_constraints_file(cases, tmp_path):
     ("name", "flags", "output", "peak"),
     [
         ("gaps.csv", [], "out.json", 8),
-        ("trace.json", [], "out.csv", 16),
+        ("trace.json", [], "out.json", 16),
         ("view_skip.json", [], "out.json", 24),
         ("banks_split.json", [], "out.json", 112),
         ("chain.json", ["--keep-inputs"], "out.csv", 24),

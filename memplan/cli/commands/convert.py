@@ -60,4 +60,4 @@ def command(
     if as_json:
         console.print_json({"output": str(output), "kind": to, **counts})
     else:
-        console.say(f"wrote {output}: " + ", ".join(f"{n:,} {what}" for what, n in counts.items()))
+        console.say(f"wrote {output}")
