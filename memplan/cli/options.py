@@ -30,6 +30,11 @@ Flags = dict[str, Any]
 """The shared flags that were typed, as keywords for the library."""
 
 
+def output(text: str) -> Any:
+    """The `-o` flag, for use in `Annotated`."""
+    return typer.Option("-o", "--output", metavar="FILE", readable=False, help=text)
+
+
 def _flag(name: str, kind: Any, metavar: str | None, text: str) -> inspect.Parameter:
     option = typer.Option(
         f"--{name.replace('_', '-')}", metavar=metavar, help=text, case_sensitive=False
@@ -91,9 +96,9 @@ SHAPING = (
 )
 
 
-def protect_input(source: str, output: Path) -> None:
-    if output.exists() and Path(source).exists() and output.samefile(source):
-        raise MemplanError("Write", f"{output}: this is the input, which would be lost")
+def protect_input(source: str, path: Path) -> None:
+    if path.exists() and Path(source).exists() and path.samefile(source):
+        raise MemplanError("Write", f"{path}: this is the input, which would be lost")
 
 
 def without(group: Mapping[str, inspect.Parameter], *names: str) -> dict[str, inspect.Parameter]:

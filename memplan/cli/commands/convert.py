@@ -22,9 +22,7 @@ def command(
     source: options.Input,
     output: Annotated[
         Path,
-        typer.Option(
-            "-o", "--output", metavar="FILE", readable=False, help="A .json or .csv file."
-        ),
+        options.output("A .json or .csv file."),
     ],
     flags: options.Flags,
     to: Annotated[

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_progress
@@ -34,12 +32,8 @@ def command(
     flags: options.Flags,
     outputs: Annotated[
         list[Path] | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            readable=False,
-            help="Write the plan as .json, .csv, .h, .html, .svg or .tflite. May be repeated.",
+        options.output(
+            "Write the plan as .json, .csv, .h, .html, .svg or .tflite. May be repeated."
         ),
     ] = None,
     format: options.Format = None,
