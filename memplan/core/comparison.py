@@ -24,6 +24,7 @@ class ComparisonRow:
     seconds: float | None  # None for a plan that was given, not computed
     gap: float | None = None  # how far `peak` is above `lower_bound`, in percent
     peaks: tuple[int, ...] = ()  # one for each bank
+    objective: tuple[int, ...] = ()  # what rows are ranked by, as in a result
     reason: str | None = None
     plan: Plan | None = field(default=None, repr=False, compare=False)
 

@@ -85,12 +85,13 @@ class Conflict:
 
 @dataclass(frozen=True)
 class LeastCapacity:
-    """What one bank would need for everything to fit, with the other banks as they are."""
+    """What one bank would need for everything to fit."""
 
     bank: str
     capacity: int  # as given
     needed: int  # a verified plan fits in this
     lower_bound: int  # equal to `needed` when that is proved to be the least
+    alone: bool = True  # with the other banks as given; if false, with all those listed grown
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,12 @@ class Explanation:
     lower_bound: int
     banks: tuple[BankPeak, ...] = ()
     remedies: tuple[Remedy, ...] = ()  # greatest gain first
+    reason: str | None = None  # why there is no plan
     conflict: Conflict | None = None
     capacities: tuple[LeastCapacity, ...] = ()
     notes: tuple[str, ...] = ()  # sentences to show beside the figures
     interrupted: bool = False
+
+
+def count_bytes(size: int) -> str:
+    return f"{size:,} byte{'s' * (size != 1)}"

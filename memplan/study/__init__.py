@@ -1,0 +1,9 @@
+"""Questions that take several solves to answer: why this peak, and how do heuristics do."""
+
+from __future__ import annotations
+
+from memplan.study.compare import compare_input, heuristic_plan
+from memplan.study.explanation import explain
+from memplan.study.summary import summarise
+
+__all__ = ["compare_input", "explain", "heuristic_plan", "summarise"]

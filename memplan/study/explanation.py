@@ -1,0 +1,116 @@
+"""What sets the peak and what would help, or why nothing fits, all within one budget."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from memplan import planner
+from memplan.analysis.peak import bank_peaks
+from memplan.core.budget import Budget
+from memplan.core.explanation import Explanation, Remedy
+from memplan.core.graph import Graph
+from memplan.core.options import Options
+from memplan.core.plan import Plan
+from memplan.core.result import Result, objective_value
+from memplan.errors import InternalError
+from memplan.study import remedies
+from memplan.study.capacities import Capacities
+from memplan.study.conflict import find_conflict, fits
+from memplan.study.edits import Source
+from memplan.study.solves import in_given_order, stoppable
+
+# The shares of what is left of the budget.
+_TO_SOLVE = 0.6
+_TO_IMPROVE = 0.35
+_FOR_CAPACITIES = 0.4
+
+
+def explain(
+    source: Source, plan: Plan | None, options: Options, budget: Budget | None = None
+) -> Explanation:
+    """Explain `plan`, which must be valid, or with none, the outcome of a solve."""
+    budget = budget or Budget.of(options)
+    if plan is not None:
+        explanation = _explain_plan(source, plan, None, options, budget)
+    else:
+        result = planner.solve(source, options, budget=budget.share(_TO_SOLVE))
+        if result.peak is None:
+            explanation = _explain_failure(source, result, options, budget)
+        else:
+            explanation = _explain_plan(source, result.plan, result, options, budget)
+    return replace(explanation, interrupted=budget.interrupted)
+
+
+def _explain_plan(
+    source: Source, plan: Plan, best: Result | None, options: Options, budget: Budget
+) -> Explanation:
+    """`best` is the solve that gave the plan, if one did."""
+    base = layout = planner.layout(source, plan, options)
+    banks, peaks = layout.problem.banks, bank_peaks(layout)
+    if best is None:
+        options = options.model_copy(update={"fit": False})
+        best = planner.solve(source, options, budget=budget.share(_TO_IMPROVE), start=layout.plan)
+
+    found: list[Remedy] = []
+    notes: list[str] = []
+    value = objective_value(options.objective, banks, layout.plan.peaks())
+    if best.peak is not None and best.objective.value < value:
+        again = remedies.Change(
+            "solve", None, "solve again, with no change", 0, lambda: source, options
+        )
+        found.append(remedies.remedy(again, banks, layout.plan, best))
+        base = planner.layout(source, best.plan, options)
+        notes.append("The other gains come on top of the one from solving again.")
+    if best.status != "optimal":
+        notes.append("No plan is proved optimal yet, so a gain may be due to further search.")
+
+    changes = remedies.propose(source, options, base, peaks if base is layout else bank_peaks(base))
+    measured, unanswered = remedies.measure(changes, base, budget)
+    if unanswered:
+        notes.append(f"The budget left {unanswered} of {len(changes)} changes unmeasured.")
+    return Explanation(
+        status="optimal"
+        if best.status == "optimal" and best.objective.value == value
+        else "feasible",
+        peak=sum(bank.peak for bank in peaks),
+        lower_bound=best.lower_bound,
+        banks=peaks,
+        remedies=(*found, *sorted(measured, key=lambda remedy: -remedy.gain)),
+        notes=tuple(notes),
+    )
+
+
+def _explain_failure(
+    source: Source, result: Result, options: Options, budget: Budget
+) -> Explanation:
+    proved = result.status == "infeasible"
+    capacities = Capacities(planner.shaped(source, options), options)
+    with stoppable(budget):
+        capacities.search(budget.share(_FOR_CAPACITIES if proved else 1))
+    if capacities.plan is not None:
+        if proved:
+            raise InternalError("a verified plan fits a problem that was proved infeasible")
+        return _explain_plan(source, capacities.plan, None, options, budget)
+
+    notes = []
+    if proved and capacities.hopeless:
+        notes.append("No capacity would be enough.")
+    elif not capacities.needs:
+        notes.append("The budget ended before a capacity that would do was found.")
+    conflict = None
+    if proved:
+        problem = in_given_order(source, options).problem
+        # A graph can fail for a reason that its lifetimes do not show, such as shared repeats.
+        if not isinstance(source, Graph) or fits(problem, options, budget.share(0.5)) is False:
+            conflict = find_conflict(problem, options, budget)
+        if conflict is not None and options.reorder:
+            notes.append("The conflict is that of the order given; every other order has one too.")
+    return Explanation(
+        status=result.status,
+        peak=None,
+        lower_bound=result.lower_bound,
+        reason=result.reason,
+        conflict=conflict,
+        capacities=tuple(capacities.needs),
+        notes=tuple(notes),
+    )
