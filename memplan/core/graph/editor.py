@@ -83,6 +83,11 @@ class Draft:
         return step.id
 
 
+def extent(tensor: Tensor) -> tuple[object, ...]:
+    """What the sizes of a reader's outputs may depend on."""
+    return (tensor.bytes,) if tensor.shape is None else (tensor.shape, tensor.dtype)
+
+
 def _look_up(items: Mapping[str, Value], item_id: str, kind: str) -> Value:
     if not isinstance(item_id, str):
         raise MemplanError(f"{kind}Id", f"give a {kind.lower()}'s id, not {item_id!r:.200}")
@@ -129,6 +134,8 @@ class Editor:
         return self.in_order(self._followers.get(step_id))
 
     def apply(self, draft: Draft) -> None:
+        if not draft.tensors.changes and not draft.steps.changes:
+            return
         owners = self._check(draft)
         for step_id, step in draft.steps.changes.items():
             if step_id in self.store.steps:
@@ -143,7 +150,7 @@ class Editor:
             old = self.store.tensors.get(tensor_id)
             if tensor is None:
                 self.reshaped.pop(tensor_id, None)
-            elif old is not None and (old.shape, old.dtype) != (tensor.shape, tensor.dtype):
+            elif old is not None and extent(old) != extent(tensor):
                 self.reshaped.setdefault(tensor_id, old)
         for overlay in (draft.tensors, draft.steps, owners):
             overlay.commit()

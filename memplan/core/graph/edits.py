@@ -85,11 +85,10 @@ def update_tensor(editor: Editor, tensor_id: str, fields: Mapping[str, Any]) -> 
     draft = editor.draft()
     old = draft.tensor(tensor_id)
     _refuse_new_id(old, fields)
-    new = replace(old, **{"bytes": None, "strides": None, **fields})
-    if new.shape is None or (new.shape, new.dtype) == (old.shape, old.dtype):
-        new = replace(old, **fields)
-    elif new.shape == old.shape:
-        new = replace(old, **{"bytes": None, **fields})
+    new = replace(old, **fields)
+    if new.shape is not None and (new.shape, new.dtype) != (old.shape, old.dtype):
+        strides = old.strides if new.shape == old.shape else None
+        new = replace(replace(old, bytes=None, strides=strides), **fields)
     draft.tensors[tensor_id] = new
     editor.apply(draft)
 

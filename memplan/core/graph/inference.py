@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from memplan.core.graph.editor import Draft, Editor
+from memplan.core.graph.editor import Draft, Editor, extent
 from memplan.core.graph.item_checks import ItemError, check_tensor
 from memplan.core.graph.items import Step, Tensor
 from memplan.core.graph.order import sorted_steps
-from memplan.core.shapes import find_rule
+from memplan.core.shapes import ShapeRule, find_rule
 from memplan.core.shapes.arguments import Output
 
 
@@ -32,6 +32,11 @@ def rule_outputs(step: Step, inputs: Sequence[Tensor]) -> list[Output]:
     if rule is None or obstacle:
         fault = f"needs its outputs given with their sizes, since {obstacle}"
         raise ItemError("UnknownShape", step, fault)
+    outputs = apply_rule(rule, step, inputs)
+    return [(shape, step.attributes.get("dtype", dtype)) for shape, dtype in outputs]
+
+
+def apply_rule(rule: ShapeRule, step: Step, inputs: Sequence[Tensor]) -> list[Output]:
     try:
         outputs = rule(inputs, step.attributes)
     except ValueError as error:
@@ -39,7 +44,7 @@ def rule_outputs(step: Step, inputs: Sequence[Tensor]) -> list[Output]:
         raise ItemError("ShapeMismatch", step, fault) from error
     match outputs:
         case [*pairs] if all(map(_is_output, pairs)):
-            return [(tuple(shape), step.attributes.get("dtype", dtype)) for shape, dtype in pairs]
+            return [(tuple(shape), dtype) for shape, dtype in pairs]
     fault = f"has a shape rule that gave {outputs!r:.80}, not a list of (shape, dtype)"
     raise ItemError("ShapeRule", step, fault)
 
@@ -79,7 +84,7 @@ def infer_shapes(editor: Editor, shapes: Mapping[str, Sequence[int | str]] | Non
         changed = [
             each
             for each in step.inputs
-            if each in before and _type(before[each]) != _type(draft.tensors[each])
+            if each in before and extent(before[each]) != extent(draft.tensors[each])
         ]
         if changed or everything:
             _infer_step(draft, step, changed, before, stated)
@@ -88,10 +93,6 @@ def infer_shapes(editor: Editor, shapes: Mapping[str, Sequence[int | str]] | Non
     editor.apply(draft)
     editor.reshaped.clear()
     return updated
-
-
-def _type(tensor: Tensor) -> tuple[object, object]:
-    return tensor.shape, tensor.dtype
 
 
 def _downstream(editor: Editor, tensor_ids: set[str]) -> list[Step]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from operator import attrgetter
 from typing import Any, NamedTuple, TypedDict
 
 from memplan.core.sizes import Shape
@@ -72,6 +73,7 @@ class Alias:
 
 ID_LISTS = ("inputs", "outputs", "scratch", "after")
 ALIAS_LISTS = ("views", "in_place", "parts")
+_lists_of = attrgetter(*ID_LISTS, *ALIAS_LISTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,11 +93,7 @@ class Step:
     parts: tuple[Alias, ...] = ()
 
     def __post_init__(self) -> None:
-        if not (
-            tuple is type(self.inputs) is type(self.outputs) is type(self.scratch)
-            and tuple is type(self.after) is type(self.views) is type(self.in_place)
-            and tuple is type(self.parts)
-        ):
+        if set(map(type, _lists_of(self))) != {tuple}:
             _make_plain(self, *ID_LISTS, *ALIAS_LISTS)
 
 

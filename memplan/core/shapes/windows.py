@@ -84,8 +84,8 @@ def _pads(given: Attributes, rank: int) -> Sequence[tuple[int, int] | None]:
     if mode == "valid" or worded:
         return [(0, 0)] * rank
     pads = given.integers(*names, repeat=rank) or [0] * rank
-    if len(pads) not in (rank, 2 * rank) or min(pads) < 0:
-        raise ValueError(f"the attribute 'pads' needs {rank} or {2 * rank} numbers of at least 0")
+    if len(pads) not in (rank, 2 * rank):
+        raise ValueError(f"the attribute 'pads' needs {rank} or {2 * rank} numbers")
     return list(zip(pads[:rank], pads[-rank:], strict=True))
 
 
