@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from memplan.core.budget import Budget
 from memplan.errors import MemplanError
 from memplan.graph.demands import Demands, Disagreement
 from memplan.graph.flow import Flow, Link
+from memplan.graph.group import Group
 from memplan.graph.lifetimes import Lifetimes
 
+_ALWAYS_TRIED = 2000  # links, even when time is up
 _WORK_PER_LINK = 0.02
-_WORK_PER_MEMBER = 0.0001
+_WORK_PER_MEMBER = 0.0005
 
 Address = Callable[[int], int | None]
-
-
-@dataclass(eq=False, slots=True)
-class Group:
-    """Tensors at fixed distances from each other."""
-
-    members: list[int]  # by their last step
-    low: int  # the least of the members' addresses
-    demands: Demands
-    longest: int  # the longest of the members' lifetimes
-    tidy: bool = True  # just one tensor, its views, and parts that keep to their windows
 
 
 class Aliases:
@@ -75,9 +65,10 @@ class Aliases:
     def take(self, links: Iterable[Link], budget: Budget | None = None) -> None:
         """Take each of these optional links that is safe, given those taken before it."""
         born = self.lifetimes.born
-        for link in sorted(links, key=lambda each: (born[each.output], each.kind != "parts")):
+        in_turn = sorted(links, key=lambda each: (born[each.output], each.kind != "parts"))
+        for count, link in enumerate(in_turn):
             if budget is not None:
-                if budget.interrupted or budget.seconds_left <= 0:
+                if count > _ALWAYS_TRIED and (budget.interrupted or budget.seconds_left <= 0):
                     self.complete = False
                     return
                 budget.charge(_WORK_PER_LINK + self._looked_at * _WORK_PER_MEMBER)
@@ -128,15 +119,14 @@ class Aliases:
     def _group_of(self, tensor: int) -> Group:
         group = self.group.get(tensor)
         if group is None:
-            flow, life = self.flow, self.lifetimes
+            flow = self.flow
             demands = Demands(
                 flow.size[tensor],
                 flow.tensors[tensor].alignment,
                 int(flow.timeless.usable[tensor]),
                 int(flow.timeless.fixed_offset[tensor]),
             )
-            span = life.last[tensor] - life.born[tensor]
-            group = self.group[tensor] = Group([tensor], 0, demands, span)
+            group = self.group[tensor] = Group(tensor, demands, self.lifetimes, self.address)
         return group
 
     def _move(self, anchor: int, tensor: int, shift: int) -> int:
@@ -149,13 +139,9 @@ class Aliases:
         move = self._move(anchor, tensor, shift)
         if len(small.members) > len(large.members):
             large, small, move = small, large, -move
+        large.absorb(small, move, demands)
         for member in small.members:
-            self.address[member] += move
             self.group[member] = large
-            insort(large.members, member, key=self.lifetimes.last.__getitem__)
-        large.low = min(large.low, small.low + move)
-        large.longest = max(large.longest, small.longest)
-        large.demands, large.tidy = demands, False
         return large
 
     def _collide(self, fixed: Group, moved: Group, move: int) -> bool:
@@ -174,13 +160,12 @@ class Aliases:
         for one in moved.members:
             bottom = addresses[one] + move
             top = bottom + size[one]
-            begin = bisect_left(fixed.members, born[one], key=last.__getitem__)
-            end = bisect_right(fixed.members, last[one] + fixed.longest, key=last.__getitem__)
-            self._looked_at += end - begin
-            for other in fixed.members[begin:end]:
-                start = addresses[other]
-                if start >= top or born[other] > last[one]:
+            near = fixed.near(one, bottom, top)
+            self._looked_at += len(near)
+            for other in near:
+                if born[other] > last[one] or born[one] > last[other]:
                     continue
+                start = addresses[other]
                 low, high = max(bottom, start), min(top, start + size[other])
                 if low < high and (
                     self._clobbers(one, other, low, high, address)

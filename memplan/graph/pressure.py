@@ -17,7 +17,7 @@ from typing import NamedTuple
 from memplan.core.problem import NONE
 from memplan.graph.flow import Flow, Link
 
-_ALLOWANCE = 2_000_000  # of references to values, on top of `_FEW` for each use of a tensor
+_ALLOWANCE = 200_000  # of references to values, on top of `_FEW` for each use of a tensor
 _FEW = 8
 
 
@@ -63,13 +63,13 @@ class Pressure:
     A peak can be under the rounded bytes by the `padding` of the value that lies on top.
     """
 
-    def __init__(self, flow: Flow, links: Sequence[Link]) -> None:
+    def __init__(self, flow: Flow, links: Sequence[Link], *, rounded: bool = True) -> None:
         self.flow = flow
         banks = math.gcd(*(bank.alignment for bank in flow.graph.banks))
         own = math.gcd(*(tensor.alignment for tensor in flow.tensors if tensor.bytes))
-        self._unit = math.lcm(banks, own or 1)
+        self._unit = math.lcm(banks, own or 1) if rounded else 1
         self._rounded = [size + -size % self._unit for size in flow.size]
-        self._allowance = _ALLOWANCE
+        self._allowance = _ALLOWANCE + len(flow.ids)
         self._rough: set[int] = set()  # tensors that list only some of their values
         parts = [each for each in links if each.kind == "parts" and each.shift % self._unit == 0]
         in_place = [each for each in links if each.kind == "in_place"]

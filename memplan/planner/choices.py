@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import random
 from collections.abc import Iterator, Sequence
@@ -41,6 +42,7 @@ class Choices:
         self.options = options
         self.given = Lifetimes(flow, range(len(flow.step_ids)))
         self._latest = self.given
+        self._found: Ordering | None = None
         self._sharing: dict[tuple[str, ...], Sharing] = {}
         self.links: list[Link] = []
         self.refusals: list[str] = []
@@ -53,12 +55,27 @@ class Choices:
         return Schedule(Pressure(self.flow, self.links), self.given.order)
 
     def reorder(self, budget: Budget) -> Ordering:
-        found = best_order(self.schedule, portion(budget, self.options, _ORDER_PORTION))
+        if self._found is None:
+            self._found = best_order(self.schedule, portion(budget, self.options, _ORDER_PORTION))
+        found = self._found
         if self.options.share_repeats:
             shared = self.sharing(self.given.order).steps
             if self.sharing(found.schedule.order).steps < shared:
                 return Ordering(self.schedule, found.bound, found.only)
         return found
+
+    def without_sharing(self, budget: Budget) -> Choices:
+        """The search for the best order is done once, for both."""
+        if self.options.reorder:
+            self.reorder(budget)
+        other = copy.copy(self)
+        other.options = self.options.model_copy(update={"share_repeats": False})
+        return other
+
+    def unrounded_bound(self, order: Order, budget: Budget) -> int:
+        """Rounded sizes bound the peak only to within one padding; true sizes may do better."""
+        schedule = Schedule(Pressure(self.flow, self.links, rounded=False), order)
+        return best_order(schedule, budget.limited(_SEARCH_WORK)).bound
 
     def sharing(self, order: Order) -> Sharing:
         lifetimes = self._lifetimes(order)

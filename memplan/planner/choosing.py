@@ -54,8 +54,11 @@ class _Chooser:
         if self._one_order:
             if self._going:
                 contest.enter(self._choices.relaxed(), self._work, relaxed=True)
-        elif self._going and not self._choices.options.share_repeats:
-            self._try_other_orders(best)
+        else:
+            if self._going and any(best.pressure.padding):
+                contest.needs_at_least(self._choices.unrounded_bound(best.order, self._budget))
+            if self._going and not self._choices.options.share_repeats:
+                self._try_other_orders(best)
         complete = self._going and self._try_all()
         work = self._work
         while True:

@@ -14,7 +14,7 @@ from memplan.analysis.bounds import max_live
 from memplan.core.budget import Budget
 from memplan.core.options import ObjectiveKind, Options
 from memplan.core.problem import Bank
-from memplan.core.result import Progress, ProgressCallback, Status, objective_value
+from memplan.core.result import Progress, ProgressCallback, objective_value
 from memplan.errors import InternalError
 from memplan.graph.storages import Storages
 from memplan.solvers import solve_problem
@@ -68,6 +68,7 @@ class Contest:
         self._live = 0
         self._proved_by = "bound"
         self._reason: str | None = None
+        self._first_reason: str | None = None
 
     @property
     def over(self) -> bool:
@@ -88,14 +89,7 @@ class Contest:
     def needs_at_least(self, live: int) -> None:
         """Every choice does."""
         self._live = max(self._live, live)
-        self._raise_bound(self._least(live), "bound")
-        if self._least(live) is None:
-            room = sum(bank.capacity or 0 for bank in self._banks)
-            banks = (
-                "the banks hold" if len(self._banks) > 1 else f"bank {self._banks[0].id!r} holds"
-            )
-            orders = " in any order of the steps" if self._options.reorder else ""
-            self._reason = f"at least {live} bytes are needed{orders}, but {banks} {room}"
+        self._raise_bound(self._least(live), "bound", self._too_small(live))
 
     def enter(self, storages: Storages, work: float, *, relaxed: bool = False) -> None:
         self._budget.charge(_WORK_PER_ENTRY + len(storages.storage) * _WORK_PER_TENSOR)
@@ -123,20 +117,27 @@ class Contest:
             entries = [each for each in (*self._unfinished, *self._given_up) if not each.relaxed]
             bounds = [each.bound for each in entries if each.bound is not None]
             bounds += [] if self._best is None else [self._best[0]]
-            self._raise_bound(min(bounds, default=None), "enumeration")
+            reason = f"no choice of {'order and ' * self._options.reorder}aliases fits"
+            if self._first_reason is not None:
+                reason += f"; with the likeliest, {self._first_reason}"
+            self._raise_bound(min(bounds, default=None), "enumeration", reason)
 
     def outcome(self) -> tuple[Storages | None, Outcome]:
         bound, live = self._bound, self._live
+        if self._best is None and bound is not None:
+            return None, Outcome("unknown", None, None, bound, live)
         if self._best is None:
-            status: Status = "infeasible" if bound is None else "unknown"
-            if bound is None:
-                peaks = [0] * (len(self._banks) - 1) + [live]
-                bound = objective_value(self._options.objective, self._banks, peaks)
-                if len(self._banks) > 1:
-                    bound = (0,) * len(bound)
-            proved_by = self._proved_by if status == "infeasible" else None
-            reason = self._reason if status == "infeasible" else None
-            return None, Outcome(status, None, None, bound, live, None, proved_by, reason)
+            endless = [replace(bank, capacity=None) for bank in self._banks]
+            bound = least_value(live, endless, self._options.objective) or ()
+            return None, Outcome(
+                "infeasible",
+                None,
+                None,
+                bound,
+                live,
+                proved_by=self._proved_by,
+                reason=self._reason,
+            )
         value, _, storages, outcome = self._best
         if bound is None:
             raise InternalError("a graph that has a plan was proved to have none")
@@ -161,14 +162,14 @@ class Contest:
         entry.bound = None if outcome.status == "infeasible" else outcome.bound
         if entry.relaxed:
             self._live = max(self._live, outcome.lower_bound)
-            self._raise_bound(entry.bound, outcome.proved_by or "bound")
+            self._raise_bound(entry.bound, outcome.proved_by or "bound", outcome.reason)
         elif outcome.bank is not None and outcome.offset is not None:
             peaks = entry.storages.plan(outcome.bank, outcome.offset).peaks()
             value = objective_value(options.objective, self._banks, peaks)
             if self._might_win(value):
                 self._best = (value, sum(peaks), entry.storages, outcome)
-        if outcome.status == "infeasible" and self._reason is None:
-            self._reason = outcome.reason
+        if outcome.status == "infeasible":
+            self._first_reason = self._first_reason or outcome.reason
         if outcome.status in ("feasible", "unknown"):
             more_helps = budget.spent and options.solver != "greedy"
             (self._unfinished if more_helps else self._given_up).append(entry)
@@ -179,12 +180,19 @@ class Contest:
         peak = min((each for each in peaks if each is not None), default=None)
         self._on_progress(Progress(peak, self._live, progress.engine))
 
-    def _raise_bound(self, bound: Value | None, proved_by: str) -> None:
+    def _raise_bound(self, bound: Value | None, proved_by: str, reason: str | None) -> None:
+        """`reason` is told if the bound is None."""
         if self._bound is not None and (bound is None or bound > self._bound):
-            self._bound, self._proved_by = bound, proved_by
+            self._bound, self._proved_by, self._reason = bound, proved_by, reason
             if bound is not None and len(self._banks) == 1:
                 weight = self._banks[0].weight if self._options.objective == "total" else 1
                 self._live = max(self._live, -(-bound[0] // weight))
+
+    def _too_small(self, live: int) -> str:
+        room = sum(bank.capacity or 0 for bank in self._banks)
+        banks = "the banks hold" if len(self._banks) > 1 else f"bank {self._banks[0].id!r} holds"
+        orders = " in any order of the steps" if self._options.reorder else ""
+        return f"at least {live:,} bytes are needed{orders}, but {banks} {room:,}"
 
     def _might_win(self, value: Value | None) -> bool:
         return value is not None and (self._best is None or value < self._best[0])

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from memplan.core.budget import Budget
 from memplan.core.graph import Graph, bind_graph
@@ -35,6 +36,8 @@ from memplan.verifier import check_plan
 logger = logging.getLogger(__name__)
 
 _UNSHARED_PORTION = 0.25
+
+T = TypeVar("T")
 
 
 def solve(
@@ -100,10 +103,10 @@ class _Run:
         choices = Choices(flow, options)
         unshared = None
         if options.share_repeats and not options.fit:
-            free = Choices(flow, options.model_copy(update={"share_repeats": False}))
+            free = choices.without_sharing(self._budget)
             unshared = self._place(free, portion(self._budget, options, _UNSHARED_PORTION), None)
         result = self._place(choices, self._budget, start)
-        return with_remarks(result, choices, unshared)
+        return self._despite_ctrl_c(lambda: with_remarks(result, choices, unshared))
 
     def model(self, source: Graph, options: Options, start: Plan | None) -> Result:
         assert source.model is not None
@@ -133,13 +136,17 @@ class _Run:
         return _result(choices.flow.graph.banks, choices.options, outcome, plan, start)
 
     def _insist(self, check: Callable[[], Report]) -> None:
-        try:
-            report = check()
-        except KeyboardInterrupt:  # the plan is still wanted, and still needs its check
-            self._budget.interrupt()
-            report = check()
+        report = self._despite_ctrl_c(check)
         if not report.valid:
             raise InternalError(f"the verifier rejects the plan: {report.findings[0].message}")
+
+    def _despite_ctrl_c(self, finish: Callable[[], T]) -> T:
+        """Once there is a plan, the user still wants it, and it still needs its check."""
+        try:
+            return finish()
+        except KeyboardInterrupt:
+            self._budget.interrupt()
+            return finish()
 
 
 def _sized(options: Options) -> Options:

@@ -1,0 +1,146 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from memplan import Graph, MemplanError, Step, Tensor, planner
+from memplan.analysis.bounds import max_live
+from memplan.core.budget import Budget
+from memplan.core.options import Options
+from memplan.graph.order import best_order
+from memplan.graph.schedule import Schedule
+from memplan.graph.stretch import Search, stretch_of
+from memplan.planner.choices import Choices
+from memplan.planner.preparing import flow_of
+from memplan.verifier.play import check_order
+from tests.planner.graphs import legal_orders, random_graph
+
+REORDER = Options(reorder=True, workers=1, work_limit=5000)
+
+
+def schedule_of(graph):
+    return Choices(flow_of(graph, REORDER), REORDER).schedule
+
+
+def every_schedule(graph):
+    given = schedule_of(graph)
+    for order in legal_orders(graph):
+        yield Schedule(given.pressure, [int(name[1:]) for name in order])
+
+
+def varied_graph(seed, steps):
+    chance = random.Random(seed)
+    return random_graph(
+        chance,
+        steps,
+        largest=chance.choice([4, 30]),
+        aliases=chance.choice([0, 0.5]),
+        reach=chance.choice([2, 4, 8]),
+        extras=chance.choice([0, 0.1, 0.4]),
+    )
+
+
+def test_the_best_order_equals_exhaustive_search():
+    for seed in range(150):
+        graph = varied_graph(seed, 6)
+        least = min(schedule.peak for schedule in every_schedule(graph))
+        found = best_order(schedule_of(graph), Budget(None, 1000))
+        assert found.schedule.peak == found.bound == least, seed
+
+
+def test_shortcuts_never_lose_an_order():
+    for seed in range(300):
+        given = schedule_of(varied_graph(seed, 13))
+        found = best_order(given, Budget(None, 1000))
+        plain = Search(stretch_of(given, 0, 13, fold=False))
+        assert found.bound == found.schedule.peak, seed
+        assert next(plain.every(found.bound - 1, Budget(None, None)), None) is None, seed
+
+
+def test_every_order_under_a_limit_is_listed_once():
+    for seed in range(40):
+        graph = varied_graph(seed, 6)
+        given = schedule_of(graph)
+        search = Search(stretch_of(given, 0, 6, fold=False))
+        expected = [each.order for each in every_schedule(graph) if each.peak <= given.peak]
+        assert sorted(search.every(given.peak, Budget(None, None))) == sorted(expected), seed
+
+
+def test_no_order_runs_a_step_under_its_least_cost():
+    for seed in range(60):
+        graph = varied_graph(seed, 6)
+        given = schedule_of(graph)
+        least = [
+            given.least_cost(start, stop, place)
+            for start, stop in given.segments()
+            for place in range(start, stop)
+        ]
+        for other in every_schedule(graph):
+            assert all(least[s] <= other.cost[at] for at, s in enumerate(other.order)), seed
+
+
+def test_a_schedule_without_aliases_needs_exactly_max_live():
+    for seed in range(50):
+        graph = random_graph(random.Random(seed), 12, largest=30)
+        assert schedule_of(graph).peak == max_live(planner.prepare(graph, Options()).problem)
+
+
+@pytest.mark.parametrize("reach", [5, 12, 100])
+def test_22_steps_are_proved_with_little_work(reach):
+    for seed in range(20):
+        graph = random_graph(random.Random(seed), 22, largest=1000, reach=reach, extras=0.05)
+        found = best_order(schedule_of(graph), Budget(None, 200))
+        assert found.bound == found.schedule.peak, seed
+
+
+def test_a_tangle_is_improved_within_its_work_and_the_same_each_time():
+    graph = random_graph(random.Random(0), 200, largest=1000, reach=60, extras=0.05)
+    budgets = [Budget(None, 100), Budget(None, 100)]
+    one, other = (best_order(schedule_of(graph), budget) for budget in budgets)
+    assert one.schedule.order == other.schedule.order
+    assert one.bound < one.schedule.peak < 0.8 * schedule_of(graph).peak
+    assert check_order(graph, [f"s{step}" for step in one.schedule.order]).valid
+    assert budgets[0].work < 120
+
+
+def test_an_order_that_is_not_proved_is_not_called_optimal():
+    graph = random_graph(random.Random(0), 200, largest=1000, reach=60, extras=0.05)
+    result = planner.solve(graph, Options(reorder=True, solver="greedy", work_limit=100))
+    assert result.status == "feasible" and result.lower_bound < result.peak
+
+
+def test_ctrl_c_in_the_search_leaves_the_best_order_so_far(monkeypatch):
+    graph = random_graph(random.Random(0), 200, largest=1000, reach=60, extras=0.05)
+    find, calls = Search.find, []
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 20:
+            raise KeyboardInterrupt
+        return find(*arguments)
+
+    monkeypatch.setattr(Search, "find", interrupted)
+    result = planner.solve(graph, REORDER)
+    assert len(calls) == 20 and result.stats.interrupted
+    assert result.peak < schedule_of(graph).peak
+
+
+def test_the_order_given_stays_when_no_other_is_better():
+    sizes = {"x": 1, "a": 2, "b": 9, "y": 1}
+    graph = Graph(
+        [Tensor(name, size, source=name == "x") for name, size in sizes.items()],
+        [Step("B", ("x",), ("b",)), Step("A", ("x",), ("a",)), Step("J", ("a", "b"), ("y",))],
+    )
+    assert planner.solve(graph, REORDER).order == ("B", "A", "J")
+
+
+def test_steps_listed_out_of_order_need_reorder():
+    graph = varied_graph(3, 12)
+    backwards = graph.copy(order=reversed(list(graph.steps)))
+    result = planner.solve(backwards, REORDER)
+    assert result.peak == planner.solve(graph, REORDER).peak
+    assert planner.verify(backwards, result.plan, Options()).valid
+    assert not planner.verify(backwards, replace(result.plan, order=None), REORDER).valid
+    with pytest.raises(MemplanError) as caught:
+        planner.solve(backwards, Options())
+    assert caught.value.code == "UnavailableInput"

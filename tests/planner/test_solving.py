@@ -1,0 +1,143 @@
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import memplan
+from memplan import Graph, MemplanError, Problem, Step, Tensor, planner
+from memplan.analysis.bounds import max_live
+from memplan.core.options import Options
+from memplan.errors import InternalError
+from memplan.planner import contest, solving
+from memplan.solvers.outcome import Outcome
+
+PAIR = Problem.from_arrays(lower=[0, 1], upper=[2, 3], size=[8, 4])
+
+
+def test_lifetimes_follow_the_rules():
+    graph = Graph(
+        [
+            Tensor("unread", 1, source=True),
+            Tensor("x", 1, source=True),
+            Tensor("state", 1, source=True, retain=True),
+            Tensor("weight", 1, constant=True),
+            *(Tensor(name, 1) for name in ("a", "dropped", "tmp")),
+            Tensor("y", 1, retain=True),
+        ],
+        [
+            Step("f", ("state", "weight"), ("a",)),
+            Step("g", ("x",), ("dropped", "y"), ("tmp",)),
+            Step("h", ("a",)),
+        ],
+    )
+    lives = {each.id: (each.first, each.last) for each in memplan.solve(graph).plan.values()}
+    assert lives == {
+        "unread": (0, 0),
+        "x": (0, 1),
+        "state": (0, 3),
+        "a": (0, 2),
+        "dropped": (1, 1),
+        "tmp": (1, 1),
+        "y": (1, 3),
+    }
+    weight = memplan.solve(graph, weights="arena").plan["weight"]
+    assert (weight.first, weight.last) == (0, 3)
+
+
+@pytest.mark.parametrize("options", [{}, {"reorder": True, "share_repeats": True}])
+@pytest.mark.parametrize("sizes", [[], [3, 4]])
+def test_a_graph_without_steps(options, sizes):
+    graph = Graph([Tensor(f"t{size}", size, source=True) for size in sizes])
+    result = memplan.solve(graph, **options)
+    assert (result.status, result.peak, result.order) == ("optimal", sum(sizes), ())
+
+
+def test_a_plan_remembers_its_options(cases):
+    graph = memplan.load(cases / "chain.json")
+    plan = memplan.solve(graph, keep_inputs=True, bank={"sram": 64}).plan
+    assert plan.options == {"keep_inputs": True, "bank": {"sram": 64}}
+    assert memplan.verify(graph, plan).valid
+
+
+@pytest.mark.parametrize(
+    ("status", "offset", "bound", "lower_bound"),
+    [
+        ("feasible", [0, 4], 8, 8),
+        ("feasible", [0, 8], 13, 12),
+        ("feasible", [0, 8], 12, 13),
+        ("optimal", [0, 9], 12, 12),
+        ("infeasible", [0, 8], 12, 12),
+    ],
+)
+def test_a_false_outcome_never_reaches_the_user(monkeypatch, status, offset, bound, lower_bound):
+    outcome = Outcome(status, np.array([0, 0]), np.array(offset), (bound,), lower_bound)
+    monkeypatch.setattr(solving, "solve_problem", lambda *_: outcome)
+    with pytest.raises(InternalError):
+        planner.solve(PAIR, Options())
+
+
+def test_the_result_is_no_worse_than_its_start(cases):
+    problem = memplan.load(cases / "greedy_n8.csv")
+    start = planner.solve(problem, Options(workers=1)).plan
+    assert planner.solve(problem, Options(solver="greedy"), start=start).peak == 51
+
+
+def test_ctrl_c_in_the_verifier_still_gives_a_verified_plan(monkeypatch):
+    check, calls = solving.check_plan, []
+
+    def interrupted_once(*arguments):
+        calls.append(None)
+        if len(calls) == 1:
+            raise KeyboardInterrupt
+        return check(*arguments)
+
+    monkeypatch.setattr(solving, "check_plan", interrupted_once)
+    result = planner.solve(PAIR, Options())
+    assert (result.peak, result.stats.interrupted, len(calls)) == (12, True, 2)
+
+
+def test_ctrl_c_between_choices_keeps_the_best_plan(monkeypatch, cases):
+    place, calls = contest.solve_problem, []
+
+    def poor_then_interrupted(*arguments):
+        if calls:
+            raise KeyboardInterrupt
+        calls.append(place(*arguments))
+        return replace(calls[0], status="feasible", offset=calls[0].offset + 100)
+
+    monkeypatch.setattr(contest, "solve_problem", poor_then_interrupted)
+    result = memplan.solve(memplan.load(cases / "branches.json"), reorder=True)
+    assert (result.status, result.peak, result.stats.interrupted) == ("feasible", 112, True)
+
+
+def test_too_little_room_for_any_order_says_how_much_is_needed(cases):
+    result = memplan.solve(memplan.load(cases / "branches.json"), reorder=True, capacity=11)
+    assert (result.status, result.lower_bound) == ("infeasible", 12)
+    assert "12 bytes" in result.reason and "any order" in result.reason
+
+
+def test_a_layout_counts_shared_bytes_once(cases):
+    graph = memplan.load(cases / "in_place_order.json")
+    plan = memplan.solve(graph, reorder=True).plan
+    layout = planner.layout(graph, plan, Options())
+    assert list(layout.graph.steps) == ["f", "g", "relu", "h"]
+    assert (max_live(layout.problem), max_live(layout.storages)) == (36, 24)
+    assert layout.storage[plan.rows["a"]] == layout.storage[plan.rows["b"]]
+    with pytest.raises(MemplanError, match="InvalidPlan"):
+        planner.layout(graph, replace(plan, order=None), Options())
+
+
+def test_prepare_gives_one_buffer_for_tensors_that_share_bytes(cases):
+    graph = memplan.load(cases / "in_place_order.json")
+    assert list(planner.prepare(graph, Options()).problem.ids) == ["x", "a", "b", "c", "y"]
+    prepared = planner.prepare(graph, Options(reorder=True))
+    assert list(prepared.problem.ids) == ["x", "a", "c", "y"]
+    plan = prepared.plan(np.zeros(4, dtype=np.int64), np.array([16, 0, 20, 16]))
+    assert planner.verify(graph, plan, Options()).valid
+
+
+def test_a_solve_is_logged(caplog):
+    with caplog.at_level(logging.INFO, logger="memplan"):
+        planner.solve(PAIR, Options())
+    assert "optimal: peak 12" in caplog.text
