@@ -60,6 +60,9 @@ class TfliteModel:
         return self.flat(options).graph
 
     def solve(self, options: Options, solve: Solve) -> Result:
+        if options.dim:
+            message = f"{self._file.place}: --dim has no effect, as TFLite names no dimensions"
+            warnings.warn(message, MemplanWarning, stacklevel=2)
         return solve_for_runtime(self.flat(options), self.with_given(options), solve)
 
 

@@ -132,6 +132,7 @@ class _Parser:
     def _touch_unplanned_parts(self) -> None:
         """A file that ends inside these is cut off too."""
         root, read = self._root, self._read
+        root.Version()
         read.text(root.Description())
         read.array(root.MetadataBufferAsNumpy())
         for signature in read.tables(root.SignatureDefsLength(), root.SignatureDefs):

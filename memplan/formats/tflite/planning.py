@@ -9,7 +9,8 @@ from memplan.core.graph import Graph
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.result import Result
-from memplan.formats.tflite.deployment import Deployment, deploy
+from memplan.errors import MemplanError
+from memplan.formats.tflite.deployment import Deployment, Run, deploy
 from memplan.formats.tflite.flatten import FlatModel
 from memplan.formats.tflite.records import ARENA_ALIGNMENT
 
@@ -26,10 +27,17 @@ def solve_for_runtime(flat: FlatModel, options: Options, solve: Solve) -> Result
     deployment = deploy(flat, result.plan, options)
     if deployment.planned.head > result.peak or deployment.planned.overwritten:
         again = _with_room_for_scratch(flat, options, solve, result, deployment.planned.overwritten)
-        result, deployment = _better(flat, options, result, deployment, again)
-    if deployment.falls_back and not (options.in_place or options.share_repeats):
-        again = _as_the_runtime_does(flat, options, solve, deployment)
-        result, deployment = _better(flat, options, result, deployment, again)
+        other = again and deploy(flat, again.plan, options)
+        if again and other and _cost(other) < _cost(deployment):
+            result, deployment = _under_first_bound(result, again), other
+    run = deployment.written
+    if run.fault is None and (deployment.falls_back or run.head > (result.peak or 0)):
+        again = _as_the_runtime_places(flat, options, solve, run)
+        if again is not None:
+            result, deployment = (
+                _under_first_bound(result, again),
+                deploy(flat, again.plan, options),
+            )
     return replace(
         result,
         notes=(*result.notes, *notes(flat, deployment, options)),
@@ -59,29 +67,26 @@ def notes(flat: FlatModel, deployment: Deployment, options: Options) -> list[str
     return lines
 
 
-def _better(
-    flat: FlatModel, options: Options, result: Result, deployment: Deployment, again: Result
-) -> tuple[Result, Deployment]:
-    """Take the plan of a narrower problem if it deploys better. The first bound still holds."""
-    if again.stats.interrupted:
-        result = replace(result, stats=replace(result.stats, interrupted=True))
-    if again.peak is None:
-        return result, deployment
-    other = deploy(flat, again.plan, options)
-    if _cost(other) >= _cost(deployment):
-        return result, deployment
-    proved = again.peak == result.lower_bound
-    result = replace(
-        result,
+def _under_first_bound(first: Result, narrower: Result) -> Result:
+    """A narrower problem's proof does not hold for the model, but the first bound does."""
+    proved = narrower.peak == first.lower_bound
+    return replace(
+        narrower,
         status="optimal" if proved else "feasible",
-        peak=again.peak,
-        objective=replace(result.objective, value=again.objective.value),
-        banks=again.banks,
-        plan=replace(again.plan, options=result.plan.options),
-        found_by=again.found_by,
-        proved_by=result.proved_by if proved else None,
+        lower_bound=first.lower_bound,
+        objective=replace(narrower.objective, bound=first.objective.bound),
+        proved_by=(first.proved_by or "bound") if proved else None,
+        stats=first.stats,
     )
-    return result, other
+
+
+def _attempt(solve: Solve, graph: Graph, options: Options) -> Result | None:
+    """Our own pins may contradict the user's constraints, which is no fault of the user's."""
+    try:
+        result = solve(graph, options)
+    except MemplanError:
+        return None
+    return None if result.peak is None else result
 
 
 def _cost(deployment: Deployment) -> tuple[bool, int]:
@@ -90,7 +95,7 @@ def _cost(deployment: Deployment) -> tuple[bool, int]:
 
 def _with_room_for_scratch(
     flat: FlatModel, options: Options, solve: Solve, first: Result, overwritten: Sequence[str]
-) -> Result:
+) -> Result | None:
     """Plan each operator's scratch as one block, with the tensors that it spoilt at the top.
 
     The runtime takes the lowest gap for each request. That may fail where requests fit only
@@ -111,25 +116,25 @@ def _with_room_for_scratch(
     for id in overwritten:
         top = max(0, top - (tensors[id].bytes or 0)) // unit * unit
         tensors[id] = replace(tensors[id], fixed_offset=top)
-    result = solve(flat.graph.copy(tensors=tensors.values()), options)
-    if result.peak is None:
-        return result
-    return replace(result, plan=_split_blocks(flat, result.plan, starts))
+    result = _attempt(solve, flat.graph.copy(tensors=tensors.values()), options)
+    return result and replace(result, plan=_split_blocks(flat, result.plan, starts))
 
 
 def _split_blocks(flat: FlatModel, plan: Plan, starts: dict[str, tuple[str, int]]) -> Plan:
     offset, size = plan.offset.copy(), plan.size.copy()
     for id, (block, start) in starts.items():
         offset[plan.rows[id]] = plan[block].offset + start
-        size[plan.rows[id]] = flat.graph.tensors[id].bytes
+        size[plan.rows[id]] = flat.graph.tensors[id].bytes or 0
     return replace(plan, offset=offset, size=size)
 
 
-def _as_the_runtime_does(
-    flat: FlatModel, options: Options, solve: Solve, deployment: Deployment
-) -> Result:
-    offsets = deployment.unplanned.offsets
+def _as_the_runtime_places(
+    flat: FlatModel, options: Options, solve: Solve, run: Run
+) -> Result | None:
+    """The placement that a written model will really have, so that the peak is its head."""
     pinned = (
-        replace(tensor, fixed_offset=offsets.get(id)) for id, tensor in flat.graph.tensors.items()
+        replace(tensor, fixed_offset=run.offsets.get(id))
+        for id, tensor in flat.graph.tensors.items()
     )
-    return solve(flat.graph.copy(tensors=pinned), options.model_copy(update={"reorder": False}))
+    graph = flat.graph.copy(tensors=pinned, order=run.order)
+    return _attempt(solve, graph, options.model_copy(update={"reorder": False}))

@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from memplan.core.problem import NONE, Ints
+from memplan.core.problem import NONE, Ints, Pieces, make_problem
 from memplan.formats.tflite.flatten import FlatModel
+from memplan.solvers import first_fit
 
 
 class Arena:
@@ -33,11 +34,24 @@ class Arena:
     def place(self, fixed: Mapping[str, int]) -> dict[str, int]:
         """Largest first, ties to the later buffer, each at the lowest offset that fits."""
         offset = self._column(dict.fromkeys(self._ids, NONE) | dict(fixed))
-        by_size = np.argsort(self._size, kind="stable")[::-1]
-        for row in by_size[offset[by_size] == NONE].tolist():
-            live = self._live(self._first[row], self._last[row])
-            others = np.flatnonzero(live & (offset != NONE))
-            offset[row] = _lowest_gap(offset[others], self._size[others], self._size[row])
+        pinned, free = np.flatnonzero(offset != NONE), np.flatnonzero(offset == NONE)
+        # Fixed buffers may share bytes, so they are the pieces of one buffer, number 0, at 0.
+        rows = np.concatenate((pinned, free))
+        owner = np.concatenate((np.zeros_like(pinned), np.arange(1, len(free) + 1)))
+        lower, upper, size = self._first[rows], self._last[rows] + 1, self._size[rows]
+        pieces = Pieces(owner, lower, upper, np.maximum(offset[rows], 0), size)
+        problem = make_problem(
+            ["fixed", *(self._ids[row] for row in free.tolist())],
+            np.append(0, self._first[free]),
+            np.append(self._end, self._last[free]) + 1,
+            np.append((offset + self._size)[pinned].max(initial=0), self._size[free]),
+            fixed_offset=np.append(0, offset[free]),
+            pieces=pieces,
+        )
+        by_size = 1 + np.argsort(self._size[free], kind="stable")[::-1]
+        placed = first_fit(problem, np.append(0, by_size))
+        assert placed is not None  # the bank is unbounded
+        offset[free] = placed[1][1:]
         return dict(zip(self._ids, offset.tolist(), strict=True))
 
     def head(self, offsets: Mapping[str, int]) -> int:
@@ -68,10 +82,3 @@ class Arena:
 
     def _live(self, first: int, last: int) -> NDArray[np.bool_]:
         return (self._first <= last) & (self._last >= first)
-
-
-def _lowest_gap(offsets: Ints, sizes: Ints, wanted: int) -> int:
-    rising = np.argsort(offsets)
-    floors = np.concatenate(([0], np.maximum.accumulate((offsets + sizes)[rising])))
-    fits = np.append(offsets[rising] - floors[:-1] >= wanted, True)
-    return int(floors[fits.argmax()])

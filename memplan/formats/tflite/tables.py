@@ -73,8 +73,9 @@ class TableReader:
 
     def fields(self, table: Any) -> dict[str, Any]:
         """Every field of an operator's options, as JSON values."""
+        table_type: type = type(table)
         values = {}
-        for key, accessor in _accessors(type(table)):
+        for key, accessor in _accessors(table_type):
             value = getattr(table, accessor)()
             if accessor.endswith("AsNumpy"):
                 value = list(self.numbers(value))

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import re
 import tempfile
@@ -14,6 +15,8 @@ from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as sch
 from memplan import planner
 from memplan.core.options import parse_options
 from memplan.formats.tflite import read_tflite, write_tflite
+
+TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items()}
 
 
 class Ran(NamedTuple):
@@ -87,9 +90,52 @@ def offline_plan(model):
     return numbers[:3], numbers[3:]
 
 
+def lifetimes(unpacked):
+    """First and last use by subgraph and tensor, counted as the runtime counts them."""
+    clock, spans = itertools.count(1), {}
+
+    def visit(number, now):
+        def use(tensors):
+            for tensor in [] if tensors is None else tensors:
+                spans.setdefault((number, tensor), [now, now])[1] = now
+
+        subgraph = unpacked.subgraphs[number]
+        use(subgraph.inputs)
+        for operator in subgraph.operators or []:
+            now = next(clock)
+            use(operator.outputs)
+            for role in ("then", "else", "cond", "body", "init"):
+                callee = getattr(operator.builtinOptions, f"{role}SubgraphIndex", None)
+                if callee is not None:
+                    now = visit(callee, next(clock))
+            use(operator.inputs)
+            use(operator.outputs)
+        use(subgraph.outputs)
+        return now
+
+    visit(0, 0)
+    return spans
+
+
+def check_no_overlap(planned):
+    """Equal outputs can be luck, so judge the written offsets without memplan's reader too."""
+    unpacked, offsets = unpack(planned), iter(offline_plan(planned)[1])
+    spans, placed = lifetimes(unpacked), []
+    for number, subgraph in enumerate(unpacked.subgraphs):
+        for index, tensor in enumerate(subgraph.tensors):
+            if (offset := next(offsets)) != -1:
+                width = np.dtype(TYPES[tensor.type]).itemsize
+                size = width * int(np.prod(tensor.shape if tensor.shape is not None else []))
+                placed.append((*spans.get((number, index), (-1, -1)), offset, offset + size))
+    for a, b in itertools.combinations(placed, 2):
+        assert a[1] < b[0] or b[1] < a[0] or a[3] <= b[2] or b[3] <= a[2]
+
+
 def check_in_interpreter(model, invocations=3, **keywords):
     """Plan a model, and hold the outputs and both heads against the interpreter's."""
     result, planned = plan(model, **keywords)
+    if not keywords.get("in_place"):
+        check_no_overlap(planned)
     before, after = run(model, invocations), run(planned, invocations)
     assert after.outputs == before.outputs
     assert result.details["tflite_micro"] == {"head_before": before.head, "head_after": after.head}

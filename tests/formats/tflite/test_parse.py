@@ -9,7 +9,7 @@ import tflite
 from memplan import planner
 from memplan.core.graph import check_graph
 from memplan.core.options import Options, parse_options
-from memplan.errors import MemplanError
+from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.tflite.patch import with_plan
 from models.tflite_builder import Operator, Subgraph, Tensor, _Writer, build
 from tests.cli.run import run
@@ -89,6 +89,11 @@ def test_a_size_must_name_a_tensor_and_hold_it(size, code):
     assert caught.value.code == code
 
 
+def test_dim_is_not_ignored_silently():
+    with pytest.warns(MemplanWarning, match="--dim has no effect"):
+        planner.solve(read(negation()), parse_options(dim={"batch": 2}))
+
+
 def test_sizes_are_the_runtimes():
     graph = read(negation(Tensor("x", [17], "int4"), Tensor("y", [])))
     assert [(each.bytes, each.alignment) for each in graph.tensors.values()] == [(32, 16), (16, 16)]
@@ -109,6 +114,14 @@ def test_every_cut_is_noticed():
     model = negation(Tensor("x", [4], data=np.ones(4, np.float32), quantization=(1.0, 0)))
     for length in range(len(model)):
         assert refusal(model[:length]).code == "Model"
+
+
+def test_a_version_outside_the_file_is_noticed_before_the_model_is_written():
+    model = bytearray(negation())
+    root = tflite.Model.GetRootAs(model)._tab
+    vtable = root.Pos - struct.unpack_from("<i", model, root.Pos)[0]
+    struct.pack_into("<H", model, vtable + 4, 60_000)
+    assert refusal(bytes(model)).code == "Model"
 
 
 def test_a_huge_count_is_refused():

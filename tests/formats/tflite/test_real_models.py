@@ -6,7 +6,14 @@ import pytest
 from memplan import planner
 from memplan.core.options import parse_options
 from memplan.errors import MemplanError
-from tests.formats.tflite.runtime import check_in_interpreter, offline_plan, plan, read, run
+from tests.formats.tflite.runtime import (
+    check_in_interpreter,
+    check_no_overlap,
+    offline_plan,
+    plan,
+    read,
+    run,
+)
 
 MODELS = [
     "audio_preproc",
@@ -49,6 +56,7 @@ def test_every_listed_model_is_tested(expected):
 def test_a_planned_model_has_the_optimal_head_and_the_same_outputs(corpus, expected, name):
     model, row = (corpus / "tflite" / f"{name}.tflite").read_bytes(), expected[name]
     result, planned = plan(model)
+    check_no_overlap(planned)
     before, after = outputs_of(model), run(planned, invocations(model))
     assert after.outputs == before.outputs
     assert result.status == "optimal"
@@ -68,6 +76,8 @@ def test_each_flag_reaches_its_head(corpus, expected, name, flag):
     model = (corpus / "tflite" / f"{name}.tflite").read_bytes()
     limit = int(expected[name]["inplace_head" if flag == "in_place" else "reordered_head"])
     result, planned = plan(model, **{flag: True})
+    if flag == "reorder":
+        check_no_overlap(planned)
     # Reference kernels are slow, so a large model is only set up unless the flag gains on it.
     count = (
         invocations(model) if len(model) < 100_000 or result.peak < outputs_of(model).head else 0

@@ -1,4 +1,5 @@
 import io
+import random
 import struct
 import zipfile
 from dataclasses import replace
@@ -13,7 +14,7 @@ from memplan.core.options import Options, parse_options
 from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.tflite import write_tflite
 from models.tflite_builder import Subgraph, _Writer, build
-from tests.formats.tflite.random_models import ints
+from tests.formats.tflite.random_models import ints, random_model
 from tests.formats.tflite.runtime import (
     interpreter,
     offline_plan,
@@ -208,3 +209,19 @@ def test_the_notes_say_what_the_figures_leave_out():
     notes = " ".join(plan(fork())[0].notes)
     for words in ("192 bytes with its own planner", "no gain", "whole arena", "reference kernels"):
         assert words in notes
+
+
+@pytest.mark.parametrize("seed", range(10, 35))
+def test_the_peak_is_the_head_that_the_runtime_reaches_with_much_scratch(seed):
+    model, chance = random_model(seed), random.Random(seed)
+    scratch = {
+        id: [16 * chance.randint(1, 6) for _ in range(chance.randint(0, 4))]
+        for id in read(model).steps
+        if "#" in id and ":" not in id
+    }
+    solver = "greedy" if seed % 3 == 0 else "auto"
+    result, planned = plan(model, scratch=scratch, solver=solver, work_limit=50)
+    heads = result.details["tflite_micro"]
+    assert result.lower_bound <= result.peak == heads["head_after"] <= heads["head_before"]
+    assert (result.status == "optimal") == (result.peak == result.lower_bound)
+    assert run(planned).outputs == run(model).outputs
