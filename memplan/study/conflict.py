@@ -168,10 +168,17 @@ def _under(problem: Problem, rules: Sequence[_Rule]) -> Problem:
 
 def _buffer_members(problem: Problem) -> list[Member]:
     members = []
+    pieces = problem.rectangles
+    whole = (pieces.size == problem.size[pieces.buffer]) & (
+        pieces.upper - pieces.lower == (problem.upper - problem.lower)[pieces.buffer]
+    )
+    steady = set(pieces.buffer[whole].tolist())
     for row in np.argsort(-problem.size, kind="stable").tolist():
         name, first, last = problem.ids[row], problem.lower[row], problem.upper[row] - 1
         life = f"at step {first}" if first == last else f"from step {first} to {last}"
-        text = f"{quote(name)} takes {count_bytes(int(problem.size[row]))} {life}"
+        life = life if first <= last else "but is never live"
+        takes = "takes" if row in steady else "takes up to"
+        text = f"{quote(name)} {takes} {count_bytes(int(problem.size[row]))} {life}"
         members.append(Member("buffer", name, None, text))
     return members
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from memplan.cli import console, options
+from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_progress, percent
 from memplan.cli.tables import show_table
 
@@ -34,13 +35,7 @@ def command(
     ] = None,
     outputs: Annotated[
         list[Path] | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            readable=False,
-            help="Write the rows as .json or .csv, or a chart as .svg. May be repeated.",
-        ),
+        options.output("Write the rows as .json or .csv, or a chart as .svg. May be repeated."),
     ] = None,
     format: options.Format = None,
     as_json: options.Json = False,
@@ -54,7 +49,9 @@ def command(
     from memplan.study.documents import to_json
 
     given = {path: path for path in plans or ()}
-    with live_progress():
+    for source, path in product([*sources, *given], outputs or ()):
+        options.protect_input(source, path)
+    with watch_interrupts(), live_progress():
         comparison = compare(sources, plans=given, output=outputs or (), format=format, **flags)
     if as_json:
         console.write(to_json(comparison))

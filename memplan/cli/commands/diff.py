@@ -35,13 +35,7 @@ def command(
     ] = False,
     outputs: Annotated[
         list[Path] | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            readable=False,
-            help="Write the changes as .md or .json. May be repeated.",
-        ),
+        options.output("Write the changes as .md or .json. May be repeated."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -55,6 +49,9 @@ def command(
 
     if markdown and as_json:
         raise MemplanError("Option", "give --markdown or --json, not both; -o writes the other")
+    for path in outputs or ():
+        options.protect_input(before, path)
+        options.protect_input(after, path)
     found = diff(before, after, max_growth=max_growth, output=outputs or (), top=top)
     if as_json:
         console.write(to_json(found))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memplan.cli import console, options
+from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_progress
 from memplan.cli.tables import show_table
 
@@ -43,7 +44,7 @@ def command(
     from memplan.api.study import explain
     from memplan.study.documents import to_json
 
-    with live_progress():
+    with watch_interrupts(), live_progress():
         explanation = explain(source, plan, format=format, **flags)
     if as_json:
         console.write(to_json(explanation))
