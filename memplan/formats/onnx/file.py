@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped,u
 
 from memplan.core.limits import MAX_ITEMS, MAX_TEXT_BYTES
 from memplan.errors import MemplanError
+from memplan.formats.signatures import kind_of_file
 
 LIBRARY_ERRORS = (
     onnx.checker.ValidationError,
@@ -25,15 +26,6 @@ LIBRARY_ERRORS = (
 """What `onnx` raises for a model that makes no sense, its C++ exceptions included."""
 
 _DEEPEST_CALL = 64
-_OTHER_FORMATS = (
-    (0, b"version https://git-lfs", "a Git LFS pointer; fetch the model with `git lfs pull`"),
-    (4, b"TFL3", "a TFLite model; name it .tflite or add --format tflite"),
-    (4, b"ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"),
-    (0, b"PK\x03\x04", "a ZIP archive, such as a PyTorch checkpoint; export it to ONNX"),
-    (0, b"\x1f\x8b", "compressed with gzip; unpack it"),
-    (0, b"{", "JSON; name it .json"),
-    (0, b"<", "a web page or other markup; download the raw file"),
-)
 
 _FunctionKey = tuple[str, str, str]
 
@@ -47,15 +39,14 @@ def first_line(error: Exception) -> str:
 
 
 def parse_model(data: bytes, place: str) -> onnx.ModelProto:
-    for start, magic, kind in _OTHER_FORMATS:
-        if data.startswith(magic, start):
-            raise malformed(place, f"this is not an ONNX model: it is {kind}")
     try:
         model = onnx.load_model_from_string(data)
     except (DecodeError, UnicodeDecodeError):
-        raise malformed(place, "the file is cut off, damaged or not an ONNX model") from None
+        model = onnx.ModelProto()
     if not model.HasField("graph"):
-        raise malformed(place, "it holds no graph: the file is cut off or not an ONNX model")
+        if kind := kind_of_file(data):
+            raise malformed(place, f"not an ONNX model: it is {kind}")
+        raise malformed(place, "the file is cut off, damaged or not an ONNX model")
     if not model.opset_import and model.ir_version >= 3:
         raise malformed(place, "it lists no operator set: the file is cut off or damaged")
     _check_expansion(model, place)
@@ -114,8 +105,9 @@ def _check_expansion(model: onnx.ModelProto, place: str) -> None:
         depth[key] = 1 + max((depth[callee] for callee in callees[key]), default=0)
         if depth[key] > _DEEPEST_CALL:
             raise MemplanError("GraphLimit", f"{place}: calls nest over {_DEEPEST_CALL} deep")
-    top = calls(model.graph.node)
-    if sum(steps[callee] for callee in top) > MAX_ITEMS:
+    listed = len(model.graph.node)
+    top = calls(model.graph.node) if listed <= MAX_ITEMS else []
+    if max(listed, sum(steps[callee] for callee in top)) > MAX_ITEMS:
         raise MemplanError("GraphLimit", f"{place}: it has more than {MAX_ITEMS:,} steps")
     if sum(size[callee] for callee in top) > MAX_TEXT_BYTES:
         raise MemplanError("GraphLimit", f"{place}: its functions expand to more than 1 GiB")

@@ -39,8 +39,7 @@ class Inference:
         """One value for each output. Raises one of `LIBRARY_ERRORS` if the node makes no sense."""
         schema = self._schema(node)
         if schema is None and node.op not in RULES:
-            origin = Origin("opaque", f"memplan has no shape rule for {node}")
-            return [Value(origin=origin) for _ in node.outputs]
+            return without_rule(node, inputs)
         if node.op == "Range":
             inputs = [each and _as_scalar(each) for each in inputs]
         given = [each for each in inputs if each is not None]
@@ -126,6 +125,12 @@ class Inference:
         if node.op == "Dropout" and len(outputs) == 2 and outputs[1].shape is None:
             outputs[1] = outputs[0]  # the mask, which old versions leave out
         return outputs
+
+
+def without_rule(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
+    varying = (i.origin for i in inputs if i and i.origin and i.origin.kind != "opaque")
+    origin = next(varying, Origin("opaque", f"memplan has no shape rule for {node}"))
+    return [Value(origin=origin) for _ in node.outputs]
 
 
 def _check_counts(node: Node, inputs: Sequence[Value | None]) -> None:

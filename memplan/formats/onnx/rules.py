@@ -9,13 +9,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 from onnx import TensorProto
 
-from memplan.formats.onnx.values import Value
+from memplan.formats.onnx.values import Open, Value, from_type, to_type
 
 Attributes = Mapping[str, Any]
 Inputs = Sequence[Value | None]
 Rule = Callable[[Attributes, Inputs], list[Value]]
+
+_STANDARD_OPSET = 22
 
 
 def _input(inputs: Inputs, port: int) -> Value:
@@ -77,11 +80,6 @@ def _matmul_nbits(attributes: Attributes, inputs: Inputs) -> list[Value]:
     return [Value(_input(inputs, 0).element, (*_shape(inputs, 0)[:-1], int(attributes["N"])))]
 
 
-def _quantized_binary(_: Attributes, inputs: Inputs) -> list[Value]:
-    shape = np.broadcast_shapes(_shape(inputs, 0), _shape(inputs, 3))
-    return [Value(_input(inputs, 0).element, shape)]
-
-
 def _quantized_lstm(attributes: Attributes, inputs: Inputs) -> list[Value]:
     length, batch, _ = _shape(inputs, 0)
     state = (_shape(inputs, 1)[0], batch, int(attributes["hidden_size"]))
@@ -129,6 +127,26 @@ def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[Value
     return [result, present, present]
 
 
+def _standard(op: str, operands: slice, typed_by: int = 0) -> Rule:
+    """A fused or quantized form of `op`. It is float32 if the input `typed_by` is left out."""
+
+    def rule(attributes: Attributes, inputs: Inputs) -> list[Value]:
+        if attributes.get("channels_last"):
+            return []
+        schema = onnx.defs.get_schema(op, _STANDARD_OPSET)
+        types = {
+            str(port): to_type(Value(TensorProto.FLOAT, _shape(inputs, port)))
+            for port in range(len(inputs))[operands]
+        }
+        kept = {name: each for name, each in attributes.items() if name in schema.attributes}
+        node = onnx.helper.make_node(op, list(types), ["result"], **kept)
+        result = onnx.shape_inference.infer_node_outputs(schema, node, types)["result"]
+        typed = _optional(inputs, typed_by)
+        return [Value(typed.element if typed else TensorProto.FLOAT, from_type(result, Open).shape)]
+
+    return rule
+
+
 _MICROSOFT: dict[str, Rule] = {
     **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"), _like_first),
     **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _like_first),
@@ -136,13 +154,19 @@ _MICROSOFT: dict[str, Rule] = {
     "DynamicQuantizeLSTM": _quantized_lstm,
     "DynamicQuantizeMatMul": _scaled_matmul,
     "EmbedLayerNormalization": _embed_normalization,
+    "FusedConv": _standard("Conv", slice(2)),
+    "FusedGemm": _standard("Gemm", slice(2)),
     "FusedMatMul": _fused_matmul,
     "GroupQueryAttention": _group_query_attention,
     "MatMulIntegerToFloat": _scaled_matmul,
     "MatMulNBits": _matmul_nbits,
     "MultiHeadAttention": _multi_head_attention,
-    "QLinearAdd": _quantized_binary,
-    "QLinearMul": _quantized_binary,
+    "QGemm": _standard("Gemm", slice(0, 4, 3), typed_by=8),
+    "QLinearAdd": _standard("Add", slice(0, 4, 3)),
+    "QLinearAveragePool": _standard("AveragePool", slice(1)),
+    "QLinearConcat": _standard("Concat", slice(2, None, 3), typed_by=1),
+    "QLinearGlobalAveragePool": _standard("GlobalAveragePool", slice(1)),
+    "QLinearMul": _standard("Mul", slice(0, 4, 3)),
     "SkipLayerNormalization": _skip_normalization,
     "SkipSimplifiedLayerNormalization": _skip_normalization,
 }

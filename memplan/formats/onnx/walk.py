@@ -15,7 +15,7 @@ from memplan.formats.onnx.bodies import Body, Node
 from memplan.formats.onnx.constants import Constants
 from memplan.formats.onnx.control import CONTROL_FLOW
 from memplan.formats.onnx.file import LIBRARY_ERRORS, first_line, malformed
-from memplan.formats.onnx.inference import Inference
+from memplan.formats.onnx.inference import Inference, without_rule
 from memplan.formats.onnx.values import (
     MAX_RANK,
     TYPE_NAMES,
@@ -91,8 +91,7 @@ class Walk:
                 return self._inference.outputs(node, inputs)
             for body in node.bodies.values():
                 self._run(body, [self._declared_input(body, each) for each in body.inputs])
-            origin = Origin("opaque", f"memplan has no shape rule for {node}")
-            return [Value(origin=origin) for _ in node.outputs]
+            return without_rule(node, inputs)
         except LIBRARY_ERRORS as error:
             shapes = ", ".join(str(list(each.numbers or ())) for each in inputs[:8] if each)
             advice = "; check the values of --dim" if self.bound else ""

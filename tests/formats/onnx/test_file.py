@@ -97,6 +97,14 @@ def test_a_huge_shape_is_refused(signature, node, code):
     assert refusal(f"g ({signature}) => (y) {{ y = {node} }}").code == code
 
 
+def test_too_many_nodes_are_refused():
+    nodes = onnx.ModelProto(graph=onnx.GraphProto(node=[onnx.NodeProto()] * 1000))
+    assert (
+        refusal(parse(SMALL).SerializeToString() + nodes.SerializeToString() * 2000).code
+        == "GraphLimit"
+    )
+
+
 def test_a_huge_constant_is_sized_but_never_made():
     model = """g (float[1] x) => (y) <int64[1] dims = {1099511627776}> {
         w = ConstantOfShape(dims) top = ReduceMax(w) y = Add(x, top) }"""

@@ -160,6 +160,17 @@ def test_an_unknown_operator_has_its_noted_shape_unless_that_is_stale(source, no
         assert sizes(model, dim=dim)["y"] == size
 
 
+def test_a_noted_shape_is_not_believed_after_a_size_that_depends_on_data():
+    model = "g (float[8] x) => (int64[1,3] y) { i = NonZero(x) y = own.Op(i) }"
+    assert "--size y=SIZE" in refusal(model, size={"i": 64}).message
+
+
+def test_range_takes_lists_of_one_element():
+    model = """g (int64[6] x) => (y) <int64 zero = {0}, int64 one = {1}> {
+        length = Shape(x) positions = Range(zero, length, one) y = Add(x, positions) }"""
+    assert sizes(model) == {"x": 48, "y": 48}
+
+
 def test_functions_are_inlined():
     model = """g (float[4] x) => (y) { h = own.Twice(x) y = own.Twice(h) }
     <domain: "own", opset_import: ["" : 18]>

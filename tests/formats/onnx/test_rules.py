@@ -41,6 +41,13 @@ CASES = [
     ),
     ("QLinearAdd", "(a, s, z, b, s, z, s, z)", "y", QUANTIZED),
     ("QLinearMul", "(a, s, z, b, s, z, s, z)", "y", QUANTIZED),
+    ("QLinearConcat", "<axis = 1>(s, z, a, s, z, a, s, z)", "y", QUANTIZED),
+    ("QLinearGlobalAveragePool", "(a, s, z, s, z)", "y", QUANTIZED),
+    ("QLinearAveragePool", "<kernel_shape = [2], strides = [2]>(a, s, z, s, z)", "y", QUANTIZED),
+    ("QGemm", "<transB = 1>(b, s, z, b, s, z)", "y", QUANTIZED),
+    ("QGemm", "<transA = 1>(b, s, z, b, s, z, , s, z)", "y", QUANTIZED),
+    ("FusedConv", '<activation = "Relu", strides = [2]>(x, w)', "y", f"{X}, float[5,3,4] w"),
+    ("FusedGemm", '<activation = "Relu", transB = 1>(w, w)', "y", "float[5,3] w"),
     ("QLinearSigmoid", "(a, s, z, s, z)", "y", QUANTIZED),
     ("QLinearLeakyRelu", "(a, s, z, s, z)", "y", QUANTIZED),
     (
