@@ -151,12 +151,14 @@ class _Chooser:
                 break
             shifts += 1
 
-        def cost(shift: int) -> tuple[float, int, int]:
-            # Of equal cuts, take the one before a fork, where a residual block begins.
+        def cost(shift: int) -> tuple[float, int, int, int]:
+            # A residual block begins at a fork. Of several forks it is the last, since a stem
+            # tends to end as a block does, with a normalisation.
             cuts = [start + shift for start in starts[1:]]
             forks = sum(len(codes.links_from(cut, length - 1)) for cut in cuts)
             width = sum(self._cut_widths[cut] for cut in cuts)
-            return -round(self._total(length, starts, shift), 6), width, -forks
+            value = round(self._total(length, starts, shift), 6)
+            return -value, width, -forks, -shift if forks > len(cuts) else shift
 
         best = min(range(shifts), key=cost)
         return [start + best for start in starts]

@@ -17,12 +17,14 @@ DEFAULT_MIN_LENGTH = 2
 class Instance:
     """One run of a repeat. The entries of `outputs` and of `inner` correspond across runs.
 
-    A tensor is an output of every run if any run's is needed after that run.
+    `weights` are the constants that it reads. A tensor is an output of every run if any run's is
+    needed after that run.
     """
 
     start: int
     steps: tuple[str, ...]
     inputs: tuple[str, ...]
+    weights: tuple[str, ...]
     outputs: tuple[str, ...]
     inner: tuple[str, ...]
 
@@ -54,7 +56,7 @@ def find_repeats(
     last_read = _last_reads(steps, tensors)
     repeats = []
     for length, starts in choose_runs(StepCodes(steps, tensors), values, min_length):
-        instances = _instances(steps, last_read, length, starts)
+        instances = _instances(steps, tensors, last_read, length, starts)
         first = instances[0]
         working_set = _working_set(steps[starts[0] : starts[0] + length], first, tensors, last_read)
         value = saving(values, (length, starts))
@@ -75,7 +77,11 @@ def _last_reads(steps: Sequence[Step], tensors: Mapping[str, Tensor]) -> dict[st
 
 
 def _instances(
-    steps: Sequence[Step], last_read: Mapping[str, int], length: int, starts: Sequence[int]
+    steps: Sequence[Step],
+    tensors: Mapping[str, Tensor],
+    last_read: Mapping[str, int],
+    length: int,
+    starts: Sequence[int],
 ) -> tuple[Instance, ...]:
     runs = [steps[start : start + length] for start in starts]
     made = [[each for step in run for each in (*step.outputs, *step.scratch)] for run in runs]
@@ -93,7 +99,8 @@ def _instances(
             Instance(
                 start=start,
                 steps=tuple(step.id for step in run),
-                inputs=tuple(read),
+                inputs=tuple(each for each in read if not tensors[each].constant),
+                weights=tuple(each for each in read if tensors[each].constant),
                 outputs=tuple(each for slot, each in enumerate(own) if slot in leaving),
                 inner=tuple(each for slot, each in enumerate(own) if slot not in leaving),
             )

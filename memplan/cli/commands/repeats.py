@@ -56,6 +56,7 @@ def _described(repeat: Repeat) -> str:
         "starts": _listed(repeat.starts),
         "first run": steps,
         "reads": _listed(first.inputs),
+        "weights": f"{len(first.weights):,}",
         "gives": _listed(first.outputs),
         "working set": f"{repeat.working_set:,} bytes",
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -29,7 +30,9 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
         unsized = [
             tensor
             for tensor in tensors.values()
-            if tensor.bytes is None or tensor.id in options.size
+            if tensor.bytes is None
+            or tensor.id in options.size
+            or (tensor.shape and not options.dim.keys().isdisjoint(tensor.shape))
         ]
         if unsized:
             _check_dimensions(unsized, options, prefix)
@@ -41,7 +44,11 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
         raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
     if options.scratch:
         return _with_scratch(graph, dict(tensors), options.scratch)
-    return graph.copy(tensors=tensors.values()) if unsized else graph
+    if not unsized:
+        return graph
+    bound = Graph(banks=graph.banks)
+    bound._store = store.with_same_wiring(tensors)
+    return bound
 
 
 def _check_known(
@@ -56,20 +63,23 @@ def _check_known(
 def _check_dimensions(tensors: Iterable[Tensor], options: Options, prefix: str) -> None:
     unbound: dict[str, str] = {}
     for tensor in tensors:
-        for dimension in () if tensor.id in options.size else tensor.shape or ():
+        if tensor.bytes is not None or tensor.id in options.size:
+            continue
+        for dimension in tensor.shape or ():
             if isinstance(dimension, str) and dimension not in options.dim:
                 unbound.setdefault(dimension, tensor.id)
     if unbound:
         names = ", ".join(f"{name!r} (in tensor {used!r})" for name, used in unbound.items())
-        flags = " ".join(f"--dim {name}=N" for name in unbound)
+        flags = " ".join(f"--dim {shlex.quote(f'{name}=N')}" for name in unbound)
         raise MemplanError("UnknownShape", f"{prefix}no value is given for {names}; add {flags}")
 
 
 def _sized(tensor: Tensor, options: Options, prefix: str) -> Tensor:
-    given = options.size.get(tensor.id)
+    given = options.size.get(tensor.id, tensor.bytes)
     if tensor.shape is None or tensor.dtype is None:
         if given is None:
-            advice = f"give it bytes, or a shape and a dtype, or add --size {tensor.id}=SIZE"
+            flag = shlex.quote(f"{tensor.id}=SIZE")
+            advice = f"give it bytes, or a shape and a dtype, or add --size {flag}"
             raise ItemError("UnknownShape", tensor, f"has no size; {advice}")
         return replace(tensor, bytes=given)
     shape = tuple(options.dim.get(d, d) if isinstance(d, str) else d for d in tensor.shape)

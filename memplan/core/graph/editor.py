@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from memplan.core.graph import wiring
-from memplan.core.graph.item_checks import ItemError, check_step, check_tensor
+from memplan.core.graph.item_checks import ItemError, check_id, check_step, check_tensor
 from memplan.core.graph.items import Step, Tensor
 from memplan.core.graph.order import cycle_error, prerequisites
 from memplan.core.graph.store import Store, check_count
@@ -30,6 +30,10 @@ class Overlay(MutableMapping[str, Value]):
 
     def __contains__(self, key: object) -> bool:
         return self.changes[key] is not None if key in self.changes else key in self.base
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self.changes[key] if key in self.changes else self.base.get(key)
+        return default if value is None else value
 
     def __setitem__(self, key: str, value: Value) -> None:
         self.changes[key] = value
@@ -69,14 +73,14 @@ class Draft:
         return _look_up(self.steps, step_id, "Step")
 
     def add_tensor(self, tensor: Tensor) -> str:
-        check_tensor(tensor)
+        check_id(tensor)
         if tensor.id in self.tensors:
             raise ItemError("TensorId", tensor, "is already in the graph")
         self.tensors[tensor.id] = tensor
         return tensor.id
 
     def add_step(self, step: Step) -> str:
-        check_step(step)
+        check_id(step)
         if step.id in self.steps:
             raise ItemError("StepId", step, "is already in the graph")
         self.steps[step.id] = step

@@ -9,7 +9,7 @@ from typing import Any
 from memplan.core.graph.attributes import plain_attributes
 from memplan.core.graph.editor import Draft, Editor
 from memplan.core.graph.inference import rule_outputs, why_not_inferred, with_shape
-from memplan.core.graph.item_checks import ItemError, check_step
+from memplan.core.graph.item_checks import ItemError, check_fields
 from memplan.core.graph.items import Alias, Step, Tensor
 from memplan.core.graph.order import prerequisites
 from memplan.core.graph.rewiring import without_stale_aliases
@@ -35,8 +35,9 @@ def add_step(
     draft = editor.draft()
     given = () if outputs is None else _added(draft, outputs)
     step = Step(step_id, inputs, given, _added(draft, scratch), **fields)  # type: ignore[arg-type]
-    step = replace(step, attributes=plain_attributes(step))
-    check_step(replace(step, views=(), in_place=(), parts=()))
+    if "attributes" in fields:
+        step = replace(step, attributes=plain_attributes(step))
+    check_fields(step)
     check_references(step, draft.tensors, draft.steps, editor.owners)
     if outputs is None or not all(_has_size(draft, each) for each in step.outputs):
         step = _with_inferred_outputs(draft, step, named=outputs is not None)

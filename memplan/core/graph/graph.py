@@ -16,7 +16,6 @@ from memplan.core.problem import ARENA, Bank
 from memplan.core.result import Result
 from memplan.core.shapes.arguments import spelling
 from memplan.core.validate import check_banks
-from memplan.errors import MemplanError
 
 
 class Model(Protocol):
@@ -249,18 +248,8 @@ class Graph:
         order: Iterable[str] | None = None,
     ) -> Graph:
         """An independent graph, with other tensors, steps, banks or order of steps if given."""
-        store = self._store
         graph = Graph(banks=self.banks if banks is None else banks)
-        graph._store = Store(
-            dict(store.tensors) if tensors is None else by_id(tensors, Tensor, store.place),
-            dict(store.steps) if steps is None else by_id(steps, Step, store.place),
-            store.place if order is None else "",
-        )
-        if order is not None:
-            ids, listed = list(order), graph._store.steps
-            if len(ids) != len(listed) or set(ids) != listed.keys():
-                raise MemplanError("StepId", "an order must list each step once")
-            graph._store.steps = {step_id: listed[step_id] for step_id in ids}
+        graph._store = self._store.copy(tensors, steps, order)
         return graph
 
     @property

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 from memplan.core.graph.items import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
 from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
-from memplan.core.sizes import check_strides, dtype_bits, known_dtype, shape_bytes
+from memplan.core.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
 from memplan.core.validate import id_fault
 from memplan.errors import MemplanError
 
@@ -26,9 +27,9 @@ def describe(item: Tensor | Step) -> str:
     return f"{'tensor' if isinstance(item, Tensor) else 'step'} {item.id!r:.200}"
 
 
-def _check_id(item: Tensor | Step, code: str) -> None:
+def check_id(item: Tensor | Step) -> None:
     if fault := id_fault(item.id):
-        raise ItemError(code, item, f"cannot be named so: {fault}")
+        raise ItemError(f"{type(item).__name__}Id", item, f"cannot be named so: {fault}")
 
 
 def _check_range(tensor: Tensor, key: str, least: int, most: int, code: str) -> None:
@@ -46,7 +47,7 @@ def _is_tuple_of(values: object, *kinds: type) -> bool:
 
 
 def check_tensor(tensor: Tensor) -> None:
-    _check_id(tensor, "TensorId")
+    check_id(tensor)
     if tensor.bytes is not None:
         _check_range(tensor, "bytes", 0, MAX_SIZE, "BufferSize")
     _check_range(tensor, "alignment", 1, MAX_ALIGNMENT, "Alignment")
@@ -65,26 +66,32 @@ def check_tensor(tensor: Tensor) -> None:
         _check_placement(tensor)
 
 
-def _check_shape(tensor: Tensor, shape: tuple[int | str, ...]) -> None:
+def _check_shape(tensor: Tensor, shape: Shape) -> None:
     if not _is_tuple_of(shape, int, str) or "" in shape:
         raise MemplanError("Schema", "needs a shape that is a list of whole numbers and names")
+    if tensor.strides is not None and not _is_tuple_of(tensor.strides, int):
+        raise MemplanError("Schema", "needs strides that are a list of whole numbers")
+    _check_size(shape, tensor.dtype, tensor.strides, tensor.bytes)
+
+
+@lru_cache(maxsize=1024)  # a large graph has few different shapes
+def _check_size(
+    shape: Shape, dtype: str | None, strides: tuple[int, ...] | None, size: int | None
+) -> None:
     numbers = [dimension for dimension in shape if isinstance(dimension, int)]
     if min(numbers, default=0) < 0:
         fault = f"has a negative dimension in {list(shape)}; give an unknown one a name"
         raise MemplanError("BufferSize", fault)
-    if tensor.strides is not None:
-        if not _is_tuple_of(tensor.strides, int):
-            raise MemplanError("Schema", "needs strides that are a list of whole numbers")
-        check_strides(tensor.strides, len(shape), "")
-    if tensor.bytes is None:
-        if tensor.dtype is None:
+    if strides is not None:
+        check_strides(strides, len(shape), "")
+    if size is None:
+        if dtype is None:
             raise MemplanError("UnknownShape", "has a shape but no dtype; add one, or give bytes")
-        dtype_bits(tensor.dtype, "")
-    if len(numbers) == len(shape) and tensor.dtype and known_dtype(tensor.dtype):
-        padded = tensor.bytes is None
-        needed = shape_bytes(numbers, tensor.dtype, tensor.strides, where="", padded=padded)
-        if tensor.bytes is not None and tensor.bytes < needed:
-            fault = f"has {tensor.bytes} bytes, but its shape and dtype need {needed}"
+        dtype_bits(dtype, "")
+    if len(numbers) == len(shape) and dtype and known_dtype(dtype):
+        needed = shape_bytes(numbers, dtype, strides, where="", padded=size is None)
+        if size is not None and size < needed:
+            fault = f"has {size} bytes, but its shape and dtype need {needed}"
             raise MemplanError("BufferSize", fault)
 
 
@@ -101,7 +108,14 @@ def _check_placement(tensor: Tensor) -> None:
 
 
 def check_step(step: Step) -> None:
-    _check_id(step, "StepId")
+    check_fields(step)
+    if (step.views, step.in_place, step.parts) != ((), (), ()):
+        _check_aliases(step)
+
+
+def check_fields(step: Step) -> None:
+    """All but its aliases, which may name ports that it has yet to get."""
+    check_id(step)
     for key in ID_LISTS:
         ids = getattr(step, key)
         if ids != () and not _is_tuple_of(ids, str):
@@ -111,8 +125,6 @@ def check_step(step: Step) -> None:
     value = step.value
     if type(value) is bool or not isinstance(value, int | float) or not 0 <= value <= MAX_SIZE:
         raise ItemError("Schema", step, f"has the value {value!r:.40}; give a number, 0 to 2^50")
-    if (step.views, step.in_place, step.parts) != ((), (), ()):
-        _check_aliases(step)
 
 
 def _check_aliases(step: Step) -> None:

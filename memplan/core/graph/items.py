@@ -15,6 +15,8 @@ def _plain(value: Any) -> Any:
     """Python's own types for lists and NumPy's values. What is wrong stays, for the checks."""
     if value is None or isinstance(value, int):
         return value
+    if type(value) in (tuple, list) and set(map(type, value)) <= {int, str}:
+        return tuple(value)
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, Integral):
@@ -24,7 +26,9 @@ def _plain(value: Any) -> Any:
 
 def _make_plain(item: object, *names: str) -> None:
     for name in names:
-        object.__setattr__(item, name, _plain(getattr(item, name)))
+        value = getattr(item, name)
+        if value is not None:
+            object.__setattr__(item, name, _plain(value))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +77,8 @@ class Alias:
 
 ID_LISTS = ("inputs", "outputs", "scratch", "after")
 ALIAS_LISTS = ("views", "in_place", "parts")
-_lists_of = attrgetter(*ID_LISTS, *ALIAS_LISTS)
+_LISTS = (*ID_LISTS, *ALIAS_LISTS)
+_lists_of = attrgetter(*_LISTS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +99,7 @@ class Step:
 
     def __post_init__(self) -> None:
         if set(map(type, _lists_of(self))) != {tuple}:
-            _make_plain(self, *ID_LISTS, *ALIAS_LISTS)
+            _make_plain(self, *(key for key in _LISTS if type(getattr(self, key)) is not tuple))
 
 
 class Port(NamedTuple):

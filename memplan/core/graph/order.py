@@ -80,7 +80,8 @@ def first_early_step(
 
 
 def order_error(step: Step, earlier: Step) -> ItemError:
-    unmade = [tensor_id for tensor_id in step.inputs if tensor_id in earlier.outputs]
+    made = set(earlier.outputs)
+    unmade = [tensor_id for tensor_id in step.inputs if tensor_id in made]
     if step is earlier and unmade:
         return ItemError("UnavailableInput", step, f"reads its own output {unmade[0]!r}")
     if step is earlier:

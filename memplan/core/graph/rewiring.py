@@ -8,7 +8,7 @@ from numbers import Integral
 
 from memplan.core.graph.attributes import plain_attributes
 from memplan.core.graph.editor import Editor
-from memplan.core.graph.item_checks import ItemError, check_step
+from memplan.core.graph.item_checks import ItemError, check_fields
 from memplan.core.graph.items import Alias, Step, Unconnected
 from memplan.errors import MemplanError
 
@@ -82,7 +82,7 @@ def replace_step(
     old = draft.step(step_id)
     if not isinstance(new, Step):
         raise MemplanError("Schema", f"step {step_id!r} can be replaced only by a Step")
-    check_step(replace(new, id=step_id, views=(), in_place=(), parts=()))
+    check_fields(replace(new, id=step_id))
     step = replace(
         new,
         id=step_id,

@@ -69,6 +69,40 @@ class Store:
         self._complete = False
         self._ordered = False
 
+    def copy(
+        self,
+        tensors: Iterable[Tensor] | None,
+        steps: Iterable[Step] | None,
+        order: Iterable[str] | None,
+    ) -> Store:
+        if tensors is None and steps is None:
+            copy = self.with_same_wiring(dict(self.tensors))
+        else:
+            copy = Store(
+                dict(self.tensors) if tensors is None else by_id(tensors, Tensor, self.place),
+                dict(self.steps) if steps is None else by_id(steps, Step, self.place),
+                self.place,
+            )
+        if order is not None:
+            ids = list(order)
+            if len(ids) != len(copy.steps) or set(ids) != copy.steps.keys():
+                raise MemplanError("StepId", "an order must list each step once")
+            copy._set_order([copy.steps[step_id] for step_id in ids])
+        return copy
+
+    def with_same_wiring(self, tensors: dict[str, Tensor]) -> Store:
+        """A copy that keeps what is known, for valid tensors that differ at most in size."""
+        copy = Store(tensors, dict(self.steps), self.place)
+        if "owners" in vars(self):
+            copy.owners = dict(self.owners)
+        copy._complete, copy._ordered = self._complete, self._ordered
+        return copy
+
+    def _set_order(self, steps: list[Step]) -> None:
+        self.steps.clear()  # in place, as users may hold a view of it
+        self.steps.update((step.id, step) for step in steps)
+        self.model, self.place, self._ordered = None, "", False
+
     @contextmanager
     def located(self) -> Iterator[None]:
         """Put the file, and the item's position in it, before an error."""
@@ -138,9 +172,7 @@ class Store:
         steps = self.sorted_steps()
         if self._ordered:
             return False
-        self.steps.clear()  # in place, as users may hold a view of it
-        self.steps.update((step.id, step) for step in steps)
-        self.changed()
+        self._set_order(steps)
         self._ordered = True
         return True
 
