@@ -48,7 +48,7 @@ def reported_head(loaded):
         return int(re.search(rb"Arena allocation head (\d+)", log.read())[1])
 
 
-def run(model, invocations=3):
+def run(model: bytes, invocations: int = 3) -> Ran:
     """Run on seeded inputs. The sign of the floats alternates, so an IF takes both branches."""
     loaded = interpreter(model)
     main = schema.Model.GetRootAs(model).Subgraphs(0)
