@@ -14,6 +14,7 @@ from flatbuffers.number_types import Int32Flags, Uint32Flags
 from memplan.core.limits import MAX_ID_LENGTH, MAX_ITEMS
 from memplan.core.units import quote
 from memplan.errors import MemplanError
+from memplan.formats.signatures import kind_of_file
 from memplan.formats.tflite.records import (
     ABSENT,
     ModelFile,
@@ -36,15 +37,6 @@ _TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"} | _na
     tflite.TensorType
 )
 _CALLS = {"IF": ("then", "else"), "WHILE": ("cond", "body"), "CALL_ONCE": ("init",)}
-_OTHER_FORMATS = {
-    b"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
-    b"PK\x03\x04": "a ZIP archive, such as a Keras, PyTorch or MediaPipe task file",
-    b"\x89HDF": "a Keras HDF5 file; convert it to TFLite first",
-    b"\x1f\x8b\x08": "compressed with gzip",
-    b"{": "JSON; give it the extension .json",
-    b"<": "HTML or XML, such as a download page saved in place of the model",
-    b"\x08": "probably ONNX or another protocol buffer; ONNX takes the extension .onnx",
-}
 
 
 def parse_model(data: bytes, place: str) -> ModelFile:
@@ -64,9 +56,10 @@ def parse_model(data: bytes, place: str) -> ModelFile:
 def _what_else(data: bytes) -> str:
     if len(data) < 8:
         return "the file is cut off" if data else "the file is empty"
-    for start, description in _OTHER_FORMATS.items():
-        if data.startswith(start):
-            return f"it is {description}"
+    if kind := kind_of_file(data):
+        return f"it is {kind}"
+    if data.startswith(b"\x08"):
+        return "it is probably ONNX or another protocol buffer; ONNX takes the extension .onnx"
     return "it lacks the identifier TFL3"
 
 
