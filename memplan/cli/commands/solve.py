@@ -33,7 +33,7 @@ def command(
     outputs: Annotated[
         list[Path] | None,
         options.output(
-            "Write the plan as .json, .csv, .h, .html, .svg or .tflite. May be repeated."
+            "A .json, .csv, .h, .html, .svg or .tflite file. May be repeated."
         ),
     ] = None,
     format: options.Format = None,
