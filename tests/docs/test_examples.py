@@ -8,6 +8,7 @@ from tests.docs.examples import run_page
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("*/README.md"), *ROOT.glob("docs/*.md")])
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
+RUNTIMES = ("tflite_micro", "torch", "executorch")  # not on every platform
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -16,7 +17,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if (ROOT / folder).is_dir():
             shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
-    run_page(page)
+    try:
+        run_page(page)
+    except ModuleNotFoundError as error:
+        if error.name not in RUNTIMES:
+            raise
+        pytest.skip(f"the rest of the page needs {error.name}")
 
 
 @pytest.mark.parametrize(
