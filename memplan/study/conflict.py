@@ -16,6 +16,7 @@ import numpy as np
 from memplan.analysis.bounds import live_bytes
 from memplan.core.budget import Budget
 from memplan.core.explanation import Conflict, Member, MemberKind, count_bytes
+from memplan.core.limits import MAX_ALIGNMENT
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import ALL_BANKS, NONE, Problem
@@ -29,6 +30,7 @@ Item = TypeVar("Item")
 Verdict = bool | None  # whether a problem fits; None if the budget did not settle it
 
 _FIRST_TRY = 0.15  # of the budget that is left, so that one hard question cannot take it all
+_BUFFERS_A_UNIT = 1000  # of work, for copying and checking
 
 
 class _Rule(NamedTuple):
@@ -42,16 +44,15 @@ class _Rule(NamedTuple):
 def find_conflict(problem: Problem, options: Options, budget: Budget) -> Conflict:
     """`problem` must be proved infeasible."""
 
-    def select(rows: Sequence[int]) -> Problem:
-        return problem.select(np.sort(np.array(rows, dtype=np.int64)))
-
-    rows, fewest_buffers = _shrink(
-        _least_suspect_first(problem),
-        lambda kept, share: fits(select(kept), options, share),
-        budget,
-        chunk=len(problem) // 2,
-    )
-    core = select(rows)
+    rows, fewest_buffers = _overfull_step(problem), True
+    if rows is None:
+        rows, fewest_buffers = _shrink(
+            _least_suspect_first(problem),
+            lambda kept, share: fits(_select(problem, kept), options, share),
+            budget,
+            chunk=len(problem) // 2,
+        )
+    core = _select(problem, rows)
     rules = _rules(core)
     rules, fewest_rules = _shrink(
         rules, lambda kept, share: fits(_under(core, kept), options, share), budget, len(rules) // 2
@@ -61,9 +62,8 @@ def find_conflict(problem: Problem, options: Options, budget: Budget) -> Conflic
 
 
 def fits(problem: Problem, options: Options, budget: Budget) -> Verdict:
-    if _fits_stacked(problem):
-        return True
     outcome = solve_problem(problem, options.model_copy(update={"fit": True}), budget)
+    budget.charge(len(problem) / _BUFFERS_A_UNIT)
     if outcome.bank is None or outcome.offset is None:
         return False if outcome.status == "infeasible" else None
     if not check_plan(problem, Plan.of(problem, outcome.bank, outcome.offset)):
@@ -71,17 +71,33 @@ def fits(problem: Problem, options: Options, budget: Budget) -> Verdict:
     return True
 
 
-def _fits_stacked(problem: Problem) -> bool:
-    """Whether one bank holds all the buffers end to end, as it does for most minimal sets."""
-    if not len(problem) or len(problem.banks) > 1 or (problem.fixed_offset != NONE).any():
-        return not len(problem)
-    bank = problem.banks[0]
-    step = np.lcm(problem.alignment, bank.alignment)
-    if (step != step[0]).any():
-        return False
-    padding = -problem.size % step
-    needed = int(problem.size.sum()) + sum(padding.tolist()) - int(padding.max())
-    return bank.capacity is None or needed <= bank.capacity
+def _select(problem: Problem, rows: Sequence[int]) -> Problem:
+    return problem.select(np.sort(np.array(rows, dtype=np.int64)))
+
+
+def _overfull_step(problem: Problem) -> list[int] | None:
+    """The commonest conflict needs no search: the largest buffers of a step that overflows.
+
+    They fit without the smallest of them, and so without any other in its place.
+    """
+    if problem.pieces is not None or len(problem.banks) > 1 or (problem.fixed_offset != NONE).any():
+        return None
+    bank, step = problem.banks[0], _fullest_step(problem)
+    rows = np.flatnonzero((problem.lower <= step) & (step < problem.upper) & (problem.size > 0))
+    rows = rows[np.argsort(-problem.size[rows], kind="stable")]
+    alignment = np.lcm(problem.alignment[rows], bank.alignment)
+    if bank.capacity is None or len(np.unique(alignment)) != 1 or alignment[0] > MAX_ALIGNMENT:
+        return None
+    # End to end, only the topmost buffer goes without its padding.
+    padding = -problem.size[rows] % alignment
+    needed = np.cumsum(problem.size[rows] + padding) - np.maximum.accumulate(padding)
+    over = np.flatnonzero(needed > bank.capacity)
+    return rows[: over[0] + 1].tolist() if len(over) else None
+
+
+def _fullest_step(problem: Problem) -> int:
+    times, live = live_bytes(problem.rectangles)
+    return int(times[live.argmax()]) if len(live) else 0
 
 
 def _shrink(
@@ -119,8 +135,7 @@ def _shrink(
 
 def _least_suspect_first(problem: Problem) -> list[int]:
     """Farthest from the fullest step first, then smallest first, so that few buffers remain."""
-    times, live = live_bytes(problem.rectangles)
-    fullest = int(times[live.argmax()]) if len(live) else 0
+    fullest = _fullest_step(problem)
     distance = np.maximum(np.maximum(problem.lower - fullest, fullest + 1 - problem.upper), 0)
     rows: list[int] = np.lexsort((problem.size, -distance)).tolist()
     return rows

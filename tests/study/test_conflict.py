@@ -102,10 +102,27 @@ def test_an_overfull_step_keeps_its_largest_buffers():
     assert [each.buffer for each in members] == [None, "b40", "b39", "b38"]
 
 
+def test_the_shortcut_for_an_overfull_step_is_exact():
+    chance, taken = random.Random(9), 0
+    for _ in range(60):
+        alignment = chance.randint(1, 4)
+        buffers = [
+            buffer(f"b{n}", chance.randint(0, 5), chance.randint(0, 1), 1, alignment=alignment)
+            for n in range(4)
+        ]
+        document = problem(*buffers, ram=chance.randint(3, 12))
+        if (rows := module._overfull_step(memplan.load(document))) is not None:
+            for spared in (None, *rows):
+                kept = [buffers[row] for row in rows if row != spared]
+                assert has_plan(document | {"buffers": kept}) == (spared is not None)
+            taken += 1
+    assert taken > 20
+
+
 def test_with_no_budget_the_set_is_whole_and_not_called_minimal():
-    loaded = memplan.load(problem(*(buffer(id, 4, 0, 0) for id in "abc"), ram=4))
+    loaded = memplan.load(problem(*(buffer(id, 4, 0, 0) for id in "abc"), near=4, far=1))
     conflict = module.find_conflict(loaded, Options(), Budget(None, 0))
-    assert (len(conflict.members), conflict.minimal) == (4, False)
+    assert (len(conflict.members), conflict.minimal) == (5, False)
 
 
 @pytest.mark.parametrize("settled_later", [True, False])
