@@ -24,6 +24,7 @@ from memplan.formats.csv_header import COLUMNS, column_name
 from memplan.formats.csv_table import Rows, Table
 
 _HINT = Whole(high=limits.MAX_SIZE)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _JSON_KEYS = {"align": "alignment", "fixed_offset": "offset", "fixed_bank": "bank"}
 
 
@@ -78,6 +79,7 @@ def read_csv_problem(text: bytes, place: str, options: Options) -> Problem:
 
     problem = in_given_banks(problem, options, locate)
     check_as_read(problem, place, locate, options)
+    _refuse_totals(problem, locate)
     _warn_of_misspellings(table)
     if not ids:
         warnings.warn(f"{place}: there are no rows below the header", MemplanWarning, stacklevel=2)
@@ -147,6 +149,20 @@ def _bank_indices(rows: Rows, banks: dict[str, int]) -> Ints:
     if len(banks) > limits.MAX_BANKS:
         raise MemplanError("BankCount", f"{rows.table.place}: more than {limits.MAX_BANKS} banks")
     return np.array(indices, dtype=np.int64)
+
+
+def _refuse_totals(problem: Problem, locate: Locate) -> None:
+    """A spreadsheet's row of totals would pass for one more buffer."""
+    last = len(problem) - 1
+    named = last >= 2 and _TOTAL.fullmatch(problem.ids[last])
+    if named and problem.size[last] == problem.size[:last].sum() > 0:
+        where = f"{locate(last)} (id {quote(problem.ids[last])})"
+        times = (problem.lower.tolist(), problem.upper.tolist())
+        if all(column[last] == sum(column[:last]) for column in times):
+            raise MemplanError("Schema", f"{where}: this row holds the totals; delete it")
+        warnings.warn(
+            f"{where}: planned as a buffer, but looks like totals", MemplanWarning, stacklevel=3
+        )
 
 
 def _warn_of_misspellings(table: Table) -> None:

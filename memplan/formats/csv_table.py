@@ -51,7 +51,8 @@ class Rows:
                 try:
                     known[cell] = rule.convert(cell)
                 except ValueError as error:
-                    raise self.error(row, name, code, f"{quote(cell)} {error}") from None
+                    shown = quote(cell) if cell else "the cell"
+                    raise self.error(row, name, code, f"{shown} {error}") from None
             values[row] = known[cell]
         return values
 

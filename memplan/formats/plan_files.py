@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
@@ -118,11 +118,10 @@ class _Placements:
         if len(index) > MAX_BANKS:
             raise MemplanError("BankCount", f"{self.place}: more than {MAX_BANKS} banks")
 
-    def plan(self, **rest: Any) -> Plan:
-        columns = {
-            name: self.columns[name] for name in ("bank", "offset", "size", "lower", "upper")
-        }
-        return Plan(ids=self.ids, bank_ids=tuple(self.banks), **(rest | columns))
+    def plan(self) -> Plan:
+        names = ("bank", "offset", "size", "lower", "upper")
+        bank, offset, size, lower, upper = (self.columns[name] for name in names)
+        return Plan(self.ids, tuple(self.banks), bank, offset, size, lower, upper)
 
 
 def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
@@ -166,7 +165,8 @@ def _read_document(document: dict[str, Any], place: str) -> PlanFile:
             upper=[NONE if (last := row.get("last")) is None else last + 1 for row in rows],
         )
     order = head.get("order")
-    plan = placements.plan(
+    plan = replace(
+        placements.plan(),
         order=None if order is None else tuple(order),
         options=check_options(head.get("options") or {}, f"{place}: options").shaping(),
     )

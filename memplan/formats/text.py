@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import io
 import os
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +84,20 @@ def parse_json(data: bytes, place: str) -> Any:
     except ValueError as error:
         reason = str(error).replace("EOF while parsing", "the file ends in the middle of")
         code = "Schema" if "duplicate key" in reason else "Syntax"
-        raise MemplanError(code, f"{place}: not valid JSON: {reason}") from None
+        raise MemplanError(
+            code, f"{place}: not valid JSON: {reason}{_excerpt(data, reason)}"
+        ) from None
+
+
+def _excerpt(data: bytes, reason: str) -> str:
+    """The text around the line and column that the parser names, such as a comment or a NaN."""
+    position = re.search(r"line (\d+) column (\d+)$", reason)
+    if position is None:
+        return ""
+    number, column = map(int, position.groups())
+    line = next(islice(io.BytesIO(data), number - 1, None), b"")
+    near = line[max(column - 20, 0) : column + 20].decode(errors="ignore").strip()
+    return f", near {quote(near)}" if near else ""
 
 
 def check_schema(document: Any, place: str) -> None:

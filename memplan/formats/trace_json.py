@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import chain
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
-from pydantic import with_config
+from pydantic import BeforeValidator, with_config
 from typing_extensions import TypedDict
 
 from memplan.core.checked import checked, checked_rows
@@ -23,6 +23,10 @@ from memplan.formats.text import check_schema, outline
 _CODES = {"step": "TraceTime", "op": "TraceOperation", "buffer": "TraceBuffer"}
 
 
+def _any_case(op: object) -> object:
+    return op.strip().lower() if isinstance(op, str) else op
+
+
 @with_config(CLOSED)
 class TracedRow(UntimedRow):
     """A buffer. The events replace its `first` and `last`."""
@@ -36,7 +40,7 @@ class EventRow(TypedDict):
     """A buffer lives from its one `begin` to its one `end`, inclusive."""
 
     step: Time
-    op: Literal["begin", "read", "write", "end"]
+    op: Annotated[Literal["begin", "read", "write", "end"], BeforeValidator(_any_case)]
     buffer: Id
 
 

@@ -93,6 +93,7 @@ def test_a_doubtful_cell_is_named(tmp_path, cell, cause):
         (HEADER + "a,0,2,4\na ,0,2,4\n", "BufferId", "row 3 (id 'a'): the id is used twice, first"),
         (HEADER + ",0,2,4\n", "BufferId", "empty"),
         (HEADER + "x" * 1025 + ",0,2,4\n", "BufferId", "1,024 characters"),
+        (CLEAN + "Total,1,5,4104\n", "Schema", "row 4 (id 'Total'): this row holds the totals"),
         ("a,0,2,4\n", "Schema", "no header row"),
         ("a,0,2,4\n" + HEADER + "b,0,2,4\n", "Schema", "row 1 is above the header"),
         ("id,lower,upper,sise\na,0,2,4\n", "Schema", "no column size; is it 'sise'?"),
@@ -125,6 +126,11 @@ def test_a_long_file_reads_the_same_whichever_blocks_are_untidy(tmp_path):
     assert rows(read(tmp_path, text)) == expected
     number = 2 + len(expected) + sum("," in name for name, *_ in expected)
     assert f"row {number}, column size" in refused(read, tmp_path, text + "z,0,1,x\r\n")
+
+
+def test_a_buffer_that_only_resembles_totals_is_kept(tmp_path):
+    with pytest.warns(MemplanWarning, match="looks like totals"):
+        assert len(read(tmp_path, CLEAN + "sum,2,4,4104\n")) == 3
 
 
 def test_too_many_rows(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ def test_a_byte_order_mark_and_any_script():
     [
         (b'{"a": {"b": 1,\n "b": 1}}', "Schema", '"b" at line 2'),
         (b'{"a": [1, 2', "Syntax", "the file ends"),
-        (b'{"a": NaN}', "Syntax", "line 1"),
+        (b'{"a": NaN}', "Syntax", """line 1 column 7, near '{"a": NaN}'"""),
         (b'{"a": 1,}', "Syntax", "trailing comma"),
         (b'{"a": "\\ud800"}', "Syntax", "line 1"),
         (b"{} {}", "Syntax", "trailing characters"),

@@ -15,7 +15,7 @@ def trace(events, buffers="a"):
 
 
 def test_events_replace_the_lifetimes():
-    events = "0 begin a, 1 write a, 1 begin b, 1 end b, 4 read a, 4 end a"
+    events = "0 begin a, 1 WRITE a, 1 Begin b, 1 end b, 4 read a, 4 end a"
     assert rows(memplan.load(trace(events, "ab"))) == [("a", 0, 5, 4), ("b", 1, 2, 4)]
 
 
