@@ -39,7 +39,7 @@ def export(
     """Verify a plan against its input, and write it as `.h`, `.html`, `.svg` or `.tflite`.
 
     `prefix` starts every name in a C header. `title` heads a picture or a report, in place of the
-    input's file name. A plan that is stale or invalid raises `MemplanError`, and nothing is written.
+    input's file name. A stale or invalid plan raises `MemplanError`, and nothing is written.
     """
     export_all(source, plan, [path], options, prefix=prefix, title=title, format=format)
 
@@ -55,6 +55,8 @@ def export_all(
     format: str | None,
 ) -> tuple[str, ...]:
     """As `export`, to several files. Gives the sentences to show beside their names."""
+    if isinstance(plan, Result) and plan.peak is None:
+        raise MemplanError("InvalidPlan", f"no plan to export: the result is {plan.status}")
     loaded, given, options = read_with_plan(source, plan, keywords, format)
     for path in paths:
         check_export(loaded, path, options, prefix=prefix)

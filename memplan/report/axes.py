@@ -14,6 +14,7 @@ from memplan.report.escape import one_line
 
 _Values = TypeVar("_Values", float, NDArray[np.float64])
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+_LEAST_CUT = 10  # a shorter scrap of an id says nothing
 _CELL_EMS = 0.62  # the width of a character in a monospaced font
 
 
@@ -54,4 +55,4 @@ def fitted(text: str, pixels: float, font_size: float) -> str:
     text, cells = one_line(text), int(pixels / (font_size * _CELL_EMS))
     if cell_len(text) <= cells:
         return text
-    return "…" + set_cell_size(text[::-1], cells - 1).rstrip()[::-1] if cells > 4 else ""
+    return "…" + set_cell_size(text[::-1], cells - 1).rstrip()[::-1] if cells >= _LEAST_CUT else ""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from memplan.core.layout import Layout
 from memplan.core.problem import Ints
-from memplan.report.axes import Scale, byte_ticks, decimal_ticks, fitted
+from memplan.report.axes import Scale, byte_ticks, decimal_ticks, fitted, text_width
 from memplan.report.palette import SHADES
 from memplan.report.scene import Floats, Panel, Scene
 from memplan.report.templating import render
@@ -29,7 +29,23 @@ class _Box:
     y: float
     width: float
     height: float
-    label: str
+
+
+@dataclass(frozen=True)
+class _Label:
+    text: str
+    fill: str  # its box's, to hide the curve behind it
+    upright: bool
+    x: float  # this and `y` are its centre
+    y: float
+    width: float
+    height: float
+
+    def crosses(self, other: _Label) -> bool:
+        return (
+            2 * abs(self.x - other.x) < self.width + other.width
+            and 2 * abs(self.y - other.y) < self.height + other.height
+        )
 
 
 def plan_svg(layout: Layout, name: str | None = None) -> str:
@@ -47,7 +63,7 @@ def plan_svg(layout: Layout, name: str | None = None) -> str:
             {
                 "data": panel,
                 "y": y,
-                "ticks": byte_ticks(panel.top, max(2, height // 45)),
+                "ticks": byte_ticks(panel.top, max(2, height // 36)),
                 "curve": _curve(panel, x, y),
                 **_boxes(layout, panel, x, y),
             }
@@ -78,36 +94,41 @@ def _boxes(layout: Layout, panel: Panel, x: Scale, y: Scale) -> dict[str, object
     width, height = right - left, bottom - top
     named = np.zeros(len(boxes), dtype=bool)
     named[np.argsort(-width * height, kind="stable")[:_MAX_NAMED]] = True
+    if len(boxes) > _MAX_NAMED:
+        named &= np.minimum(width, height) >= 1  # thinner ones would fade, drawn one by one
     shade = panel.shade
 
-    def box(index: int) -> _Box:
-        row = int(boxes.buffer[index])
-        room = width[index] - 4 if height[index] >= _LABEL_SIZE + 2 else 0
-        label = fitted(layout.problem.ids[row], room, _LABEL_SIZE)
-        sides = (max(float(side[index]), 0.1) for side in (width, height))
-        return _Box(row, SHADES[shade[index]], float(left[index]), float(top[index]), *sides, label)
-
+    rectangles = np.column_stack([left, top, np.maximum(width, 0.5), np.maximum(height, 0.5)])
+    drawn = [
+        _Box(int(boxes.buffer[index]), SHADES[shade[index]], *rectangles[index].tolist())
+        for index in np.flatnonzero(named)
+    ]
     edges = np.column_stack([left, top, right, bottom])
     return {
-        "boxes": list(_without_covered_labels([box(i) for i in np.flatnonzero(named).tolist()])),
+        "boxes": drawn,
+        "labels": _labels(drawn, layout.problem.ids),
         "merged": {fill: _merged(edges[~named & (shade == i)]) for i, fill in enumerate(SHADES)},
     }
 
 
-def _without_covered_labels(boxes: list[_Box]) -> Iterator[_Box]:
-    """Tensors that share storage lie on each other, and only one of them can be read."""
-    taken: list[tuple[float, float, float]] = []
+def _labels(boxes: list[_Box], ids: Sequence[str]) -> list[_Label]:
+    """Upright where more fits that way. Tensors that share bytes get one label between them."""
+    labels: list[_Label] = []
     for box in boxes:
-        x, y = box.x + box.width / 2, box.y + box.height / 2
-        reach = len(box.label) * _LABEL_SIZE / 3
-        if box.label and any(
-            abs(x - other_x) < reach + other_reach - 4 and abs(y - other_y) < _LABEL_SIZE
-            for other_x, other_y, other_reach in taken
-        ):
-            box = replace(box, label="")
-        elif box.label:
-            taken.append((x, y, reach))
-        yield box
+        if min(box.width, box.height) < _LABEL_SIZE + 2:
+            continue
+        level, upright = (
+            fitted(ids[box.row], room - 4, _LABEL_SIZE) for room in (box.width, box.height)
+        )
+        turned = len(upright) > len(level)
+        text = upright if turned else level
+        length = text_width(text, _LABEL_SIZE)
+        extent = (_LABEL_SIZE, length) if turned else (length, _LABEL_SIZE)
+        centre = (box.x + box.width / 2, box.y + box.height / 2)
+        label = _Label(text, box.fill, turned, *centre, *extent)
+        if text and not any(map(label.crosses, labels)):
+            labels.append(label)
+    return labels
 
 
 def _merged(edges: Floats) -> str:

@@ -51,7 +51,7 @@ def command(
     """Write a plan as a C header, a picture, a report or a TFLite model.
 
     The plan is verified against the input first; one that is stale or invalid is refused. The
-    budget flags are for the explanation in an HTML report, which has 2,000 units of work by default.
+    budget flags are for the explanation in an HTML report, 2,000 units of work unless given.
     """
     from memplan.api.export import export_all
 

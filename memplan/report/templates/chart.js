@@ -1,9 +1,13 @@
+const { Uint32NDArray } = Bokeh.require("core/util/ndarray");
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-const LABEL = { size: 11, cell: 6.8, font: "ui-monospace, Menlo, Consolas, monospace" };
-const MAX_OUTLINED = 4000;
+const SIDES = ["left", "right", "bottom", "top"];
+const FADED = 0.25;
 
 const digits = (value) => BigInt(value).toLocaleString("en-US");
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+const range = (start, end) => new Bokeh.Range1d({ start, end, bounds: [start, end], min_interval: 1 });
+const formatter = (label) =>
+  new Bokeh.CustomJSTickFormatter({ args: { label }, code: "return label(tick, ticks)" });
 
 /** The ticks are multiples of a power of two; all get the unit that keeps them whole. */
 function byteLabel(tick, ticks) {
@@ -12,16 +16,22 @@ function byteLabel(tick, ticks) {
   return tick ? `${digits(Math.round(tick / 1024 ** unit))} ${UNITS[unit]}` : "0";
 }
 
-const formatter = (label) =>
-  new Bokeh.CustomJSTickFormatter({ args: { label }, code: "return label(tick, ticks)" });
+/** `#rrggbb` as one pixel of an RGBA image. */
+function pixel(hex, alpha) {
+  const parts = hex.match(/\w\w/g).map((part) => parseInt(part, 16));
+  return new Uint32Array(Uint8Array.of(...parts, 255 * alpha).buffer)[0];
+}
 
-const range = (start, end) =>
-  new Bokeh.Range1d({ start, end, bounds: [start, end], min_interval: 1 });
+/** Give a renderer these objects as its rows. */
+function setRows({ data_source }, rows) {
+  const columns = data_source.columns().map((key) => [key, rows.map((row) => row[key])]);
+  data_source.data = Object.fromEntries(columns);
+}
 
 /** One bank's plot. A step is centred on its tick, so boxes start half a slot early. */
 class Chart {
-  constructor(element, scene, panel, ids, { x, y, zooms }) {
-    Object.assign(this, { element, panel, ids, x, y });
+  constructor(element, scene, panel, { ids, shades }, { x, y, zooms }) {
+    Object.assign(this, { element, panel, ids, shades, x, y, matches: null, chosen: null });
     const { row, lower, upper, offset, size, shade } = panel.boxes;
     this.boxes = {
       row,
@@ -36,28 +46,25 @@ class Chart {
       x_range: x,
       y_range: y,
       x_axis_label: scene.label,
+      y_axis_label: "offset",
       sizing_mode: "stretch_both",
       toolbar_location: null,
       tools: zooms ? [new Bokeh.PanTool(), wheel] : [],
-      min_border_left: 72,
+      min_border_left: 88,
       min_border_right: 1,
-      lod_threshold: 10000,
+      lod_threshold: null,
     });
     if (zooms) this.plot.toolbar.active_scroll = wheel;
     this.#addAxes(scene);
-    this.#addMarks(scene);
+    this.#addMarks();
     this.paint();
-    const refresh = () => {
-      clearTimeout(this.timer);
-      this.timer = setTimeout(() => this.#outline(), 60);
-    };
     const { inner_width, inner_height } = this.plot.properties;
-    for (const changing of [x, y, inner_width, inner_height]) changing.change.connect(refresh);
+    for (const each of [x, y, inner_width, inner_height]) each.change.connect(() => this.refresh());
   }
 
   async show() {
     this.view = await Bokeh.Plotting.show(this.plot, this.element);
-    this.#outline();
+    this.#draw();
   }
 
   #addAxes(scene) {
@@ -69,46 +76,39 @@ class Chart {
     yaxis.ticker = ygrid.ticker = bytes;
     yaxis.formatter = formatter(byteLabel);
     xgrid.visible = false;
+    ygrid.level = "image";
   }
 
-  #addMarks(scene) {
+  #addMarks() {
     const { plot, panel } = this;
-    const fields = (...names) => Object.fromEntries(names.map((name) => [name, { field: name }]));
-    const sides = fields("left", "right", "bottom", "top");
-    const quads = (data, style) =>
-      plot.quad({ ...sides, source: new Bokeh.ColumnDataSource({ data }), ...style });
+    const mark = (kind, keys, style) => {
+      const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(keys.map((key) => [key, []])) });
+      const fields = Object.fromEntries(keys.map((key) => [key, { field: key }]));
+      return plot[kind]({ ...fields, ...style, source });
+    };
     const level = (height, line_dash) =>
-      plot.line([scene.start - 0.5, scene.end - 0.5], [height, height], { line_dash, line_width: 1.5 });
-    const { slots, bytes } = panel.live;
-    const edges = slots.map((slot) => slot - 0.5);
-    const labels = new Bokeh.ColumnDataSource({ data: { x: [], y: [], text: [] } });
+      plot.hspan(height === null ? [] : [height], { line_dash, line_width: 1.5 });
+    const marked = panel.peakSlot === null ? [] : [panel.peakSlot];
 
-    this.fills = quads(this.boxes, { line_color: null });
-    this.outlines = quads(this.#some([]), { fill_color: null, line_width: 0.8 });
-    this.found = quads(this.#some([]), { line_width: 1 });
-    this.limit = panel.capacity === null ? null : level(panel.capacity, [8, 4]);
-    this.high = level(panel.peak, [2, 3]);
-    this.live = plot.step({ x: edges, y: bytes, mode: "after", line_width: 1.4 });
-    this.chosen = quads(this.#some([]), { fill_color: null, line_width: 3 });
-    this.labels = plot.text({
-      ...fields("x", "y", "text"),
-      source: labels,
+    this.small = mark("image_rgba", ["image", "x", "y", "dw", "dh"]);
+    this.large = mark("quad", [...SIDES, "fill_color", "fill_alpha"], { line_width: 0.8 });
+    this.limit = level(panel.capacity, "8 4");
+    this.high = level(panel.peak || null, "2 3");
+    this.live = mark("step", ["x", "y"], { mode: "after", line_width: 1.4 });
+    this.marked = mark("quad", [...SIDES, "line_width"], { fill_color: null });
+    this.labels = mark("text", ["x", "y", "text", "angle", "background_fill_color", "background_fill_alpha"], {
       text_align: "center",
       text_baseline: "middle",
       text_font: LABEL.font,
       text_font_size: `${LABEL.size}px`,
     });
-    const marked = panel.peakSlot === null ? [] : [panel.peakSlot];
     this.dot = plot.scatter({ x: marked, y: marked.map(() => panel.peak), size: 10 });
   }
 
   /** Take the colours from the style sheet, which follows the reader's light or dark setting. */
   paint() {
     const { plot } = this;
-    const palette = SHADES.map(colour);
-    const transform = new Bokeh.LinearColorMapper({ palette, low: -0.5, high: palette.length - 0.5 });
-    const fill = { fill_color: { field: "shade", transform } };
-    for (const glyph of [this.fills.glyph, this.found.glyph]) glyph.setv(fill);
+    this.palette = this.shades.map(colour);
     plot.setv({
       background_fill_color: colour("panel"),
       border_fill_color: colour("paper"),
@@ -121,81 +121,83 @@ class Chart {
       axis.axis_label_text_font_size = axis.major_label_text_font_size = "12px";
       axis.axis_label_text_font_style = "normal";
     }
-    const lines = { outlines: "paper", found: "ink", limit: "muted", high: "alert", live: "ink", chosen: "ink", dot: "paper" };
-    for (const [mark, name] of Object.entries(lines)) this[mark]?.glyph.setv({ line_color: colour(name) });
+    const lines = { large: "paper", limit: "muted", high: "alert", live: "ink", marked: "ink", dot: "paper" };
+    for (const [mark, name] of Object.entries(lines)) this[mark].glyph.line_color = colour(name);
     this.dot.glyph.fill_color = colour("alert");
     this.labels.glyph.text_color = colour("label");
+    this.refresh();
   }
 
-  #some(indices) {
-    const columns = Object.entries(this.boxes);
-    return Object.fromEntries(columns.map(([key, column]) => [key, indices.map((i) => column[i])]));
+  /** Draw again, once for all the changes of one frame. */
+  refresh() {
+    cancelAnimationFrame(this.pending);
+    this.pending = requestAnimationFrame(() => this.view && this.#draw());
+  }
+
+  #draw() {
+    const { x, y, boxes, matches, palette } = this;
+    const { bbox } = this.view.frame;
+    const [width, height] = [Math.round(bbox.width), Math.round(bbox.height)];
+    if (width < 1 || height < 1) return;
+    const view = { left: x.start, right: x.end, bottom: y.start, top: y.end, width, height };
+    const faded = (index) => matches !== null && !matches.has(boxes.row[index]);
+    const [full, faint] = [1, FADED].map((alpha) => palette.map((each) => pixel(each, alpha)));
+    const pixelOf = (index) => (faded(index) ? faint : full)[boxes.shade[index]];
+    const { large, pixels } = visibleBoxes(boxes, view, pixelOf);
+
+    const image = new Uint32NDArray(pixels, [height, width]);
+    setRows(this.small, [{ image, x: x.start, y: y.start, dw: x.end - x.start, dh: y.end - y.start }]);
+    const style = ({ index }) => ({ fill_color: palette[boxes.shade[index]], fill_alpha: faded(index) ? FADED : 1 });
+    setRows(this.large, large.map((box) => ({ ...box, ...style(box) })));
+    const backed = (label) => ({
+      ...label,
+      background_fill_color: palette[boxes.shade[label.index]],
+      background_fill_alpha: faded(label.index) ? 0 : 1,
+    });
+    setRows(this.labels, visibleLabels(large, (index) => this.ids[boxes.row[index]]).map(backed));
+    setRows(this.live, visibleCurve(this.panel.live, view));
+    setRows(this.marked, this.#outlined());
+  }
+
+  /** The chosen buffer, and the matches if they are few. An outline shows even a tiny one. */
+  #outlined() {
+    const { matches, chosen } = this;
+    const few = matches !== null && matches.size <= 1000;
+    const found = this.#where((row) => row === chosen || (few && matches.has(row)));
+    return found.map((box) => ({ ...box, line_width: box.row === chosen ? 3 : 1.2 }));
   }
 
   #where(test) {
-    const indices = [];
-    this.boxes.row.forEach((row, index) => test(row, index) && indices.push(index));
-    return indices;
-  }
-
-  /** Outline and name the boxes that are large enough at this zoom. */
-  #outline() {
-    if (!this.view) return;
-    const { x, y, boxes } = this;
-    const { width, height } = this.view.frame.bbox;
-    const [perSlot, perByte] = [width / (x.end - x.start), height / (y.end - y.start)];
-    const labels = { x: [], y: [], text: [] };
-    const large = this.#where((row, index) => {
-      const [left, right] = [Math.max(boxes.left[index], x.start), Math.min(boxes.right[index], x.end)];
-      const [bottom, top] = [Math.max(boxes.bottom[index], y.start), Math.min(boxes.top[index], y.end)];
-      const [wide, high] = [(right - left) * perSlot, (top - bottom) * perByte];
-      const text = high > LABEL.size + 2 ? fitted(this.ids[row], wide - 4) : "";
-      const [middle, level] = [(left + right) / 2, (bottom + top) / 2];
-      const covers = (other, at) =>
-        Math.abs(labels.y[at] - level) * perByte < LABEL.size &&
-        Math.abs(labels.x[at] - middle) * perSlot < ((other.length + text.length) * LABEL.cell) / 2;
-      if (text && !labels.text.some(covers)) {
-        labels.x.push(middle);
-        labels.y.push(level);
-        labels.text.push(text);
-      }
-      return wide > 2.5 && high > 2.5;
+    const found = [];
+    this.boxes.row.forEach((row, index) => {
+      if (!test(row, index)) return;
+      found.push({ row, ...Object.fromEntries(SIDES.map((side) => [side, this.boxes[side][index]])) });
     });
-    this.outlines.data_source.data = this.#some(large.slice(0, MAX_OUTLINED));
-    this.labels.data_source.data = labels;
+    return found;
   }
 
-  /** Fade all but these rows; `null` fades nothing. */
-  highlight(rows) {
-    const found = rows ? this.#where((row) => rows.has(row)) : [];
-    this.fills.glyph.fill_alpha = rows ? 0.25 : 1;
-    this.found.glyph.line_alpha = found.length > MAX_OUTLINED ? 0 : 1;
-    this.found.data_source.data = this.#some(found);
-  }
-
-  /** Mark one row, and give its boxes. */
-  choose(chosen) {
-    return (this.chosen.data_source.data = this.#some(this.#where((row) => row === chosen)));
-  }
-
-  zoomTo({ left, right, bottom, top }) {
-    const around = (axis, starts, ends) => {
-      const low = starts.reduce((least, each) => Math.min(least, each));
-      const high = ends.reduce((most, each) => Math.max(most, each));
-      const [min, max] = axis.bounds;
-      const margin = 2 * (high - low);
+  /** Close in on a buffer. False if this bank does not show it. */
+  zoomTo(wanted) {
+    const found = this.#where((row) => row === wanted);
+    const around = (axis, start, end) => {
+      const low = found.reduce((least, box) => Math.min(least, box[start]), Infinity);
+      const high = found.reduce((most, box) => Math.max(most, box[end]), -Infinity);
+      const [[min, max], margin] = [axis.bounds, 2 * (high - low)];
       axis.setv({ start: Math.max(min, low - margin), end: Math.min(max, high + margin) });
     };
-    around(this.x, left, right);
-    around(this.y, bottom, top);
+    if (!found.length) return false;
+    around(this.x, "left", "right");
+    around(this.y, "bottom", "top");
+    return true;
   }
 
   resetZoom() {
     for (const axis of [this.x, this.y]) axis.setv({ start: axis.bounds[0], end: axis.bounds[1] });
   }
 
-  /** The indices of the boxes under the pointer, topmost first. */
+  /** The rows of the buffers under the pointer, topmost first. */
   under({ clientX, clientY }) {
+    if (!this.view) return [];
     const { frame, el } = this.view;
     const corner = el.getBoundingClientRect();
     const [across, down] = [clientX - corner.left, clientY - corner.top];
@@ -203,15 +205,6 @@ class Chart {
     const [slot, offset] = [frame.x_scale.invert(across), frame.y_scale.invert(down)];
     const { left, right, bottom, top } = this.boxes;
     const holds = (_, i) => left[i] <= slot && slot < right[i] && bottom[i] <= offset && offset < top[i];
-    return this.#where(holds).reverse();
+    return [...new Set(this.#where(holds).map((box) => box.row))].reverse();
   }
-}
-
-/** As much of the id's end as fits. Characters of East Asian scripts take two cells. */
-function fitted(id, pixels) {
-  const characters = [...id];
-  const wide = characters.some((each) => each.codePointAt(0) >= 0x2e80);
-  const room = Math.floor(pixels / LABEL.cell / (wide ? 2 : 1));
-  if (characters.length <= room) return id;
-  return room > 4 ? `…${characters.slice(1 - room).join("")}` : "";
 }

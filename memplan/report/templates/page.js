@@ -1,15 +1,16 @@
 const data = JSON.parse(document.getElementById("data").textContent);
-const SHADES = data.shades;
 const { buffers } = data;
 const tooltip = document.getElementById("tooltip");
 const search = document.getElementById("search");
+const table = new BufferTable(document.getElementById("buffers"), data, (row) => choose(row, true));
 
-Bokeh.set_log_level("warn");
-const timeRange = (scene) => range(scene.start - 0.5, scene.end - 0.5);
-const sharedTime = timeRange(data.plan);
+Bokeh.logger.set_level("warn");
 const charts = [...document.querySelectorAll(".chart")].map(makeChart);
 const mainCharts = charts.filter((chart) => !("paired" in chart.element.dataset));
-const table = new BufferTable(document.getElementById("buffers"), data, (row) => choose(row, true));
+for (const { x } of mainCharts) {
+  // The banks move through time together.
+  x.change.connect(() => mainCharts.forEach((other) => other.x.setv({ start: x.start, end: x.end })));
+}
 
 function makeChart(holder) {
   const { scene: name, bank, paired } = holder.dataset;
@@ -17,15 +18,15 @@ function makeChart(holder) {
   const zooms = paired === undefined;
   const scenes = zooms ? [scene] : [data.plan, data.greedy];
   const y = range(0, Math.max(...scenes.map((each) => each.panels[bank].top)));
-  const x = zooms ? sharedTime : timeRange(scene);
-  const chart = new Chart(holder, scene, scene.panels[bank], buffers.id, { x, y, zooms });
-  holder.onpointermove = (event) => chart.view && hover(chart, event);
+  const x = range(scene.start - 0.5, scene.end - 0.5);
+  const shared = { ids: buffers.id, shades: data.shades };
+  const chart = new Chart(holder, scene, scene.panels[bank], shared, { x, y, zooms });
+  holder.onpointermove = (event) => hover(chart, event);
   holder.onpointerleave = () => (tooltip.hidden = true);
   holder.onpointerdown = (down) => {
     holder.onclick = (up) => {
-      const [box] = chart.under(up);
       const dragged = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > 3;
-      if (!dragged) choose(box === undefined ? null : chart.boxes.row[box], false);
+      if (!dragged) choose(chart.under(up)[0] ?? null, false);
     };
   };
   holder.ondblclick = resetZoom;
@@ -39,10 +40,9 @@ function lifetime(row) {
 }
 
 function hover(chart, event) {
-  const boxes = event.buttons ? [] : chart.under(event);
-  tooltip.hidden = !boxes.length;
+  const [row, ...others] = event.buttons ? [] : chart.under(event);
+  tooltip.hidden = row === undefined;
   if (tooltip.hidden) return;
-  const [row, ...others] = new Set(boxes.map((box) => chart.boxes.row[box]));
   const { scene, bank } = chart.element.dataset;
   const lines = [`${digits(buffers.bytes[row])} bytes in ${data.banks[bank]}`];
   if (scene === "plan") lines.push(`offset ${digits(buffers.offset[row])}`, lifetime(row));
@@ -60,13 +60,13 @@ function hover(chart, event) {
 
 function choose(row, zoom) {
   table.choose(row);
-  for (const chart of charts) {
-    const boxes = chart.choose(row);
-    if (zoom && boxes.row.length && mainCharts.includes(chart)) {
-      chart.zoomTo(boxes);
-      chart.element.parentElement.scrollIntoView({ block: "nearest" });
-    }
-  }
+  showInCharts({ chosen: row });
+  const holder = zoom ? mainCharts.find((chart) => chart.zoomTo(row)) : undefined;
+  holder?.element.parentElement.scrollIntoView({ block: "nearest" });
+}
+
+function showInCharts(state) {
+  for (const chart of charts) Object.assign(chart, state).refresh();
 }
 
 function resetZoom() {
@@ -74,7 +74,6 @@ function resetZoom() {
 }
 
 const folded = buffers.id.map((id) => id.toLowerCase());
-let typing;
 
 function find() {
   const query = search.value.trim().toLowerCase();
@@ -82,8 +81,7 @@ function find() {
   const count = rows?.size === 1 ? "1 match" : `${digits(rows?.size ?? 0)} matches`;
   document.getElementById("matches").value = !rows ? "" : rows.size ? `${count}; Enter zooms in` : "No match";
   table.filter(rows);
-  clearTimeout(typing);
-  typing = setTimeout(() => charts.forEach((chart) => chart.highlight(rows)), 150);
+  showInCharts({ matches: rows });
 }
 
 /** Go to the id that was typed in full, or else to the match after the chosen one. */

@@ -1,0 +1,39 @@
+import shutil
+
+import pytest
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if path is None:
+        pytest.skip(f"no browser on PATH: looked for {', '.join(BROWSERS)}")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a report. The test fails on any error, warning, dialog or request."""
+    context = browser.new_context(viewport={"width": 1200, "height": 1000}, offline=True)
+    trouble = []
+
+    def visit(path):
+        page = context.new_page()
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda each: each.url == path.as_uri() or trouble.append(each.url))
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[aria-busy=false]", timeout=60_000)
+        return page
+
+    yield visit
+    context.close()
+    assert trouble == []

@@ -1,0 +1,153 @@
+"""The HTML report, driven in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+import memplan
+from memplan.report import page as page_module
+from memplan.report.escape import one_line
+from memplan.report.palette import DARK, LIGHT
+from tests.report.inputs import AWKWARD_IDS, TWO_BANKS, TWO_BANKS_PLAN, awkward_graph
+
+POSITION = """([bank, step, offset]) => {
+    const {el, frame} = charts[bank].view;
+    const {left, top} = el.getBoundingClientRect();
+    return [left + frame.x_scale.compute(step), top + frame.y_scale.compute(offset)];
+}"""
+PIXEL = """([bank, step, offset]) => {
+    const {frame, canvas_view} = charts[bank].view;
+    const [x, y] = [frame.x_scale.compute(step), frame.y_scale.compute(offset)];
+    const copy = new OffscreenCanvas(1, 1).getContext("2d");
+    copy.drawImage(canvas_view.primary.canvas, -Math.round(x), -Math.round(y));
+    return "#" + [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)]
+        .map((part) => part.toString(16).padStart(2, "0")).join("");
+}"""
+
+
+@pytest.fixture
+def report(visit, tmp_path):
+    def report(source=TWO_BANKS, plan=TWO_BANKS_PLAN, **options):
+        memplan.export(source, plan, tmp_path / "report.html", workers=1, work_limit=200, **options)
+        return visit(tmp_path / "report.html")
+
+    return report
+
+
+def point_at(page, bank, step, offset):
+    page.mouse.move(*page.evaluate(POSITION, [bank, step, offset]))
+
+
+def wait_for_pixel(page, place, colour):
+    page.wait_for_function(f"(place) => ({PIXEL})(place) === '{colour}'", arg=place)
+
+
+def listed(page):
+    return page.locator("#buffers tbody td:first-child")
+
+
+def shown_steps(page):
+    return page.evaluate("charts[0].x.end - charts[0].x.start")
+
+
+def test_hover_names_the_buffer_under_the_pointer_at_any_zoom(report):
+    page = report()
+    tooltip = page.get_by_role("tooltip")
+    for place, name in [((0, 0, 30), "image"), ((0, 3, 9), "logits"), ((1, 1, 90), "hidden")]:
+        point_at(page, *place)
+        expect(tooltip.locator("code")).to_have_text(name)
+    point_at(page, 1, 0, 50)
+    expect(tooltip).to_be_hidden()
+
+    point_at(page, 1, 2, 100)
+    page.mouse.wheel(0, -300)
+    page.wait_for_function("charts[0].x.end - charts[0].x.start < 3")
+    point_at(page, 1, 2, 104)
+    expect(tooltip.locator("> *")).to_have_text(
+        ["state", "40 bytes in sram", "offset 96", "steps 0 to 3"]
+    )
+    page.get_by_role("button", name="Reset zoom").click()
+    assert shown_steps(page) == 4
+
+
+def test_search_finds_a_buffer_and_the_table_sorts(report):
+    page = report()
+    expect(listed(page)).to_have_text(["hidden", "image", "state", "logits"])
+    page.get_by_role("button", name="id", exact=True).click()
+    expect(listed(page)).to_have_text(["hidden", "image", "logits", "state"])
+    page.get_by_role("button", name="bytes").click()
+    expect(listed(page)).to_have_text(["logits", "state", "image", "hidden"])
+
+    page.get_by_role("searchbox").fill("LOGI")
+    expect(listed(page)).to_have_text(["logits"])
+    page.wait_for_function("charts[0].marked.data_source.data.left.join() === '1.5'")
+    page.get_by_role("searchbox").press("Enter")
+    expect(page.locator("tr[aria-current] code")).to_have_text("logits")
+    page.get_by_role("searchbox").fill("absent")
+    expect(page.locator("#matches")).to_have_text("No match")
+
+
+def test_the_chart_follows_light_and_dark(report):
+    page = report()
+    wait_for_pixel(page, [0, 3, 9], LIGHT["buffer2"])
+    page.emulate_media(color_scheme="dark")
+    wait_for_pixel(page, [0, 3, 9], DARK["buffer2"])
+
+
+def test_ids_stay_text(report):
+    graph = awkward_graph()
+    result = memplan.solve(graph, workers=1)
+    page = report(graph, result, title="</title><script>alert(3)</script>")
+    script = AWKWARD_IDS[0]
+    point_at(page, 0, 0, result.plan[script].offset + 8)
+    expect(page.locator("#tooltip code")).to_have_text(script)
+    expect(page.locator("#explanation td code").first).to_have_text(script)
+    expect(page.locator("h1")).to_have_text("</title><script>alert(3)</script>")
+
+    seen = listed(page).all_text_contents()
+    while page.locator("#next").is_enabled():
+        page.locator("#next").click()
+        seen += listed(page).all_text_contents()
+    assert sorted(seen) == sorted(map(one_line, AWKWARD_IDS))
+    page.get_by_role("searchbox").fill("<script>alert")
+    expect(listed(page)).to_have_text([script])
+    assert page.locator("img").count() == 0
+
+
+def test_the_explanation_and_greedy_stand_beside_the_plan(report, cases):
+    source = cases / "greedy_n8.csv"
+    page = report(source, memplan.solve(source, workers=1))
+    expect(page.locator(".tiles b")).to_have_text(["51 B", "optimal", "78 B", "8"])
+    expect(page.locator("#explanation")).to_contain_text("arena reaches 51 bytes at step")
+    expect(page.locator("#explanation")).to_contain_text("halve")
+    expect(page.locator("#greedy figcaption span")).to_have_text(["51 B", "78 B · 52.9% more"])
+
+
+def test_numbers_too_large_for_javascript_stay_exact(report):
+    first = 2**61 + 1
+    page = report({"buffers": [{"id": "a", "bytes": 8, "first": first, "last": first}]}, {"a": 0})
+    expect(page.locator("#buffers td").last).to_have_text(f"{first:,}")
+
+
+def test_an_empty_plan_loads(report):
+    expect(report({"buffers": []}, {}).locator("#page")).to_have_text("No buffers")
+
+
+def test_past_its_limit_the_page_keeps_the_largest_and_says_so(report, monkeypatch):
+    monkeypatch.setattr(page_module, "_MAX_BUFFERS", 2)
+    page = report()
+    expect(listed(page)).to_have_text(["hidden", "image"])
+    expect(page.locator("#layout")).to_contain_text("only the 2 largest buffers")
+    point_at(page, 1, 1, 50)
+    expect(page.locator("#tooltip code")).to_have_text("hidden")
+
+
+def test_one_of_62185_buffers_can_be_found_and_hovered(report, corpus):
+    source = memplan.load(corpus / "large/Y_1.csv")
+    result = memplan.solve(source, solver="greedy", workers=1)
+    page = report(source, result, solver="greedy")
+    wanted = result.plan["32747"]
+    page.get_by_role("searchbox").fill(wanted.id)
+    page.get_by_role("searchbox").press("Enter")
+    page.wait_for_function("charts[0].view.frame.x_scale.source_range.end < 100")
+    point_at(page, 0, wanted.first, wanted.offset + wanted.bytes // 2)
+    expect(page.locator("#tooltip code")).to_have_text(wanted.id)
