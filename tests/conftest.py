@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.formats.onnx.fixtures import light_networks, minilm  # noqa: F401
+
 
 @pytest.fixture(scope="session")
 def cases():

@@ -24,7 +24,14 @@ class Budget:
 
     def share(self, fraction: float) -> Budget:
         """A fraction of what is left. Its work and its interruption count here too."""
-        part = Budget(self.seconds_left * fraction, self.work_left * fraction)
+        return self._part(self.seconds_left * fraction, self.work_left * fraction)
+
+    def limited(self, work: float) -> Budget:
+        """All the seconds that are left, and at most this much work."""
+        return self._part(self.seconds_left, min(work, self.work_left))
+
+    def _part(self, seconds: float, work: float) -> Budget:
+        part = Budget(seconds, work)
         part._parent = self
         part.interrupted = self.interrupted
         return part

@@ -1,0 +1,92 @@
+"""Seeded problems to tune on: tight packings with a known optimum, banks, training traces."""
+
+import math
+import random
+
+import numpy as np
+
+TIGHT_OPTIMUM = 1024
+BANK_HEIGHTS = (1024, 2048, 4096)
+
+
+def _tiling(rng, height, steps, mean_length, layers):
+    """(lower, upper, offset, size) tiles that fill the rectangle: each freed gap is cut anew."""
+    tiles, live = [], []
+    for now in range(steps):
+        live = sorted((tile for tile in live if tile[1] > now), key=lambda tile: tile[2])
+        lows = [0, *(offset + size for _, _, offset, size in live)]
+        highs = [*(offset for _, _, offset, _ in live), height]
+        for low, high in zip(lows, highs, strict=True):
+            while low < high:
+                size = min(high - low, 1 + int(rng.expovariate(layers / height)))
+                length = 1 + int(rng.expovariate(1 / mean_length) * rng.choice((0.1, 0.6, 2.3)))
+                tiles.append((now, min(steps, now + length), low, size))
+                live.append(tiles[-1])
+                low += size
+    return tiles
+
+
+def _thinned(rng, tiles, full_step, dropped):
+    """Drops tiles at random, but none at `full_step`, which keeps the optimum known."""
+    return [tile for tile in tiles if tile[0] <= full_step < tile[1] or rng.random() >= dropped]
+
+
+def tight(seed, buffers=(100, 400)):
+    """(lower, upper, size) rows whose least peak is TIGHT_OPTIMUM."""
+    rng = random.Random(seed)
+    while True:
+        steps = max(150, buffers[0] // 2)
+        tiles = _tiling(rng, TIGHT_OPTIMUM, steps, rng.uniform(6, 12), rng.uniform(4, 12))
+        tiles = _thinned(rng, tiles, rng.randrange(steps), rng.uniform(0.1, 0.2))
+        if buffers[0] <= len(tiles) <= buffers[1]:
+            rng.shuffle(tiles)
+            return [(lower, upper, size) for lower, upper, _, size in tiles]
+
+
+def banked(seed, steps=80):
+    """A problem in three banks with 5% of room, whose least total is sum(BANK_HEIGHTS)."""
+    rng = random.Random(seed)
+    full_step = rng.randrange(steps)
+    buffers = []
+    for bank, height in enumerate(BANK_HEIGHTS):
+        tiles = _thinned(rng, _tiling(rng, height, steps, 6, 7), full_step, 0.25)
+        for lower, upper, offset, size in tiles:
+            alignment = math.gcd(offset, rng.choice((1, 4, 16, 64)))
+            buffer = {"bytes": size, "first": lower, "last": upper - 1}
+            buffer["alignment"] = max(each for each in (1, 4, 16, 64) if each <= alignment)
+            if rng.random() < 0.27:
+                buffer["banks"] = [f"bank{bank}"]
+            if rng.random() < 0.04:
+                buffer.update(fixed_bank=f"bank{bank}", fixed_offset=offset)
+            buffers.append(buffer)
+    rng.shuffle(buffers)
+    return {
+        "schema": 1,
+        "banks": [
+            {"id": f"bank{bank}", "capacity": int(height * 1.05)}
+            for bank, height in enumerate(BANK_HEIGHTS)
+        ],
+        "buffers": [{"id": f"b{row}", **buffer} for row, buffer in enumerate(buffers)],
+    }
+
+
+def training(seed, buffers):
+    """(lower, upper, size) rows: nested saved activations among short temporaries."""
+    rng = np.random.default_rng(seed)
+    saved = buffers // 5
+    steps = 2 * (buffers - saved) // 3
+    forward = np.sort(rng.integers(0, steps // 2, saved))
+    backward = np.maximum(steps - forward + rng.integers(-20, 21, saved), forward + 1)
+    born = rng.integers(0, steps, buffers - saved)
+    lower = np.concatenate([forward, born])
+    upper = np.concatenate([backward, born + rng.geometric(0.2, len(born))])
+    size = np.exp(rng.uniform(math.log(256), math.log(2**24), buffers)).astype(np.int64)
+    return np.column_stack([lower, upper, size])[rng.permutation(buffers)].tolist()
+
+
+def mirrored(rows, seed):
+    """The same problem backwards in time, with its rows shuffled."""
+    end = max(upper for _, upper, _ in rows)
+    rows = [(end - upper, end - lower, size) for lower, upper, size in rows]
+    random.Random(seed).shuffle(rows)
+    return rows

@@ -1,0 +1,88 @@
+#include "first_fit.hpp"
+
+#include <map>
+#include <tuple>
+
+#include "occupancy.hpp"
+
+namespace memplan {
+namespace {
+
+Bytes tightest(Occupancy& taken, Bytes last, Bytes alignment, Effort& effort) {
+  Bytes best = taken.lowest(0, last, alignment, effort), least_room = kBeyond;
+  for (Bytes offset = best; offset <= last && least_room > 0;) {
+    const Bytes room = taken.headroom(offset);
+    if (room == kBeyond) break;
+    if (room < least_room) best = offset, least_room = room;
+    offset = taken.lowest(offset + room + 1, last, alignment, effort);
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Plan> first_fit(const Instance& instance, const Capacities& capacities,
+                              const std::vector<int>& order, bool best_fit, Effort& effort) {
+  Plan plan(instance.size());
+  std::vector<Occupancy> taken(instance.banks(), Occupancy(instance.sections));
+  auto place = [&](int index, int bank, Bytes start) {
+    const Buffer& buffer = instance.buffers[index];
+    const Bytes last = capacities[bank] - buffer.size, alignment = instance.alignment(index, bank);
+    taken[bank].focus(instance.rects[index], effort);
+    const Bytes offset = best_fit && buffer.pin == kNone
+                             ? tightest(taken[bank], last, alignment, effort)
+                             : taken[bank].lowest(start, last, alignment, effort);
+    if (offset > last || (buffer.pin != kNone && offset != buffer.pin)) return false;
+    taken[bank].add(instance.rects[index], offset, effort);
+    plan.bank[index] = bank;
+    plan.offset[index] = offset;
+    return true;
+  };
+  for (int index = 0; index < instance.size(); ++index) {
+    const Buffer& buffer = instance.buffers[index];
+    if (buffer.pin == kNone) continue;
+    if (!place(index, buffer.first_bank(), buffer.pin) || effort.spent()) return std::nullopt;
+  }
+  for (int index : order) {
+    const Buffer& buffer = instance.buffers[index];
+    if (buffer.pin != kNone) continue;
+    int bank = 0;
+    while (bank < instance.banks() && !(buffer.allows(bank) && place(index, bank, 0))) ++bank;
+    if (bank == instance.banks() || effort.spent()) return std::nullopt;
+  }
+  return plan;
+}
+
+std::optional<std::pair<int, int>> colliding_pins(const Instance& instance) {
+  using Address = std::pair<int, Bytes>;
+  struct Event {
+    int time;  // even for an end and odd for a start, so that ends come first
+    int buffer;
+    Address low;
+    Bytes size;
+  };
+  std::vector<Event> events;
+  for (int index = 0; index < instance.size(); ++index) {
+    const Buffer& buffer = instance.buffers[index];
+    if (buffer.pin == kNone) continue;
+    for (const Rect& rect : instance.rects[index])
+      for (int time : {2 * rect.from + 1, 2 * rect.to})
+        events.push_back({time, index, {buffer.first_bank(), buffer.pin + rect.offset}, rect.size});
+  }
+  std::stable_sort(events.begin(), events.end(), [](auto& a, auto& b) { return a.time < b.time; });
+  std::map<Address, const Event*> live;  // by the address of the last byte
+  for (const Event& event : events) {
+    const Address last{event.low.first, event.low.second + event.size - 1};
+    if (event.time % 2 == 0) {
+      live.erase(last);
+      continue;
+    }
+    auto next = live.lower_bound(event.low);
+    if (next != live.end() && next->second->low <= last)
+      return std::pair(next->second->buffer, event.buffer);
+    live.emplace(last, &event);
+  }
+  return std::nullopt;
+}
+
+}  // namespace memplan

@@ -1,0 +1,158 @@
+#include "instance.hpp"
+
+#include <bitset>
+
+namespace memplan {
+namespace {
+
+// Gives each time its rank, in place. Returns a number above every rank.
+int rank_times(std::vector<Piece>& pieces) {
+  std::int64_t latest = 0;
+  for (const Piece& piece : pieces) latest = std::max(latest, piece.upper);
+  if (latest <= 8 * std::int64_t{count(pieces)}) return static_cast<int>(latest) + 1;
+  std::vector<std::pair<std::int64_t, std::int64_t*>> times;
+  times.reserve(2 * pieces.size());
+  for (Piece& piece : pieces) {
+    times.emplace_back(piece.lower, &piece.lower);
+    times.emplace_back(piece.upper, &piece.upper);
+  }
+  std::sort(times.begin(), times.end(), [](auto& a, auto& b) { return a.first < b.first; });
+  int rank = 0;
+  for (int i = 0; i < count(times); ++i) {
+    rank += i > 0 && times[i].first != times[i - 1].first;
+    *times[i].second = rank;
+  }
+  return rank + 1;
+}
+
+}  // namespace
+
+int keep_maximal_sections(std::vector<Rect>& rects, int times) {
+  constexpr int kStarts = 1, kEnds = 2;
+  std::vector<int> section(times + 1);
+  for (const Rect& rect : rects) section[rect.from] |= kStarts, section[rect.to] |= kEnds;
+  int sections = 0;
+  bool growing = false;
+  for (int& slot : section) {
+    if (growing && (slot & kEnds)) ++sections, growing = false;
+    if (slot & kStarts) growing = true;
+    slot = sections;
+  }
+  for (Rect& rect : rects) rect.from = section[rect.from], rect.to = section[rect.to];
+  return sections;
+}
+
+Instance::Instance(std::vector<Buffer> all, std::vector<Piece> pieces,
+                   std::vector<Bytes> alignments)
+    : buffers(std::move(all)), bank_alignments(std::move(alignments)) {
+  // Nothing can start in the padding up to an alignment that every rectangle has.
+  const Bytes common = common_alignment(pieces);
+  for (Piece& piece : pieces) piece.size = round_up(piece.size, common);
+  pieces = disjoint(std::move(pieces));
+  const int times = rank_times(pieces);
+
+  rects.values().reserve(pieces.size());
+  auto piece = pieces.begin();
+  for (int buffer = 0; buffer < size(); ++buffer) {
+    for (; piece != pieces.end() && piece->buffer == buffer; ++piece)
+      rects.push({int(piece->lower), int(piece->upper), piece->offset, piece->size});
+    rects.close();
+  }
+  sections = keep_maximal_sections(rects.values(), times);
+  for (int index = 0; index < size(); ++index) {
+    Buffer& buffer = buffers[index];
+    if (!rects[index].empty()) buffer.from = sections;
+    for (const Rect& rect : rects[index]) {
+      buffer.from = std::min(buffer.from, rect.from);
+      buffer.to = std::max(buffer.to, rect.to);
+    }
+  }
+  find_unit();
+}
+
+Bytes Instance::common_alignment(const std::vector<Piece>& pieces) const {
+  Bytes of_buffers = 0, of_banks = 0;
+  for (const Piece& piece : pieces) {
+    if (of_buffers == 1) break;
+    of_buffers = std::gcd(of_buffers, buffers[piece.buffer].alignment);
+  }
+  for (Bytes alignment : bank_alignments) of_banks = std::gcd(of_banks, alignment);
+  Bytes common = std::lcm(std::max<Bytes>(of_buffers, 1), of_banks);
+  if (common > Bytes{1} << 30) common = of_banks;  // or the padding could overflow a sum
+  for (const Piece& piece : pieces)
+    if (piece.offset) common = std::gcd(common, piece.offset);
+  return common;
+}
+
+void Instance::find_unit() {
+  Bytes divisor = 0;
+  for (const Rect& rect : rects.values()) {
+    if (divisor == 1) return;
+    divisor = std::gcd(std::gcd(divisor, rect.size), rect.offset);
+  }
+  for (int buffer = 0; buffer < size(); ++buffer)
+    if (buffers[buffer].pin > 0 && !rects[buffer].empty())
+      divisor = std::gcd(divisor, buffers[buffer].pin);
+  unit = std::max<Bytes>(divisor, 1);
+  // Rounding up to an alignment keeps a multiple of the unit only if one divides the other.
+  for (bool changed = true; changed && unit > 1;) {
+    changed = false;
+    for (int buffer = 0; buffer < size(); ++buffer)
+      for (int bank = 0; bank < banks() && !rects[buffer].empty(); ++bank) {
+        const Bytes step = alignment(buffer, bank);
+        if (step > 1 && unit % step && step % unit) unit = std::gcd(unit, step), changed = true;
+      }
+  }
+}
+
+std::vector<Bytes> Instance::load(BankMask mask) const {
+  std::vector<Bytes> bytes(sections + 1);
+  for (int buffer = 0; buffer < size(); ++buffer) {
+    if (buffers[buffer].banks & ~mask) continue;
+    for (const Rect& rect : rects[buffer]) bytes[rect.from] += rect.size, bytes[rect.to] -= rect.size;
+  }
+  std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
+  bytes.pop_back();
+  return bytes;
+}
+
+Bytes Instance::live_bound(BankMask mask) const {
+  Bytes bound = 0;
+  std::vector<Rect> overhangs;  // `size` is the padding that reaches past the buffer's end
+  for (int index = 0; index < size(); ++index) {
+    const Buffer& buffer = buffers[index];
+    if (buffer.banks & ~mask) continue;
+    bound = std::max(bound, std::max<Bytes>(buffer.pin, 0) + buffer.size);
+    for (const Rect& rect : rects[index])
+      if (rect.top() > buffer.size)
+        overhangs.push_back({rect.from, rect.to, 0, rect.top() - buffer.size});
+  }
+  // The top buffer of each bank needs no padding: credit each section with its largest.
+  std::sort(overhangs.begin(), overhangs.end(), [](auto& a, auto& b) { return a.size > b.size; });
+  const Bytes tops = static_cast<Bytes>(std::bitset<64>(mask).count());
+  std::vector<Bytes> bytes = load(mask);
+  std::vector<int> uncredited = indices(sections + 1);
+  auto next_uncredited = [&](int section) {
+    while (uncredited[section] != section)
+      section = uncredited[section] = uncredited[uncredited[section]];
+    return section;
+  };
+  for (const Rect& overhang : overhangs)
+    for (int s = next_uncredited(overhang.from); s < overhang.to; s = next_uncredited(s)) {
+      bytes[s] -= tops * overhang.size;
+      uncredited[s] = s + 1;
+    }
+  for (Bytes live : bytes) bound = std::max(bound, live);
+  return bound;
+}
+
+Capacities Instance::peaks(const Plan& plan) const {
+  Capacities highest(banks());
+  for (int buffer = 0; buffer < size(); ++buffer) {
+    Bytes& peak = highest[plan.bank[buffer]];
+    peak = std::max(peak, plan.offset[buffer] + buffers[buffer].size);
+  }
+  return highest;
+}
+
+}  // namespace memplan

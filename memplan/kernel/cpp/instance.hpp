@@ -1,0 +1,69 @@
+// A problem as the engines see it: time cut into sections, sizes padded where that loses nothing.
+#pragma once
+
+#include "pieces.hpp"
+
+namespace memplan {
+
+// Takes `size` bytes at `offset` within its buffer, in the sections [from, to).
+struct Rect {
+  int from, to;
+  Bytes offset, size;
+  Bytes top() const { return offset + size; }
+  bool meets(const Rect& other) const { return from < other.to && other.from < to; }
+};
+
+struct Buffer {
+  Bytes size, alignment;
+  Bytes pin;  // or kNone; a pinned buffer has one bank
+  BankMask banks;
+  int from = 0, to = 0;  // the sections that its rectangles span
+  bool allows(int bank) const { return (banks >> bank) & 1; }
+  int first_bank() const {
+    int bank = 0;
+    while (!allows(bank)) ++bank;
+    return bank;
+  }
+};
+
+struct Plan {
+  std::vector<std::int64_t> bank;
+  std::vector<Bytes> offset;
+  explicit Plan(int buffers = 0) : bank(buffers), offset(buffers) {}
+};
+
+using Capacities = std::vector<Bytes>;
+
+// Renumbers time so that each section is a maximal set of rectangles that are live together.
+// Returns the number of sections.
+int keep_maximal_sections(std::vector<Rect>& rects, int times);
+
+class Instance {
+ public:
+  // `pieces` are sorted by buffer, and take some bytes for some time.
+  Instance(std::vector<Buffer> all, std::vector<Piece> pieces, std::vector<Bytes> alignments);
+
+  int size() const { return count(buffers); }
+  int banks() const { return count(bank_alignments); }
+  Bytes alignment(int buffer, int bank) const {
+    const Bytes own = buffers[buffer].alignment, banks_own = bank_alignments[bank];
+    return banks_own == 1 ? own : std::lcm(own, banks_own);
+  }
+  // The bytes live in each section, of the buffers that can go nowhere but into `mask`.
+  std::vector<Bytes> load(BankMask mask) const;
+  // A lower bound on the sum of the peaks of the banks in `mask`.
+  Bytes live_bound(BankMask mask) const;
+  Capacities peaks(const Plan& plan) const;
+
+  std::vector<Buffer> buffers;
+  std::vector<Bytes> bank_alignments;
+  Lists<Rect> rects;  // by buffer; those of one buffer do not overlap
+  int sections = 0;
+  Bytes unit = 1;  // divides every rectangle, and every offset of some best plan
+
+ private:
+  Bytes common_alignment(const std::vector<Piece>& pieces) const;
+  void find_unit();
+};
+
+}  // namespace memplan

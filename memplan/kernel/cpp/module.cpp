@@ -1,0 +1,146 @@
+// The Python boundary: checks every array, then releases the GIL for the real work.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <stdexcept>
+
+#include "first_fit.hpp"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using namespace memplan;
+
+namespace {
+
+template <class T>
+using Column = nb::ndarray<const T, nb::ndim<1>, nb::device::cpu>;
+using Ints = Column<std::int64_t>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+constexpr Bytes kMaxTotal = Bytes{1} << 61, kMaxAlignment = Bytes{1} << 30;
+
+void require(bool condition, const char* what) {
+  if (!condition) throw std::invalid_argument(what);
+}
+
+bool within(std::int64_t value, std::int64_t low, std::int64_t high) {
+  return low <= value && value <= high;
+}
+
+nb::ndarray<nb::numpy, std::int64_t, nb::ndim<1>> to_array(std::vector<std::int64_t> values) {
+  auto* kept = new std::vector<std::int64_t>(std::move(values));
+  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<decltype(kept)>(p); });
+  return {kept->data(), {kept->size()}, owner};
+}
+
+std::vector<Piece> read_pieces(const Ints& buffer, const Ints& lower, const Ints& upper,
+                               const Ints& offset, const Ints& size) {
+  for (const Ints* column : {&lower, &upper, &offset, &size})
+    require(column->size() == buffer.size(), "the pieces' columns differ in length");
+  require(buffer.size() < (1 << 27), "too many pieces");
+  std::vector<Piece> pieces(buffer.size());
+  for (int i = 0; i < count(pieces); ++i) {
+    pieces[i] = {buffer(i), lower(i), upper(i), offset(i), size(i)};
+    require(buffer(i) >= (i ? buffer(i - 1) : 0), "the pieces are not sorted by buffer");
+    require(lower(i) >= 0 && lower(i) < upper(i) && upper(i) <= kBeyond, "a bad lifetime");
+    require(within(size(i), 1, kMaxTotal) && within(offset(i), 0, kMaxTotal - size(i)),
+            "a bad window");
+  }
+  return pieces;
+}
+
+void make_instance(Instance* self, const Ints& size, const Ints& alignment, const Ints& pin,
+                   const Column<BankMask>& banks, const Ints& piece_buffer, const Ints& lower,
+                   const Ints& upper, const Ints& offset, const Ints& piece_size,
+                   std::vector<Bytes> bank_alignments) {
+  require(within(count(bank_alignments), 1, 64), "a bad number of banks");
+  for (Bytes each : bank_alignments) require(within(each, 1, kMaxAlignment), "a bad alignment");
+  require(size.size() < (1 << 27) && alignment.size() == size.size() &&
+              pin.size() == size.size() && banks.size() == size.size(),
+          "the buffers' columns differ in length");
+  std::vector<Buffer> buffers(size.size());
+  Bytes total = 0;
+  for (int i = 0; i < count(buffers); ++i) {
+    buffers[i] = {size(i), alignment(i), pin(i), banks(i)};
+    require(within(size(i), 0, kMaxTotal - total), "a bad size");
+    total += size(i);
+    require(within(alignment(i), 1, kMaxAlignment), "a bad alignment");
+    require(banks(i) && banks(i) >> (count(bank_alignments) - 1) <= 1, "a bad set of banks");
+    require(pin(i) == kNone ||
+                (within(pin(i), 0, kMaxTotal) && !(banks(i) & (banks(i) - 1)) &&
+                 pin(i) % alignment(i) == 0 && pin(i) % bank_alignments[buffers[i].first_bank()] == 0),
+            "a bad pin");
+  }
+  std::vector<Piece> pieces = read_pieces(piece_buffer, lower, upper, offset, piece_size);
+  for (const Piece& piece : pieces)
+    require(piece.buffer < count(buffers) && piece.offset + piece.size <= buffers[piece.buffer].size,
+            "a piece lies outside its buffer");
+  new (self) Instance(std::move(buffers), std::move(pieces), std::move(bank_alignments));
+}
+
+const Capacities& checked(const Instance& instance, const Capacities& capacities) {
+  require(count(capacities) == instance.banks(), "one capacity for each bank is needed");
+  for (Bytes each : capacities) require(within(each, 0, kBeyond - 1), "a bad capacity");
+  return capacities;
+}
+
+std::vector<int> read_order(const Instance& instance, const Ints& order) {
+  require(count(order) == instance.size(), "the order must list every buffer");
+  std::vector<int> buffers;
+  std::vector<bool> seen(instance.size());
+  for (int i = 0; i < instance.size(); ++i) {
+    require(within(order(i), 0, instance.size() - 1) && !seen[order(i)], "a bad order");
+    seen[order(i)] = true;
+    buffers.push_back(static_cast<int>(order(i)));
+  }
+  return buffers;
+}
+
+auto disjoint_columns(const Ints& buffer, const Ints& lower, const Ints& upper, const Ints& offset,
+                      const Ints& size) {
+  const std::vector<Piece> pieces = disjoint(read_pieces(buffer, lower, upper, offset, size));
+  auto column = [&](std::int64_t Piece::*member) {
+    std::vector<std::int64_t> values;
+    for (const Piece& piece : pieces) values.push_back(piece.*member);
+    return to_array(std::move(values));
+  };
+  return std::tuple(column(&Piece::buffer), column(&Piece::lower), column(&Piece::upper),
+                    column(&Piece::offset), column(&Piece::size));
+}
+
+}  // namespace
+
+NB_MODULE(_memplan_kernel, module) {
+  const auto exact = nb::arg().noconvert();
+
+  nb::class_<Stop>(module, "Stop").def(nb::init<double>()).def("request", &Stop::request);
+
+  nb::class_<Effort>(module, "Effort")
+      .def(nb::init<std::int64_t, const Stop&>(), nb::keep_alive<1, 3>())
+      .def_prop_ro("used", &Effort::used);
+
+  nb::class_<Plan>(module, "Plan")
+      .def("bank", [](const Plan& plan) { return to_array(plan.bank); })
+      .def("offset", [](const Plan& plan) { return to_array(plan.offset); });
+
+  nb::class_<Instance>(module, "Instance")
+      .def("__init__", &make_instance, exact, exact, exact, exact, exact, exact, exact, exact, exact,
+           nb::arg(), WithoutGil())
+      .def_ro("unit", &Instance::unit)
+      .def("live_bound", &Instance::live_bound, WithoutGil())
+      .def("colliding_pins", &colliding_pins, WithoutGil())
+      .def(
+          "first_fit",
+          [](const Instance& self, const Capacities& capacities, const Ints& order, bool best_fit,
+             Effort& effort) {
+            return first_fit(self, checked(self, capacities), read_order(self, order), best_fit,
+                             effort);
+          },
+          nb::arg(), exact, nb::arg(), nb::arg(), WithoutGil());
+
+  module.def("disjoint", &disjoint_columns, exact, exact, exact, exact, exact);
+}
