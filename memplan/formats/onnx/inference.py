@@ -40,8 +40,7 @@ class Inference:
         schema = self._schema(node)
         if schema is None and node.op not in RULES:
             return without_rule(node, inputs)
-        if node.op == "Range":
-            inputs = [each and _as_scalar(each) for each in inputs]
+        inputs = _as_specified(node, inputs)
         given = [each for each in inputs if each is not None]
         if node.op == "Constant":
             outputs = [self._constants.literal(node)]
@@ -143,10 +142,16 @@ def _check_counts(node: Node, inputs: Sequence[Value | None]) -> None:
         raise ValueError("num_outputs is not the number of its outputs")
 
 
-def _as_scalar(value: Value) -> Value:
-    """Exporters give Range lists of one element, which runtimes accept and onnx does not."""
-    if value.shape != (1,):
-        return value
+def _as_specified(node: Node, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
+    """Exporters get some ranks wrong in ways that runtimes accept and onnx does not."""
+    if node.op == "Range":
+        return [_scalar(each) if each and each.shape == (1,) else each for each in inputs]
+    if node.op == "STFT" and (signal := inputs[0]) and signal.shape and len(signal.shape) == 2:
+        return [replace(signal, shape=(*signal.shape, 1), data=None), *inputs[1:]]
+    return inputs
+
+
+def _scalar(value: Value) -> Value:
     return replace(value, shape=(), data=None if value.data is None else value.data.reshape(()))
 
 

@@ -27,8 +27,6 @@ def step(signature, node, **keywords):
 
 @pytest.mark.parametrize(("op", "overwritten"), OVERWRITTEN)
 def test_a_real_kernel_gives_the_same_bits_in_place(op, overwritten):
-    if not onnx.defs.has(op):
-        pytest.skip(f"this onnx has no {op}")
     opset = 24 if op == "Swish" else 21
     schema = onnx.defs.get_schema(op, opset)
     formal = schema.inputs[op == "Where"].types

@@ -81,6 +81,7 @@ STANDARD = [
     ("LayerNormalization", "(x, s)", "y", SCALED, 14),
     ("SimplifiedLayerNormalization", "(x, s)", "y", SCALED, 18),
     ("MeanVarianceNormalization", "(x)", "y", "float[1,2,3,4] x", 13),
+    ("STFT", "(x, five, w)", "y", "float[1,64] x, float[8] w", 18),
     ("GreaterOrEqual", "(x, s)", "y", SCALED, 12),
 ]
 ALL = [(f"com.microsoft.{op}", *rest, 18) for op, *rest in CASES] + STANDARD
