@@ -1,0 +1,100 @@
+"""Programs exported with the planner, and run in the real runtime."""
+
+import pytest
+import torch
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir.memory_planning import MemoryPlanningAlgorithmSuite, Verifier, greedy
+from executorch.runtime import Runtime
+from torch import nn
+
+from benchmarks.torch_networks import bank_sizes, decoder, export, resnet18
+from memplan import MemplanError
+from memplan.executorch import planner
+
+
+class Branches(nn.Module):
+    def forward(self, x):
+        before = x.exp()
+        picked = torch.cond(x.sum() > 0, lambda t: t.sin() * t, lambda t: t.cos() - t * t, (x * 2,))
+        return picked + before
+
+
+class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(64))
+
+    def forward(self, x):
+        self.total.add_(x.sin())
+        return (self.total * 2).tanh() + x
+
+
+def small():
+    torch.manual_seed(0)
+    layers = [nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 32), nn.Tanh(), nn.Linear(32, 128)]
+    return nn.Sequential(*layers).eval(), (torch.randn(16, 64),)
+
+
+def assert_matches_eager(program, network, *calls):
+    loaded = Runtime.get().load_program(program.buffer)
+    method = loaded.load_method("forward")
+    for inputs in calls:
+        with torch.no_grad():
+            expected = network(*inputs)
+        torch.testing.assert_close(method.execute(inputs)[0], expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("make", "saving"), [(resnet18, 0.32), (decoder, 0.1)])
+def test_a_network_runs_in_less_memory(make, saving):
+    network, inputs = make(128)
+    program = export(network, inputs, planner())
+    assert sum(bank_sizes(program)) <= (1 - saving) * sum(bank_sizes(export(network, inputs)))
+    exported = program.exported_program()
+    verifier = Verifier(exported.graph_module, True, True, True, exported.graph_signature)
+    assert verifier.verify_storage_reuse() > 0
+    assert_matches_eager(program, network, inputs)
+
+
+def test_the_same_program_gets_the_same_bytes():
+    assert len({bytes(export(*small(), planner({1: "20KiB", 2: None})).buffer) for _ in "abc"}) == 1
+
+
+def test_it_also_works_inside_a_suite():
+    suites = [MemoryPlanningAlgorithmSuite(each) for each in ([planner()], [greedy, planner()])]
+    sizes = [bank_sizes(export(*small(), each)) for each in (planner(), *suites)]
+    assert sizes[0] == sizes[1] == sizes[2]
+
+
+@pytest.mark.parametrize(
+    "banks", [{1: "20KiB", 2: "256KiB"}, {3: "20KiB", 1: None}, {1: "1MiB", 2: "1MiB"}]
+)
+def test_a_program_runs_in_several_banks(banks):
+    network, inputs = small()
+    program = export(network, inputs, planner(banks))
+    best, other = (bank_sizes(program)[mem_id - 1] for mem_id in banks)
+    assert (0 < best <= 20 * 1024 and other > 0) if "20KiB" in banks.values() else other == 0
+    assert_matches_eager(program, network, inputs)
+
+
+def test_banks_that_are_too_small_stop_the_export():
+    with pytest.raises(MemplanError, match="do not fit"):
+        export(*small(), planner({1: "1KiB"}))
+
+
+@pytest.mark.parametrize("banks", [None, {1: 1024, 2: None}])
+def test_a_branch_does_not_overwrite_what_is_live_outside_it(banks):
+    x = torch.rand(128)
+    program = export(Branches(), (x,), planner(banks))
+    assert bank_sizes(program)[0] <= (1024 if banks else bank_sizes(export(Branches(), (x,)))[0])
+    assert_matches_eager(program, Branches(), (x,), (-x,))
+
+
+def test_state_survives_between_calls():
+    x = torch.rand(64)
+    assert_matches_eager(export(Counter(), (x,), planner()), Counter(), (x,), (x * 2,), (x * 3,))
+
+
+def test_a_delegated_program_runs():
+    network, inputs = small()
+    program = export(network, inputs, planner(), partitioner=[XnnpackPartitioner()])
+    assert_matches_eager(program, network, inputs)
