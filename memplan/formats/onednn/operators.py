@@ -109,7 +109,9 @@ def _interpolate(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> lis
     if not sizes and isinstance(scales, list) and all(isinstance(s, int | float) for s in scales):
         # In single precision, as oneDNN does: it decides which way 10 x 0.7 is cut.
         scaled = zip(result[space], scales, strict=True)
-        sizes = [int(np.float32(size) * np.float32(min(scale, 2**40))) for size, scale in scaled]
+        sizes = [
+            int(np.float32(size) * np.float32(min(max(scale, 0), 2**40))) for size, scale in scaled
+        ]
     if not sizes or len(sizes) != len(result[space]):
         raise ValueError("it needs 'sizes' or 'scales', with a number for each spatial dimension")
     result[space] = sizes
