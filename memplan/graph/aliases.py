@@ -64,9 +64,7 @@ class Aliases:
 
     def take(self, links: Iterable[Link], budget: Budget | None = None) -> None:
         """Take each of these optional links that is safe, given those taken before it."""
-        born = self.lifetimes.born
-        in_turn = sorted(links, key=lambda each: (born[each.output], each.kind != "parts"))
-        for count, link in enumerate(in_turn):
+        for count, link in enumerate(self.in_turn(links)):
             if budget is not None:
                 if count > _ALWAYS_TRIED and (budget.interrupted or budget.seconds_left <= 0):
                     self.complete = False
@@ -77,6 +75,11 @@ class Aliases:
                 self._take(link)
             except Disagreement as fault:
                 self.complete &= fault.certain
+
+    def in_turn(self, links: Iterable[Link]) -> list[Link]:
+        """In this order, links that are safe together are also safe one after another."""
+        born = self.lifetimes.born
+        return sorted(links, key=lambda link: (born[link.output], link.kind != "parts"))
 
     def holds(self, link: Link) -> bool:
         return (

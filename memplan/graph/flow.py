@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from memplan.core.graph import Alias, Graph, Step
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
@@ -30,8 +33,12 @@ class Flow:
     Steps are numbered along `order`, which must be legal. A planned constant is a kept source.
     """
 
-    def __init__(self, graph: Graph, order: Sequence[str], *, constants: bool) -> None:
+    def __init__(
+        self, graph: Graph, order: Sequence[str], *, constants: bool, hints: Graph | None = None
+    ) -> None:
+        """The pins of `hints`, a graph with the same tensors, are where the solvers start."""
         self.graph = graph
+        self._hints = hints
         self.step_ids = list(order)
         steps = [graph.steps[step_id] for step_id in order]
         unplanned = set() if constants else constant_names(graph, steps)
@@ -129,7 +136,7 @@ class Flow:
             for names in {tensor.banks for tensor in self.tensors}
         }
         tensors = self.tensors
-        return make_problem(
+        problem = make_problem(
             self.ids,
             0,
             0,
@@ -140,6 +147,13 @@ class Flow:
             fixed_offset=[NONE if t.fixed_offset is None else t.fixed_offset for t in tensors],
             banks=self.graph.banks,
         )
+        if self._hints is None:
+            return problem
+        pins = [self._hints.tensors[name].fixed_offset for name in self.ids]
+        offset = np.array([NONE if pin is None else pin for pin in pins], dtype=np.int64)
+        first_usable = np.bitwise_count(~problem.usable & (problem.usable - np.uint64(1)))
+        hint_bank = np.where(offset == NONE, NONE, first_usable.astype(np.int64))
+        return replace(problem, hint_bank=hint_bank, hint_offset=offset)
 
 
 def constant_names(graph: Graph, steps: Iterable[Step]) -> set[str]:

@@ -60,6 +60,7 @@ def storages_of(aliases: Aliases, lower: Ints | None = None) -> Storages:
     begin, end = tensors.lower.copy(), tensors.upper.copy()
     np.minimum.at(begin, head, tensors.lower)
     np.maximum.at(end, head, tensors.upper)
+    hint_offset = np.maximum(tensors.hint_offset - within, NONE)
     heads, storage = np.unique(head, return_inverse=True)
     problem = replace(
         tensors,
@@ -70,6 +71,8 @@ def storages_of(aliases: Aliases, lower: Ints | None = None) -> Storages:
         allowed=allowed,
         fixed_bank=fixed_bank,
         fixed_offset=fixed_offset,
+        hint_bank=np.where(hint_offset == NONE, NONE, tensors.hint_bank),
+        hint_offset=hint_offset,
     ).select(heads)
     pieces = _fused(Pieces(storage, tensors.lower, tensors.upper, within, tensors.size))
     if not _all_whole(pieces, problem):

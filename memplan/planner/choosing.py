@@ -6,9 +6,11 @@ import logging
 
 from memplan.core.budget import Budget
 from memplan.core.result import ProgressCallback
+from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.schedule import Schedule
 from memplan.graph.storages import Storages
 from memplan.planner.choices import Choices, Order
+from memplan.planner.conflicts import resolve_conflicts
 from memplan.planner.contest import Contest
 from memplan.solvers import solve_problem
 from memplan.solvers.outcome import Outcome
@@ -18,6 +20,7 @@ logger = logging.getLogger(__name__)
 _FIRST_WORK = 100.0
 _FIRST_WORK_PER_TENSOR = 0.01
 _MOST_TENSORS_ENUMERATED = 60_000  # summed over the choices
+_CONFLICT_WORK = 500.0
 _MOST_UNFINISHED = 8
 
 
@@ -59,6 +62,8 @@ class _Chooser:
                 contest.needs_at_least(self._choices.unrounded_bound(best.order, self._budget))
             if self._going and not self._choices.options.share_repeats:
                 self._try_other_orders(best)
+        if self._going and self._choices.links and not self._choices.options.share_repeats:
+            self._try_dropping_links(best)
         complete = self._going and self._try_all()
         work = self._work
         while True:
@@ -103,6 +108,21 @@ class _Chooser:
             if not self._going or self._contest.unfinished >= _MOST_UNFINISHED:
                 return
             self._try_likely(Schedule(best.pressure, order))
+
+    def _try_dropping_links(self, schedule: Schedule) -> None:
+        choices, contest = self._choices, self._contest
+        lifetimes = Lifetimes(choices.flow, schedule.order)
+        effort = self._budget.limited(_CONFLICT_WORK)
+        for storages, bound in resolve_conflicts(
+            lifetimes, choices.links, schedule.bound(), effort
+        ):
+            if self._one_order:
+                contest.needs_at_least(bound)
+            if contest.over or bound > contest.most_live_to_win:
+                return
+            contest.enter(storages, self._work)
+            if not self._going or contest.unfinished >= _MOST_UNFINISHED:
+                return
 
     def _try_all(self) -> bool:
         choices, contest = self._choices, self._contest

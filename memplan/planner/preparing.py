@@ -75,12 +75,19 @@ def shape_sized(graph: Graph, options: Options) -> Graph:
     return graph
 
 
-def flow_of(graph: Graph, options: Options, order: Sequence[str] | None = None) -> Flow:
-    """`graph` is shaped, and `order` is legal."""
+def flow_of(
+    graph: Graph,
+    options: Options,
+    order: Sequence[str] | None = None,
+    *,
+    unshaped: Graph | None = None,
+) -> Flow:
+    """`graph` is shaped, and `order` is legal. `unshaped` still has the pins that are hints."""
     if order is None:
         order = topological_order(graph) if options.reorder else list(graph.steps)
-    flow = Flow(graph, order, constants=options.weights is not None)
-    check_pins(flow.timeless)
+    hints = unshaped if options.offsets == "hint" else None
+    flow = Flow(graph, order, constants=options.weights is not None, hints=hints)
+    check_pins(flow.timeless, "graph")
     return flow
 
 

@@ -98,7 +98,7 @@ class _Run:
         return _result(problem.banks, options, outcome, plan, start)
 
     def graph(self, sized: Graph, options: Options, start: Plan | None) -> Result:
-        flow = flow_of(shape_sized(sized, options), options)
+        flow = flow_of(shape_sized(sized, options), options, unshaped=sized)
         logger.info("planning %d tensors over %d steps", len(flow.ids), len(flow.step_ids))
         choices = Choices(flow, options)
         unshared = None

@@ -7,8 +7,13 @@ from dataclasses import replace
 import pytest
 
 from memplan import MemplanError, planner
+from memplan.analysis.bounds import max_live
+from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.graph import group, pressure
+from memplan.planner.choices import Choices
+from memplan.planner.conflicts import resolve_conflicts
+from memplan.planner.preparing import flow_of
 from tests.planner.graphs import Reference, least_objective, random_graph
 
 
@@ -89,3 +94,21 @@ def test_larger_graphs_play_correctly_and_gain_from_each_freedom(monkeypatch, fe
             assert accepted(graph, result), seed
             peaks.append(result.peak)
         assert peaks == sorted(peaks, reverse=True), seed
+
+
+def test_dropping_links_bounds_and_finds_what_all_subsets_do():
+    options, raised = Options(), 0
+    for seed in range(250):
+        graph = random_graph(random.Random(seed), 6, largest=9, aliases=0.9, reach=3, extras=0.3)
+        choices = Choices(flow_of(graph, options), options)
+        if len(choices.links) > 6:
+            continue
+        order, first = choices.given.order, choices.schedule.bound()
+        least = min(
+            max_live(choices.storages(order, each).problem) for each in choices.every_links()
+        )
+        found = list(resolve_conflicts(choices.given, choices.links, first, Budget(None, 500)))
+        assert first <= found[-1][1] <= least, seed
+        assert min(max_live(storages.problem) for storages, _ in found) == least, seed
+        raised += found[-1][1] > first
+    assert raised > 2

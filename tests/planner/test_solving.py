@@ -10,6 +10,8 @@ from memplan.analysis.bounds import max_live
 from memplan.core.options import Options
 from memplan.errors import InternalError
 from memplan.planner import contest, solving
+from memplan.planner.choices import Choices
+from memplan.planner.preparing import flow_of
 from memplan.solvers.outcome import Outcome
 
 PAIR = Problem.from_arrays(lower=[0, 1], upper=[2, 3], size=[8, 4])
@@ -81,6 +83,17 @@ def test_the_result_is_no_worse_than_its_start(cases):
     problem = memplan.load(cases / "greedy_n8.csv")
     start = planner.solve(problem, Options(workers=1)).plan
     assert planner.solve(problem, Options(solver="greedy"), start=start).peak == 51
+
+
+def test_a_graphs_pins_become_hints():
+    graph = Graph(
+        [Tensor("x", 8, source=True, fixed_offset=64), Tensor("v", 4), Tensor("y", 4)],
+        [Step("slice", ("x",), ("v", "y"), views=(memplan.Alias("v", "x", 4),))],
+    )
+    options = Options(offsets="hint")
+    choices = Choices(flow_of(planner.shaped(graph, options), options, unshaped=graph), options)
+    assert choices.storages([0], []).problem.hint_offset.tolist() == [64, -1]
+    assert planner.solve(graph, options).peak == 12
 
 
 def test_ctrl_c_in_the_verifier_still_gives_a_verified_plan(monkeypatch):
