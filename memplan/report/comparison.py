@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from os.path import commonprefix
 
 from memplan.core.comparison import OWN_METHOD, Comparison, ComparisonRow
 from memplan.report.axes import Scale, byte_ticks, text_width
@@ -24,6 +25,12 @@ def comparison_chart(comparison: Comparison) -> str:
     return _bars(comparison.rows) if len(inputs) == 1 else _grid(comparison, inputs)
 
 
+def _short_names(inputs: list[str]) -> dict[str, str]:
+    """Each input without the folder that they all share."""
+    shared = commonprefix(inputs).rfind("/") + 1
+    return {name: name[shared:] for name in inputs}
+
+
 def _name_room(names: list[str]) -> int:
     return min(_LONGEST_NAME, max((text_width(name, _FONT) for name in names), default=0))
 
@@ -42,13 +49,15 @@ def _bars(rows: tuple[ComparisonRow, ...]) -> str:
         ticks=byte_ticks(top, 7),
         pitch=_ROW,
         room=room,
+        name=_short_names([rows[0].input])[rows[0].input],
         own=OWN_METHOD,
     )
 
 
 def _grid(comparison: Comparison, inputs: list[str]) -> str:
     methods = [each.method for each in comparison.summary]
-    room = max(_name_room(inputs), 60)
+    names = _short_names(inputs)
+    room = max(_name_room(list(names.values())), 60)
     slant = round(_name_room(methods) * 0.72)
     left = _MARGIN + room + 10
     top = 92 + slant
@@ -56,7 +65,7 @@ def _grid(comparison: Comparison, inputs: list[str]) -> str:
         "grid.svg",
         width=max(left + _CELL * len(methods) + max(slant - 20, _MARGIN), 720),
         height=top + _ROW * (len(inputs) + 1) + 32,
-        inputs=inputs,
+        inputs=names,
         summary=comparison.summary,
         cells={(row.input, row.method): row for row in comparison.rows},
         fill=lambda gap: _GAP_FILLS[bisect_left(_GAP_LIMITS, gap)],

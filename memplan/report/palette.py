@@ -39,8 +39,8 @@ DARK = {
     "buffer1": "#29629a",
     "buffer2": "#3273b2",
     "warm": "#53381a",
-    "peak0": "#99550a",
-    "peak1": "#b0640c",
-    "peak2": "#c4730f",
+    "peak0": "#864a08",
+    "peak1": "#9a570a",
+    "peak2": "#ae630b",
     "label": "#ffffff",
 }

@@ -38,7 +38,9 @@ def test_one_input_gets_bars_from_the_least_peak_up():
 
 
 def test_several_inputs_get_a_grid_with_the_means():
-    root = chart({"a": {"memplan": 100, "greedy": 130}, "<b>": {"memplan": 102, "greedy": None}})
+    root = chart(
+        {"in/a": {"memplan": 100, "greedy": 130}, "in/<b>": {"memplan": 102, "greedy": None}}
+    )
     assert lines(root)[1:] == ["a 0% +30.0%", "<b> +2.0% no plan", "mean +1.0% +30.0%"]
 
 

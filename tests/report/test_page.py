@@ -68,6 +68,12 @@ def test_hover_names_the_buffer_under_the_pointer_at_any_zoom(report):
     page.get_by_role("button", name="Reset zoom").click()
     assert shown_steps(page) == 4
 
+    left, top = page.evaluate(POSITION, [0, -0.5, 30])
+    page.mouse.move(left - 20, top)
+    page.mouse.wheel(0, -300)
+    page.wait_for_function("charts[0].y.start > 0")
+    assert shown_steps(page) == 4
+
 
 def test_search_finds_a_buffer_and_the_table_sorts(report):
     page = report()

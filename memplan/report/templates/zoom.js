@@ -41,7 +41,7 @@ function covered(start, length, limit) {
 function visibleLabels(large, idOf) {
   const labels = [];
   for (const { index, left, right, bottom, top, wide, high } of large) {
-    if (Math.min(wide, high) < LABEL.size + 2) continue;
+    if (Math.min(wide, high) < LABEL.size + 4) continue;
     const [level, upright] = [wide, high].map((room) => fitted(idOf(index), room - 4));
     const turned = upright.length > level.length;
     const text = turned ? upright : level;
