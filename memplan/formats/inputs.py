@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from memplan.core.checked import suggestion
+from memplan.core.collector import collector_paused
 from memplan.core.graph import Graph
 from memplan.core.options import Options
 from memplan.core.problem import Problem
@@ -27,6 +28,7 @@ _MAX_MODEL_BYTES = 2**31  # neither FlatBuffers nor Protocol Buffers can address
 _KEYS = ("buffers", "events", "tensors", "steps", "graph")
 
 
+@collector_paused()
 def read_input(
     source: FilePath | Mapping[str, Any], options: Options, format: str | None = None
 ) -> Problem | Graph:

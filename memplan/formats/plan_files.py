@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 
 from memplan.core import fields
 from memplan.core.checked import checked, checked_rows
+from memplan.core.collector import collector_paused
 from memplan.core.fields import Id, Integer, Schema, Size, Time, Whole
 from memplan.core.limits import MAX_BANKS, MAX_TIME
 from memplan.core.options import ObjectiveKind, check_options
@@ -124,6 +125,7 @@ class _Placements:
         return Plan(self.ids, tuple(self.banks), bank, offset, size, lower, upper)
 
 
+@collector_paused()
 def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
     """Read a file, a result as a dict, or a mapping from id to offset or to (bank, offset)."""
     if isinstance(source, Mapping):

@@ -199,8 +199,11 @@ class Buffers:
             for at, value in given(key):
                 column[at] = self._bank(start + at, value) if key.endswith("bank") else value
             self.columns.extend(**{key: column})
-        for at, names in given("banks"):
-            self._allowed[start + at] = sum({1 << self._bank(start + at, name) for name in names})
+        masks: dict[tuple[str, ...], np.uint64] = {}
+        for at, listed in given("banks"):
+            if (names := tuple(listed)) not in masks:
+                masks[names] = np.uint64(sum({1 << self._bank(start + at, name) for name in names}))
+            self._allowed[start + at] = masks[names]
         for at, pieces in given("pieces"):
             self.columns.divide(start + at, (self._piece(start + at, each) for each in pieces))
 
