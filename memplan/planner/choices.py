@@ -113,15 +113,15 @@ class Choices:
         for count in reversed(range(len(self.links) + 1)):
             yield from combinations(self.links, count)
 
-    def sampled_orders(self, schedule: Schedule, budget: Budget) -> Iterator[Order]:
-        """Others that need no more bytes than this one, and may be easier to place."""
+    def sampled_orders(self, schedule: Schedule, limit: int, budget: Budget) -> Iterator[Order]:
+        """Others that need `limit` bytes or less, as this one does, and may be easier to place."""
         if len(schedule.order) > LONGEST_STRETCH:
             return
         search = Search(stretch_of(schedule, 0, len(schedule.order), fold=False))
         chance, effort = random.Random(self.options.seed), budget.limited(_SEARCH_WORK)
         for _ in range(_SAMPLED_ORDERS):
             try:
-                places = next(search.every(schedule.peak, effort, chance))
+                places = next(search.every(limit, effort, chance))
             except OutOfBudget:
                 return
             yield [schedule.order[place] for place in places]

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _FIRST_WORK = 100.0
 _FIRST_WORK_PER_TENSOR = 0.01
-_MOST_TENSORS_ENUMERATED = 60_000  # summed over the choices
+_MOST_TENSORS_ENUMERATED = 200_000  # summed over the choices
 _CONFLICT_WORK = 500.0
 _MOST_UNFINISHED = 8
 
@@ -61,10 +61,14 @@ class _Chooser:
             if self._going and any(best.pressure.padding):
                 contest.needs_at_least(self._choices.unrounded_bound(best.order, self._budget))
             if self._going and not self._choices.options.share_repeats:
-                self._try_other_orders(best)
-        if self._going and self._choices.links and not self._choices.options.share_repeats:
-            self._try_dropping_links(best)
-        complete = self._going and self._try_all()
+                self._try_other_orders(best, best.peak)
+                if self._going and contest.most_live_to_win > best.peak:
+                    self._try_other_orders(best, contest.most_live_to_win)
+        schedules = [best] if best is given else [best, given]
+        for schedule in schedules:
+            if self._going and self._choices.links and not self._choices.options.share_repeats:
+                self._try_dropping_links(schedule)
+        complete = self._going and self._try_all(schedules)
         work = self._work
         while True:
             if complete:
@@ -103,8 +107,8 @@ class _Chooser:
             must = False
             contest.enter(self._choices.storages(schedule.order, links, budget), self._work)
 
-    def _try_other_orders(self, best: Schedule) -> None:
-        for order in self._choices.sampled_orders(best, self._budget):
+    def _try_other_orders(self, best: Schedule, limit: int) -> None:
+        for order in self._choices.sampled_orders(best, limit, self._budget):
             if not self._going or self._contest.unfinished >= _MOST_UNFINISHED:
                 return
             self._try_likely(Schedule(best.pressure, order))
@@ -124,21 +128,23 @@ class _Chooser:
             if not self._going or contest.unfinished >= _MOST_UNFINISHED:
                 return
 
-    def _try_all(self) -> bool:
+    def _try_all(self, schedules: list[Schedule]) -> bool:
+        """True if every choice that might win is entered. Failing that, those of `schedules`."""
         choices, contest = self._choices, self._contest
         sharing = choices.options.share_repeats
         most = _MOST_TENSORS_ENUMERATED // (len(choices.flow.ids) + 8) >> len(choices.links)
-        if not most or choices.options.solver == "greedy" or (sharing and not self._one_order):
+        if not most or choices.options.solver == "greedy":
             return False
-        orders: list[Order] | None = [choices.given.order]
-        if not self._one_order:
-            orders = choices.every_order(contest.most_live_to_win, most, self._budget)
-        if orders is None:
-            return False
-        for order in orders:
+        every: list[Order] | None = None
+        if self._one_order:
+            every = [choices.given.order]
+        elif not sharing:
+            every = choices.every_order(contest.most_live_to_win, most, self._budget)
+        for order in [each.order for each in schedules] if every is None else every:
             for links in choices.every_links():
                 if not self._going or contest.unfinished > _MOST_UNFINISHED:
                     return False
                 contest.enter(choices.storages(order, links), self._work)
         # Across shared instances, parts that are safe together may be refused one by one.
-        return not (sharing and any(link.kind == "parts" for link in choices.links))
+        in_doubt = sharing and any(link.kind == "parts" for link in choices.links)
+        return every is not None and not in_doubt

@@ -23,6 +23,7 @@ from memplan.solvers.outcome import Outcome
 Value = tuple[int, ...]
 
 _MORE_THAN_ANY_PEAK = 2**62
+_MOST_COMPARED_IN_PAIRS = 256
 _WORK_PER_ENTRY = 0.5
 _WORK_PER_TENSOR = 0.005
 
@@ -202,6 +203,11 @@ class Contest:
 
 
 def _fingerprint(storages: Storages) -> bytes:
-    """Links that are refused, or follow from others, make many choices the same."""
-    columns = (storages.storage, storages.within, storages.tensors.lower, storages.tensors.upper)
-    return blake2b(np.concatenate(columns).tobytes()).digest()
+    """Many choices are one problem: links get refused, and orders keep the same pairs apart."""
+    lower, upper = storages.tensors.lower, storages.tensors.upper
+    if len(lower) <= _MOST_COMPARED_IN_PAIRS:
+        apart = upper[:, None] <= lower
+        times = np.packbits(apart | apart.T).tobytes()
+    else:
+        times = lower.tobytes() + upper.tobytes()
+    return blake2b(storages.storage.tobytes() + storages.within.tobytes() + times).digest()
