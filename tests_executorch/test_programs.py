@@ -44,7 +44,7 @@ def assert_matches_eager(program, network, *calls):
         torch.testing.assert_close(method.execute(inputs)[0], expected, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("make", "saving"), [(resnet18, 0.32), (decoder, 0.1)])
+@pytest.mark.parametrize(("make", "saving"), [(resnet18, 0.32), (decoder, 0.12)])
 def test_a_network_runs_in_less_memory(make, saving):
     network, inputs = make(128)
     program = export(network, inputs, planner())
