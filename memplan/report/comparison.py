@@ -27,7 +27,7 @@ def comparison_chart(comparison: Comparison) -> str:
 
 def _short_names(inputs: list[str]) -> dict[str, str]:
     """Each input without the folder that they all share."""
-    shared = commonprefix(inputs).rfind("/") + 1
+    shared = commonprefix(inputs).rfind("/") + 1  # noqa: RUF071 (names need not be paths)
     return {name: name[shared:] for name in inputs}
 
 

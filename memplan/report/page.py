@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from importlib.resources import files
+from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,9 @@ def plan_page(
 
 
 def _bokeh_script(part: str) -> str:
-    return (files("bokeh") / f"server/static/js/{part}.min.js").read_text(encoding="utf-8")
+    """Read from the installed package, whose Python side is never imported."""
+    script = distribution("bokeh").locate_file(f"bokeh/server/static/js/{part}.min.js")
+    return Path(str(script)).read_text(encoding="utf-8")
 
 
 def _exact(column: Ints) -> list[Any]:
