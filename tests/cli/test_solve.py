@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from memplan import planner
-from memplan.api import plans
 from memplan.cli.progress import describe
 from memplan.core.result import Progress
+from memplan.formats import output
 from tests.cli.run import run
 
 
@@ -50,11 +50,11 @@ def test_every_output_is_written(small):
 
 
 @pytest.mark.parametrize(
-    "output", ["plan.txt", "plan", "missing/plan.json", "missing/plan.h", "plan.tflite", "dir.json"]
+    "name", ["plan.txt", "plan", "missing/plan.json", "missing/plan.h", "plan.tflite", "dir.json"]
 )
-def test_outputs_are_checked_before_the_solve(small, output, no_solving):
+def test_outputs_are_checked_before_the_solve(small, name, no_solving):
     Path("dir.json").mkdir()
-    ran = run("solve", small, "-o", "good.json", "-o", output)
+    ran = run("solve", small, "-o", "good.json", "-o", name)
     assert (ran.code, ran.out) == (2, "")
     assert [path.name for path in Path().iterdir()] == ["dir.json"]
 
@@ -65,6 +65,11 @@ def test_the_input_is_never_overwritten(cases, command):
     Path("graph.json").write_bytes(content)
     assert run(command, "graph.json", "-o", "./graph.json").code == 2
     assert Path("graph.json").read_bytes() == content
+
+
+def test_a_csv_that_cannot_hold_the_new_order_stops_every_output(cases):
+    ran = run("solve", cases / "branches.json", "--reorder", "-o", "plan.json", "-o", "plan.csv")
+    assert (ran.code, list(Path().iterdir())) == (2, [])
 
 
 def test_no_plan_touches_no_file(small):
@@ -115,15 +120,17 @@ def test_ids_are_neither_markup_nor_control_codes(monkeypatch):
 
 
 def test_ctrl_c_while_the_plan_is_written_lets_it_finish(small, monkeypatch):
-    save = plans.save
+    write = output.write_whole
 
-    def interrupted_save(*args, **keywords):
+    def interrupted_write(*args, **keywords):
         signal.raise_signal(signal.SIGINT)
-        save(*args, **keywords)
+        write(*args, **keywords)
 
-    monkeypatch.setattr(plans, "save", interrupted_save)
+    monkeypatch.setattr(output, "write_whole", interrupted_write)
     before = signal.getsignal(signal.SIGINT)
-    assert run("solve", small, "-o", "plan.json", "-o", "plan.csv").code == 130
+    assert (
+        run("solve", small, "--solver", "greedy", "-o", "plan.json", "-o", "plan.csv").code == 130
+    )
     assert [run("verify", small, name).code for name in ("plan.json", "plan.csv")] == [0, 0]
     assert signal.getsignal(signal.SIGINT) is before
 

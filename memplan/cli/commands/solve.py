@@ -32,9 +32,7 @@ def command(
     flags: options.Flags,
     outputs: Annotated[
         list[Path] | None,
-        options.output(
-            "A .json, .csv, .h, .html, .svg or .tflite file. May be repeated."
-        ),
+        options.output("A .json, .csv, .h, .html, .svg or .tflite file. May be repeated."),
     ] = None,
     format: options.Format = None,
     as_json: options.Json = False,
@@ -44,10 +42,10 @@ def command(
     Exits 0 with a verified plan, 1 if none exists, 2 on bad input, and 3 if the budget ends with
     neither a plan nor a proof. Ctrl-C writes the best plan so far and exits 130.
     """
-    from memplan import planner
+    from memplan import formats, planner
     from memplan.api.export import name_of, write_export
     from memplan.api.inputs import read_source
-    from memplan.api.plans import save
+    from memplan.formats.output import write_whole
 
     loaded, settings = read_source(source, flags, format)
     plans, exports = _check_outputs(outputs or [], source, loaded, settings)
@@ -57,8 +55,10 @@ def command(
         if result.peak is None:
             plans, exports = [], []
         with interrupts.held():
-            for path in plans:
-                save(result, path, source=loaded)
+            # Made first, so that if one file is refused, none is written.
+            contents = [formats.plan_content(result, path, loaded) for path in plans]
+            for path, content in zip(plans, contents, strict=True):
+                write_whole(path, content)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
         for path in exports:
