@@ -13,7 +13,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_memplan_kernel NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 
 if(NOT MSVC)
-  target_compile_options(_memplan_kernel PRIVATE -Wall -Wextra -Wshadow
+  # Fused multiply-adds would let heuristic scores, and so plans, differ between processors.
+  target_compile_options(_memplan_kernel PRIVATE -ffp-contract=off -Wall -Wextra -Wshadow
                          $<$<BOOL:${MEMPLAN_WERROR}>:-Werror>)
 endif()
 if(MEMPLAN_SANITIZE)

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace memplan {
@@ -55,6 +57,9 @@ class Lists {
   Span<const T> operator[](int list) const {
     return {values_.data() + starts_[list], values_.data() + starts_[list + 1]};
   }
+  Span<T> edit(int list) {
+    return {values_.data() + starts_[list], values_.data() + starts_[list + 1]};
+  }
   std::vector<T>& values() { return values_; }
   const std::vector<T>& values() const { return values_; }
 
@@ -62,6 +67,13 @@ class Lists {
   std::vector<int> starts_{0};
   std::vector<T> values_;
 };
+
+// Within 0.01 of log2. Unlike std::log2, it gives the same bits with every maths library.
+inline double rough_log2(double value) {
+  int exponent;
+  const double rest = 2 * std::frexp(value, &exponent) - 1;
+  return exponent - 1 + rest + 0.346 * rest * (1 - rest);
+}
 
 // SplitMix64. The standard library's distributions differ between platforms; plans must not.
 class Random {
@@ -110,6 +122,15 @@ class Effort {
     return stopped_;
   }
   bool spent() { return used_ >= limit_ || stopped(); }
+
+  // Lets `task` spend at most `ticks`, whatever is left of the limit.
+  template <class Task>
+  auto lend(std::int64_t ticks, Task task) {
+    const std::int64_t limit = std::exchange(limit_, used_ + ticks);
+    auto result = task();
+    limit_ = limit;
+    return result;
+  }
 
  private:
   std::int64_t limit_;

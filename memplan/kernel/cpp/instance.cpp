@@ -57,6 +57,9 @@ Instance::Instance(std::vector<Buffer> all, std::vector<Piece> pieces,
     for (; piece != pieces.end() && piece->buffer == buffer; ++piece)
       rects.push({int(piece->lower), int(piece->upper), piece->offset, piece->size});
     rects.close();
+    if (rects[buffer].empty()) continue;
+    buffers[buffer].born = rects[buffer][0].from;
+    buffers[buffer].dies = rects[buffer][0].to;
   }
   sections = keep_maximal_sections(rects.values(), times);
   for (int index = 0; index < size(); ++index) {
@@ -144,6 +147,17 @@ Bytes Instance::live_bound(BankMask mask) const {
     }
   for (Bytes live : bytes) bound = std::max(bound, live);
   return bound;
+}
+
+std::int64_t Instance::conflicts() const {
+  std::vector<int> starts(sections + 1), ends(sections + 1);
+  for (const Rect& rect : rects.values()) ++starts[rect.from], ++ends[rect.to];
+  std::int64_t pairs = 0, live = 0;
+  for (int section = 0; section < sections; ++section) {
+    live -= ends[section];
+    for (int i = 0; i < starts[section]; ++i) pairs += live++;
+  }
+  return pairs;
 }
 
 Capacities Instance::peaks(const Plan& plan) const {

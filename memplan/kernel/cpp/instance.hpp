@@ -10,6 +10,9 @@ struct Rect {
   int from, to;
   Bytes offset, size;
   Bytes top() const { return offset + size; }
+  bool operator==(const Rect& other) const {
+    return from == other.from && to == other.to && offset == other.offset && size == other.size;
+  }
   bool meets(const Rect& other) const { return from < other.to && other.from < to; }
 };
 
@@ -18,6 +21,7 @@ struct Buffer {
   Bytes pin;  // or kNone; a pinned buffer has one bank
   BankMask banks;
   int from = 0, to = 0;  // the sections that its rectangles span
+  int born = 0, dies = 0;  // its first rectangle's times, ranked but not merged into sections
   bool allows(int bank) const { return (banks >> bank) & 1; }
   int first_bank() const {
     int bank = 0;
@@ -53,6 +57,8 @@ class Instance {
   std::vector<Bytes> load(BankMask mask) const;
   // A lower bound on the sum of the peaks of the banks in `mask`.
   Bytes live_bound(BankMask mask) const;
+  // How many pairs of rectangles share a section.
+  std::int64_t conflicts() const;
   Capacities peaks(const Plan& plan) const;
 
   std::vector<Buffer> buffers;

@@ -1,0 +1,111 @@
+// One yes-or-no question for the exact searches: do these items fit?
+#pragma once
+
+#include "instance.hpp"
+
+namespace memplan {
+
+// Lays the banks end to end, so that choosing an address chooses a bank too.
+// Addresses count in the instance's unit.
+class AddressSpace {
+ public:
+  AddressSpace(const Instance& instance, Capacities capacities);
+
+  // False if the banks together are too large to address.
+  bool usable() const { return usable_; }
+  Bytes capacity(int bank) const { return capacities_[bank]; }
+  Bytes base(int bank) const { return bases_[bank]; }
+  Bytes address(int bank, Bytes offset) const { return bases_[bank] + offset / unit_; }
+  Bytes offset(int bank, Bytes address) const { return (address - bases_[bank]) * unit_; }
+
+ private:
+  Capacities capacities_;
+  std::vector<Bytes> bases_;
+  Bytes unit_;
+  bool usable_ = true;
+};
+
+// The addresses first, first + step, ..., last, all in one bank.
+struct Window {
+  Bytes first, last, step;
+  int bank;
+  bool operator==(const Window& other) const {
+    return first == other.first && last == other.last && step == other.step;
+  }
+};
+
+// Bytes that are taken before the search begins. `rect` counts in addresses.
+struct Obstacle {
+  Rect rect;
+  int bank;
+};
+
+// Each rule only saves work, so the tests turn them off in every combination.
+enum Rule : unsigned {
+  kLoadBound = 1,  // what must still go into a section fits above each level
+  kTwins = 2,      // equal items keep their order
+  kNogoods = 4,    // a failure is remembered
+  kPushes = 8,     // an item that must wait for others starts above one of them
+  kSpanning = 16,  // an item that is live throughout its component goes to the bottom
+  kAllRules = 31,
+};
+
+// Buffers that are tried at one address, each born as the last one dies.
+using Chain = std::vector<int>;
+
+struct Packing {
+  std::vector<Chain> chains;  // by item
+  int sections = 0;
+  Lists<Rect> rects;      // by item
+  Lists<Window> windows;  // by item, ascending, and clear of the obstacles
+  std::vector<Obstacle> obstacles;
+
+  int items() const { return count(chains); }
+
+  // The item's least address from `level` on, or kBeyond.
+  Bytes lowest(int item, Bytes level) const {
+    for (const Window& window : windows[item]) {
+      if (level <= window.first) return window.first;
+      if (level <= window.last)
+        return window.step == 1 ? level : window.first + round_up(level - window.first, window.step);
+    }
+    return kBeyond;
+  }
+
+  // The least level from which `lowest` gives `address` or more.
+  Bytes least_level(int item, Bytes address) const {
+    Bytes level = 0;
+    for (const Window& window : windows[item]) {
+      if (address <= window.first) break;
+      if (address > window.last) level = window.last + 1;
+      else if (window.step == 1) return address;
+      else return window.first + round_down(address - 1 - window.first, window.step) + 1;
+    }
+    return level;
+  }
+
+  // Copies the items' addresses into the plan of the whole instance.
+  void write(const std::vector<Bytes>& addresses, const AddressSpace& space, Plan& plan) const;
+};
+
+// A chain for each buffer. Two that are equal in size and meet end to end share one with
+// probability `glue`: that often finds a plan sooner, but a failure then proves nothing.
+std::vector<Chain> make_chains(const Instance& instance, const std::vector<int>& buffers,
+                               double glue, Random& random);
+
+// The packing of `chains`, none of them pinned, around `obstacles`.
+// Only what they take in the sections [from, to) counts.
+Packing make_packing(const Instance& instance, const AddressSpace& space,
+                     std::vector<Chain> chains, std::vector<Obstacle> obstacles, int from,
+                     int to, Effort& effort);
+
+// Adds what a buffer at this place takes in the sections [from, to).
+void add_obstacles(const Instance& instance, const AddressSpace& space, int buffer, int bank,
+                   Bytes offset, int from, int to, std::vector<Obstacle>& obstacles);
+
+// Applies kSpanning, by narrowing windows. It does nothing unless every item has one plain window.
+void ground_spanning_items(Packing& packing, Effort& effort);
+
+enum class Verdict { unknown, fits, impossible };
+
+}  // namespace memplan
