@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -17,3 +18,23 @@ def corpus():
     if not folder:
         pytest.skip("MEMPLAN_CORPUS is not set")
     return Path(folder)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _fail_if_wrongly_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _fail_if_wrongly_skipped((yield))
+
+
+def _fail_if_wrongly_skipped(report):
+    """Where `MEMPLAN_ALLOWED_SKIPS` is set, as in CI, a skip's reason must match that pattern."""
+    allowed = os.environ.get("MEMPLAN_ALLOWED_SKIPS")
+    if allowed and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if not re.search(allowed, reason):
+            report.outcome, report.longrepr = "failed", f"This test must run here. {reason}"
+    return report
