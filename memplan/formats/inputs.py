@@ -23,16 +23,23 @@ from memplan.formats.trace_json import read_trace
 FORMATS = ("csv", "json", "problem", "graph", "trace", "onednn", "tflite", "onnx")
 """`json` leaves it to the top-level keys to choose among the four kinds of JSON."""
 
-_SUFFIXES = {".csv": "csv", ".tsv": "csv", ".json": "json", ".tflite": "tflite", ".onnx": "onnx"}
-_MAX_MODEL_BYTES = 2**31  # neither FlatBuffers nor Protocol Buffers can address more
+SUFFIXES = {".csv": "csv", ".tsv": "csv", ".json": "json", ".tflite": "tflite", ".onnx": "onnx"}
+MAX_MODEL_BYTES = 2**31  # neither FlatBuffers nor Protocol Buffers can address more
 _KEYS = ("buffers", "events", "tensors", "steps", "graph")
 
 
 @collector_paused()
 def read_input(
-    source: FilePath | Mapping[str, Any], options: Options, format: str | None = None
+    source: FilePath | Mapping[str, Any],
+    options: Options,
+    format: str | None = None,
+    *,
+    data: bytes | None = None,
 ) -> Problem | Graph:
-    """Read a file, `-` for standard input, or a dict in one of the JSON formats."""
+    """Read a file, `-` for standard input, or a dict in one of the JSON formats.
+
+    `data` is the file's content, if it has been read already.
+    """
     kind = None if format is None else str(format).lower().removeprefix(".")
     if kind is not None and kind not in FORMATS:
         raise MemplanError("Format", f"unknown format {quote(format)}; use {', '.join(FORMATS)}")
@@ -43,25 +50,27 @@ def read_input(
             "Format", f"an input is a path, a dict, a Problem or a Graph, not {quote(source)}"
         )
     place = place_of(source)
-    kind = kind or _SUFFIXES.get(Path(source).suffix.lower())
+    kind = kind or SUFFIXES.get(Path(source).suffix.lower())
     if kind == "tflite":
         from memplan.formats.tflite import read_tflite
 
-        return read_tflite(read_bytes(source, _MAX_MODEL_BYTES), place, options)
+        return read_tflite(data or read_bytes(source, MAX_MODEL_BYTES), place, options)
     if kind == "onnx":
         from memplan.formats.onnx import read_onnx
 
-        return read_onnx(read_bytes(source, _MAX_MODEL_BYTES), place, options)
-    content = read_text_or_json(source, kind)
+        return read_onnx(data or read_bytes(source, MAX_MODEL_BYTES), place, options)
+    content = read_text_or_json(source, kind, data)
     if isinstance(content, bytes):
         return read_csv_problem(content, place, options)
     return _read_document(content, place, options, kind or "json")
 
 
-def read_text_or_json(path: FilePath, kind: str | None) -> bytes | dict[str, Any]:
+def read_text_or_json(
+    path: FilePath, kind: str | None, data: bytes | None = None
+) -> bytes | dict[str, Any]:
     """A CSV file's text or a JSON file's object. With no `kind`, the first character tells."""
     place = place_of(path)
-    data = read_bytes(path)
+    data = data or read_bytes(path)
     if kind is None:
         start = data[:4096].removeprefix(codecs.BOM_UTF8).lstrip()
         if b"\0" in start or start[:1] == b"\x08":

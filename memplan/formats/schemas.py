@@ -11,6 +11,7 @@ from memplan.errors import MemplanError
 from memplan.formats.graph_json import GraphDocument
 from memplan.formats.plan_files import ResultDocument
 from memplan.formats.problem_json import ProblemDocument
+from memplan.formats.scenario_toml import scenario_schema
 from memplan.formats.trace_json import TraceDocument
 
 _DOCUMENTS: dict[str, Any] = {
@@ -20,7 +21,7 @@ _DOCUMENTS: dict[str, Any] = {
     "result": ResultDocument,
 }
 _OPTION_FILES = ("constraints", "scratch")
-SCHEMA_KINDS = (*_DOCUMENTS, *_OPTION_FILES)
+SCHEMA_KINDS = (*_DOCUMENTS, *_OPTION_FILES, "scenario")
 
 
 def json_schema(kind: str) -> dict[str, Any]:
@@ -30,6 +31,8 @@ def json_schema(kind: str) -> dict[str, Any]:
     elif kind in _OPTION_FILES:
         content: Any = Options.model_fields[kind].annotation
         schema = adapter(content).json_schema()
+    elif kind == "scenario":
+        schema = scenario_schema()
     else:
         raise MemplanError("Format", f"no schema {quote(kind)}; use {', '.join(SCHEMA_KINDS)}")
     dialect = "https://json-schema.org/draft/2020-12/schema"

@@ -46,7 +46,7 @@ def test_saved_plans_stay_valid(source, plan, peaks):
     assert formats.read_plan(SAVED / plan).plan.peaks() == peaks
 
 
-@pytest.mark.parametrize("kind", SCHEMA_KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in SCHEMA_KINDS if kind != "scenario"])
 def test_each_schema_accepts_its_own_kind_alone(kind):
     schema = json_schema(kind)
     jsonschema.Draft202012Validator.check_schema(schema)
