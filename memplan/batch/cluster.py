@@ -1,0 +1,154 @@
+"""Tasks on a Dask cluster."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import memplan
+from memplan.batch.pool import Pool
+from memplan.batch.task import STOPPED, Answer, Task, confirm
+from memplan.batch.worker import Stop
+from memplan.core.extras import require
+from memplan.core.units import quote
+from memplan.errors import MemplanError
+
+MOST_IN_FLIGHT = 1024
+
+_CONNECT_SECONDS = 4
+_WORKERLESS_SECONDS = 30.0
+_CENSUS_SECONDS = 1.0
+_POLL_SECONDS = 0.1
+
+
+@contextmanager
+def connect(address: str, checker: Pool, jobs: int | None) -> Iterator[Cluster]:
+    """`checker` verifies what arrives. `jobs` bounds the tasks in flight."""
+    distributed = require("distributed", "A cluster", "dask[distributed]")
+    dask = require("dask", "A cluster")
+    # Dask would advise against sending files, but workers need no shared file system.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TiB"}):
+        try:
+            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except Exception as error:  # each transport, and each bad address, has its own
+            reason = error.__cause__ or error
+            raise MemplanError(
+                "Scheduler", f"the scheduler at {quote(address)} cannot be reached: {reason}"
+            ) from None
+        try:
+            cluster = Cluster(client, address, checker, jobs)
+            cluster.admit_workers()
+            yield cluster
+        finally:
+            client.close()
+
+
+class Cluster:
+    def __init__(self, client: Any, address: str, checker: Pool, jobs: int | None) -> None:
+        self._client, self._address, self._checker, self._jobs = client, address, checker, jobs
+        self._entry = _entry(memplan.__version__)
+        self._threads = 0
+        self._counted = self._last_seen = time.monotonic() - _CENSUS_SECONDS
+
+    def admit_workers(self) -> None:
+        while not self._census():
+            time.sleep(_POLL_SECONDS)
+        for worker, reply in self._client.run(self._entry, None, on_error="ignore").items():
+            self._open(reply, f"the worker {worker}")
+
+    @property
+    def width(self) -> int:
+        """It follows the cluster as workers come and go."""
+        return min(max(2 * self._census(), 1), self._jobs or MOST_IN_FLIGHT, MOST_IN_FLIGHT)
+
+    def run(self, task: Task, stop: Stop) -> Answer:
+        try:
+            payload = pickle.dumps(replace(task, data=task.content()))
+        except MemplanError as error:
+            return Answer(error=error)
+        try:
+            reply = self._ask(payload, stop)
+        except Exception as error:  # Dask passes on whatever was raised on the way
+            if isinstance(error, CancelledError | OSError) or self._client.status != "running":
+                raise self._lost() from None
+            return Answer.failed("Crash", f"the cluster failed to run the job: {error}")
+        if reply is None:
+            return STOPPED
+        answer: Answer = pickle.loads(self._open(reply, "a worker that joined later"))
+        result = answer.result
+        if result is None or (result.peak is None and result.status in ("infeasible", "unknown")):
+            return answer
+        checked = self._checker.call(confirm, task, result, stop=stop)
+        return replace(checked, warnings=answer.warnings)
+
+    def _ask(self, payload: bytes, stop: Stop) -> Any:
+        """Dask itself runs a task again if its worker dies."""
+        done = threading.Event()
+        future = self._client.submit(self._entry, payload, pure=False)
+        future.add_done_callback(lambda _: done.set())
+        try:
+            while not done.wait(_POLL_SECONDS):
+                if stop():
+                    return None
+            return future.result()
+        finally:
+            future.release()  # which also cancels it
+
+    def _open(self, reply: tuple[str | None, bytes], worker: str) -> bytes:
+        version, content = reply
+        if version != memplan.__version__:
+            has = "no memplan" if version is None else f"memplan {version}"
+            raise MemplanError(
+                "Version",
+                f"{self._address}: {worker} has {has}, but this is memplan {memplan.__version__}; "
+                "install the same version on every worker",
+            )
+        return content
+
+    def _census(self) -> int:
+        """The cluster's threads."""
+        now = time.monotonic()
+        if now - self._counted >= (_CENSUS_SECONDS if self._threads else _POLL_SECONDS):
+            self._counted = now
+            try:
+                self._threads = sum(self._client.nthreads(callback_timeout=30).values())
+            except Exception:
+                raise self._lost() from None
+        if self._threads:
+            self._last_seen = now
+        elif now - self._last_seen > _WORKERLESS_SECONDS:
+            raise MemplanError(
+                "Scheduler",
+                f"the scheduler at {quote(self._address)} has had no worker for "
+                f"{_WORKERLESS_SECONDS:g} s; start one with: dask worker {self._address}",
+            )
+        return self._threads
+
+    def _lost(self) -> MemplanError:
+        return MemplanError(
+            "Scheduler",
+            f"the scheduler at {quote(self._address)} was lost; the same command resumes the batch",
+        )
+
+
+def _entry(version: str) -> Callable[[bytes | None], tuple[str | None, bytes]]:
+    """A closure travels by value, so it runs whatever the worker and the scheduler have."""
+
+    def memplan_job(payload: bytes | None) -> tuple[str | None, bytes]:
+        try:
+            from memplan import __version__ as found
+        except ImportError:
+            return None, b""
+        if found != version or payload is None:
+            return found, b""
+        from memplan.batch.remote import serve
+
+        return found, serve(payload)
+
+    return memplan_job

@@ -1,0 +1,174 @@
+"""The loop that keeps a bounded number of tasks in flight, and saves each job as it ends."""
+
+from __future__ import annotations
+
+import queue
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from memplan.batch.cluster import MOST_IN_FLIGHT, connect
+from memplan.batch.folder import open_folder
+from memplan.batch.job import Batch, Job
+from memplan.batch.ledger import Ledger, OnProgress, fingerprint, inspect
+from memplan.batch.pool import Backend, Pool, cores
+from memplan.batch.seeds import Race
+from memplan.batch.task import Answer, Task
+from memplan.core.fields import TypedSize, Whole
+from memplan.core.options import Options
+from memplan.errors import MemplanError, MemplanWarning
+
+_POLL_SECONDS = 0.5
+_SPARE_SECONDS = 20.0
+_BYTES_READ_A_SECOND = 500_000  # far below any reader's pace
+_WORK_A_SECOND = 100  # a tenth of the usual pace
+
+
+class Running(BaseModel):
+    """How a batch runs, as against what it solves."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    jobs: Annotated[int, Whole(1, 2**20)] | None = None
+    seeds: Annotated[int, Whole(1, 2**20)] = 1
+    scheduler: Annotated[str, Field(strict=True, min_length=1)] | None = None
+    job_timeout: Annotated[float, Field(gt=0, strict=True)] | None = None
+    memory_limit: TypedSize | None = None
+
+
+@dataclass(eq=False)
+class _Open:
+    """A job with tasks in flight."""
+
+    index: int
+    fingerprint: str
+    race: Race
+    stopped: bool = False
+
+
+_Next = tuple[_Open, int, Task]
+
+
+def run_jobs(
+    jobs: Sequence[Job], output: Path, running: Running, on_progress: OnProgress | None = None
+) -> Batch:
+    with open_folder(output, jobs) as folder, ExitStack() as stack:
+        ledger = Ledger(jobs, folder, on_progress)
+        local = running.scheduler is None
+        processes, threads = share_cores(jobs, running.jobs) if local else (cores(), None)
+        pool = stack.enter_context(closing(Pool(processes)))
+        backend: Backend = pool
+        if running.scheduler is not None:
+            backend = stack.enter_context(connect(running.scheduler, pool, running.jobs))
+        # Up to here and through this, Ctrl-C changes nothing: a summary would disown finished jobs.
+        ledger.resume(running.seeds)
+        try:
+            _Flight(ledger, backend).run(_tasks(ledger, running, threads))
+        except KeyboardInterrupt:
+            return ledger.close(interrupted=True)
+        return ledger.close(interrupted=False)
+
+
+def share_cores(jobs: Sequence[Job], wanted: int | None) -> tuple[int, int]:
+    """Processes, and the most threads for each. Their product never exceeds the cores."""
+    have = cores()
+    asked = max(job.settings.options.workers or 1 for job in jobs)
+    threads = min(asked, have)
+    processes = min(wanted or have, have // threads)
+    if asked > threads or (wanted or 0) > processes:
+        warnings.warn(
+            f"with {have} core(s), {processes} job(s) of {threads} thread(s) run at once",
+            MemplanWarning,
+            stacklevel=4,
+        )
+    return processes, threads
+
+
+def _tasks(ledger: Ledger, running: Running, threads: int | None) -> Iterator[_Next]:
+    for index, job in ledger.unfinished():
+        try:
+            digest, size = inspect(job)
+        except MemplanError as error:
+            ledger.settle(index, "", Answer(error=error))
+            continue
+        mark = fingerprint(job, digest, running.seeds)
+        options = job.settings.options
+        timeout = running.job_timeout or _patience(options, size)
+        workers = min(options.workers or 1, threads or options.workers or 1)
+        opened = _Open(index, mark, Race(running.seeds, fit=options.fit))
+        for number in range(running.seeds):
+            if opened.stopped:
+                break
+            seed = (options.seed + number) % 2**63
+            seeded = options.model_copy(update={"seed": seed, "workers": workers})
+            task = Task(
+                job.input, digest, job.settings.format, seeded, timeout, running.memory_limit
+            )
+            yield opened, number, task
+
+
+def _patience(options: Options, size: int) -> float:
+    """The seconds after which a job is taken to hang."""
+    seconds = options.seconds
+    budget = (options.work_limit or 0) / _WORK_A_SECOND if seconds is None else 2 * seconds
+    return budget + _SPARE_SECONDS + size // _BYTES_READ_A_SECOND
+
+
+class _Flight:
+    def __init__(self, ledger: Ledger, backend: Backend) -> None:
+        self._ledger = ledger
+        self._backend = backend
+        self._flying: dict[Future[Answer], tuple[_Open, int]] = {}
+        self._landed: queue.SimpleQueue[Future[Answer]] = queue.SimpleQueue()
+        self._stopping = False
+
+    def run(self, tasks: Iterator[_Next]) -> None:
+        threads = ThreadPoolExecutor(2 * MOST_IN_FLIGHT, "memplan-batch")
+        try:
+            for following in tasks:
+                self._launch(threads, *following)
+                while not self._landed.empty() or len(self._flying) >= self._backend.width:
+                    self._land()
+            while self._flying and self._backend.width:  # asking notices a lost cluster
+                self._land()
+        except KeyboardInterrupt:
+            self._stopping = True
+            threads.shutdown()
+            self._salvage()
+            raise
+        finally:
+            self._stopping = True
+            threads.shutdown()
+
+    def _launch(self, threads: ThreadPoolExecutor, job: _Open, seed: int, task: Task) -> None:
+        future = threads.submit(self._backend.run, task, lambda: self._stopping or job.stopped)
+        self._flying[future] = job, seed
+        future.add_done_callback(self._landed.put)
+
+    def _land(self) -> None:
+        with suppress(queue.Empty):
+            future = self._landed.get(timeout=_POLL_SECONDS)
+            job, seed = self._flying.pop(future)
+            if not job.stopped:
+                job.race.add(seed, future.result())
+                if job.race.over:
+                    self._settle(job)
+
+    def _salvage(self) -> None:
+        """Keep the best plan so far of each job that was running."""
+        for future, (job, seed) in self._flying.items():
+            if not job.stopped and future.exception() is None:
+                job.race.add(seed, future.result())
+        for job, _ in self._flying.values():
+            if not job.stopped:
+                self._settle(job)
+
+    def _settle(self, job: _Open) -> None:
+        job.stopped = True
+        self._ledger.settle(job.index, job.fingerprint, job.race.answer(), job.race.complete)

@@ -1,0 +1,36 @@
+"""The input files in a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from memplan.batch.folder import OWN_ENTRIES, STATE
+from memplan.errors import MemplanError
+from memplan.formats.text import place_of
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[str, int]]:
+    """Each file in order, with the number of parts in its path from the folder's own name on.
+
+    Hidden files, and whatever a batch wrote, are left out.
+    """
+    for root, folders, files in os.walk(folder, onerror=_unreadable):
+        skipped = OWN_ENTRIES if STATE in folders else ()
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in skipped)
+        here = Path(root)
+        depth = len(here.relative_to(folder).parts) + 2
+        for name in sorted(files):
+            if name[0] != "." and name not in skipped and Path(name).suffix.lower() in suffixes:
+                yield str(here / name), depth
+
+
+def absolute(path: str | Path) -> str:
+    """Links are not followed, since a job is named after the link."""
+    return os.path.abspath(path)  # noqa: PTH100
+
+
+def _unreadable(error: OSError) -> NoReturn:
+    raise MemplanError("Read", f"{place_of(error.filename)}: cannot be read: {error.strerror}")

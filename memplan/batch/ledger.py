@@ -1,0 +1,140 @@
+"""Which jobs are finished, and the row of each."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from memplan.batch.folder import Folder, Record, plan_of, sha256_of
+from memplan.batch.job import Batch, BatchJob, Expectation, Job
+from memplan.batch.task import Answer
+from memplan.core.units import format_size
+from memplan.errors import MemplanError
+from memplan.formats.inputs import MAX_MODEL_BYTES
+from memplan.formats.text import place_of
+
+OnProgress = Callable[[BatchJob, int, int], None]
+
+_FINAL = ("optimal", "feasible", "infeasible")
+_UNORDERED = ("dim", "size", "scratch")  # the order of banks and of constraints matters
+
+
+class Ledger:
+    def __init__(self, jobs: Sequence[Job], folder: Folder, on_progress: OnProgress | None) -> None:
+        self._jobs = jobs
+        self._folder = folder
+        self._on_progress = on_progress
+        self._rows: list[BatchJob | None] = [None] * len(jobs)
+        self._done = self._reused = 0
+
+    def resume(self, seeds: int) -> None:
+        """Enter each job that an earlier run finished with the same content and options."""
+        for index, job in enumerate(self._jobs):
+            if (record := self._folder.finished(job.name)) is None:
+                continue
+            digest = ""
+            with suppress(MemplanError):  # reported when the job's turn comes
+                digest, _ = inspect(job)
+            if record.fingerprint == fingerprint(job, digest, seeds):
+                self._reused += 1
+                self._enter(index, _row(job, record))
+
+    def unfinished(self) -> Iterator[tuple[int, Job]]:
+        return ((index, job) for index, job in enumerate(self._jobs) if self._rows[index] is None)
+
+    def settle(self, index: int, fingerprint: str, answer: Answer, complete: bool = True) -> None:
+        job, result = self._jobs[index], answer.result
+        if result is None:
+            if (error := answer.error) is not None:
+                self._folder.save(job.name, None, None)
+                self._enter(index, _failure(job, "error", error.code, error.message))
+            return
+        if not complete and result.peak is None:
+            return
+        record = Record(
+            fingerprint=fingerprint,
+            status=result.status,
+            peak=result.peak,
+            lower_bound=result.lower_bound,
+            reason=result.reason,
+            warnings=answer.warnings,
+            plan_sha256=None,
+        )
+        self._folder.save(
+            job.name, result, record if complete and record.status in _FINAL else None
+        )
+        self._enter(index, _row(job, record, complete))
+
+    def close(self, *, interrupted: bool) -> Batch:
+        rows = tuple(
+            row
+            or _failure(job, "unknown", "Interrupted", "the batch stopped before this job ended")
+            for job, row in zip(self._jobs, self._rows, strict=True)
+        )
+        self._folder.summarise(rows)
+        return Batch(rows, self._reused, interrupted)
+
+    def _enter(self, index: int, row: BatchJob) -> None:
+        self._rows[index] = row
+        self._done += 1
+        if self._on_progress is not None:
+            self._on_progress(row, self._done, len(self._rows))
+
+
+def inspect(job: Job) -> tuple[str, int]:
+    """The digest and the size of the job's input."""
+    path, place = Path(job.input), place_of(job.input)
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise MemplanError("Read", f"{place}: not a regular file")
+        if status.st_size > MAX_MODEL_BYTES:
+            limit = format_size(MAX_MODEL_BYTES)
+            raise MemplanError("FileSize", f"{place}: the file is larger than {limit}")
+        return sha256_of(path), status.st_size
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise MemplanError("Read", f"{place}: cannot be read: {reason}") from None
+
+
+def fingerprint(job: Job, digest: str, seeds: int) -> str:
+    """Of all that a result depends on. Saved folders hold it, so its recipe must never change."""
+    options = [
+        (name, sorted(value.items()) if name in _UNORDERED else value)
+        for name, value in sorted(job.settings.shown.items())
+    ]
+    kind = job.settings.format or Path(job.input).suffix
+    return hashlib.sha256(json.dumps([digest, kind.lower(), options, seeds]).encode()).hexdigest()
+
+
+def _row(job: Job, record: Record, complete: bool = True) -> BatchJob:
+    expected = job.expectation or Expectation()
+    code, message = None, record.reason
+    if not complete:
+        code, message = "Interrupted", "the best plan so far"
+    elif missed := expected.missed(record.status, record.peak):
+        code, message = "Expectation", missed + (f": {message}" if message else "")
+    elif record.peak is None and expected.status is None:
+        code, message = "NoPlan", message or "no plan and no proof within the budget"
+    return BatchJob(
+        job=job.name,
+        input=job.input,
+        options=job.settings.shown,
+        status=record.status,
+        peak=record.peak,
+        lower_bound=record.lower_bound,
+        plan=None if record.peak is None else plan_of(job.name),
+        ok=code is None,
+        code=code,
+        message=message,
+        warnings=record.warnings,
+    )
+
+
+def _failure(job: Job, status: str, code: str, message: str) -> BatchJob:
+    options = job.settings.shown
+    return BatchJob(job.name, job.input, options, status, None, None, None, False, code, message)

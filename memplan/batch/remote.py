@@ -1,0 +1,36 @@
+"""What a Dask worker does with a task: it hands it to a process that it can watch and kill."""
+
+from __future__ import annotations
+
+import multiprocessing
+import pickle
+import threading
+from dataclasses import replace
+from typing import Any
+
+import distributed
+
+from memplan.batch.pool import Pool, cores
+from memplan.batch.task import Task
+
+_pools: dict[str, Pool] = {}
+_lock = threading.Lock()
+
+
+def serve(payload: bytes) -> bytes:
+    worker: Any = distributed.get_worker()
+    threads = worker.state.nthreads
+    with _lock:
+        if worker.id not in _pools:
+            # A daemon may have no children, lest they outlive it. These end with their parent.
+            multiprocessing.current_process().daemon = False
+            _pools[worker.id] = Pool(threads)
+    key = worker.get_current_task()
+
+    def cancelled() -> bool:
+        return bool(getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled")
+
+    task: Task = pickle.loads(payload)
+    share = min(task.options.workers or 1, max(1, cores() // threads))
+    task = replace(task, options=task.options.model_copy(update={"workers": share}))
+    return pickle.dumps(_pools[worker.id].run(task, cancelled))

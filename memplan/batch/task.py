@@ -1,0 +1,105 @@
+"""What a worker process does: one solve, or one check of a plan that came from elsewhere."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from memplan import formats, planner
+from memplan.batch.child import stoppable
+from memplan.core.graph import Graph
+from memplan.core.options import Options
+from memplan.core.problem import Problem
+from memplan.core.result import Result, objective_value
+from memplan.errors import MemplanError, MemplanWarning
+from memplan.formats.inputs import MAX_MODEL_BYTES
+from memplan.formats.text import place_of, read_bytes
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Task:
+    input: str
+    digest: str  # of the input, as the driver saw it
+    format: str | None
+    options: Options
+    timeout: float  # seconds after which the process is taken to hang
+    memory_limit: int | None = None
+    data: bytes | None = None  # the input's content, for a worker on another machine
+
+    def content(self) -> bytes:
+        data = read_bytes(self.input, MAX_MODEL_BYTES) if self.data is None else self.data
+        if hashlib.sha256(data).hexdigest() != self.digest:
+            raise MemplanError("Changed", f"{place_of(self.input)}: it changed during the batch")
+        return data
+
+    def load(self) -> Problem | Graph:
+        return formats.read_input(self.input, self.options, self.format, data=self.content())
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A result, or the error that came in its place."""
+
+    result: Result | None = None
+    error: MemplanError | None = None
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def failed(cls, code: str, message: str) -> Answer:
+        return cls(error=MemplanError(code, message))
+
+    @property
+    def stopped(self) -> bool:
+        """It was cut short by a request to stop."""
+        return self.error is None and (self.result is None or self.result.stats.interrupted)
+
+
+STOPPED = Answer()
+
+
+def solve(task: Task) -> Answer:
+    return _answer(lambda: planner.solve(task.load(), task.options))
+
+
+def confirm(task: Task, result: Result) -> Answer:
+    """Verify a cluster's plan, and the figures beside it, against this machine's input."""
+
+    def checked() -> Result:
+        layout = planner.layout(task.load(), result.plan, task.options)
+        peaks = layout.plan.peaks()
+        value = objective_value(task.options.objective, layout.problem.banks, peaks)
+        if (
+            (result.peak, result.objective.value) != (sum(peaks), value)
+            or [bank.peak for bank in result.banks] != peaks
+            or result.lower_bound > sum(peaks)
+            or result.objective.bound > value
+            or result.status != ("optimal" if result.objective.bound == value else "feasible")
+        ):
+            raise MemplanError("InvalidPlan", "the worker's figures are not those of its plan")
+        return result
+
+    return _answer(checked)
+
+
+def _answer(work: Callable[[], Result]) -> Answer:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MemplanWarning)
+        try:
+            with stoppable():
+                answer = Answer(work())
+        except KeyboardInterrupt:
+            answer = STOPPED
+        except MemplanError as error:
+            answer = Answer.failed(error.code, error.message)
+        except MemoryError:
+            answer = Answer.failed("Memory", "the job ran out of memory")
+        except Exception as error:
+            _log.debug("internal error", exc_info=True)
+            answer = Answer.failed("Internal", f"a fault in memplan itself: {error!r}")
+    ours = (str(each.message) for each in caught if each.category is MemplanWarning)
+    return replace(answer, warnings=tuple(dict.fromkeys(ours)))

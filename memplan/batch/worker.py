@@ -1,0 +1,119 @@
+"""One reused process, watched while it works, and replaced when it fails."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future, wait
+from contextlib import suppress
+from typing import Any
+
+import loky
+import psutil
+
+from memplan.batch import child
+from memplan.batch.task import STOPPED, Answer, Task
+from memplan.core.units import format_size
+
+_POLL_SECONDS = 0.05
+_START_SECONDS = 60.0
+_STOP_SECONDS = 0.6  # for a solve that is told to stop to hand in its best plan
+_MOST_GROWTH = 250 * 10**6  # past 300 MB, loky would swap the process for one that is unknown here
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYDANTIC_DISABLE_PLUGINS": "1",
+    "PYTHONFAULTHANDLER": "",  # a crash is reported in its job's row
+}
+
+Stop = Callable[[], bool]
+
+
+class Worker:
+    """An executor fails all of its calls when one process dies, so each process has its own."""
+
+    def __init__(self) -> None:
+        self._executor: Any = None
+        self._process: Any = None
+        self._first_size = 0
+
+    def call(self, function: Callable[..., Answer], task: Task, *more: Any, stop: Stop) -> Answer:
+        try:
+            if stop() or not self._ready(stop):
+                return STOPPED
+            answer = self._watch(self._executor.submit(function, task, *more), task, stop)
+        except BrokenExecutor as error:
+            self.close()
+            return Answer.failed("Crash", _cause(error))
+        except OSError as error:
+            self.close()
+            return Answer.failed("System", f"no worker process can start: {error}")
+        if self._size() - self._first_size > _MOST_GROWTH:
+            self.close()
+        return answer
+
+    def close(self) -> None:
+        executor, self._executor, self._process = self._executor, None, None
+        if executor is not None:
+            executor.shutdown(kill_workers=True)
+
+    def _ready(self, stop: Stop) -> bool:
+        """Start a process, unless the last one is still there. False if told to stop."""
+        if self._size():
+            return True
+        self.close()
+        self._executor = loky.ProcessPoolExecutor(
+            1, initializer=child.begin, initargs=(os.getpid(),), env=_ENVIRONMENT
+        )
+        with child.interrupts_masked():
+            started = self._executor.submit(os.getpid)
+        deadline = time.monotonic() + _START_SECONDS
+        while not wait([started], _POLL_SECONDS).done:
+            if stop():
+                self.close()
+                return False
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"it gave no answer in {_START_SECONDS:g} s")
+        with suppress(psutil.Error):
+            self._process = psutil.Process(started.result())
+        self._first_size = self._size()
+        return True
+
+    def _watch(self, future: Future[Answer], task: Task, stop: Stop) -> Answer:
+        began, stopping = time.monotonic(), None
+        while not wait([future], _POLL_SECONDS).done:
+            now, verdict = time.monotonic(), None
+            if stop():
+                stopping = stopping or now
+                with suppress(psutil.Error, ValueError, AttributeError):
+                    self._process.send_signal(signal.SIGINT)
+                verdict = STOPPED if now - stopping > _STOP_SECONDS else None
+            elif now - began > task.timeout:
+                verdict = Answer.failed(
+                    "Timeout", f"the job was still running after {task.timeout:g} s, and was killed"
+                )
+            elif task.memory_limit is not None and self._size() > task.memory_limit:
+                limit = format_size(task.memory_limit)
+                verdict = Answer.failed("Memory", f"the job needed more than {limit} of memory")
+            if verdict is not None:
+                self.close()
+                return verdict
+        return future.result()
+
+    def _size(self) -> int:
+        """The process's resident memory, which is 0 once it has died."""
+        with suppress(psutil.Error):
+            return 0 if self._process is None else int(self._process.memory_info().rss)
+        return 0
+
+
+def _cause(error: BrokenExecutor) -> str:
+    ending = re.search(r"\{(\w+)\((-?\d+)\)", str(error))  # loky gives it only in its message
+    if ending is None:
+        return "the worker process died"
+    name, code = ending.groups()
+    if name == "SIGKILL":
+        return "the worker process was killed by SIGKILL, as happens when memory runs out"
+    return f"the worker process died of {name if name != 'EXIT' else f'exit code {code}'}"

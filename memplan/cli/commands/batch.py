@@ -1,0 +1,137 @@
+"""`memplan batch`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memplan.cli import console, options
+from memplan.cli.interrupts import watch_interrupts
+
+if TYPE_CHECKING:
+    from memplan.batch.job import Batch, BatchJob
+
+EXAMPLES = [
+    "memplan batch dumps/ -o out --time-limit 5",
+    "memplan batch scenarios/ -o out",
+    "memplan batch hard.csv -o out --seeds 16 --scheduler tcp://127.0.0.1:8786",
+]
+_MOST_ROWS = 50
+
+
+@options.shared(options.BUDGET, options.SHAPING)
+def command(
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Files, folders and .toml scenarios.")
+    ],
+    flags: options.Flags,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="DIR", help="For the plans and the summary.")
+    ],
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Jobs at once. Unless given, all that fit.")
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", help="Solve each job with N seeds, and keep the best.")
+    ] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    job_timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Kill a job as hung after this long."),
+    ] = None,
+    memory_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Kill a job whose process grows past this.")
+    ] = None,
+    format: options.Format = None,
+    as_json: options.Json = False,
+) -> None:
+    """Solve many inputs, here or on a cluster.
+
+    The same command again solves only what is missing, failed or changed. Each job has one
+    thread unless --workers is given. Exits 1 if a job fails, has no plan or misses what its
+    scenario expects, 2 on a bad scenario, and 130 on Ctrl-C.
+    """
+    from memplan.api.batch import run_batch
+    from memplan.batch.summary import summary_json
+
+    with watch_interrupts(), _progress_bar() as on_progress:
+        batch = run_batch(
+            inputs,
+            output,
+            jobs=jobs,
+            seeds=seeds,
+            scheduler=scheduler,
+            job_timeout=job_timeout,
+            memory_limit=memory_limit,
+            format=format,
+            on_progress=on_progress,
+            **flags,
+        )
+    if as_json:
+        for chunk in summary_json(batch.jobs):
+            console.write(chunk)
+    else:
+        _show(batch, Path(output))
+    code = console.OK if batch.ok else console.FAILED
+    console.finish(console.INTERRUPTED if batch.interrupted else code)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[BatchJob, int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+
+    failed = 0
+    with progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}"),
+        console=console.rich_console(sys.stderr),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("", total=None)
+
+        def advance(job: BatchJob, done: int, total: int) -> None:
+            nonlocal failed
+            failed += not job.ok
+            bar.update(task, completed=done, total=total, description=f"{failed:,} failed")
+
+        yield advance
+
+
+def _show(batch: Batch, output: Path) -> None:
+    """Of a long batch, the table has room only for some jobs, and failures come first."""
+    jobs = batch.jobs
+    failed = [job for job in jobs if not job.ok and job.code != "Interrupted"]
+    shown = jobs if len(jobs) <= _MOST_ROWS else failed[:_MOST_ROWS] or jobs[:10]
+    table = console.table("job", "status", "peak", "bound", left=2)
+    for job in shown:
+        status = job.status + (" (not as expected)" if job.code == "Expectation" else "")
+        table.add_row(*console.cells(job.job, status, job.peak, job.lower_bound))
+    console.show(table)
+    if len(shown) < len(jobs):
+        console.say(f"and {len(jobs) - len(shown):,} more")
+    for job in [job for job in jobs if job.warnings][:_MOST_ROWS]:
+        console.warn(f"{job.job}: {'; '.join(job.warnings)}")
+    for job in failed[:_MOST_ROWS]:
+        console.tell(f"failed: {job.job}: {job.code}: {job.message}")
+    if batch.interrupted:
+        console.tell("interrupted: the same command resumes the batch")
+    statuses = Counter(job.status for job in jobs).most_common()
+    facts = [", ".join(f"{count:,} {status}" for status, count in statuses)]
+    facts += [f"{len(failed):,} failed"] if failed else []
+    facts += [f"{batch.reused:,} from an earlier run"] if batch.reused else []
+    console.say(f"\n{len(jobs):,} job{'s' * (len(jobs) != 1)}: {'; '.join(facts)}")
+    console.say(f"wrote {output / 'summary.json'} and {output / 'summary.csv'}")
