@@ -62,31 +62,29 @@ def test_strides_and_small_types():
 
 
 WINDOW = {"strides": [2, 2], "pads_begin": [1, 1, 0], "pads_end": [0, 0, 0]}
+INFERRED = [
+    ("Convolution", [[1, 8, 8, 4], [3, 3, 4, 6]], WINDOW, [(1, 4, 4, 6)]),
+    ("ConvTranspose", [[1, 4, 4, 4], [3, 3, 4, 6]], WINDOW, [(1, 8, 8, 6)]),
+    ("MaxPool", [[1, 8, 8, 4]], WINDOW | {"kernel": [2, 2]}, [(1, 4, 4, 4)]),
+    (
+        "AvgPool",
+        [[1, 8, 8, 4]],
+        WINDOW | {"kernel": [2, 2], "rounding_type": "ceil"},
+        [(1, 5, 5, 4)],
+    ),
+    ("MatMul", [[2, 3], [5, 3]], {"transpose_b": 1, "accumulation_mode": "strict"}, [(2, 5)]),
+    ("Select", [[2, 1], [3], []], {}, [(2, 3)]),
+    ("SoftMax", [[2, 3]], {"axis": -1}, [(2, 3), (2, 1)]),
+    ("LayerNorm", [[2, 3, 4]], {}, [(2, 3, 4), (2, 3), (2, 3)]),
+    ("ReduceSum", [[2, 3]], {"axes": [0], "keep_dims": 1}, [(1, 3)]),
+    ("StaticReshape", [[2, 6]], {"shape": [0, -1, 2], "special_zero": 1}, [(2, 3, 2)]),
+    ("StaticTranspose", [[2, 3, 4]], {"order": [1, 0, 2]}, [(3, 2, 4)]),
+    ("Concat", [[2, 3], [2, 1]], {"axis": 1}, [(2, 4)]),
+    ("Interpolate", [[1, 2, 4, 4]], {"scales": [2, 1.5], "data_format": "NCX"}, [(1, 2, 8, 6)]),
+]
 
 
-@pytest.mark.parametrize(
-    ("kind", "shapes", "attributes", "expected"),
-    [
-        ("Convolution", [[1, 8, 8, 4], [3, 3, 4, 6]], WINDOW, [(1, 4, 4, 6)]),
-        ("ConvTranspose", [[1, 4, 4, 4], [3, 3, 4, 6]], WINDOW, [(1, 8, 8, 6)]),
-        ("MaxPool", [[1, 8, 8, 4]], WINDOW | {"kernel": [2, 2]}, [(1, 4, 4, 4)]),
-        (
-            "AvgPool",
-            [[1, 8, 8, 4]],
-            WINDOW | {"kernel": [2, 2], "rounding_type": "ceil"},
-            [(1, 5, 5, 4)],
-        ),
-        ("MatMul", [[2, 3], [5, 3]], {"transpose_b": 1, "accumulation_mode": "strict"}, [(2, 5)]),
-        ("Select", [[2, 1], [3], []], {}, [(2, 3)]),
-        ("SoftMax", [[2, 3]], {"axis": -1}, [(2, 3), (2, 1)]),
-        ("LayerNorm", [[2, 3, 4]], {}, [(2, 3, 4), (2, 3), (2, 3)]),
-        ("ReduceSum", [[2, 3]], {"axes": [0], "keep_dims": 1}, [(1, 3)]),
-        ("StaticReshape", [[2, 6]], {"shape": [0, -1, 2], "special_zero": 1}, [(2, 3, 2)]),
-        ("StaticTranspose", [[2, 3, 4]], {"order": [1, 0, 2]}, [(3, 2, 4)]),
-        ("Concat", [[2, 3], [2, 1]], {"axis": 1}, [(2, 4)]),
-        ("Interpolate", [[1, 2, 4, 4]], {"scales": [2, 1.5], "data_format": "NCX"}, [(1, 2, 8, 6)]),
-    ],
-)
+@pytest.mark.parametrize(("kind", "shapes", "attributes", "expected"), INFERRED)
 def test_unknown_shapes_are_inferred(kind, shapes, attributes, expected):
     inputs = [tensor(n, shape) for n, shape in enumerate(shapes)]
     outputs = [tensor(10 + n) for n in range(len(expected))]

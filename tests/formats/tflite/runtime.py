@@ -9,12 +9,14 @@ import tempfile
 from typing import NamedTuple
 
 import numpy as np
-from tflite_micro import runtime
-from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
+import pytest
 
 from memplan import planner
 from memplan.core.options import parse_options
 from memplan.formats.tflite import read_tflite, write_tflite
+
+runtime = pytest.importorskip("tflite_micro.runtime")  # it has wheels for few platforms
+schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
 
 TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items()}
 
