@@ -15,7 +15,7 @@ from memplan import planner
 from memplan.core.options import parse_options
 from memplan.formats.tflite import read_tflite, write_tflite
 
-runtime = pytest.importorskip("tflite_micro.runtime")  # it has wheels for few platforms
+runtime = pytest.importorskip("tflite_micro").runtime  # it has wheels for few platforms
 schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
 
 TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items()}
