@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import importlib
-import io
 import itertools
 import logging
 import os
@@ -32,12 +31,10 @@ _EXAMPLES = (
 
 def main() -> NoReturn:
     _hasten_start()
+    console.prepare_streams()
     if os.environ.get("MEMPLAN_DEBUG"):
         logging.basicConfig(format="%(relativeCreated)7d ms  %(name)s: %(message)s")
         logging.getLogger("memplan").setLevel(logging.DEBUG)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
     args = sys.argv[1:]
     try:
         code = run(args)
@@ -63,6 +60,7 @@ def run(args: Sequence[str]) -> int:
         warnings.showwarning = lambda message, *_, **__: show_warning(str(message))
         try:
             code = _dispatch(args)
+            console.flush()
         except MemplanError as error:
             console.report(error.code, error.message, as_json=as_json, warnings=held)
             return console.BAD_INPUT

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import typer
@@ -41,9 +43,27 @@ def finish(code: int) -> NoReturn:
 
 
 def write(content: str | bytes) -> None:
-    """Put this on standard output, as it is."""
+    """Put this on standard output, as it is.
+
+    Text waits for `flush`, so that `| head -1` gets a short report whole, and breaks no pipe.
+    """
+    with _plain_errors():
+        if isinstance(content, bytes):
+            sys.stdout.flush()
+            sys.stdout.buffer.write(content)
+        else:
+            sys.stdout.write(content)
+
+
+def flush() -> None:
+    with _plain_errors():
+        sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
     try:
-        typer.echo(content, nl=False, color=True)
+        yield
     except OSError as error:
         reason = error.strerror or error
         raise MemplanError("Write", f"standard output cannot be written: {reason}") from None
@@ -99,9 +119,9 @@ def cells(*values: object) -> list[Text]:
 
 def show(renderable: RenderableType) -> None:
     terminal = rich_console(sys.stdout)
-    with terminal.capture() as captured:
-        terminal.print(renderable)
-    write("".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines()))
+    terminal.file = rendered = io.StringIO()
+    terminal.print(renderable)
+    write("".join(line.rstrip(" ") + "\n" for line in rendered.getvalue().splitlines()))
 
 
 def rich_console(stream: TextIO) -> Console:
@@ -119,9 +139,19 @@ def rich_console(stream: TextIO) -> Console:
     )
 
 
+def prepare_streams() -> None:
+    """A stream that was closed before the start is `None`, and stands for the null device here."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
 def drop_unwritable_output() -> None:
     """Or Python would try it again as it exits, print a complaint and change the exit code."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
+    for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
         except OSError:

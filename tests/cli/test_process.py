@@ -93,3 +93,19 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_the_best_plan(tmp_path):
     assert b"feasible: peak" in shown
     assert not re.search(rb"\x1b\[[\d;]*m", shown)
     assert run("verify", source, plan).code == 0
+
+
+def test_a_short_report_reaches_a_pipe_in_one_piece(cases):
+    """So a reader that leaves after one line, as `head -1` does, causes no error."""
+    command = [*MEMPLAN, "explain", cases / "chain.json"]
+    environment = os.environ | {"PYTHONUNBUFFERED": ""}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+        first = os.read(process.stdout.fileno(), 2**16)
+        process.stdout.close()
+    assert (process.returncode, first.decode()) == (0, run(*command[3:]).out)
+
+
+@pytest.mark.parametrize(("closed", "code"), [("<&-", 2), (">&- 2>&-", 0)])
+def test_a_stream_may_be_closed_from_the_start(cases, closed, code):
+    command = ["sh", "-c", f'"$@" {closed}', "sh", *MEMPLAN, "solve", "-"]
+    assert subprocess.run(command, input=(cases / "chain.json").read_bytes()).returncode == code
