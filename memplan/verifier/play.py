@@ -11,6 +11,7 @@ from typing import NamedTuple
 from memplan.core.graph import Graph, Step
 from memplan.core.plan import Plan
 from memplan.core.result import Finding, Report
+from memplan.verifier.apart import surely_apart
 from memplan.verifier.findings import Findings
 
 _BANK_SPAN = 1 << 64  # the banks are laid end to end, this far apart
@@ -89,6 +90,8 @@ def check_order(graph: Graph, order: Sequence[str]) -> Report:
 
 def play(graph: Graph, plan: Plan, order: Sequence[str]) -> Report:
     """Run a sized graph in a legal order. Tensors that the plan does not place are left out."""
+    if surely_apart(graph, plan, order):
+        return Report()
     findings = Findings()
     try:
         _Player(graph, plan, order, findings).run()

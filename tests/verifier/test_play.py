@@ -5,6 +5,7 @@ import pytest
 
 from memplan import Alias, Graph, Step, Tensor, planner
 from memplan.core.options import Options
+from memplan.verifier import apart
 from tests.planner.graphs import Reference, plan_of, random_graph
 
 
@@ -17,11 +18,13 @@ def faults(graph, offsets, order=None):
     return [(each.code, each.buffer, each.other) for each in findings(graph, offsets, order)]
 
 
-def test_it_agrees_with_the_reference_on_plans_near_a_valid_one():
+@pytest.mark.parametrize("aliases", [0, 0.8])
+def test_it_agrees_with_the_reference_on_plans_near_a_valid_one(aliases, monkeypatch):
+    monkeypatch.setattr(apart, "_FEWEST_STEPS", 0)
     verdicts = Counter()
     for seed in range(80):
         chance = random.Random(seed)
-        graph = random_graph(chance, chance.randint(2, 7), aliases=0.8)
+        graph = random_graph(chance, chance.randint(2, 7), aliases=aliases)
         result = planner.solve(graph, Options(solver="greedy", reorder=True))
         reference = Reference(graph, result.order)
         where = {each.id: (0, each.offset) for each in result.plan.values()}
@@ -30,6 +33,7 @@ def test_it_agrees_with_the_reference_on_plans_near_a_valid_one():
             valid = reference.accepts(moved)
             plan = plan_of(graph, moved, result.order)
             assert planner.verify(graph, plan, Options()).valid == valid, (seed, moved)
+            assert aliases or apart.surely_apart(graph, plan, result.order) == valid
             verdicts[valid] += 1
             where = moved if valid else where
     assert min(verdicts[True], verdicts[False]) > 300
