@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from memplan import formats
-from memplan.core.graph import Graph
+from memplan.core.graph import Graph, check_dim_names, open_dimensions
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem, with_banks
@@ -30,6 +30,8 @@ def read_source(
 ) -> tuple[Problem | Graph, Options]:
     """The input, not yet shaped by the options, and the options."""
     options = formats.read_options(**keywords)
+    if options.dim and isinstance(source, Graph) and source.model is None:
+        check_dim_names(options, open_dimensions(source), "")
     return _loaded(source, options, format), options
 
 

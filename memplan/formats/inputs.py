@@ -10,7 +10,7 @@ from typing import Any
 
 from memplan.core.checked import suggestion
 from memplan.core.collector import collector_paused
-from memplan.core.graph import Graph
+from memplan.core.graph import Graph, check_dim_names, open_dimensions
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.units import quote
@@ -101,7 +101,10 @@ def _read_document(
         from memplan.formats.graph_json import read_graph
 
         check_schema(document, place)
-        return read_graph(document, place)
+        graph = read_graph(document, place)
+        if options.dim:
+            check_dim_names(options, open_dimensions(graph), place)
+        return graph
     if kind == "trace":
         return read_trace(document, place, options)
     if kind == "problem":

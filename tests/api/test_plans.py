@@ -132,3 +132,15 @@ def test_wrong_arguments(pair, tmp_path):
     assert refused(memplan.load, "x.csv", format="xml").startswith("Format")
     assert refused(memplan.save, {}, tmp_path / "p.json").startswith("Format")
     assert refused(memplan.save, pair, tmp_path / "p.txt").startswith("Format")
+
+
+def test_a_dimension_that_is_not_open_is_refused():
+    tensor = {"id": "x", "shape": ["batch", 4], "dtype": "int8", "source": True}
+    document = {"tensors": [tensor], "steps": []}
+    for source in (document, memplan.load(document)):
+        with pytest.raises(memplan.MemplanError, match=r"'btach'.*did you mean 'batch'"):
+            memplan.solve(source, dim={"batch": 2, "btach": 2})
+    bound = memplan.load(document, dim={"batch": 2})
+    with pytest.raises(memplan.MemplanError, match="no such dimension is open"):
+        memplan.solve(bound, dim={"batch": 8})
+    assert memplan.verify(bound, memplan.solve(document, dim={"batch": 2}))

@@ -1,6 +1,6 @@
 """A graph of tensors and the steps that read and write them."""
 
-from memplan.core.graph.binding import bind_graph
+from memplan.core.graph.binding import bind_graph, check_dim_names, open_dimensions
 from memplan.core.graph.graph import Graph, Model, check_graph, check_structure, topological_order
 from memplan.core.graph.items import Alias, Port, Step, Tensor, Unconnected
 
@@ -13,7 +13,9 @@ __all__ = [
     "Tensor",
     "Unconnected",
     "bind_graph",
+    "check_dim_names",
     "check_graph",
     "check_structure",
+    "open_dimensions",
     "topological_order",
 ]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from memplan.core.checked import suggestion
 from memplan.core.graph.graph import Graph, check_structure
 from memplan.core.graph.item_checks import ItemError, check_tensor, describe
 from memplan.core.graph.items import Step, Tensor
@@ -13,6 +14,7 @@ from memplan.core.graph.store import free_id
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.options import Options
 from memplan.core.sizes import shape_bytes
+from memplan.core.units import quote
 from memplan.errors import MemplanError
 
 
@@ -49,6 +51,20 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
     bound = Graph(banks=graph.banks)
     bound._store = store.with_same_wiring(tensors)
     return bound
+
+
+def check_dim_names(options: Options, names: Collection[str], place: str) -> None:
+    """`names` are the open dimensions. A value for any other would change nothing, unnoticed."""
+    for name in options.dim:
+        if name not in names:
+            fault = f"--dim names {quote(name)}, but no such dimension is open"
+            fault += suggestion(name, names)
+            raise MemplanError("UnknownShape", f"{place}: {fault}" if place else fault)
+
+
+def open_dimensions(graph: Graph) -> set[str]:
+    shapes = (tensor.shape or () for tensor in graph.tensors.values())
+    return {each for shape in shapes for each in shape if isinstance(each, str)}
 
 
 def _check_known(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
-from memplan.core.graph import Graph, Step, Tensor, bind_graph, check_structure
+from memplan.core.graph import Graph, Step, Tensor, bind_graph, check_dim_names, check_structure
 from memplan.core.graph.item_checks import ItemError
 from memplan.core.options import Options
 from memplan.core.result import Result
@@ -125,6 +125,7 @@ class _Model:
     defaults: Options  # those given when the file was read
 
     def graph(self, options: Options) -> Graph:
+        check_dim_names(options, (), self.place)
         size = self.defaults.size | options.size
         scratch = self.defaults.scratch | options.scratch
         alignment = options.alignment or _ALIGNMENT

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 
-from memplan.core.graph import Graph, Step, Tensor, bind_graph
+from memplan.core.graph import Graph, Step, Tensor, bind_graph, check_dim_names
 from memplan.core.options import Options
 from memplan.core.result import Result
 from memplan.core.units import quote
-from memplan.errors import MemplanError, MemplanWarning
+from memplan.errors import MemplanError
 from memplan.formats.onnx.aliases import with_aliases
 from memplan.formats.onnx.bodies import Node, domain_of, resolve
 from memplan.formats.onnx.file import malformed, parse_model
@@ -65,6 +64,8 @@ class OnnxModel:
         unsized = [each.id for each in draft.tensors.values() if each.bytes is None]
         if unsized:
             raise unknown_shape(self._main, self._walk(options).values, unsized, self._place)
+        for given in (self._given, options):
+            check_dim_names(given, self._walk(options).bound, self._place)
         graph = bind_graph(draft, Options(scratch=self._given.scratch | options.scratch))
         graph.model = self
         return graph
@@ -78,18 +79,15 @@ class OnnxModel:
         latest = self._latest
         if latest is None or latest[0] != sizing:
             walk = Walk(self._main, self._opsets, self._place, sizing)
-            self._check_names(walk, sizing)
+            self._check_sized_tensors(walk, sizing)
             latest = self._latest = sizing, walk
         return latest[1]
 
-    def _check_names(self, walk: Walk, options: Options) -> None:
+    def _check_sized_tensors(self, walk: Walk, options: Options) -> None:
         for name in options.size:
             if name not in walk.values:
                 fault = f"--size names {quote(name)}, but there is no such tensor"
                 raise MemplanError("TensorId", f"{self._place}: {fault}")
-        for name in sorted(options.dim.keys() - walk.bound):
-            fault = f"--dim names {quote(name)}, but no such dimension is open"
-            warnings.warn(f"{self._place}: {fault}", MemplanWarning, stacklevel=2)
 
 
 def _is_constant(node: Node, values: Mapping[str, Value]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from memplan.core.graph import Graph
+from memplan.core.graph import Graph, check_dim_names
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.result import Result
@@ -35,6 +35,7 @@ class TfliteModel:
 
     def draft(self, options: Options) -> FlatModel:
         """The model as far as it is known: some tensors may have no size."""
+        check_dim_names(options, (), self._file.place)
         options = self.with_given(options)
         key = Options(
             size=options.size,
@@ -60,9 +61,6 @@ class TfliteModel:
         return self.flat(options).graph
 
     def solve(self, options: Options, solve: Solve) -> Result:
-        if options.dim:
-            message = f"{self._file.place}: --dim has no effect, as TFLite names no dimensions"
-            warnings.warn(message, MemplanWarning, stacklevel=2)
         return solve_for_runtime(self.flat(options), self.with_given(options), solve)
 
 

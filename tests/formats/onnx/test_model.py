@@ -133,8 +133,7 @@ def test_a_later_tensor_still_names_the_first_cause():
 def test_options_that_do_not_fit_the_model_are_reported():
     assert refusal(FILTER, size={"lost": 8}).code == "TensorId"
     assert refusal(FILTER, size={"x": 8}).code == "BufferSize"
-    with pytest.warns(memplan.MemplanWarning, match="'btach'"):
-        read(BATCHED, dim={"n": 1, "btach": 1})
+    assert "--dim names 'btach'" in refusal(BATCHED, dim={"n": 1, "btach": 1}).message
     model = "g (float[n] x, float[3] z) => (y) { [sum] y = Add(x, z) }"
     assert "Add step 'sum', with inputs of shape [2], [3]" in refusal(model, dim={"n": 2}).message
 

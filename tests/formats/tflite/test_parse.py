@@ -9,7 +9,7 @@ import tflite
 from memplan import planner
 from memplan.core.graph import check_graph
 from memplan.core.options import Options, parse_options
-from memplan.errors import MemplanError, MemplanWarning
+from memplan.errors import MemplanError
 from memplan.formats.tflite.patch import with_plan
 from models.tflite_builder import Operator, Subgraph, Tensor, _Writer, build
 from tests.cli.run import run
@@ -90,7 +90,7 @@ def test_a_size_must_name_a_tensor_and_hold_it(size, code):
 
 
 def test_dim_is_not_ignored_silently():
-    with pytest.warns(MemplanWarning, match="--dim has no effect"):
+    with pytest.raises(MemplanError, match="--dim names 'batch'"):
         planner.solve(read(negation()), parse_options(dim={"batch": 2}))
 
 
