@@ -8,19 +8,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
 
 from memplan import formats
 from memplan.analysis.diff import Diff, Growth, diff_plans
 from memplan.api.inputs import PlanSource
-from memplan.api.outputs import check_outputs
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, NONE
 from memplan.core.result import Result
 from memplan.core.units import parse_size, quote
 from memplan.errors import MemplanError
-from memplan.formats.output import write_whole
+from memplan.formats.output import checked_outputs, write_whole
 from memplan.formats.plan_files import UNNAMED, PlanFile
 from memplan.formats.text import FilePath, place_of
 from memplan.report.diff_text import diff_markdown
@@ -45,11 +43,11 @@ def diff(
     limit = None if max_growth is None else _parse_growth(max_growth)
     if top < 0:
         raise MemplanError("Option", f"top: {top} must not be negative")
-    paths = check_outputs(output, (".json", ".md"))
+    paths = checked_outputs(output, (".json", ".md"))
     old, new = _read(before, "before"), _read(after, "after")
     found = diff_plans(_bank_named(old, new), _bank_named(new, old), limit)
-    for path in paths:
-        text = diff_markdown(found, top) if Path(path).suffix.lower() == ".md" else to_json(found)
+    for path, suffix in paths.items():
+        text = diff_markdown(found, top) if suffix == ".md" else to_json(found)
         write_whole(path, text.encode())
     return found
 

@@ -18,8 +18,8 @@ from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.errors import MemplanError
-from memplan.formats.output import check_writable, write_whole
-from memplan.formats.text import FilePath, place_of
+from memplan.formats.output import check_writable, suffix_of, write_whole
+from memplan.formats.text import FilePath
 
 EXPORT_SUFFIXES = (".h", ".html", ".svg", ".tflite")
 _PREFIX = "memplan"
@@ -70,7 +70,7 @@ def export_all(
 
 
 def _suffix(path: FilePath) -> str:
-    return Path(path).suffix.lower()
+    return suffix_of(path, EXPORT_SUFFIXES)
 
 
 def name_of(source: Source) -> str | None:
@@ -83,9 +83,6 @@ def check_export(
 ) -> None:
     """Refuse, before any long work, what could not be written."""
     suffix = _suffix(path)
-    if suffix not in EXPORT_SUFFIXES:
-        kinds = ", ".join(EXPORT_SUFFIXES)
-        raise MemplanError("Format", f"{place_of(path)}: the name must end in one of {kinds}")
     if prefix is not None:
         from memplan.report.header import check_prefix
 

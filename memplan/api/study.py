@@ -5,15 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from memplan import formats, study
-from memplan.api.diff import diff as diff
 from memplan.api.inputs import PlanSource, Source, as_plan, read_source, read_with_plan
-from memplan.api.outputs import check_outputs
 from memplan.core.comparison import Comparison, ComparisonRow
 from memplan.core.explanation import Explanation
 from memplan.core.plan import Plan
@@ -21,7 +18,7 @@ from memplan.core.problem import Problem
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.option_files import over_recorded
-from memplan.formats.output import write_whole
+from memplan.formats.output import checked_outputs, write_whole
 from memplan.formats.text import FilePath
 from memplan.study.compare import RESERVED_METHODS
 from memplan.study.documents import comparison_csv, to_json
@@ -62,7 +59,7 @@ def compare(
     given = {name: as_plan(plan) for name, plan in (plans or {}).items()}
     allocators = {name: partial(_allocate, name, each) for name, each in (methods or {}).items()}
     _check_rows([*given, *allocators], bool(given), len(named))
-    paths = check_outputs(output, list(_WRITERS))
+    paths = checked_outputs(output, _WRITERS)
 
     settings = formats.read_options(**options)
     for plan in given.values():
@@ -87,8 +84,8 @@ def compare(
         if interrupted:
             break
     comparison = Comparison(tuple(rows), study.summarise(rows), interrupted)
-    for path in paths:
-        write_whole(path, _WRITERS[Path(path).suffix.lower()](comparison).encode(errors="replace"))
+    for path, suffix in paths.items():
+        write_whole(path, _WRITERS[suffix](comparison).encode(errors="replace"))
     return comparison
 
 

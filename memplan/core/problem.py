@@ -122,6 +122,11 @@ class Problem:
         listed = np.uint64(2 ** len(self.banks) - 1)
         return np.where(self.fixed_bank == NONE, listed, fixed) & self.allowed
 
+    @property
+    def first_bank(self) -> Ints:
+        """The best of each buffer's usable banks, which for a pinned buffer is its only one."""
+        return np.bitwise_count(~self.usable & (self.usable - np.uint64(1))).astype(np.int64)
+
     def select(self, rows: Ints) -> Problem:
         """The problem of these buffers alone. `rows` must ascend."""
         pieces = self.pieces

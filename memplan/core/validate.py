@@ -84,7 +84,7 @@ def check_pins(problem: Problem, place: str = "problem", *, locate: Locate | Non
         offset % problem.alignment != 0,
         lambda row: f"is not a multiple of its alignment, {problem.alignment[row]}",
     )
-    bank = np.where(pinned, np.bitwise_count(usable - np.uint64(1)), 0)
+    bank = np.where(pinned, problem.first_bank, 0)
     banks = problem.banks
     alignment = np.array([each.alignment for each in banks])[bank]
     refuse(

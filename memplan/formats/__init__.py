@@ -1,9 +1,9 @@
 """Reading and writing files."""
 
+from memplan.formats.contents import TEXT_SUFFIXES, check_plan_output, input_content, plan_content
 from memplan.formats.inputs import FORMATS, read_input
 from memplan.formats.json_writer import result_chunks, result_json
 from memplan.formats.option_files import read_options
-from memplan.formats.outputs import TEXT_SUFFIXES, check_plan_output, input_content, plan_content
 from memplan.formats.plan_files import PlanFile, read_plan
 
 __all__ = [

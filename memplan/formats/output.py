@@ -6,7 +6,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -38,6 +38,26 @@ def check_writable(path: FilePath) -> None:
         if not _is_stream(Path(path)):
             with _draft(path):
                 pass
+
+
+def suffix_of(path: FilePath, allowed: Collection[str]) -> str:
+    """The extension in lower case, which tells the kind of file to write."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in allowed:
+        kinds = ", ".join(allowed)
+        raise MemplanError("Format", f"{place_of(path)}: the name must end in one of {kinds}")
+    return suffix
+
+
+def checked_outputs(
+    output: FilePath | Iterable[FilePath], allowed: Collection[str]
+) -> dict[FilePath, str]:
+    """One path or several, each known to be writable, with its extension."""
+    paths = [output] if isinstance(output, str | os.PathLike) else output
+    suffixes = {path: suffix_of(path, allowed) for path in paths}
+    for path in suffixes:
+        check_writable(path)
+    return suffixes
 
 
 def _is_stream(path: Path) -> bool:

@@ -151,8 +151,7 @@ class Flow:
             return problem
         pins = [self._hints.tensors[name].fixed_offset for name in self.ids]
         offset = np.array([NONE if pin is None else pin for pin in pins], dtype=np.int64)
-        first_usable = np.bitwise_count(~problem.usable & (problem.usable - np.uint64(1)))
-        hint_bank = np.where(offset == NONE, NONE, first_usable.astype(np.int64))
+        hint_bank = np.where(offset == NONE, NONE, problem.first_bank)
         return replace(problem, hint_bank=hint_bank, hint_offset=offset)
 
 

@@ -124,7 +124,7 @@ def _with_offsets(problem: Problem, options: Options) -> Problem:
     none = np.full(len(problem), NONE, dtype=np.int64)
     hint_bank = hint_offset = none
     if options.offsets == "hint":
-        hint_bank = np.where(pinned, _first_usable(problem), problem.hint_bank)
+        hint_bank = np.where(pinned, problem.first_bank, problem.hint_bank)
         hint_offset = np.where(pinned, problem.fixed_offset, problem.hint_offset)
     # A CSV's bank belongs to its offset, and is marked so by being its hint too. A `fixed_bank`
     # in JSON is a constraint of its own.
@@ -138,18 +138,13 @@ def _with_offsets(problem: Problem, options: Options) -> Problem:
     )
 
 
-def _first_usable(problem: Problem) -> Ints:
-    usable = problem.usable
-    return np.bitwise_count(~usable & (usable - np.uint64(1))).astype(np.int64)
-
-
 def _move_to_banks(problem: Problem, banks: tuple[Bank, ...]) -> Problem:
     if banks is problem.banks:
         return problem
     if problem.banks[0] is not ARENA:
         # A pin stays in the bank that it was in before others were added.
         pinned = problem.fixed_offset != NONE
-        fixed_bank = np.where(pinned, _first_usable(problem), problem.fixed_bank)
+        fixed_bank = np.where(pinned, problem.first_bank, problem.fixed_bank)
         return replace(problem, banks=banks, fixed_bank=fixed_bank)
     listing, fixed = problem.allowed != ALL_BANKS, problem.fixed_bank != NONE
     names = [bank.id for bank in banks]

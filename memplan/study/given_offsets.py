@@ -24,9 +24,7 @@ def given_plan(source: Source, options: Options) -> Plan | None:
         names = tuple(dict.fromkeys([*names, *homes]))
         bank = np.array([names.index(home) for home in homes], dtype=np.int64)
     else:
-        ids, offset = list(source.ids), source.fixed_offset
-        below_first = ~source.usable & (source.usable - np.uint64(1))
-        bank = np.bitwise_count(below_first).astype(np.int64)
+        ids, bank, offset = list(source.ids), source.first_bank, source.fixed_offset
     if not ids or (offset == NONE).any():
         return None
     unstated = np.full(len(ids), NONE, dtype=np.int64)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_progress
-from memplan.errors import MemplanError
 
 if TYPE_CHECKING:
     from memplan.core.graph import Graph
@@ -72,22 +71,20 @@ def _check_outputs(
 ) -> tuple[list[Path], list[Path]]:
     """Refuse now what would be refused after a long solve. Returns plan files and exports."""
     from memplan.api.export import EXPORT_SUFFIXES, check_export
-    from memplan.formats.outputs import TEXT_SUFFIXES, check_plan_output
+    from memplan.formats import TEXT_SUFFIXES, check_plan_output
+    from memplan.formats.output import suffix_of
 
     plans, exports = [], []
     for path in dict.fromkeys(paths):
-        suffix = path.suffix.lower()
+        suffix = suffix_of(path, TEXT_SUFFIXES + EXPORT_SUFFIXES)
         if suffix not in _KEEP_THE_INPUT:
             options.protect_input(source, path)
         if suffix in TEXT_SUFFIXES:
             check_plan_output(path, loaded)
             plans.append(path)
-        elif suffix in EXPORT_SUFFIXES:
+        else:
             check_export(loaded, path, settings)
             exports.append(path)
-        else:
-            kinds = ", ".join((*TEXT_SUFFIXES, *EXPORT_SUFFIXES))
-            raise MemplanError("Format", f"{path}: the name must end in one of {kinds}")
     return plans, exports
 
 

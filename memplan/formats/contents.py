@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
 
 from memplan.core.graph import Graph
 from memplan.core.problem import Problem
@@ -19,7 +18,7 @@ from memplan.formats.csv_writer import (
     refusal,
 )
 from memplan.formats.json_writer import document_chunks, problem_chunks, result_chunks
-from memplan.formats.output import check_writable
+from memplan.formats.output import check_writable, suffix_of
 from memplan.formats.text import FilePath, place_of
 
 TEXT_SUFFIXES = (".json", ".csv")
@@ -62,7 +61,4 @@ def input_content(source: Problem | Graph, path: FilePath) -> Iterable[bytes]:
 
 
 def _is_csv(path: FilePath) -> bool:
-    suffix = Path(path).suffix.lower()
-    if suffix not in TEXT_SUFFIXES:
-        raise MemplanError("Format", f"{place_of(path)}: the name must end in .json or .csv")
-    return suffix == ".csv"
+    return suffix_of(path, TEXT_SUFFIXES) == ".csv"
