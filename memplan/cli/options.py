@@ -26,6 +26,12 @@ Format = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print results and errors as JSON.")]
+Prefix = Annotated[
+    str | None,
+    typer.Option(
+        "--prefix", metavar="NAME", help="Starts every name in a header. memplan unless given."
+    ),
+]
 Flags = dict[str, Any]
 """The shared flags that were typed, as keywords for the library."""
 

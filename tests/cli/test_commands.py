@@ -46,6 +46,7 @@ def test_a_plan_outlives_its_constraints_file(cases, tmp_path):
         ("banks_split.json", [], "out.json", 112),
         ("chain.json", ["--keep-inputs"], "out.csv", 24),
         ("chain.json", ["--keep-inputs", "--to", "graph"], "out.json", 24),
+        ("branches.json", ["--reorder", "--to", "graph"], "out.json", 12),
     ],
 )
 def test_convert_keeps_the_optimum(cases, tmp_path, name, flags, output, peak):
@@ -62,6 +63,7 @@ def test_convert_keeps_the_optimum(cases, tmp_path, name, flags, output, peak):
         ("gaps.csv", ["--to", "graph"], "out.json"),
         ("chain.json", ["--to", "graph"], "out.csv"),
         ("chain.json", ["--to", "graph", "--weights", "arena"], "out.json"),
+        ("branches.json", ["--reorder"], "out.json"),
         ("chain.json", [], "out.txt"),
     ],
 )

@@ -146,3 +146,9 @@ def test_ctrl_c_while_the_plan_is_written_lets_it_finish(small, monkeypatch):
 )
 def test_the_progress_line(progress, line):
     assert describe(progress) == line
+
+
+def test_a_header_takes_a_prefix(small):
+    assert run("solve", small, "--solver", "greedy", "-o", "plan.h", "--prefix", "kws").code == 0
+    assert "#define KWS_BANK_COUNT" in Path("plan.h").read_text()
+    assert run("solve", small, "-o", "plan.h", "--prefix", "1 2").code == 2

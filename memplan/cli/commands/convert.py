@@ -17,7 +17,7 @@ EXAMPLES = [
 ]
 
 
-@options.shared(options.without(options.SHAPING, "objective", "reorder", "share_repeats"))
+@options.shared(options.without(options.SHAPING, "objective", "share_repeats"))
 def command(
     source: options.Input,
     output: Annotated[
@@ -44,6 +44,8 @@ def command(
     loaded, settings = read_source(source, flags, format)
     options.protect_input(source, output)
     if to == "problem":
+        if settings.reorder:
+            raise MemplanError("Option", "a problem cannot hold a new order; add --to graph")
         problem = planner.prepare(loaded, settings).problem
         save(problem, output)
         counts = {"buffers": len(problem)}
@@ -53,6 +55,8 @@ def command(
         graph = planner.shaped(loaded, settings)
         if not isinstance(graph, Graph):
             raise MemplanError("Option", f"--to graph: {source} has lifetimes, but no steps")
+        if settings.reorder:
+            graph = graph.copy(order=planner.prepare(loaded, settings).order)
         save(graph, output)
         counts = {"tensors": len(graph.tensors), "steps": len(graph.steps)}
     if as_json:

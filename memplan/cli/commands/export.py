@@ -33,12 +33,7 @@ def command(
         ),
     ],
     flags: options.Flags,
-    prefix: Annotated[
-        str | None,
-        typer.Option(
-            "--prefix", metavar="NAME", help="Starts every name in a header. memplan unless given."
-        ),
-    ] = None,
+    prefix: options.Prefix = None,
     title: Annotated[
         str | None,
         typer.Option(

@@ -33,6 +33,7 @@ def command(
         list[Path] | None,
         options.output("A .json, .csv, .h, .html, .svg or .tflite file. May be repeated."),
     ] = None,
+    prefix: options.Prefix = None,
     format: options.Format = None,
     as_json: options.Json = False,
 ) -> None:
@@ -47,7 +48,7 @@ def command(
     from memplan.formats.output import write_whole
 
     loaded, settings = read_source(source, flags, format)
-    plans, exports = _check_outputs(outputs or [], source, loaded, settings)
+    plans, exports = _check_outputs(outputs or [], source, loaded, settings, prefix)
     with watch_interrupts() as interrupts:
         with live_progress() as on_progress:
             result = planner.solve(loaded, settings, on_progress)
@@ -61,13 +62,13 @@ def command(
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
         for path in exports:
-            write_export(loaded, result, path, settings, name=name_of(source))
+            write_export(loaded, result, path, settings, prefix=prefix, name=name_of(source))
         _print(result, plans + exports, as_json=as_json)
     console.finish(console.exit_code(result))
 
 
 def _check_outputs(
-    paths: list[Path], source: str, loaded: Problem | Graph, settings: Options
+    paths: list[Path], source: str, loaded: Problem | Graph, settings: Options, prefix: str | None
 ) -> tuple[list[Path], list[Path]]:
     """Refuse now what would be refused after a long solve. Returns plan files and exports."""
     from memplan.api.export import EXPORT_SUFFIXES, check_export
@@ -83,7 +84,7 @@ def _check_outputs(
             check_plan_output(path, loaded)
             plans.append(path)
         else:
-            check_export(loaded, path, settings)
+            check_export(loaded, path, settings, prefix=prefix)
             exports.append(path)
     return plans, exports
 
