@@ -36,6 +36,7 @@ from memplan.verifier import check_plan
 logger = logging.getLogger(__name__)
 
 _UNSHARED_PORTION = 0.25
+_CHECK_SECONDS_PER_BUFFER = 1e-6
 
 T = TypeVar("T")
 
@@ -90,7 +91,8 @@ class _Run:
         if start is not None:
             problem = replace(problem, hint_bank=start.bank, hint_offset=start.offset)
         logger.info("planning %d buffers in %d banks", len(problem), len(problem.banks))
-        outcome = solve_problem(problem, options, self._budget, self._on_progress)
+        budget = self._budget.leaving(len(problem) * _CHECK_SECONDS_PER_BUFFER)
+        outcome = solve_problem(problem, options, budget, self._on_progress)
         plan = None
         if outcome.bank is not None and outcome.offset is not None:
             found = plan = Plan.of(problem, outcome.bank, outcome.offset)
@@ -98,14 +100,17 @@ class _Run:
         return _result(problem.banks, options, outcome, plan, start)
 
     def graph(self, sized: Graph, options: Options, start: Plan | None) -> Result:
+        began = time.perf_counter()
         flow = flow_of(shape_sized(sized, options), options, unshaped=sized)
         logger.info("planning %d tensors over %d steps", len(flow.ids), len(flow.step_ids))
         choices = Choices(flow, options)
+        # Checking the plan will take about as long as getting here did.
+        budget = self._budget.leaving(time.perf_counter() - began)
         unshared = None
         if options.share_repeats and not options.fit:
-            free = choices.without_sharing(self._budget)
-            unshared = self._place(free, portion(self._budget, options, _UNSHARED_PORTION), None)
-        result = self._place(choices, self._budget, start)
+            free = choices.without_sharing(budget)
+            unshared = self._place(free, portion(budget, options, _UNSHARED_PORTION), None, None)
+        result = self._place(choices, budget, start, self._on_progress)
         return self._despite_ctrl_c(lambda: with_remarks(result, choices, unshared))
 
     def model(self, source: Graph, options: Options, start: Plan | None) -> Result:
@@ -126,8 +131,13 @@ class _Run:
             self._insist(lambda: verify(source, result.plan, options))
         return result
 
-    def _place(self, choices: Choices, budget: Budget, start: Plan | None) -> Result:
-        on_progress = self._on_progress if budget is self._budget else None
+    def _place(
+        self,
+        choices: Choices,
+        budget: Budget,
+        start: Plan | None,
+        on_progress: ProgressCallback | None,
+    ) -> Result:
         storages, outcome = choose(choices, budget, on_progress)
         plan = None
         if storages is not None and outcome.bank is not None and outcome.offset is not None:
