@@ -164,6 +164,4 @@ def _page(
         status = "optimal" if result.status == "optimal" else explanation.status
         bound = max(result.lower_bound, explanation.lower_bound)
         explanation = replace(explanation, status=status, lower_bound=bound)
-    greedy = study.heuristic_plan(source, options, "greedy-by-size")
-    beside = None if greedy is None else planner.layout(source, greedy, options)
-    return plan_page(layout, explanation, beside, name)
+    return plan_page(layout, explanation, planner.greedy_beside(source, layout, options), name)

@@ -23,7 +23,6 @@ from memplan.verifier.play import check_order
 @dataclass(frozen=True, eq=False)
 class Prepared:
     problem: Problem  # for a graph, one buffer for each group of tensors that share bytes
-    graph: Graph | None = None  # shaped
     storages: Storages | None = None
 
     @property
@@ -51,7 +50,7 @@ def prepare(
     if options.reorder and order is None:
         steps = choices.reorder(Budget.of(options)).schedule.order
     storages = choices.storages(steps, choices.links)
-    return Prepared(storages.problem, graph, storages)
+    return Prepared(storages.problem, storages)
 
 
 @overload

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from memplan.study.compare import compare_input, heuristic_plan
+from memplan.study.compare import compare_input
 from memplan.study.explanation import explain
 from memplan.study.summary import summarise
 
-__all__ = ["compare_input", "explain", "heuristic_plan", "summarise"]
+__all__ = ["compare_input", "explain", "summarise"]

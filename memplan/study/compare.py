@@ -36,13 +36,6 @@ class _Attempt:
     reason: str | None = "found no plan"
 
 
-def heuristic_plan(source: Source, options: Options, method: str) -> Plan | None:
-    """One heuristic's plan, not verified yet."""
-    prepared = in_given_order(source, options)
-    placed = HEURISTICS[method](prepared.problem)
-    return None if placed is None else prepared.plan(*placed)
-
-
 def compare_input(
     name: str,
     source: Source,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from memplan.core.plan import Plan
@@ -15,13 +13,12 @@ from memplan.verifier.overlaps import check_overlaps
 _LAST_ADDRESS = 2**63 - 1
 
 
-def check_plan(problem: Problem, plan: Plan, *, steps: Sequence[str] | None = None) -> Report:
-    """Find what is wrong with a plan. `steps` are ids in running order, for the messages."""
+def check_plan(problem: Problem, plan: Plan) -> Report:
     findings = Findings()
     bank, offset = _line_up(problem, plan, findings)
     _check_banks(problem, bank, offset, findings)
     _check_constraints(problem, bank, offset, findings)
-    check_overlaps(problem, bank, offset, steps, findings)
+    check_overlaps(problem, bank, offset, findings)
     return findings.report()
 
 

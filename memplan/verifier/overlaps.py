@@ -11,9 +11,7 @@ from memplan.verifier.counting import Rectangles, overlapping_pairs, overlaps_of
 from memplan.verifier.findings import MAX_FINDINGS, Findings
 
 
-def check_overlaps(
-    problem: Problem, bank: Ints, offset: Ints, steps: Sequence[str] | None, findings: Findings
-) -> None:
+def check_overlaps(problem: Problem, bank: Ints, offset: Ints, findings: Findings) -> None:
     """A buffer whose `bank` is NONE is left out."""
     placed = _place(problem, bank, offset)
     home = bank[placed.buffer]
@@ -28,7 +26,7 @@ def check_overlaps(
         if problem.pieces is not None:
             counts -= overlaps_of_each(_spread_out(problem, here, offset))
         bank_id = problem.banks[index].id
-        covered = _name_pairs(problem.ids, bank_id, here.where(counts > 0), steps, findings)
+        covered = _name_pairs(problem.ids, bank_id, here.where(counts > 0), findings)
         findings.leave_out("Overlap", clashes - covered)
 
 
@@ -51,13 +49,7 @@ def _spread_out(problem: Problem, placed: Rectangles, offset: Ints) -> Rectangle
     return placed._replace(bottom=placed.bottom + shift, top=placed.top + shift)
 
 
-def _name_pairs(
-    ids: Sequence[str],
-    bank_id: str,
-    suspects: Rectangles,
-    steps: Sequence[str] | None,
-    findings: Findings,
-) -> int:
+def _name_pairs(ids: Sequence[str], bank_id: str, suspects: Rectangles, findings: Findings) -> int:
     """List pairs of buffers, each once. Returns how many pairs of rectangles they account for."""
     buffer, lower, upper, bottom, top = suspects
     unseen = np.ones(len(buffer), dtype=bool)
@@ -83,14 +75,8 @@ def _name_pairs(
                 message = (
                     f"{one_id!r} and {other_id!r} share bytes {max(bottom[row], bottom[other])} "
                     f"to {min(top[row], top[other]) - 1} of bank {bank_id!r} "
-                    f"at {_step_name(int(max(lower[row], lower[other])), steps)}"
+                    f"at step {max(lower[row], lower[other])}"
                 )
                 findings.add("Overlap", one_id, message, other_id)
             covered += int(count)
     return covered
-
-
-def _step_name(step: int, steps: Sequence[str] | None) -> str:
-    if steps is not None and 0 <= step < len(steps):
-        return f"step {step} ({steps[step]!r})"
-    return f"step {step}"

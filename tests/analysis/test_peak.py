@@ -5,9 +5,8 @@ from memplan import planner
 from memplan.analysis.peak import bank_peaks, live_curve
 from memplan.api.inputs import read_with_plan
 from memplan.core.options import Options
-from memplan.study import heuristic_plan
 from tests.planner.graphs import random_graph
-from tests.study.documents import buffer, cells, problem, random_document
+from tests.study.documents import buffer, cells, heuristic_plan, problem, random_document
 
 
 def peaks_of(source, plan):

@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,3 +155,15 @@ def test_a_solve_is_logged(caplog):
     with caplog.at_level(logging.INFO, logger="memplan"):
         planner.solve(PAIR, Options())
     assert "optimal: peak 12" in caplog.text
+
+
+@pytest.mark.parametrize("flags", [{}, {"reorder": True}, {"reorder": True, "in_place": True}])
+def test_the_greedy_plan_of_a_report_is_the_one_that_the_solve_names(flags):
+    options = Options(workers=1, **flags)
+    model = memplan.load(Path(__file__).parents[2] / "models/gestures.tflite")
+    result = planner.solve(model, options)
+    greedy = planner.greedy_beside(model, planner.layout(model, result.plan, options), options)
+    assert (tuple(greedy.plan.peaks()), greedy.plan.order) == (
+        result.stats.greedy_peaks,
+        result.order,
+    )

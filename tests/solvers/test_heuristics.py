@@ -10,8 +10,7 @@ from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.solvers import heuristics
 from memplan.solvers.heuristics import HEURISTICS
-from memplan.study import heuristic_plan
-from tests.study.documents import buffer, is_valid, problem, random_document
+from tests.study.documents import buffer, heuristic_plan, is_valid, problem, random_document
 
 
 def offsets(method, *buffers, **capacities):

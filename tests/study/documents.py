@@ -1,5 +1,8 @@
 """Problems as JSON documents: written out, made at random, and judged byte by byte."""
 
+from memplan import planner
+from memplan.solvers.heuristics import HEURISTICS
+
 
 def buffer(id, size, first, last, **more):
     return {"id": id, "bytes": size, "first": first, "last": last, **more}
@@ -95,3 +98,9 @@ def has_plan(document):
         )
 
     return extend(0, set())
+
+
+def heuristic_plan(source, options, method):
+    prepared = planner.prepare(source, options)
+    placed = HEURISTICS[method](prepared.problem)
+    return None if placed is None else prepared.plan(*placed)

@@ -92,9 +92,9 @@ def test_sizes_and_lifetimes_in_the_plan_hide_nothing():
 
 
 def test_an_overlap_names_the_buffers_the_bank_and_the_step():
-    report = check_plan(PROBLEM, plan_of(*moved(a=("fast", 3))), steps=["load", "add"])
+    report = check_plan(PROBLEM, plan_of(*moved(a=("fast", 3))))
     assert [finding.message for finding in report.findings] == [
-        "'a' and 'b' share bytes 8 to 10 of bank 'fast' at step 1 ('add')"
+        "'a' and 'b' share bytes 8 to 10 of bank 'fast' at step 1"
     ]
 
 
