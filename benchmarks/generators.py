@@ -9,7 +9,7 @@ TIGHT_OPTIMUM = 1024
 BANK_HEIGHTS = (1024, 2048, 4096)
 
 
-def _tiling(rng, height, steps, mean_length, layers):
+def tiling(rng, height, steps, mean_length, layers):
     """(lower, upper, offset, size) tiles that fill the rectangle: each freed gap is cut anew."""
     tiles, live = [], []
     for now in range(steps):
@@ -36,7 +36,7 @@ def tight(seed, buffers=(100, 400)):
     rng = random.Random(seed)
     while True:
         steps = rng.choice((150, 150, 250))
-        tiles = _tiling(rng, TIGHT_OPTIMUM, steps, rng.uniform(6, 12), rng.uniform(2, 7))
+        tiles = tiling(rng, TIGHT_OPTIMUM, steps, rng.uniform(6, 12), rng.uniform(2, 7))
         tiles = _thinned(rng, tiles, rng.randrange(steps), rng.uniform(0.1, 0.2))
         if buffers[0] <= len(tiles) <= buffers[1]:
             rng.shuffle(tiles)
@@ -49,7 +49,7 @@ def banked(seed, steps=80):
     full_step = rng.randrange(steps)
     buffers = []
     for bank, height in enumerate(BANK_HEIGHTS):
-        tiles = _thinned(rng, _tiling(rng, height, steps, 6, 2.2), full_step, 0.25)
+        tiles = _thinned(rng, tiling(rng, height, steps, 6, 2.2), full_step, 0.25)
         for lower, upper, offset, size in tiles:
             alignment = math.gcd(offset, rng.choice((1, 4, 16, 64)))
             buffer = {"bytes": size, "first": lower, "last": upper - 1}

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import time
 from dataclasses import dataclass
+from functools import cached_property
 
 import _memplan_kernel as native
 import numpy as np
 
 from memplan.core.problem import Ints, Pieces, Problem
+from memplan.errors import MemplanError
 
 ADDRESS_LIMIT = 2**62
 """The capacity of an unbounded bank."""
 
-_TICKS_PER_WORK = 1_000_000
+ALL_RULES: int = native.ALL_RULES
+"""A bit for each pruning rule of the exact search. Tests switch them off."""
 
-Capacities = Sequence[int]
+MOST_SEARCHED: int = native.MOST_SEARCHED
+"""The exact search leaves components of more buffers alone."""
+
+_TICKS_PER_WORK = 1_000_000
+_NO_HINTS = np.empty(0, dtype=np.int64)
+
+Capacities = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +47,34 @@ class Stop:
     """A deadline that any thread may bring forward."""
 
     def __init__(self, seconds: float = math.inf) -> None:
+        self._deadline = time.monotonic() + seconds
         self._native = native.Stop(seconds)
 
     def request(self) -> None:
+        self._deadline = -math.inf
         self._native.request()
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())
 
 
 class Effort:
-    """The work that one call may do, and has done, in the units of `Budget`."""
+    """The work that one task may do, and has done, in the units of `Budget`."""
 
     def __init__(self, work: float = math.inf, stop: Stop | None = None) -> None:
-        ticks = int(min(work * _TICKS_PER_WORK, 2**62))
-        self._native = native.Effort(ticks, (stop or Stop())._native)
+        self.limit = work
+        self.stop = stop or Stop()
+        self._native = native.Effort(int(min(work * _TICKS_PER_WORK, 2**62)), self.stop._native)
+        self._elsewhere = 0.0
+
+    def spend(self, work: float) -> None:
+        """Count work that was done outside this effort's calls of the kernel."""
+        self._elsewhere += work
 
     @property
     def used(self) -> float:
-        return float(self._native.used / _TICKS_PER_WORK)
+        return float(self._native.used / _TICKS_PER_WORK) + self._elsewhere
 
 
 def disjoint(pieces: Pieces) -> Pieces:
@@ -64,26 +85,47 @@ def disjoint(pieces: Pieces) -> Pieces:
 
 
 class Instance:
-    """A checked problem, prepared once for all the engines."""
+    """A checked problem, prepared once for all the engines. Threads may share it."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.capacities = tuple(
             ADDRESS_LIMIT if bank.capacity is None else bank.capacity for bank in problem.banks
         )
-        self._native = native.Instance(
-            problem.size,
-            problem.alignment,
-            problem.fixed_offset,
-            problem.usable,
-            *vars(problem.rectangles).values(),
-            [bank.alignment for bank in problem.banks],
-        )
+        try:
+            self._native = native.Instance(
+                problem.size,
+                problem.alignment,
+                problem.fixed_offset,
+                problem.usable,
+                *vars(problem.rectangles).values(),
+                [bank.alignment for bank in problem.banks],
+            )
+        except OverflowError:
+            raise MemplanError(
+                "Alignment",
+                "the alignments of the buffers and their banks have common multiples so large "
+                "that offsets could pass 2^62",
+            ) from None
 
     @property
-    def unit(self) -> int:
-        """Divides every offset of some best plan."""
-        return int(self._native.unit)
+    def horizon(self) -> int:
+        """No bank needs more bytes than this."""
+        return int(self._native.horizon)
+
+    @property
+    def largest_component(self) -> int:
+        return int(self._native.largest_component())
+
+    @cached_property
+    def grain(self) -> int:
+        """Divides every size and pin. Any plan can be made one whose offsets it divides."""
+        problem, grain = self.problem, int(self._native.unit)
+        pieces = problem.rectangles
+        for column in (problem.size, pieces.size, pieces.offset, problem.fixed_offset.clip(0)):
+            if grain > 1:
+                grain = math.gcd(grain, int(np.gcd.reduce(column)))
+        return grain
 
     def live_bound(self, mask: int) -> int:
         """A lower bound on the summed peaks of the banks in `mask`, alignment counted."""
@@ -93,9 +135,97 @@ class Instance:
         pair: tuple[int, int] | None = self._native.colliding_pins()
         return pair
 
-    def first_fit(self, order: Ints, effort: Effort, *, best_fit: bool = False) -> Assignment | None:
-        plan = self._native.first_fit(self.capacities, order, best_fit, effort._native)
-        return self._assignment(plan)
+    def first_fit(
+        self, order: Ints, effort: Effort, *, best_fit: bool = False, hinted: bool = False
+    ) -> Assignment | None:
+        """None if a buffer finds no room, or the effort runs out."""
+        problem = self.problem
+        hints = (problem.hint_bank, problem.hint_offset) if hinted else (_NO_HINTS, _NO_HINTS)
+        plan = self._native.first_fit(self.capacities, order, best_fit, *hints, effort._native)
+        return None if plan is None else Assignment.of(problem, *plan)
 
-    def _assignment(self, plan: native.Plan | None) -> Assignment | None:
-        return None if plan is None else Assignment.of(self.problem, plan.bank(), plan.offset())
+    def refute_near_overflow(
+        self,
+        capacities: Capacities,
+        plan: Assignment,
+        effort: Effort,
+        *,
+        buffers: int,
+        seed: int,
+        rules: int = ALL_RULES,
+    ) -> bool:
+        """True if the buffers around the plan's worst overflow alone cannot fit."""
+        return bool(
+            self._native.refute_near_overflow(
+                capacities, plan.bank, plan.offset, buffers, seed, rules, effort._native
+            )
+        )
+
+
+class Fitting:
+    """The exact search for a plan within capacities. Components that fit in `start` stay.
+
+    `glue` is the share of equal buffers, meeting end to end, that must share an address. That
+    often finds a plan sooner, but a failure then proves nothing.
+    """
+
+    def __init__(
+        self,
+        instance: Instance,
+        capacities: Capacities,
+        start: Assignment,
+        *,
+        seed: int,
+        glue: float = 0.0,
+        guided: bool = False,
+        rules: int = ALL_RULES,
+    ) -> None:
+        self._problem = instance.problem
+        self._native = native.Fitting(
+            instance._native, capacities, start.bank, start.offset, seed, glue, rules, guided
+        )
+
+    def run(self, effort: Effort) -> bool | None:
+        """Whether it fits; None if that is not known yet. It goes on from where it stopped."""
+        verdict = self._native.run(effort._native)
+        return None if verdict == native.Verdict.unknown else bool(verdict == native.Verdict.fits)
+
+    @property
+    def exhausted(self) -> bool:
+        """No more running will give an answer."""
+        return bool(self._native.exhausted)
+
+    def plan(self) -> Assignment:
+        """`start`, with the components that are fitted so far."""
+        return Assignment.of(self._problem, *self._native.plan())
+
+
+class Skyline:
+    """Near-linear passes that fill valleys from the bottom. A plan may overflow the capacities."""
+
+    def __init__(self, instance: Instance, effort: Effort) -> None:
+        self._problem = instance.problem
+        self._native = native.Skyline(instance._native, effort._native)
+
+    def run(self, capacities: Capacities, size_power: float, effort: Effort) -> Assignment:
+        plan = self._native.run(capacities, size_power, effort._native)
+        return Assignment.of(self._problem, *plan)
+
+    def reweigh(self, rate: float) -> None:
+        """Make later passes favour the buffers that are live where the last one overflowed."""
+        self._native.reweigh(rate)
+
+    def forget(self) -> None:
+        self._native.forget()
+
+
+class Repair:
+    """Lowers a plan towards capacities by repacking a few buffers at a time."""
+
+    def __init__(self, instance: Instance, seed: int) -> None:
+        self._problem = instance.problem
+        self._native = native.Repair(instance._native, seed)
+
+    def run(self, capacities: Capacities, plan: Assignment, effort: Effort) -> Assignment:
+        lowered = self._native.run(capacities, plan.bank, plan.offset, effort._native)
+        return Assignment.of(self._problem, *lowered)

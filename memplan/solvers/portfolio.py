@@ -1,62 +1,136 @@
-"""Runs the engines on one problem."""
+"""Chooses the engines for one problem, and runs them until plan and bound meet."""
 
 from __future__ import annotations
+
+import logging
+import os
 
 from memplan.analysis.bounds import BankBounds
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.core.problem import Problem
-from memplan.core.result import ProgressCallback, objective_value
-from memplan.kernel import Effort, Instance
-from memplan.solvers.greedy import largest_first
+from memplan.core.result import Progress, ProgressCallback, Status
+from memplan.kernel import MOST_SEARCHED, Instance
+from memplan.solvers import reasons
+from memplan.solvers.cpsat.lane import CpSat
+from memplan.solvers.goals import Goal, Spill
+from memplan.solvers.greedy import Greedy
+from memplan.solvers.lanes import Dives, ExactSearch, Repairs, Skylines, WindowProofs
 from memplan.solvers.outcome import Outcome
+from memplan.solvers.race import Lane, Race
+from memplan.solvers.total import Total
+
+logger = logging.getLogger(__name__)
+
+_USUAL_LANES = 8  # so up to this many workers, their number does not change the plan
+_MOST_FOR_CPSAT = 500  # rectangles; on more it finds nothing in seconds
+_SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
 
 
 def solve_problem(
     problem: Problem, options: Options, budget: Budget, on_progress: ProgressCallback | None = None
 ) -> Outcome:
     instance = Instance(problem)
-    bounds = BankBounds(instance)
-    kind = options.objective
-    least = bounds.total if len(problem.banks) == 1 else None
-    bound = objective_value(kind, problem.banks, [least] if least else bounds.floors)
-    if instance.colliding_pins() or bounds.overfull(instance.capacities) is not None:
-        return Outcome("infeasible", None, None, bound, bounds.total, reason="it does not fit")
-    greedy = best = instance.first_fit(largest_first(problem), Effort())
-    proved = best is not None and objective_value(kind, problem.banks, best.peaks) == bound
-    if not proved and options.solver != "greedy" and len(problem) < 500:
-        from ortools.sat.python import cp_model
+    several = options.objective == "total" and len(problem.banks) > 1
+    goal = (Total if several else Spill)(instance, BankBounds(instance), fit=options.fit)
+    if (problem.fixed_offset >= 0).any() and (pair := instance.colliding_pins()):
+        return _outcome(goal, options, "infeasible", reasons.pins_collide(problem, pair))
 
-        from memplan.solvers.cpsat.model import PackingModel
+    greedy = Greedy(instance)
+    first = (
+        [greedy, Greedy(instance, hinted=True)]
+        if problem.hint_offset.max(initial=-1) >= 0
+        else [greedy]
+    )
+    workers = options.workers or _cores()
+    race = Race(goal, budget, workers, _Reporter(goal, on_progress))
+    race.run(first, lambda: _lanes(instance, goal, options, workers), 0.5 + len(problem) / 4000)
 
-        horizon = int((problem.size + problem.alignment * 64).sum() + problem.fixed_offset.max() + 1)
-        model = PackingModel(problem, 1, bounds.floors, [min(c, horizon) for c in instance.capacities])
-        model.model.add(sum(model.peaks) >= bounds.total)
-        for goal in objective_value(kind, problem.banks, model.peaks):
-            model.model.minimize(goal)
-            solver = cp_model.CpSolver()
-            solver.parameters.num_workers = 1
-            solver.parameters.absolute_gap_limit = 0
-            solver.parameters.max_time_in_seconds = min(budget.seconds_left, 3)
-            status = solver.solve(model.model)
-            if status == cp_model.INFEASIBLE:
-                return Outcome("infeasible", None, None, bound, bounds.total, reason="no plan fits")
-            proved = status == cp_model.OPTIMAL
-            if not proved:
-                break
-            best = model.read(solver)
-            model.model.add(goal == solver.value(goal))
-    if best is None:
-        return Outcome("unknown", None, None, bound, bounds.total)
-    if proved:
-        bound = objective_value(kind, problem.banks, best.peaks)
+    if goal.infeasible:
+        return _outcome(goal, options, "infeasible", reasons.too_small(goal))
+    status: Status = "optimal" if goal.optimal else "feasible" if goal.best else "unknown"
+    return _outcome(goal, options, status, greedy_peaks=greedy.peaks)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> list[Lane]:
+    if options.solver == "greedy":
+        return []
+    if options.solver == "cpsat":
+        return [
+            CpSat(instance, options.seed, hinted=False, alone=True),
+            CpSat(instance, options.seed + 1, hinted=True, alone=True, wakes_at=200),
+        ]
+    lanes = _kernel_lanes(instance, goal, options, workers)
+    rectangles = len(instance.problem.rectangles)
+    seconds = options.seconds
+    if (
+        options.solver == "auto"
+        and rectangles <= _MOST_FOR_CPSAT
+        and (seconds is None or seconds >= _SECONDS_FOR_CPSAT)
+    ):
+        share = 4.0 if rectangles <= 60 else 0.25
+        lanes.append(CpSat(instance, options.seed, share=share, wakes_at=20 + 3 * rectangles))
+    return lanes
+
+
+def _kernel_lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> list[Lane]:
+    seeds = (f"{options.seed}/{lane}" for lane in range(workers + 2 * _USUAL_LANES))
+    size = instance.largest_component
+    lanes: list[Lane] = []
+    if size > 500:
+        lanes += [Skylines(instance, next(seeds), 2, series) for series in (0, 1)]
+    if size <= MOST_SEARCHED:
+        lanes.append(ExactSearch(instance, next(seeds), goal.ideal))
+        lanes.append(Dives(instance, next(seeds), 1, at_bound=True))
+        if not options.fit:
+            lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, 0.5))
+            lanes.append(Dives(instance, next(seeds), 0.5, at_bound=False))
+    lanes += [Repairs(instance, next(seeds)) for _ in range(2 + max(0, workers - _USUAL_LANES))]
+    if size <= 500:
+        lanes.append(Skylines(instance, next(seeds), 0.3, 0))
+    if size > 30:
+        lanes.append(WindowProofs(instance, next(seeds), 0.1))
+    return lanes
+
+
+class _Reporter:
+    def __init__(self, goal: Goal, on_progress: ProgressCallback | None) -> None:
+        self._goal = goal
+        self._on_progress = on_progress
+        self._last: Progress | None = None
+
+    def __call__(self) -> None:
+        goal = self._goal
+        now = Progress(goal.best and sum(goal.best.peaks), goal.lower_bound, goal.found_by)
+        if now != self._last:
+            self._last = now
+            logger.debug("peak %s by %s, bound %d", now.peak, now.engine, now.lower_bound)
+            if self._on_progress is not None:
+                self._on_progress(now)
+
+
+def _outcome(
+    goal: Goal,
+    options: Options,
+    status: Status,
+    reason: str | None = None,
+    greedy_peaks: tuple[int, ...] | None = None,
+) -> Outcome:
+    bound = goal.bound
+    if options.objective != goal.kind:
+        bound = (goal.banks[0].weight * bound[0],)
     return Outcome(
-        "optimal" if proved else "feasible",
-        best.bank,
-        best.offset,
-        bound,
-        best.peaks[0] if proved and least is not None else bounds.total,
-        "greedy" if best is greedy else "cpsat",
-        "cpsat" if proved else None,
-        greedy_peaks=greedy and greedy.peaks,
+        status=status,
+        bank=None if goal.best is None else goal.best.bank,
+        offset=None if goal.best is None else goal.best.offset,
+        bound=bound,
+        lower_bound=goal.lower_bound,
+        found_by=goal.found_by,
+        proved_by=goal.proved_by if status in ("optimal", "infeasible") else None,
+        reason=reason,
+        greedy_peaks=greedy_peaks,
     )

@@ -16,17 +16,6 @@ Scope scope_of(const Instance& instance, const AddressSpace& space, const std::v
   return scope;
 }
 
-bool place_pins(const Instance& instance, const AddressSpace& space, Plan& plan) {
-  for (int index = 0; index < instance.size(); ++index) {
-    const Buffer& buffer = instance.buffers[index];
-    if (buffer.pin == kNone) continue;
-    plan.bank[index] = buffer.first_bank();
-    plan.offset[index] = buffer.pin;
-    if (buffer.pin + buffer.size > space.capacity(buffer.first_bank())) return false;
-  }
-  return true;
-}
-
 Attempt::Attempt(const Instance& instance, const AddressSpace& space, Scope scope,
                  const Tactics& tactics, Effort& effort)
     : space_(space) {

@@ -25,9 +25,6 @@ struct Scope {
 Scope scope_of(const Instance& instance, const AddressSpace& space, const std::vector<int>& buffers,
                int from, int to);
 
-// Puts the pinned buffers in place. False if one lies outside its capacity.
-bool place_pins(const Instance& instance, const AddressSpace& space, Plan& plan);
-
 class Attempt {
  public:
   Attempt(const Instance& instance, const AddressSpace& space, Scope scope, const Tactics& tactics,

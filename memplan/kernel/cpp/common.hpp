@@ -26,6 +26,17 @@ inline Bytes round_up(Bytes value, Bytes step) {
 
 inline Bytes round_down(Bytes value, Bytes step) { return value - value % step; }
 
+inline int highest_bit(std::uint64_t word) {
+#ifdef __GNUC__
+  return 63 - __builtin_clzll(word);
+#else
+  int position = 0;
+  for (int shift = 32; shift; shift /= 2)
+    if (word >> (position + shift)) position += shift;
+  return position;
+#endif
+}
+
 template <class Container>
 int count(const Container& container) {
   return static_cast<int>(container.size());
@@ -60,6 +71,7 @@ class Lists {
   Span<T> edit(int list) {
     return {values_.data() + starts_[list], values_.data() + starts_[list + 1]};
   }
+  int size() const { return count(starts_) - 1; }
   std::vector<T>& values() { return values_; }
   const std::vector<T>& values() const { return values_; }
 
@@ -87,6 +99,12 @@ class Random {
   }
   int below(int bound) { return static_cast<int>(next() % bound); }
   double fraction() { return static_cast<double>(next() >> 11) * 0x1p-53; }
+  // Between the two, and as likely in one octave as in another.
+  double scale(double low, double high) {
+    const double octaves = fraction() * rough_log2(high / low);
+    const int whole = static_cast<int>(octaves);
+    return std::min(high, std::ldexp(low * (1 + octaves - whole), whole));
+  }
 
  private:
   std::uint64_t state_;
@@ -114,6 +132,7 @@ class Effort {
   Effort(std::int64_t limit, const Stop& stop) : limit_(limit), stop_(stop) {}
   void spend(std::int64_t ticks) { used_ += ticks; }
   std::int64_t used() const { return used_; }
+  bool cut_short() const { return stopped_; }
   bool stopped() {
     if (used_ >= next_poll_) {
       next_poll_ = used_ + 200'000;

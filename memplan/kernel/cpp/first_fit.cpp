@@ -22,20 +22,25 @@ Bytes tightest(Occupancy& taken, Bytes last, Bytes alignment, Effort& effort) {
 }  // namespace
 
 std::optional<Plan> first_fit(const Instance& instance, const Capacities& capacities,
-                              const std::vector<int>& order, bool best_fit, Effort& effort) {
+                              const std::vector<int>& order, bool best_fit, const Plan& hints,
+                              Effort& effort) {
   Plan plan(instance.size());
   std::vector<Occupancy> taken(instance.banks(), Occupancy(instance.sections));
-  auto place = [&](int index, int bank, Bytes start) {
-    const Buffer& buffer = instance.buffers[index];
-    const Bytes last = capacities[bank] - buffer.size, alignment = instance.alignment(index, bank);
+  std::vector<bool> placed(instance.size());
+  auto place = [&](int index, int bank, Bytes wanted) {
+    const Bytes last = capacities[bank] - instance.buffers[index].size;
+    const Bytes alignment = instance.alignment(index, bank);
+    if (wanted > last) return false;
     taken[bank].focus(instance.rects[index], effort);
-    const Bytes offset = best_fit && buffer.pin == kNone
-                             ? tightest(taken[bank], last, alignment, effort)
-                             : taken[bank].lowest(start, last, alignment, effort);
-    if (offset > last || (buffer.pin != kNone && offset != buffer.pin)) return false;
+    const Bytes offset =
+        best_fit && wanted == kNone
+            ? tightest(taken[bank], last, alignment, effort)
+            : taken[bank].lowest(std::max<Bytes>(wanted, 0), last, alignment, effort);
+    if (offset > last || (wanted != kNone && offset != wanted)) return false;
     taken[bank].add(instance.rects[index], offset, effort);
     plan.bank[index] = bank;
     plan.offset[index] = offset;
+    placed[index] = true;
     return true;
   };
   for (int index = 0; index < instance.size(); ++index) {
@@ -43,11 +48,18 @@ std::optional<Plan> first_fit(const Instance& instance, const Capacities& capaci
     if (buffer.pin == kNone) continue;
     if (!place(index, buffer.first_bank(), buffer.pin) || effort.spent()) return std::nullopt;
   }
+  for (int index = 0; index < count(hints.offset) && !effort.spent(); ++index) {
+    const Buffer& buffer = instance.buffers[index];
+    const auto bank = hints.bank[index] < 0 ? buffer.first_bank() : hints.bank[index];
+    if (!placed[index] && hints.offset[index] >= 0 && bank < instance.banks() &&
+        buffer.allows(int(bank)))
+      place(index, int(bank), hints.offset[index]);
+  }
   for (int index : order) {
     const Buffer& buffer = instance.buffers[index];
-    if (buffer.pin != kNone) continue;
+    if (placed[index]) continue;
     int bank = 0;
-    while (bank < instance.banks() && !(buffer.allows(bank) && place(index, bank, 0))) ++bank;
+    while (bank < instance.banks() && !(buffer.allows(bank) && place(index, bank, kNone))) ++bank;
     if (bank == instance.banks() || effort.spent()) return std::nullopt;
   }
   return plan;

@@ -1,6 +1,7 @@
 #include "instance.hpp"
 
 #include <bitset>
+#include <stdexcept>
 
 namespace memplan {
 namespace {
@@ -47,6 +48,7 @@ Instance::Instance(std::vector<Buffer> all, std::vector<Piece> pieces,
     : buffers(std::move(all)), bank_alignments(std::move(alignments)) {
   // Nothing can start in the padding up to an alignment that every rectangle has.
   const Bytes common = common_alignment(pieces);
+  find_horizon(common - 1);
   for (Piece& piece : pieces) piece.size = round_up(piece.size, common);
   pieces = disjoint(std::move(pieces));
   const int times = rank_times(pieces);
@@ -58,6 +60,8 @@ Instance::Instance(std::vector<Buffer> all, std::vector<Piece> pieces,
       rects.push({int(piece->lower), int(piece->upper), piece->offset, piece->size});
     rects.close();
     if (rects[buffer].empty()) continue;
+    if (const auto own = rects.edit(buffer); own.size() > 1)
+      std::stable_sort(own.begin(), own.end(), [](auto& a, auto& b) { return a.top() < b.top(); });
     buffers[buffer].born = rects[buffer][0].from;
     buffers[buffer].dies = rects[buffer][0].to;
   }
@@ -71,6 +75,7 @@ Instance::Instance(std::vector<Buffer> all, std::vector<Piece> pieces,
     }
   }
   find_unit();
+  find_components();
 }
 
 Bytes Instance::common_alignment(const std::vector<Piece>& pieces) const {
@@ -85,6 +90,17 @@ Bytes Instance::common_alignment(const std::vector<Piece>& pieces) const {
   for (const Piece& piece : pieces)
     if (piece.offset) common = std::gcd(common, piece.offset);
   return common;
+}
+
+void Instance::find_horizon(Bytes padding) {
+  for (const Buffer& buffer : buffers) horizon = std::max(horizon, buffer.pin);
+  for (int index = 0; index < size(); ++index) {
+    Bytes coarsest = 1;
+    for (int bank = 0; bank < banks(); ++bank)
+      if (buffers[index].allows(bank)) coarsest = std::max(coarsest, alignment(index, bank));
+    horizon += buffers[index].size + padding + coarsest - 1;
+    if (horizon >= kBeyond) throw std::overflow_error("the addresses could overflow");
+  }
 }
 
 void Instance::find_unit() {
@@ -149,15 +165,45 @@ Bytes Instance::live_bound(BankMask mask) const {
   return bound;
 }
 
-std::int64_t Instance::conflicts() const {
-  std::vector<int> starts(sections + 1), ends(sections + 1);
-  for (const Rect& rect : rects.values()) ++starts[rect.from], ++ends[rect.to];
-  std::int64_t pairs = 0, live = 0;
-  for (int section = 0; section < sections; ++section) {
-    live -= ends[section];
-    for (int i = 0; i < starts[section]; ++i) pairs += live++;
+void Instance::find_components() {
+  std::vector<int> slots(sections + 2), by_start(size());
+  for (const Buffer& buffer : buffers) ++slots[buffer.from + 1];
+  std::partial_sum(slots.begin(), slots.end(), slots.begin());
+  // Buffers that take no room come first, each a component by itself.
+  for (bool roomless : {true, false})
+    for (int index = 0; index < size(); ++index)
+      if (rects[index].empty() == roomless) by_start[slots[buffers[index].from]++] = index;
+  block_ends_.resize(size() / kBlock + 1);
+  for (int position = 0, reach = 0; position < size(); ++position) {
+    const Buffer& buffer = buffers[by_start[position]];
+    if (position > 0 && buffer.from >= reach) components.close();
+    components.push(by_start[position]);
+    reach = std::max(reach, buffer.to);
+    block_ends_[position / kBlock] = std::max(block_ends_[position / kBlock], buffer.to);
   }
-  return pairs;
+  if (size() > 0) components.close();
+}
+
+int Instance::largest_component() const {
+  int most = 0;
+  for (int each = 0; each < components.size(); ++each) most = std::max(most, count(components[each]));
+  return most;
+}
+
+std::vector<int> Instance::during(int from, int to, Effort& effort) const {
+  const std::vector<int>& by_start = components.values();
+  std::vector<int> found;
+  effort.spend(count(block_ends_));
+  for (int first = 0; first < size(); first += kBlock) {
+    if (block_ends_[first / kBlock] <= from) continue;
+    effort.spend(4 * kBlock);
+    for (int position = first; position < std::min(size(), first + kBlock); ++position) {
+      const Buffer& buffer = buffers[by_start[position]];
+      if (buffer.from >= to) return found;
+      if (buffer.to > from) found.push_back(by_start[position]);
+    }
+  }
+  return found;
 }
 
 Capacities Instance::peaks(const Plan& plan) const {

@@ -16,6 +16,8 @@ struct Rect {
   bool meets(const Rect& other) const { return from < other.to && other.from < to; }
 };
 
+using Capacities = std::vector<Bytes>;
+
 struct Buffer {
   Bytes size, alignment;
   Bytes pin;  // or kNone; a pinned buffer has one bank
@@ -23,9 +25,12 @@ struct Buffer {
   int from = 0, to = 0;  // the sections that its rectangles span
   int born = 0, dies = 0;  // its first rectangle's times, ranked but not merged into sections
   bool allows(int bank) const { return (banks >> bank) & 1; }
-  int first_bank() const {
-    int bank = 0;
-    while (!allows(bank)) ++bank;
+  int first_bank() const { return highest_bit(banks & (~banks + 1)); }
+  int last_bank() const { return highest_bit(banks); }
+  // Or its last bank, if none has room.
+  int first_bank_with_room(const Capacities& capacities) const {
+    int bank = first_bank();
+    while (bank < last_bank() && !(allows(bank) && size <= capacities[bank])) ++bank;
     return bank;
   }
 };
@@ -36,8 +41,6 @@ struct Plan {
   explicit Plan(int buffers = 0) : bank(buffers), offset(buffers) {}
 };
 
-using Capacities = std::vector<Bytes>;
-
 // Renumbers time so that each section is a maximal set of rectangles that are live together.
 // Returns the number of sections.
 int keep_maximal_sections(std::vector<Rect>& rects, int times);
@@ -45,6 +48,7 @@ int keep_maximal_sections(std::vector<Rect>& rects, int times);
 class Instance {
  public:
   // `pieces` are sorted by buffer, and take some bytes for some time.
+  // Throws std::overflow_error if the alignments could push an address past 2^62.
   Instance(std::vector<Buffer> all, std::vector<Piece> pieces, std::vector<Bytes> alignments);
 
   int size() const { return count(buffers); }
@@ -57,19 +61,31 @@ class Instance {
   std::vector<Bytes> load(BankMask mask) const;
   // A lower bound on the sum of the peaks of the banks in `mask`.
   Bytes live_bound(BankMask mask) const;
-  // How many pairs of rectangles share a section.
-  std::int64_t conflicts() const;
+  int largest_component() const;
+  // The buffers whose sections reach into [from, to).
+  std::vector<int> during(int from, int to, Effort& effort) const;
+  // How far the buffer ends above its bank's capacity.
+  Bytes excess(const Plan& plan, int buffer, const Capacities& capacities) const {
+    return plan.offset[buffer] + buffers[buffer].size - capacities[plan.bank[buffer]];
+  }
   Capacities peaks(const Plan& plan) const;
 
   std::vector<Buffer> buffers;
   std::vector<Bytes> bank_alignments;
-  Lists<Rect> rects;  // by buffer; those of one buffer do not overlap
+  Lists<Rect> rects;  // by buffer; those of one buffer do not overlap, and ascend by top
+  Lists<int> components;  // buffers that no other buffer meets, in time order within each
   int sections = 0;
   Bytes unit = 1;  // divides every rectangle, and every offset of some best plan
+  Bytes horizon = 0;  // all the buffers fit below it, one on top of the other
 
  private:
   Bytes common_alignment(const std::vector<Piece>& pieces) const;
+  void find_horizon(Bytes padding);
   void find_unit();
+  void find_components();
+
+  static constexpr int kBlock = 64;
+  std::vector<int> block_ends_;  // the latest end in each block of `components.values()`
 };
 
 }  // namespace memplan

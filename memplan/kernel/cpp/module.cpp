@@ -9,6 +9,9 @@
 #include <stdexcept>
 
 #include "first_fit.hpp"
+#include "fitting.hpp"
+#include "repair.hpp"
+#include "skyline.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -100,6 +103,47 @@ std::vector<int> read_order(const Instance& instance, const Ints& order) {
   return buffers;
 }
 
+Plan read_hints(const Instance& instance, const Ints& bank, const Ints& offset) {
+  require(bank.size() == offset.size() && (count(bank) == instance.size() || count(bank) == 0),
+          "hints must list every buffer, or none");
+  Plan hints(count(bank));
+  for (int i = 0; i < count(bank); ++i) hints.bank[i] = bank(i), hints.offset[i] = offset(i);
+  return hints;
+}
+
+// The engines stay within their arrays for any plan that passes this, overlapping or not.
+Plan read_plan(const Instance& instance, const Ints& bank, const Ints& offset) {
+  require(count(bank) == instance.size() && count(offset) == instance.size(),
+          "the plan must list every buffer");
+  Plan plan(instance.size());
+  for (int i = 0; i < instance.size(); ++i) {
+    const Buffer& buffer = instance.buffers[i];
+    require(within(bank(i), 0, instance.banks() - 1) && buffer.allows(int(bank(i))), "a bad bank");
+    require(within(offset(i), 0, kBeyond - 1 - buffer.size) &&
+                offset(i) % instance.alignment(i, int(bank(i))) == 0 &&
+                (buffer.pin == kNone || offset(i) == buffer.pin),
+            "a bad offset");
+    plan.bank[i] = bank(i), plan.offset[i] = offset(i);
+  }
+  return plan;
+}
+
+auto columns(Plan plan) {
+  return std::pair(to_array(std::move(plan.bank)), to_array(std::move(plan.offset)));
+}
+
+// Arrays can be made only under the GIL.
+template <class Task>
+auto without_gil(Task task) {
+  nb::gil_scoped_release released;
+  return task();
+}
+
+double checked(double value, double low, double high) {
+  require(low <= value && value <= high, "a setting is out of range");
+  return value;
+}
+
 auto disjoint_columns(const Ints& buffer, const Ints& lower, const Ints& upper, const Ints& offset,
                       const Ints& size) {
   const std::vector<Piece> pieces = disjoint(read_pieces(buffer, lower, upper, offset, size));
@@ -121,26 +165,85 @@ NB_MODULE(_memplan_kernel, module) {
 
   nb::class_<Effort>(module, "Effort")
       .def(nb::init<std::int64_t, const Stop&>(), nb::keep_alive<1, 3>())
-      .def_prop_ro("used", &Effort::used);
+      .def_prop_ro("used", &Effort::used)
+      .def_prop_ro("cut_short", &Effort::cut_short);
 
-  nb::class_<Plan>(module, "Plan")
-      .def("bank", [](const Plan& plan) { return to_array(plan.bank); })
-      .def("offset", [](const Plan& plan) { return to_array(plan.offset); });
+  nb::enum_<Verdict>(module, "Verdict")
+      .value("unknown", Verdict::unknown)
+      .value("fits", Verdict::fits)
+      .value("impossible", Verdict::impossible);
+  module.attr("ALL_RULES") = static_cast<unsigned>(kAllRules);
+  module.attr("MOST_SEARCHED") = Fitting::kMostBuffers;
 
   nb::class_<Instance>(module, "Instance")
       .def("__init__", &make_instance, exact, exact, exact, exact, exact, exact, exact, exact, exact,
            nb::arg(), WithoutGil())
       .def_ro("unit", &Instance::unit)
+      .def_ro("horizon", &Instance::horizon)
+      .def("largest_component", &Instance::largest_component)
       .def("live_bound", &Instance::live_bound, WithoutGil())
       .def("colliding_pins", &colliding_pins, WithoutGil())
       .def(
           "first_fit",
           [](const Instance& self, const Capacities& capacities, const Ints& order, bool best_fit,
-             Effort& effort) {
-            return first_fit(self, checked(self, capacities), read_order(self, order), best_fit,
-                             effort);
+             const Ints& hint_bank, const Ints& hint_offset, Effort& effort) {
+            std::optional<Plan> plan = without_gil([&] {
+              return first_fit(self, checked(self, capacities), read_order(self, order), best_fit,
+                               read_hints(self, hint_bank, hint_offset), effort);
+            });
+            return plan ? std::optional(columns(std::move(*plan))) : std::nullopt;
           },
-          nb::arg(), exact, nb::arg(), nb::arg(), WithoutGil());
+          nb::arg(), exact, nb::arg(), exact, exact, nb::arg())
+      .def(
+          "refute_near_overflow",
+          [](const Instance& self, const Capacities& capacities, const Ints& bank,
+             const Ints& offset, int buffers, std::uint64_t seed, unsigned rules, Effort& effort) {
+            return refute_near_overflow(self, checked(self, capacities),
+                                        read_plan(self, bank, offset), buffers,
+                                        {seed, 0, rules, nullptr}, effort);
+          },
+          nb::arg(), exact, exact, nb::arg(), nb::arg(), nb::arg(), nb::arg(), WithoutGil());
+
+  nb::class_<Fitting>(module, "Fitting")
+      .def(
+          "__init__",
+          [](Fitting* self, const Instance& instance, const Capacities& capacities, const Ints& bank,
+             const Ints& offset, std::uint64_t seed, double glue, unsigned rules, bool guided) {
+            new (self) Fitting(instance, checked(instance, capacities),
+                               read_plan(instance, bank, offset),
+                               {seed, checked(glue, 0, 1), rules, nullptr}, guided);
+          },
+          nb::arg(), nb::arg(), exact, exact, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+          nb::keep_alive<1, 2>(), WithoutGil())
+      .def("run", &Fitting::run, WithoutGil())
+      .def_prop_ro("exhausted", &Fitting::exhausted)
+      .def("plan", [](const Fitting& self) { return columns(self.plan()); });
+
+  nb::class_<Skyline>(module, "Skyline")
+      .def(nb::init<const Instance&, Effort&>(), nb::keep_alive<1, 2>(), WithoutGil())
+      .def("run",
+           [](Skyline& self, const Capacities& capacities, double size_power, Effort& effort) {
+             return columns(without_gil([&] {
+               return self.pass(checked(self.instance(), capacities), checked(size_power, -4, 4),
+                                effort);
+             }));
+           })
+      .def("reweigh", [](Skyline& self, double rate) { self.reweigh(checked(rate, 0, 1)); })
+      .def("forget", &Skyline::forget);
+
+  nb::class_<Repair>(module, "Repair")
+      .def(nb::init<const Instance&, std::uint64_t>(), nb::keep_alive<1, 2>())
+      .def(
+          "run",
+          [](Repair& self, const Capacities& capacities, const Ints& bank, const Ints& offset,
+             Effort& effort) {
+            return columns(without_gil([&] {
+              Plan plan = read_plan(self.instance(), bank, offset);
+              self.run(plan, checked(self.instance(), capacities), effort);
+              return plan;
+            }));
+          },
+          nb::arg(), exact, exact, nb::arg());
 
   module.def("disjoint", &disjoint_columns, exact, exact, exact, exact, exact);
 }

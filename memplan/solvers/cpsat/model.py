@@ -14,11 +14,15 @@ from ortools.sat.python import cp_model
 
 from memplan import kernel
 from memplan.core.problem import NONE, Problem
-from memplan.kernel import Assignment
+from memplan.kernel import Assignment, Stop
 
 _MOST_ORDERED_RECTANGLES = 60
 _MOST_LOAD_TERMS = 200_000
 _LARGEST_AREA = 2**62
+
+
+class OutOfTime(Exception):
+    """The stop came while the model was being built."""
 
 
 class _Rectangle(NamedTuple):
@@ -49,8 +53,9 @@ class PackingModel:
     """Plans whose peaks lie between `low` and `high`. Variables count in multiples of `scale`."""
 
     def __init__(
-        self, problem: Problem, scale: int, low: Sequence[int], high: Sequence[int]
+        self, problem: Problem, scale: int, low: Sequence[int], high: Sequence[int], stop: Stop
     ) -> None:
+        self._stop = stop
         self.model = cp_model.CpModel()
         self.scale = scale
         self._problem = problem
@@ -86,7 +91,12 @@ class PackingModel:
                     offset[row] = solution.value(option.multiple) * option.step * self.scale
         return Assignment.of(self._problem, bank, offset)
 
+    def _check_time(self) -> None:
+        if not self._stop.seconds_left:
+            raise OutOfTime
+
     def _add_buffer(self, row: int, high: Sequence[int]) -> dict[int, _Option]:
+        self._check_time()
         problem, model = self._problem, self.model
         size, pin = int(problem.size[row]), int(problem.fixed_offset[row])
         banks = [
@@ -125,6 +135,7 @@ class PackingModel:
         model = self.model
         times, windows = [], []
         for each in rectangles:
+            self._check_time()
             option = self._options[each.buffer][bank]
             present = True if option.chosen is None else option.chosen
             interval = model.new_optional_fixed_size_interval_var
@@ -134,6 +145,7 @@ class PackingModel:
             model.add_no_overlap_2d(times, windows)
         else:
             for together in _live_sets(rectangles):
+                self._check_time()
                 model.add_no_overlap(windows[index] for index in together)
         if len(rectangles) <= _MOST_ORDERED_RECTANGLES:
             self._order_pairs(bank, rectangles)

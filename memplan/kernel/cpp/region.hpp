@@ -1,0 +1,40 @@
+// The part of a plan within some sections, and how far its buffers can slide in their order.
+#pragma once
+
+#include "instance.hpp"
+
+namespace memplan {
+
+class Region {
+ public:
+  // One rectangle of one buffer.
+  struct Member {
+    int buffer, bank;
+    Rect rect;       // its sections count from the region's first
+    Bytes offset;    // of the buffer
+    Bytes highest;   // see `find_highest`
+    bool movable;    // the buffer is not pinned, and lies wholly in the region
+    bool slides;     // it is movable and in one piece
+    Bytes end;       // from the offset to the end of the buffer
+    Bytes step;      // what a new offset must be a multiple of
+  };
+
+  Region(const Instance& instance, const Plan& plan, int from, int to, Effort& effort);
+
+  // Sorts the members by address, and lets each drop as far as those before it allow.
+  // False if one that cannot slide is then overlapped.
+  bool sink(Effort& effort);
+  // After `sink`: how high each member could lie, in this order and within these capacities.
+  // Those that could not lie as high as they do are the ones that cause an overflow.
+  void find_highest(const Capacities& capacities, Effort& effort);
+  void move(Member& member, int bank, Bytes offset) const;
+  Capacities peaks() const;
+
+  int from, to;
+  std::vector<Member> members;
+
+ private:
+  const Instance& instance_;
+};
+
+}  // namespace memplan

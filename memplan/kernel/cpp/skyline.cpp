@@ -1,0 +1,181 @@
+#include "skyline.hpp"
+
+#include <optional>
+
+namespace memplan {
+
+// One filling of one bank, around what is there already.
+struct Skyline::Layer {
+  int bank;
+  Bytes ceiling;                    // buffers that would pass it are left out
+  std::optional<Occupancy>& taken;  // absent while the bank is empty
+  Plan& plan;
+  std::vector<Key>& unplaced;  // priorities, by slot
+  Profile outline, tops;       // `outline` also covers the valleys that were given up
+  SpanIndex::Shelf ready = {};
+  SpanIndex::Shelf blocked = {};  // keyed by the offset that clears what is in the way
+  std::vector<int> placed = {};
+};
+
+Skyline::Skyline(const Instance& instance, Effort& effort)
+    : instance_(instance),
+      index_(instance, effort),
+      weights_(instance.sections, 1),
+      excess_(instance.sections) {}
+
+std::vector<Skyline::Key> Skyline::priorities(double size_power, Effort& effort) const {
+  std::vector<double> before(instance_.sections + 1);
+  std::partial_sum(weights_.begin(), weights_.end(), before.begin() + 1);
+  std::vector<Key> keys(index_.slots());
+  for (int slot = 0; slot < index_.slots(); ++slot) {
+    const double weight = before[index_.to(slot)] - before[index_.from(slot)];
+    const double size = static_cast<double>(instance_.buffers[index_.buffer(slot)].size);
+    const double score = rough_log2(weight + 1e-9) + (size_power + 1e-7) * rough_log2(size);
+    keys[slot] = static_cast<Key>(score * -0x1p44);
+  }
+  effort.spend(50 * std::int64_t{index_.slots()} + 10 * std::int64_t{instance_.sections});
+  return keys;
+}
+
+Plan Skyline::pass(const Capacities& capacities, double size_power, Effort& effort) {
+  Plan plan(instance_.size());
+  std::vector<std::vector<int>> pinned(instance_.banks());
+  for (int index = 0; index < instance_.size(); ++index) {
+    const Buffer& buffer = instance_.buffers[index];
+    if (buffer.pin != kNone) pinned[buffer.first_bank()].push_back(index);
+    if (buffer.pin == kNone && buffer.from < buffer.to) continue;
+    plan.bank[index] = buffer.first_bank_with_room(capacities);
+    plan.offset[index] = std::max<Bytes>(buffer.pin, 0);
+  }
+  std::vector<Key> unplaced = priorities(size_power, effort);
+  std::fill(excess_.begin(), excess_.end(), 0);
+
+  for (int bank = 0; bank < instance_.banks(); ++bank) {
+    std::optional<Occupancy> taken;
+    std::vector<int> in_the_way = std::move(pinned[bank]);
+    // The buffers that have no later bank go first, and the others fill the room around them.
+    for (bool last_chance : {true, false}) {
+      std::vector<Key> keys = unplaced;
+      bool any = false;
+      for (int slot = 0; slot < index_.slots(); ++slot) {
+        const Buffer& buffer = instance_.buffers[index_.buffer(slot)];
+        if (!buffer.allows(bank) || (buffer.last_bank() == bank) != last_chance)
+          keys[slot] = SpanIndex::kAbsent;
+        any |= keys[slot] != SpanIndex::kAbsent;
+      }
+      effort.spend(8 * std::int64_t{index_.slots()});
+      if (!any) continue;
+      if (!taken && !in_the_way.empty()) taken.emplace(instance_.sections);
+      for (int index : in_the_way) taken->add(instance_.rects[index], plan.offset[index], effort);
+      Layer layer{bank, last_chance ? kBeyond - 1 : capacities[bank], taken, plan, unplaced,
+                  Profile(instance_.sections), Profile(instance_.sections)};
+      fill(layer, std::move(keys), effort);
+      for (int run = 0; run < instance_.sections; run = layer.tops.end(run))
+        for (int s = run; s < layer.tops.end(run); ++s)
+          excess_[s] = std::max(excess_[s], layer.tops.height(run) - capacities[bank]);
+      in_the_way = std::move(layer.placed);
+      if (bank == instance_.banks() - 1 || effort.cut_short()) break;
+    }
+  }
+  return plan;
+}
+
+void Skyline::fill(Layer& layer, std::vector<Key> keys, Effort& effort) {
+  layer.ready = index_.shelve(std::move(keys));
+  if (layer.taken) layer.blocked = index_.shelve(std::vector(index_.slots(), SpanIndex::kAbsent));
+  Profile& outline = layer.outline;
+  // Valleys do not affect each other, so the nearest will do, and it is in the cache.
+  for (int from = 0; !effort.stopped();) {
+    const int to = outline.end(from), before = from > 0 ? outline.run_at(from - 1) : kNone;
+    const Bytes level = outline.height(from), left = from > 0 ? outline.height(before) : kBeyond;
+    const Bytes right = to < instance_.sections ? outline.height(to) : kBeyond;
+    effort.spend(20);
+    if (std::min(left, right) < level) {
+      from = left < level ? before : to;
+      continue;
+    }
+    if (!fill_valley(layer, from, to, level, effort)) {
+      Bytes next = std::min(left, right);
+      if (const int slot = layer.taken ? index_.best(layer.blocked, from, to, effort) : kNone;
+          slot != kNone)
+        next = std::min(next, layer.blocked.keys[slot]);
+      if (next == kBeyond) return;
+      outline.set(from, to, next);
+    }
+    from = outline.run_at(from);
+  }
+  stack_rest(layer, effort);
+}
+
+bool Skyline::fill_valley(Layer& layer, int from, int to, Bytes level, Effort& effort) {
+  while (layer.taken) {
+    const int slot = index_.best(layer.blocked, from, to, effort);
+    if (slot == kNone || layer.blocked.keys[slot] > level) break;
+    index_.set_key(layer.blocked, slot, SpanIndex::kAbsent);
+    index_.set_key(layer.ready, slot, layer.unplaced[slot]);
+  }
+  for (int slot; (slot = index_.best(layer.ready, from, to, effort)) != kNone;) {
+    index_.set_key(layer.ready, slot, SpanIndex::kAbsent);
+    effort.spend(150);
+    const int buffer = index_.buffer(slot);
+    const Bytes alignment = instance_.alignment(buffer, layer.bank);
+    const Bytes last = layer.ceiling - instance_.buffers[buffer].size;
+    const Bytes resting = round_up(level, alignment);
+    Bytes offset = resting;
+    if (layer.taken) {
+      layer.taken->focus(instance_.rects[buffer], effort);
+      offset = layer.taken->lowest(resting, last, alignment, effort);
+    }
+    if (offset > last) continue;
+    if (offset == resting) return put(layer, slot, offset), true;
+    index_.set_key(layer.blocked, slot, offset);
+    if (effort.stopped()) break;
+  }
+  return false;
+}
+
+void Skyline::stack_rest(Layer& layer, Effort& effort) {
+  std::vector<std::pair<Key, int>> rest;
+  for (int slot = 0; slot < index_.slots(); ++slot)
+    if (layer.unplaced[slot] != SpanIndex::kAbsent &&
+        instance_.buffers[index_.buffer(slot)].last_bank() == layer.bank)
+      rest.emplace_back(layer.unplaced[slot], slot);
+  std::sort(rest.begin(), rest.end());
+  for (auto [key, slot] : rest) {
+    Bytes level = layer.outline.highest(index_.from(slot), index_.to(slot));
+    if (layer.taken) {
+      layer.taken->focus(instance_.rects[index_.buffer(slot)], effort);
+      level = std::max(level, layer.taken->roof());
+    }
+    put(layer, slot, round_up(level, instance_.alignment(index_.buffer(slot), layer.bank)));
+  }
+}
+
+void Skyline::reweigh(double rate) {
+  Bytes most = 0;
+  double heaviest = 0;
+  for (Bytes excess : excess_) most = std::max(most, excess);
+  if (most == 0) return;
+  for (int s = 0; s < instance_.sections; ++s) {
+    if (excess_[s] > 0) weights_[s] *= 1 + rate * (0.5 + 0.5 * excess_[s] / most);
+    heaviest = std::max(heaviest, weights_[s]);
+  }
+  // Sums of weights must not lose the light ones to rounding.
+  if (heaviest > 1e6)
+    for (double& weight : weights_) weight = std::max(1.0, weight / 2);
+}
+
+void Skyline::put(Layer& layer, int slot, Bytes offset) {
+  const int buffer = index_.buffer(slot);
+  layer.plan.bank[buffer] = layer.bank;
+  layer.plan.offset[buffer] = offset;
+  layer.unplaced[slot] = SpanIndex::kAbsent;
+  layer.placed.push_back(buffer);
+  // The rectangles ascend by top, so the highest is the one that stays.
+  for (const Rect& rect : instance_.rects[buffer]) {
+    layer.outline.set(rect.from, rect.to, offset + rect.top());
+    layer.tops.set(rect.from, rect.to, offset + rect.top());
+  }
+}
+
+}  // namespace memplan

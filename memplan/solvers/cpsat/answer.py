@@ -1,0 +1,94 @@
+"""Runs CP-SAT on one question, and reads what its status proves."""
+
+from __future__ import annotations
+
+import math
+
+from ortools.sat.python import cp_model
+
+from memplan.kernel import Effort, Instance
+from memplan.solvers.cpsat.model import OutOfTime, PackingModel
+from memplan.solvers.cpsat.question import Question
+from memplan.solvers.goals import with_capacity, within
+from memplan.solvers.race import Finding
+
+_WORK_PER_DETERMINISTIC_SECOND = 3000
+_WORK_PER_RECTANGLE = 0.1
+_LARGEST_EXACT_FLOAT = 2**50
+
+
+class Answerer:
+    def __init__(self, instance: Instance, seed: int) -> None:
+        self._instance = instance
+        self._solver = cp_model.CpSolver()
+        parameters = self._solver.parameters
+        parameters.random_seed = seed % 2**31
+        parameters.num_workers = 1  # several would give different plans from run to run
+        parameters.absolute_gap_limit = 0  # or a large optimum ends a few bytes high
+        parameters.catch_sigint_signal = False
+        self.finished = False
+        self.refused = False
+
+    def stop(self) -> None:
+        self._solver.stop_search()
+
+    def answer(self, question: Question, effort: Effort) -> Finding:
+        instance, solver = self._instance, self._solver
+        effort.spend(1 + _WORK_PER_RECTANGLE * len(instance.problem.rectangles))
+        low = [-(-each // instance.grain) * instance.grain for each in question.low]
+        if not within(low, question.high):
+            self.finished = True
+            return _proof(question, None)
+        try:
+            model = PackingModel(instance.problem, instance.grain, low, question.high, effort.stop)
+        except OutOfTime:
+            return Finding()
+        objective = _add_objective(model, question)
+        if question.hint is not None:
+            model.hint(question.hint)
+        solver.parameters.max_deterministic_time = effort.limit / _WORK_PER_DETERMINISTIC_SECOND
+        solver.parameters.max_time_in_seconds = effort.stop.seconds_left
+        status = solver.solve(model.model)
+        effort.spend(solver.deterministic_time * _WORK_PER_DETERMINISTIC_SECOND)
+
+        self.refused = status == cp_model.MODEL_INVALID
+        self.finished = status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
+        if status == cp_model.INFEASIBLE:
+            return _proof(question, None)
+        if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+            return Finding()
+        plan = model.read(solver)
+        # CP-SAT reports the objective and its bound as floats.
+        if objective is not None and status == cp_model.OPTIMAL:
+            least = solver.value(objective)
+        elif objective is not None and 0 < solver.best_objective_bound < _LARGEST_EXACT_FLOAT:
+            least = math.floor(solver.best_objective_bound)
+        else:
+            return Finding(plan)
+        proof = _proof(question, least * model.scale)
+        return Finding(plan, proof.refuted, proof.least_total)
+
+
+def _add_objective(model: PackingModel, question: Question) -> cp_model.LinearExprT | None:
+    scale = model.scale
+    model.model.add(cp_model.LinearExpr.sum(model.peaks) >= -(-question.least_sum // scale))
+    objective: cp_model.LinearExprT
+    if question.weights is not None:
+        objective = cp_model.LinearExpr.weighted_sum(model.peaks, question.weights)
+        model.model.add(objective >= -(-question.least_total // scale))
+        model.model.add(objective <= question.most_total // scale)
+    elif question.bank is not None:
+        objective = model.peaks[question.bank]
+    else:
+        return None
+    model.model.minimize(objective)
+    return objective
+
+
+def _proof(question: Question, least: int | None) -> Finding:
+    """`least` bounds the objective; None if the question has no solution."""
+    if question.weights is not None:
+        return Finding(least_total=question.most_total + 1 if least is None else least)
+    if least is None or question.bank is None:
+        return Finding(refuted=question.high)
+    return Finding(refuted=with_capacity(question.high, question.bank, least - 1))

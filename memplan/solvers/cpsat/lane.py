@@ -1,0 +1,69 @@
+"""CP-SAT as a lane of the race. ortools is slow to import, so only a task imports it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from memplan.errors import MemplanError
+from memplan.kernel import Effort, Instance
+from memplan.solvers.cpsat.question import Question, question_of
+from memplan.solvers.goals import Goal
+from memplan.solvers.race import Finding, Lane, Task
+
+_FIRST_WORK = 200.0
+
+
+class CpSat(Lane):
+    """CP-SAT cannot go on from where it stopped, so each task that proves nothing is longer.
+
+    The best plan is either its bound or its hint. Neither is better on every problem.
+    """
+
+    engine = "cpsat"
+
+    def __init__(
+        self,
+        instance: Instance,
+        seed: int,
+        *,
+        hinted: bool = False,
+        alone: bool = False,
+        share: float = 1.0,
+        wakes_at: float = 0.0,
+    ) -> None:
+        self.share = share
+        self.clock = wakes_at
+        self._instance = instance
+        self._seed = seed
+        self._hinted = hinted
+        self._alone = alone
+        self._work = _FIRST_WORK
+        self._refused = False
+        self._hurry: Callable[[], None] | None = None
+
+    def next_task(self, goal: Goal, work: float) -> Task | None:
+        if self._refused and self._alone:
+            raise MemplanError(
+                "Option", "the sizes are too large for CP-SAT's integers; use --solver auto"
+            )
+        if self._refused:
+            return None
+        question = question_of(goal, hinted=self._hinted)
+        self._seed += 2
+        return Task(self._work, lambda effort: self._ask(question, effort))
+
+    def cancel(self) -> None:
+        if (hurry := self._hurry) is not None:
+            hurry()
+
+    def _ask(self, question: Question, effort: Effort) -> Finding:
+        from memplan.solvers.cpsat.answer import Answerer
+
+        answerer = Answerer(self._instance, self._seed)
+        self._hurry = answerer.stop
+        finding = answerer.answer(question, effort)
+        self._hurry = None
+        self._refused = answerer.refused
+        if not answerer.finished:
+            self._work *= 3
+        return finding

@@ -1,0 +1,46 @@
+"""What CP-SAT is asked, copied out of the goal so that another thread can read it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from memplan.kernel import Assignment, Capacities
+from memplan.solvers.goals import Goal, Spill, with_capacity
+from memplan.solvers.total import Total
+
+_LARGEST_OBJECTIVE = 2**62
+
+
+@dataclass(frozen=True)
+class Question:
+    """Is there a plan with peaks up to `high`? It may minimise a bank's peak, or the total."""
+
+    low: Capacities
+    high: Capacities
+    least_sum: int
+    bank: int | None = None
+    weights: tuple[int, ...] | None = None
+    least_total: int = 0
+    most_total: int = 0
+    hint: Assignment | None = None
+
+
+def question_of(goal: Goal, *, hinted: bool) -> Question:
+    best, floors, least_sum = goal.best, goal.bounds.floors, goal.bounds.total
+    if best is None:
+        return Question(floors, goal.capacities, least_sum)
+    hint = best if hinted else None
+    if isinstance(goal, Spill):
+        bank = goal.open_bank()
+        high = goal.barely_better()
+        if hinted:
+            high = with_capacity(high, bank, best.peaks[bank])
+        low = with_capacity(floors, bank, goal.ideal()[bank])
+        return Question(low, high, least_sum, bank=bank, hint=hint)
+    assert isinstance(goal, Total)
+    most = goal.value(best)[0] - (not hinted)
+    if most * len(floors) > _LARGEST_OBJECTIVE:
+        return Question(floors, goal.barely_better(), least_sum)
+    pairs = zip(goal.capacities, goal.weights, strict=True)
+    high = tuple(min(capacity, most // weight) for capacity, weight in pairs)
+    return Question(floors, high, least_sum, None, tuple(goal.weights), goal.bound[0], most, hint)

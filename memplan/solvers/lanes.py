@@ -1,0 +1,192 @@
+"""The kernel's engines as lanes of the race: what each tries next, given what is known."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+
+from memplan import kernel
+from memplan.kernel import Assignment, Capacities, Effort, Fitting, Instance
+from memplan.solvers.goals import Goal
+from memplan.solvers.race import Finding, Lane, Task
+from memplan.solvers.total import Total
+
+
+def _luby(index: int) -> int:
+    """1, 1, 2, 1, 1, 2, 4, ..."""
+    while index != 2 ** index.bit_length() - 1:
+        index -= 2 ** (index.bit_length() - 1) - 1
+    return (index + 1) // 2
+
+
+class KernelLane(Lane):
+    def __init__(self, instance: Instance, seed: str, share: float = 1.0) -> None:
+        self.share = share
+        self._instance = instance
+        # Only `random()` is promised to give the same numbers in every version of Python.
+        self._rng = random.Random(seed)
+
+    def _seed(self) -> int:
+        return int(self._rng.random() * 2**53)
+
+    @staticmethod
+    def _start(goal: Goal) -> Assignment:
+        assert goal.closest is not None
+        return goal.closest
+
+
+class _SearchLane(KernelLane):
+    engine = "search"
+    _capacities: Capacities | None = None
+    _fitting: Fitting | None = None
+
+    def _resume(self, goal: Goal, work: float, *, glue: float = 0, guided: bool = False) -> Task:
+        capacities, start, seed = self._capacities, self._start(goal), self._seed()
+        assert capacities is not None
+
+        def run(effort: Effort) -> Finding:
+            fitting = self._fitting = self._fitting or Fitting(
+                self._instance, capacities, start, seed=seed, glue=glue, guided=guided
+            )
+            fits = fitting.run(effort)
+            if fits is not None or fitting.exhausted:
+                self._capacities = None
+            return Finding(refuted=capacities) if fits is False else Finding(fitting.plan())
+
+        return Task(work, run)
+
+
+class ExactSearch(_SearchLane):
+    """Keeps at one question until it is answered, so that in the end there is a proof."""
+
+    def __init__(
+        self, instance: Instance, seed: str, question: Callable[[], Capacities], share: float = 1.0
+    ) -> None:
+        super().__init__(instance, seed, share)
+        self._question = question
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        if self._capacities != (capacities := self._question()):
+            self._capacities, self._fitting = capacities, None
+        return self._resume(goal, work, guided=capacities != goal.ideal())
+
+
+class Dives(_SearchLane):
+    """Short searches, at the bound or between it and the best plan."""
+
+    _dives = 0
+    _until = 0.0
+
+    def __init__(self, instance: Instance, seed: str, share: float, *, at_bound: bool) -> None:
+        super().__init__(instance, seed, share)
+        self._at_bound = at_bound
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        rng = self._rng
+        if not (self._capacities and goal.is_open(self._capacities) and self.clock < self._until):
+            self._dives += 1
+            length = _luby(self._dives) * (1 + self._instance.largest_component / 40)
+            self._until = self.clock + length / self.share
+            fraction = 1 if self._at_bound else 0.7 * rng.random() ** 2
+            self._capacities, self._fitting = goal.between(fraction, rng), None
+        work = min(work, max(1, (self._until - self.clock) * self.share))
+        glue = 1.0 if rng.random() < 0.5 else rng.random() if self._at_bound else 0.0
+        return self._resume(goal, work, glue=glue, guided=not self._at_bound)
+
+
+class Skylines(KernelLane):
+    """Series of passes. No one power of the size suits every problem, so each has its own."""
+
+    engine = "skyline"
+    _POWERS = (0.3, 0.0, 0.1, 1.0, 0.0, 0.6, 0.03, -0.05)
+
+    def __init__(self, instance: Instance, seed: str, share: float, first_series: int) -> None:
+        super().__init__(instance, seed, share)
+        self._full_share = share
+        self._series = first_series
+        self._skyline: kernel.Skyline | None = None
+        self._rate = 0.3
+        self._passes_in_vain = 0
+        self._pass_work = len(instance.problem) / 1000
+        self._series_best: tuple[int, ...] | None = None
+        self._found: Assignment | None = None
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        fading = max(self._full_share / 10, self.share * 0.9)
+        self.share = self._full_share if goal.found_by == self.engine else fading
+        capacities = goal.between(1, self._rng)
+
+        def run(effort: Effort) -> Finding:
+            best = self._pass(capacities, effort)
+            while (
+                _overflow(best, capacities) > 0
+                and effort.used + self._pass_work < effort.limit
+                and effort.stop.seconds_left
+            ):
+                best = min(best, self._pass(capacities, effort), key=goal.rank)
+            return Finding(best)
+
+        return Task(max(work, self._pass_work), run)
+
+    def _pass(self, capacities: Capacities, effort: Effort) -> Assignment:
+        skyline = self._skyline = self._skyline or kernel.Skyline(self._instance, effort)
+        before = effort.used
+        plan = skyline.run(capacities, self._POWERS[self._series % len(self._POWERS)], effort)
+        effort.spend(0.02)
+        self._pass_work = effort.used - before
+        skyline.reweigh(self._rate)
+        self._passes_in_vain += 1
+        if self._series_best is None or plan.peaks[::-1] < self._series_best:
+            self._series_best, self._passes_in_vain = plan.peaks[::-1], 0
+        elif self._passes_in_vain > 4 + 4 * self._series:
+            self._series, self._series_best = self._series + 1, None
+            self._rate = 0.1 + 0.6 * self._rng.random()
+            skyline.forget()
+        return plan
+
+
+def _overflow(plan: Assignment, capacities: Capacities) -> int:
+    return max(peak - most for peak, most in zip(plan.peaks, capacities, strict=True))
+
+
+class Repairs(KernelLane):
+    """Works on its own plan, and changes to the best one whenever that is better."""
+
+    engine = "repair"
+    _plan: Assignment | None = None
+    _repair: kernel.Repair | None = None
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        plan = self._start(goal)
+        if self._plan is not None and goal.rank(self._plan) <= goal.rank(plan):
+            plan = self._plan
+        fraction = 0.5 * self._rng.random() if isinstance(goal, Total) else 1
+        capacities, seed = goal.between(fraction, self._rng), self._seed()
+
+        def run(effort: Effort) -> Finding:
+            self._repair = self._repair or kernel.Repair(self._instance, seed)
+            self._plan = self._repair.run(capacities, plan, effort)
+            return Finding(self._plan)
+
+        return Task(work, run)
+
+
+class WindowProofs(KernelLane):
+    """Raises the bound from the few buffers around the peak, however many others there are."""
+
+    engine = "search"
+    _tries = 0
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        self._tries += 1
+        rng, plan, seed = self._rng, self._start(goal), self._seed()
+        capacities = goal.between(rng.random(), rng) if self._tries % 2 else goal.barely_better()
+        buffers = int(16 * _luby(self._tries) * (1 + rng.random()))
+
+        def run(effort: Effort) -> Finding:
+            refuted = self._instance.refute_near_overflow(
+                capacities, plan, effort, buffers=buffers, seed=seed
+            )
+            return Finding(refuted=capacities if refuted else None)
+
+        return Task(work, run)

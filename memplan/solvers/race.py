@@ -1,0 +1,172 @@
+"""Runs engines side by side, with a result that depends on neither the clock nor the threads.
+
+Each lane has one task in flight, and a clock that counts its work. Findings are taken in the
+order of those clocks, and a lane's next task sees exactly the findings taken before it. So
+threads change only how soon the same things happen.
+"""
+
+from __future__ import annotations
+
+import heapq
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+from memplan.core.budget import Budget
+from memplan.kernel import Assignment, Capacities, Effort, Stop
+from memplan.solvers.goals import Goal
+from memplan.solvers.total import Total
+
+_WORK_PER_TASK = 0.05  # what Python spends on one
+_WORK_BEFORE_THREADS = 1.5
+_LONGEST_WITHOUT_THREADS = 20  # Ctrl-C cannot reach a thread that is in the kernel
+_POLL_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Finding:
+    plan: Assignment | None = None
+    refuted: Capacities | None = None
+    least_total: int | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    work: float
+    run: Callable[[Effort], Finding]  # must not touch the goal
+
+
+class Lane(ABC):
+    """A series of tasks of one engine."""
+
+    engine: str
+    share = 1.0  # of the work, beside other lanes
+    clock = 0.0
+
+    @abstractmethod
+    def next_task(self, goal: Goal, work: float) -> Task | None:
+        """A task of about this much work; None ends the lane."""
+
+    def cancel(self) -> None:  # noqa: B027
+        """Hurry a task that cannot watch the stop itself. Called until the task ends."""
+
+
+@dataclass(order=True)
+class _Turn:
+    due: float
+    position: int
+    lane: Lane = field(compare=False)
+    task: Task | None = field(default=None, compare=False)  # None while the lane sleeps
+    future: Future[tuple[Finding, float, bool]] | None = field(default=None, compare=False)
+
+
+class Race:
+    def __init__(
+        self, goal: Goal, budget: Budget, workers: int, on_change: Callable[[], None]
+    ) -> None:
+        self._goal = goal
+        self._budget = budget
+        self._workers = workers
+        self._on_change = on_change
+        self._stop = Stop(budget.seconds_left)
+        self._pool: ThreadPoolExecutor | None = None
+        self._turns: list[_Turn] = []  # a heap
+        self._work = 0.0
+
+    def run(self, first: Sequence[Lane], rest: Callable[[], Sequence[Lane]], least: float) -> None:
+        """The lanes of `first` each run once, whatever the budget. No task is below `least`."""
+        try:
+            try:
+                for lane in first:
+                    if self._goal.settled:
+                        break
+                    self._turns = [_Turn(0, 0, lane, lane.next_task(self._goal, 0))]
+                    self._take_next()
+                if not self._over():
+                    self._alternate(rest(), least)
+            except KeyboardInterrupt:
+                self._budget.interrupt()
+        finally:
+            self._stop.request()
+            self._drain()
+
+    def _over(self) -> bool:
+        return self._goal.settled or self._budget.spent
+
+    def _alternate(self, lanes: Sequence[Lane], least: float) -> None:
+        self._turns = sorted(_Turn(lane.clock, index, lane) for index, lane in enumerate(lanes))
+        while self._turns and not self._over():
+            turn = self._take_next()
+            if self._over():
+                return
+            work = max(least, min(self._work / 24, 25 * least**0.5))
+            task = turn.lane.next_task(self._goal, work)
+            if task is not None:
+                task = Task(min(task.work, self._budget.work_left), task.run)
+                due = turn.lane.clock + task.work / turn.lane.share
+                heapq.heappush(self._turns, _Turn(due, turn.position, turn.lane, task))
+
+    def _take_next(self) -> _Turn:
+        turn = self._turns[0]
+        if turn.task is not None:
+            if self._work > _WORK_BEFORE_THREADS or turn.task.work > _LONGEST_WITHOUT_THREADS:
+                self._submit()
+            finding, work, late = self._await(turn) if turn.future else self._perform(turn.task)
+            self._work += work
+            self._budget.charge(work)
+            turn.lane.clock += work / turn.lane.share
+            self._merge(finding, turn.lane.engine, late)
+        return heapq.heappop(self._turns)
+
+    def _submit(self) -> None:
+        self._pool = self._pool or ThreadPoolExecutor(self._workers, "memplan")
+        for turn in sorted(self._turns):
+            if turn.task is not None and turn.future is None:
+                turn.future = self._pool.submit(self._perform, turn.task)
+
+    def _perform(self, task: Task) -> tuple[Finding, float, bool]:
+        late = not self._stop.seconds_left
+        if late and self._goal.closest is not None:
+            return Finding(), 0, late
+        effort = Effort(task.work, self._stop)
+        return task.run(effort), effort.used + _WORK_PER_TASK, not self._stop.seconds_left
+
+    def _await(self, turn: _Turn) -> tuple[Finding, float, bool]:
+        assert turn.future is not None
+        while not wait([turn.future], _POLL_SECONDS).done:
+            if not self._stop.seconds_left:
+                turn.lane.cancel()
+        return turn.future.result()
+
+    def _merge(self, finding: Finding, engine: str, late: bool) -> None:
+        """A late proof would have come out of its turn, and so perhaps with another plan."""
+        goal = self._goal
+        if finding.plan is not None:
+            goal.offer(finding.plan, engine)
+        if finding.refuted is not None and not late:
+            goal.refute(finding.refuted, engine)
+        if finding.least_total is not None and isinstance(goal, Total) and not late:
+            goal.raise_bound(finding.least_total, engine)
+        self._on_change()
+
+    def _drain(self) -> None:
+        """Ends every thread. If the clock or Ctrl-C ended the race, plans in flight count."""
+        if self._pool is None:
+            return
+        wanted = not self._goal.settled and (self._budget.interrupted or self._budget.work_left > 0)
+        try:
+            for turn in self._turns:
+                turn.lane.cancel()
+            for turn in sorted(self._turns):
+                if turn.future is not None:
+                    finding, _, _ = self._await(turn)
+                    if wanted and not self._goal.settled and not self._would_prove(finding):
+                        self._merge(finding, turn.lane.engine, late=True)
+        finally:
+            self._pool.shutdown()
+
+    def _would_prove(self, finding: Finding) -> bool:
+        """A plan that is proved optimal must be the same every time, so it cannot jump its turn."""
+        goal, plan = self._goal, finding.plan
+        return goal.best is not None and plan is not None and goal.value(plan) == goal.bound

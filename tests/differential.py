@@ -1,0 +1,70 @@
+"""Search, CP-SAT and brute force on many random problems: `python -m tests.differential`."""
+
+import argparse
+import collections
+import random
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import memplan
+from memplan.kernel import ALL_RULES, Effort, Fitting, Instance, Skyline
+from tests.oracle import optimum, planted_problem, random_problem
+
+
+def check_against_brute_force(seed, solvers=("search", "cpsat")):
+    document, kind = random_problem(seed), ("spill", "total")[seed % 2]
+    best, problem = optimum(document, kind), memplan.load(document)
+    for solver in solvers:
+        with warnings.catch_warnings(action="ignore", category=memplan.MemplanWarning):
+            result = memplan.solve(problem, objective=kind, solver=solver, work_limit=100_000)
+        expected = ("infeasible", ()) if best is None else ("optimal", best)
+        assert (result.status, result.objective.value) == expected, (seed, solver)
+    return expected[0]
+
+
+def search(document, rules, seed=0, work=200):
+    """The exact search alone, at the document's capacities. Any plan is verified."""
+    problem = memplan.load(document)
+    instance = Instance(problem)
+    start = Skyline(instance, Effort()).run(instance.capacities, 0, Effort())
+    fitting = Fitting(instance, instance.capacities, start, seed=seed, rules=rules)
+    fits = fitting.run(Effort(work))
+    if fits:
+        plan = fitting.plan()
+        assert memplan.verify(problem, memplan.Plan.of(problem, plan.bank, plan.offset))
+    return fits
+
+
+def check_planted(seed):
+    """Larger than brute force can take, so that the search must learn and jump back."""
+    rules = ALL_RULES if seed % 2 else random.Random(seed).randint(0, ALL_RULES)
+    fits = search(planted_problem(seed), rules, seed, work=10)
+    assert fits is not False, (seed, rules)
+    return "planted and found" if fits else "planted, not refuted"
+
+
+def _check(seed):
+    return [check_against_brute_force(seed), check_planted(seed)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--workers", type=int)
+    args = parser.parse_args()
+    began, counts = time.monotonic(), collections.Counter()
+    with ProcessPoolExecutor(args.workers) as pool:
+        seeds = range(args.first_seed, args.first_seed + args.count)
+        for done, outcomes in enumerate(pool.map(_check, seeds, chunksize=50), 1):
+            counts.update(outcomes)
+            if done % 5000 == 0 or done == args.count:
+                print(
+                    f"{done:,} agree after {time.monotonic() - began:.0f} s: {dict(counts)}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()
