@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import pickle
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,9 +22,13 @@ from memplan.core.extras import require
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 
+_log = logging.getLogger(__name__)
+
 MOST_IN_FLIGHT = 1024
 
-_CONNECT_SECONDS = 4
+_CONNECT_SECONDS = 4.0
+_GREETING_SECONDS = 2.0
+_SILENT_SECONDS = 30.0
 _WORKERLESS_SECONDS = 30.0
 _CENSUS_SECONDS = 1.0
 _POLL_SECONDS = 0.1
@@ -33,20 +40,54 @@ def connect(address: str, checker: Pool, jobs: int | None) -> Iterator[Cluster]:
     distributed = require("distributed", "A cluster", "dask[distributed]")
     dask = require("dask", "A cluster")
     # Dask would advise against sending files, but workers need no shared file system.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TiB"}):
+    settings = {"distributed.admin.large-graph-warning-threshold": "1 TiB"}
+    with dask.config.set(settings), _without_tracebacks():
         try:
+            with ThreadPoolExecutor(1) as thread:  # this one may have an event loop already
+                thread.submit(asyncio.run, _greet(distributed, address)).result()
             client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # each transport, and each bad address, has its own
-            reason = error.__cause__ or error
             raise MemplanError(
-                "Scheduler", f"the scheduler at {quote(address)} cannot be reached: {reason}"
+                "Scheduler",
+                f"the scheduler at {quote(address)} cannot be reached: {_reason(error)}",
             ) from None
         try:
             cluster = Cluster(client, address, checker, jobs)
             cluster.admit_workers()
             yield cluster
         finally:
-            client.close()
+            with suppress(TimeoutError):
+                client.close(timeout=_CONNECT_SECONDS)
+
+
+async def _greet(distributed: Any, address: str) -> None:
+    """A client would wait for ever on a port that accepts and then stays silent."""
+    security = distributed.Security().get_connection_args("client")
+    async with (
+        asyncio.timeout(_CONNECT_SECONDS + _GREETING_SECONDS),
+        distributed.rpc(address, timeout=_CONNECT_SECONDS, connection_args=security) as scheduler,
+    ):
+        await scheduler.identity()
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "it gives no answer"
+    return re.sub(r"^in <.*?>: ", "", str(error.__cause__ or error))
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Dask logs pages of them for a lost scheduler or Ctrl-C, which get one plain line here."""
+
+    def wanted(record: logging.LogRecord) -> bool:
+        return record.exc_info is None or _log.isEnabledFor(logging.DEBUG)
+
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed.client", "tornado.application")):
+            logger.addFilter(wanted)
+            stack.callback(logger.removeFilter, wanted)
+        yield
 
 
 class Cluster:
@@ -117,7 +158,9 @@ class Cluster:
         if now - self._counted >= (_CENSUS_SECONDS if self._threads else _POLL_SECONDS):
             self._counted = now
             try:
-                self._threads = sum(self._client.nthreads(callback_timeout=30).values())
+                self._threads = sum(
+                    self._client.nthreads(callback_timeout=_SILENT_SECONDS).values()
+                )
             except Exception:
                 raise self._lost() from None
         if self._threads:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +14,7 @@ from memplan.core.checked import checked
 from memplan.core.fields import SCHEMA, Id, Schema, Size, TypedSize
 from memplan.core.options import Options, Pattern
 from memplan.core.result import Status
+from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.option_files import read_options
 from memplan.formats.text import as_utf8, check_schema, place_of, read_bytes
@@ -20,6 +23,13 @@ OPTION_FILES = ("constraints", "scratch")
 
 _MAX_BYTES = 2**24
 _CODES = {"banks": "Capacity", "board": "Capacity", "capacity": "Capacity"}
+_HOMES = {
+    "schema": "above the first table",
+    "max_peak": "under [expect]",
+    **dict.fromkeys(
+        ("alignment", "capacity", "seed", "time_limit", "work_limit", "workers"), "under [options]"
+    ),
+}
 
 Banks = Annotated[dict[Id, TypedSize], Field(min_length=1)]
 
@@ -74,7 +84,9 @@ def read_scenario(path: Path) -> tuple[Scenario, list[Path]]:
                 document["options"][name] = getattr(read_options(**{name: files[-1]}), name)
             except MemplanError as error:
                 raise MemplanError(error.code, f"{place}: {error.message}") from None
-    return checked(Scenario, document, place, codes=_CODES), files
+    scenario = checked(Scenario, document, place, codes=_CODES)
+    _refuse_stray_keys(scenario, place)
+    return scenario, files
 
 
 def scenario_schema() -> dict[str, Any]:
@@ -88,12 +100,26 @@ def scenario_schema() -> dict[str, Any]:
     return schema
 
 
+def _refuse_stray_keys(scenario: Scenario, place: str) -> None:
+    """In TOML a key joins the table above it, where it would pass for a bank."""
+    for banks in (scenario.banks, *scenario.matrix.board.values()):
+        for name in banks:
+            if home := _HOMES.get(name):
+                raise MemplanError(
+                    "Schema", f"{place}: {quote(name)} stands among the banks; move it {home}"
+                )
+
+
 def _parse(data: bytes, place: str) -> dict[str, Any]:
+    text = io.StringIO(as_utf8(data, place).decode(), newline=None).read()  # any line ends
     try:
-        return tomllib.loads(as_utf8(data, place).decode())
+        return tomllib.loads(text)
     except RecursionError:
         raise MemplanError("Syntax", f"{place}: not valid TOML: it is nested too deeply") from None
     except ValueError as error:
         reason = str(error).replace("Cannot overwrite a value", "a key is given twice")
         code = "Schema" if "twice" in reason or "Duplicate" in reason else "Syntax"
+        if line := re.search(r"at line (\d+)", reason):
+            shown = quote(text.split("\n")[int(line[1]) - 1].strip(" \t"))
+            reason += f", in {shown}"
         raise MemplanError(code, f"{place}: not valid TOML: {reason}") from None

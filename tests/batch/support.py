@@ -57,7 +57,7 @@ def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)
+        time.sleep(0.01)
     return found
 
 
@@ -71,9 +71,13 @@ def workers_of(pid):
     return found
 
 
-def solving(pid, cpu_seconds=1.5):
-    """Those that have worked for longer than they take to start."""
-    return [each for each in workers_of(pid) if sum(each.cpu_times()[:2]) > cpu_seconds]
+def cpu_seconds(pid):
+    return sum(sum(each.cpu_times()[:2]) for each in workers_of(pid))
+
+
+def solving(pid):
+    """The pool's processes, once they have worked for longer than one takes to start."""
+    return workers_of(pid) if cpu_seconds(pid) > 1.5 else []
 
 
 def gone(process):

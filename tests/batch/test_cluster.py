@@ -1,5 +1,8 @@
 import hashlib
 import socket
+import subprocess
+import sys
+import time
 from dataclasses import replace
 
 import psutil
@@ -13,11 +16,11 @@ from tests.batch.support import (
     LONG,
     ROOT,
     contents,
+    cpu_seconds,
     gone,
     hard,
     many,
     small,
-    solving,
     started,
     until,
     workers_of,
@@ -51,7 +54,7 @@ def test_a_cluster_writes_what_one_machine_does(cluster, tmp_path):
     many(tmp_path / "in", 12)
     (tmp_path / "in" / "bad.json").write_text("{")
     (tmp_path / "in" / "model.tflite").write_bytes((ROOT / "models/gestures.tflite").read_bytes())
-    inputs = ["in", ROOT / "scenarios" / "kv_cache.toml"]
+    inputs = ["in", ROOT / "scenarios" / "shrinking.toml", ROOT / "scenarios" / "cannot_fit.toml"]
     there = memplan.run_batch(inputs, "there", scheduler=cluster.address)
     assert [job.job for job in there.jobs if not job.ok] == ["in/bad"]
     memplan.run_batch(inputs, "here")
@@ -71,16 +74,14 @@ def test_a_worker_of_another_version_is_refused(cluster, tmp_path, monkeypatch):
 def test_the_death_of_the_driver_frees_the_workers(cluster, tmp_path):
     hard(tmp_path / "hard.csv")
     args = ("batch", "hard.csv", "-o", "out", "--scheduler", cluster.address, "--seeds", 2, *LONG)
-    pool = [each for worker in cluster.workers for each in workers_of(worker.pid)]
-    used = max((sum(each.cpu_times()[:2]) for each in pool), default=1)
+    used = {worker.pid: cpu_seconds(worker.pid) or 1 for worker in cluster.workers}
     with started("memplan", *args):
-        until(lambda: all(solving(worker.pid, used + 0.3) for worker in cluster.workers))
+        until(lambda: all(cpu_seconds(pid) > before + 0.3 for pid, before in used.items()))
     peak = small(tmp_path / "m.csv")
-    with started(
-        "memplan", "batch", "m.csv", "-o", "next", "--scheduler", cluster.address
-    ) as batch:
-        assert batch.wait(45) == 0
-    assert f'"peak": {peak}' in (tmp_path / "next" / "summary.json").read_text()
+    began = time.monotonic()
+    (job,) = memplan.run_batch("m.csv", "next", scheduler=cluster.address).jobs
+    assert job.peak == peak
+    assert time.monotonic() - began < 45, "it waited for the dead driver's jobs"
 
 
 def test_a_worker_killed_in_the_middle_of_a_job_loses_no_job(cluster, tmp_path):
@@ -89,12 +90,10 @@ def test_a_worker_killed_in_the_middle_of_a_job_loses_no_job(cluster, tmp_path):
 
     def kill(job, done, total):
         if done == 1:
-            until(lambda: any(each.status() == "running" for each in threads_of(victim.pid)))
+            used = cpu_seconds(victim.pid)
+            until(lambda: cpu_seconds(victim.pid) > used + 0.05)
             orphans.extend(workers_of(victim.pid))
             victim.kill()
-
-    def threads_of(pid):
-        return [psutil.Process(each.id) for child in workers_of(pid) for each in child.threads()]
 
     batch = memplan.run_batch(
         files, "out", scheduler=cluster.address, on_progress=kill, time_limit=0.5, solver="search"
@@ -106,15 +105,56 @@ def test_a_worker_killed_in_the_middle_of_a_job_loses_no_job(cluster, tmp_path):
     cluster.wait_for(2)
 
 
-def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch):
+def test_tls_works_and_a_batch_that_loses_its_scheduler_resumes_without_it(tmp_path):
+    request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -keyout key.pem -out cert.pem"
+    subprocess.run(["openssl", *request.split()], check=True, capture_output=True)
+    key, cert = str(tmp_path / "key.pem"), str(tmp_path / "cert.pem")
+    prefix = "DASK_DISTRIBUTED__COMM__"
+    env = {f"{prefix}REQUIRE_ENCRYPTION": "True", f"{prefix}TLS__CA_FILE": cert}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        env |= {f"{prefix}TLS__{role}__KEY": key, f"{prefix}TLS__{role}__CERT": cert}
+    peaks = many(tmp_path / "in", 100)
+    with servers(tmp_path, env=env, protocol="tls") as secure:
+        assert secure.address.startswith(f"tls://{HOST}:")
+        secure.add_worker("--no-nanny")
+        args = ("batch", "in", "-o", "out", "--scheduler", secure.address)
+        with started("memplan", *args, env=env) as driver:
+            until(lambda: any(tmp_path.glob("out/.batch/jobs/in/*.json")))
+            secure.scheduler.kill()
+            _, errors = driver.communicate(timeout=60)
+    assert driver.returncode == 2
+    assert errors == (
+        f"error: Scheduler: the scheduler at '{secure.address}' was lost; "
+        "the same command resumes the batch\n"
+    )
+    batch = memplan.run_batch("in", "out")
+    assert batch.reused > 0
+    assert [job.peak for job in batch.jobs] == peaks
+
+
+def test_without_dask_the_message_says_what_to_install(tmp_path, monkeypatch):
+    small(tmp_path / "m.csv")
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    ran = run("batch", "m.csv", "-o", "out", "--scheduler", f"tcp://{HOST}:0")
+    assert ran.code == 2
+    assert "pip install 'dask[distributed]'" in ran.err
+
+
+@pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "no answer")])
+def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch, listens, cause):
     small(tmp_path / "m.csv")
     monkeypatch.setattr("memplan.batch.cluster._CONNECT_SECONDS", 0.3)
+    if listens:
+        monkeypatch.setattr("memplan.batch.cluster._GREETING_SECONDS", 0)
     with socket.socket() as reserved:
-        reserved.bind((HOST, 0))  # and never listens
+        reserved.bind((HOST, 0))
+        if listens:
+            reserved.listen()
         address = f"tcp://{HOST}:{reserved.getsockname()[1]}"
         ran = run("batch", "m.csv", "-o", "out", "--scheduler", address, "--json")
     assert (ran.code, ran.error["code"]) == (2, "Scheduler")
     assert address in ran.error["message"]
+    assert cause in ran.error["message"]
 
 
 def test_a_wrong_plan_or_figure_is_refused_on_arrival(tmp_path):

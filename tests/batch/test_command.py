@@ -100,6 +100,21 @@ def test_seeds_keep_the_best_plan_and_bound(tmp_path):
     assert memplan.verify(file, tmp_path / "out" / job.plan)
 
 
+def test_an_interrupted_run_still_lists_what_an_earlier_one_finished(tmp_path):
+    peaks = many(tmp_path / "in", 3)
+    memplan.run_batch("in", "out")
+    (tmp_path / "in" / "a.csv").write_text("broken")
+    hard(tmp_path / "in" / "b.csv")
+
+    def interrupt(job, done, total):
+        if job.job == "in/a":
+            raise KeyboardInterrupt
+
+    batch = memplan.run_batch("in", "out", jobs=1, on_progress=interrupt)
+    assert (batch.interrupted, batch.ok, batch.jobs[1].code) == (True, False, "Interrupted")
+    assert [row["peak"] for row in summary(tmp_path / "out")[2:]] == peaks
+
+
 def test_two_batches_cannot_write_one_folder(tmp_path):
     small(tmp_path / "m.csv")
     with open_folder(tmp_path / "out", []):

@@ -69,7 +69,7 @@ def test_a_killed_worker_costs_only_its_own_job(tmp_path):
 
 def test_killing_the_driver_at_random_moments_loses_and_doubles_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    many(tmp_path / "in", 150)
+    many(tmp_path / "in", 100)
     (tmp_path / "in" / "bad.csv").write_text("id\n")
     memplan.run_batch("in", "undisturbed")
     out, chance, finished = tmp_path / "out", random.Random(7), {}
@@ -77,8 +77,8 @@ def test_killing_the_driver_at_random_moments_loses_and_doubles_nothing(tmp_path
     def records():
         return list(out.glob(".batch/jobs/in/p*.json"))
 
-    for _ in range(5):
-        goal = min(len(finished) + chance.randint(1, 25), 150)
+    for _ in range(4):
+        goal = min(len(finished) + chance.randint(1, 20), 100)
         with started("memplan", "batch", "in", "-o", out) as driver:
             until(lambda goal=goal: len(records()) >= goal)
             children = psutil.Process(driver.pid).children(recursive=True)

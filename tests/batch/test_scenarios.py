@@ -104,6 +104,7 @@ def test_a_file_of_constraints_is_found_beside_the_scenario_and_is_no_input(scen
     [
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
         "# a title\n\n" + CLEAN.replace("\n", "  \n\n\t").replace('"', "'"),
         CLEAN.replace("4096", "4096.0").replace("8192", '"0x2000"').replace("4KiB", "4 kib"),
         CLEAN.replace('["m.csv"]', '"./m.csv"').replace("[expect]", "[[expect]]"),
@@ -130,6 +131,9 @@ def test_everyday_variants_give_the_same_jobs(scenario, variant):
         ('inputs = ["\\u0000"]', "Read", "does not exist"),
         ('inputs = ["s.toml"]', "Scenario", "is a scenario"),
         (HEAD + "schema = 1", "Schema", "twice"),
+        (HEAD + "format =\xa0'csv'", "Syntax", "\\xa0"),
+        (HEAD + "[banks]\nsram = 64\nalignment = 16", "Schema", "move it under [options]"),
+        (HEAD + "[matrix.board.a]\nram = 9\nmax_peak = 8", "Schema", "move it under [expect]"),
         (HEAD + 'format = "yaml"', "Format", "yaml"),
         (HEAD + "banks = { a = -1 }", "Capacity", "banks.a"),
         (HEAD + "banks = { a = true }", "Capacity", "banks.a"),

@@ -113,14 +113,16 @@ def _progress_bar() -> Iterator[Callable[[BatchJob, int, int], None] | None]:
 
 def _show(batch: Batch, output: Path) -> None:
     """Of a long batch, the table has room only for some jobs, and failures come first."""
-    jobs = batch.jobs
+    jobs = [job for job in batch.jobs if job.code != "Interrupted" or job.plan]
+    total = len(batch.jobs)
     failed = [job for job in jobs if not job.ok and job.code != "Interrupted"]
     shown = jobs if len(jobs) <= _MOST_ROWS else failed[:_MOST_ROWS] or jobs[:10]
     table = console.table("job", "status", "peak", "bound", left=2)
     for job in shown:
         status = job.status + (" (not as expected)" if job.code == "Expectation" else "")
         table.add_row(*console.cells(job.job, status, job.peak, job.lower_bound))
-    console.show(table)
+    if shown:
+        console.show(table)
     if len(shown) < len(jobs):
         console.say(f"and {len(jobs) - len(shown):,} more")
     for job in [job for job in jobs if job.warnings][:_MOST_ROWS]:
@@ -130,8 +132,9 @@ def _show(batch: Batch, output: Path) -> None:
     if batch.interrupted:
         console.tell("interrupted: the same command resumes the batch")
     statuses = Counter(job.status for job in jobs).most_common()
+    statuses += [("unfinished", total - len(jobs))] if len(jobs) < total else []
     facts = [", ".join(f"{count:,} {status}" for status, count in statuses)]
     facts += [f"{len(failed):,} failed"] if failed else []
     facts += [f"{batch.reused:,} from an earlier run"] if batch.reused else []
-    console.say(f"\n{len(jobs):,} job{'s' * (len(jobs) != 1)}: {'; '.join(facts)}")
+    console.say(f"\n{total:,} job{'s' * (total != 1)}: {'; '.join(facts)}")
     console.say(f"wrote {output / 'summary.json'} and {output / 'summary.csv'}")
