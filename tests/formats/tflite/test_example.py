@@ -1,17 +1,25 @@
 import json
 from pathlib import Path
 
+import flatbuffers
 import pytest
 
 from models import make_gestures
 from tests.cli.run import run as memplan
-from tests.formats.tflite.runtime import run
+from tests.formats.tflite.runtime import run, unpack
 
 MODEL = Path(make_gestures.__file__).with_name("gestures.tflite")
 
 
+def repacked(model):
+    """Versions of FlatBuffers lay the same contents out differently."""
+    builder = flatbuffers.Builder()
+    builder.Finish(unpack(model).Pack(builder))
+    return bytes(builder.Output())
+
+
 def test_the_example_is_what_its_script_makes():
-    assert MODEL.read_bytes() == make_gestures.model()
+    assert repacked(MODEL.read_bytes()) == repacked(make_gestures.model())
 
 
 @pytest.mark.parametrize(
