@@ -71,9 +71,10 @@ async def _greet(distributed: Any, address: str) -> None:
 
 
 def _reason(error: BaseException) -> str:
-    if isinstance(error, TimeoutError):
+    cause = error.__cause__ or error
+    if isinstance(error, TimeoutError) or isinstance(cause, TimeoutError):
         return "it gives no answer"
-    return re.sub(r"^in <.*?>: ", "", str(error.__cause__ or error))
+    return re.sub(r"^in <.*?>: ", "", str(cause))
 
 
 @contextmanager
