@@ -81,8 +81,8 @@ def test_no_plan_touches_no_file(small):
     assert [path.read_text() for path in Path().iterdir()] == ["older"]
 
 
-def test_no_plan_and_no_proof_is_exit_3(small):
-    ran = run("solve", small, "--capacity", 51, "--solver", "greedy")
+def test_no_plan_and_no_proof_is_exit_3(cases):
+    ran = run("solve", cases / "gap_n10_4_5.csv", "--capacity", 4, "--solver", "greedy")
     assert (ran.code, ran.out.split(":")[0]) == (3, "unknown")
 
 

@@ -114,44 +114,57 @@ class Reference:
         self.last |= {t.id: len(order) for t in self.tensors.values() if t.retain}
 
     def accepts(self, where):
-        return all(self._fits(where, index) for index in range(len(self.births)))
+        return all(self._suits(name, where[name]) for name in self.tensors) and all(
+            self._fits(where, index) for index in range(len(self.births))
+        )
 
     def best(self, kind, to_beat=None):
         """The least objective, if it is under `to_beat`, and a placement that has it."""
         banks, where, found = self.graph.banks, {}, [to_beat, None]
         reach = 6 + sum(t.bytes + t.alignment for t in self.tensors.values())
 
+        anywhere = [(bank, offset) for bank in range(len(banks)) for offset in range(reach + 1)]
+        places = {name: [at for at in anywhere if self._suits(name, at)] for name in self.tensors}
+        tried = set()
+
         def extend(index, peaks):
             if index == len(self.births):
                 found[:] = objective_value(kind, banks, peaks), dict(where)
                 return
-            name = self.births[index][0]
-            for bank in range(len(banks)):
-                for offset in range(min(reach, banks[bank].capacity or reach) + 1):
-                    raised = list(peaks)
-                    raised[bank] = max(peaks[bank], offset + self.tensors[name].bytes)
-                    if found[0] is not None and objective_value(kind, banks, raised) >= found[0]:
-                        break
+            name, time = self.births[index]
+            live = [where[other] for other, _ in self.births[:index] if self.last[other] >= time]
+            if (state := (index, *peaks, *live)) in tried:
+                return
+            tried.add(state)
+            for bank, offset in places[name]:
+                raised = list(peaks)
+                raised[bank] = max(peaks[bank], offset + self.tensors[name].bytes)
+                if found[0] is None or objective_value(kind, banks, raised) < found[0]:
                     where[name] = bank, offset
                     if self._fits(where, index):
                         extend(index + 1, raised)
 
-        extend(0, [0] * len(banks))
+        if all(places.values()):
+            forced = [0] * len(banks)  # by the tensors that have only one place
+            for name, ((bank, offset), *others) in places.items():
+                forced[bank] = max(forced[bank], 0 if others else offset + self.tensors[name].bytes)
+            extend(0, forced)
         return found
 
-    def _fits(self, where, index):
-        """Whether a tensor's place suits it and all those that are born before it."""
-        name, time = self.births[index]
-        tensor, (number, offset) = self.tensors[name], where[name]
-        bank = self.graph.banks[number]
-        if (
+    def _suits(self, name, place):
+        tensor, bank, offset = self.tensors[name], self.graph.banks[place[0]], place[1]
+        return not (
             offset % tensor.alignment
             or offset % bank.alignment
             or (bank.capacity is not None and offset + tensor.bytes > bank.capacity)
             or tensor.fixed_bank not in (None, bank.id)
             or tensor.fixed_offset not in (None, offset)
-        ):
-            return False
+        )
+
+    def _fits(self, where, index):
+        """Whether a tensor's place suits all those that are born before it."""
+        name, time = self.births[index]
+        tensor, (number, offset) = self.tensors[name], where[name]
         step = self.steps[time] if time >= 0 else Step("start")
         for view in step.views:
             if view.output == name and where[view.input] != (number, offset - view.offset):

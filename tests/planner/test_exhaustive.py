@@ -11,6 +11,7 @@ from memplan.analysis.bounds import max_live
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.graph import group, pressure
+from memplan.planner import choosing
 from memplan.planner.choices import Choices
 from memplan.planner.conflicts import resolve_conflicts
 from memplan.planner.preparing import flow_of
@@ -83,6 +84,7 @@ def test_the_bound_holds_when_values_are_too_many_to_list(monkeypatch):
 @pytest.mark.parametrize("few", [0, 32])
 def test_larger_graphs_play_correctly_and_gain_from_each_freedom(monkeypatch, few):
     monkeypatch.setattr(group, "_FEW", few)
+    monkeypatch.setattr(choosing, "_CONFLICT_WORK", 30)
     for seed in range(few, few + 20):
         graph = random_graph(random.Random(seed), 25, largest=12, aliases=0.8)
         bare = graph.copy(
