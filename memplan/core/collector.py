@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Parsed rows hold no cycles, yet collecting among them can double the time of a read."""
+    """Rows and steps hold no cycles, yet collecting among them can double the time."""
     if not gc.isenabled():
         yield
         return

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from memplan.core.collector import collector_paused
 from memplan.core.graph import Alias, Graph, Step
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
 from memplan.errors import MemplanError
@@ -33,6 +34,7 @@ class Flow:
     Steps are numbered along `order`, which must be legal. A planned constant is a kept source.
     """
 
+    @collector_paused()
     def __init__(
         self, graph: Graph, order: Sequence[str], *, constants: bool, hints: Graph | None = None
     ) -> None:

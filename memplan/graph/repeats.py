@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from memplan.core.collector import collector_paused
 from memplan.core.graph import Graph, Step, Tensor
 from memplan.graph.equal_runs import choose_runs, saving
 from memplan.graph.step_codes import StepCodes
@@ -44,6 +45,7 @@ class Repeat:
     instances: tuple[Instance, ...]
 
 
+@collector_paused()
 def find_repeats(
     graph: Graph, order: Sequence[str] | None = None, *, min_length: int = DEFAULT_MIN_LENGTH
 ) -> list[Repeat]:

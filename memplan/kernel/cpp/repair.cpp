@@ -18,7 +18,17 @@ void bar(Scope& scope, const AddressSpace& space, Bytes unit, int bank, int from
   high = round_up(std::min(high, space.capacity(bank)), unit);
   if (low >= high || from >= to) return;
   const Bytes first = space.address(bank, low);
-  scope.obstacles.push_back({{from, to, first, space.address(bank, high) - first}, bank});
+  const Rect rect{from, to, first, space.address(bank, high) - first};
+  // Long buffers come in thick stacks, which the search may as well take as one.
+  if (!scope.obstacles.empty()) {
+    auto& [last, its_bank] = scope.obstacles.back();
+    if (its_bank == bank && last.from == from && last.to == to && last.offset <= first &&
+        first <= last.top()) {
+      last.size = std::max(last.top(), rect.top()) - last.offset;
+      return;
+    }
+  }
+  scope.obstacles.push_back({rect, bank});
 }
 
 }  // namespace
@@ -76,8 +86,8 @@ void Repair::run(Plan& plan, const Capacities& capacities, Effort& effort) {
 
 Region Repair::region_around(const Plan& plan, int buffer, Effort& effort) {
   const Buffer& own = instance_.buffers[buffer];
-  static const double base = P("BASE", 200);
-  auto margin = [&] { return static_cast<int>(random_.scale(base / 4, base * reach_)); };
+  static const double base = P("BASE", 200), lowd = P("LOWD", 4);
+  auto margin = [&] { return static_cast<int>(random_.scale(base / lowd, base * reach_)); };
   const int from = std::max(0, own.from - margin());
   return Region(instance_, plan, from, std::min(instance_.sections, own.to + margin()), effort);
 }
@@ -100,9 +110,10 @@ Repair::Focus Repair::choose_focus(const Region& region, const Capacities& limit
 
 std::vector<int> Repair::nearest(const Region& region, const Focus& focus, const Capacities& limits,
                                  Effort& effort) {
-  static const double kmin = P("KMIN", 8), kmax = P("KMAX", 60), asp = P("ASP", 30), ext = P("EXT", 0.5);
-  const double aspect = random_.scale(1 / asp, asp) / (region.to - region.from);
-  const double far_end_share = random_.fraction() < ext ? random_.fraction() : 0;
+  static const double kmin = P("KMIN", 8), kmax = P("KMAX", 60), asp = P("ASP", 30), asp2 = P("ASP2", 30), col = P("COL", 0), ext = P("EXT", 0.5);
+  const bool column = random_.fraction() < col;
+  const double aspect = (column ? 1e9 : random_.scale(1 / asp, asp2)) / (region.to - region.from);
+  const double far_end_share = column || random_.fraction() < ext ? random_.fraction() : 0;
   std::vector<std::pair<double, int>> distances;
   for (const Member& member : region.members) {
     if (!member.movable) continue;

@@ -3,6 +3,7 @@
 #include <optional>
 
 namespace memplan {
+double P(const char* name, double fallback);
 
 // One filling of one bank, around what is there already.
 struct Skyline::Layer {
@@ -21,17 +22,21 @@ Skyline::Skyline(const Instance& instance, Effort& effort)
     : instance_(instance),
       index_(instance, effort),
       weights_(instance.sections, 1),
-      excess_(instance.sections) {}
+      excess_(instance.sections), slack_(instance.load(~BankMask{0})), random_(1) {
+ Bytes most = 0; for (Bytes b : slack_) most = std::max(most, b); for (Bytes& b : slack_) b = most - b; }
 
-std::vector<Skyline::Key> Skyline::priorities(double size_power, Effort& effort) const {
+std::vector<Skyline::Key> Skyline::priorities(double size_power, Effort& effort) {
   std::vector<double> before(instance_.sections + 1);
   std::partial_sum(weights_.begin(), weights_.end(), before.begin() + 1);
   std::vector<Key> keys(index_.slots());
+  static const double N = P("NOISE", 0), L = P("LARGE", 1);
+  Bytes most = 0; for (Bytes e : excess_) most = std::max(most, e);
+  const double noise = most ? N * random_.fraction() : 0, large = L * most;
   for (int slot = 0; slot < index_.slots(); ++slot) {
     const double weight = before[index_.to(slot)] - before[index_.from(slot)];
     const double size = static_cast<double>(instance_.buffers[index_.buffer(slot)].size);
     const double score = rough_log2(weight + 1e-9) + (size_power + 1e-7) * rough_log2(size);
-    keys[slot] = static_cast<Key>(score * -0x1p44);
+    keys[slot] = static_cast<Key>((score + (size > large ? noise * random_.fraction() : 0)) * -0x1p44);
   }
   effort.spend(50 * std::int64_t{index_.slots()} + 10 * std::int64_t{instance_.sections});
   return keys;
@@ -157,12 +162,14 @@ void Skyline::reweigh(double rate) {
   for (Bytes excess : excess_) most = std::max(most, excess);
   if (most == 0) return;
   for (int s = 0; s < instance_.sections; ++s) {
-    if (excess_[s] > 0) weights_[s] *= 1 + rate * (0.5 + 0.5 * excess_[s] / most);
+    static const double near = P("NEAR", 0), mul = P("MUL", 1), jit = P("JIT", 0);
+    if (excess_[s] > 0) weights_[s] *= 1 + mul * rate * (1 - jit + 2 * jit * random_.fraction()) * (0.5 + 0.5 * excess_[s] / most) / (1 + near * slack_[s] / excess_[s]);
     heaviest = std::max(heaviest, weights_[s]);
   }
   // Sums of weights must not lose the light ones to rounding.
-  if (heaviest > 1e6)
-    for (double& weight : weights_) weight = std::max(1.0, weight / 2);
+  static const double H = P("HEAVY", 1e6);
+  if (heaviest > H)
+    for (double& weight : weights_) weight = std::max(1.0, weight * H / heaviest);
 }
 
 void Skyline::put(Layer& layer, int slot, Bytes offset) {

@@ -25,7 +25,7 @@ class Skyline {
   using Key = SpanIndex::Key;
   struct Layer;
 
-  std::vector<Key> priorities(double size_power, Effort& effort) const;
+  std::vector<Key> priorities(double size_power, Effort& effort);
   void fill(Layer& layer, std::vector<Key> keys, Effort& effort);
   bool fill_valley(Layer& layer, int from, int to, Bytes level, Effort& effort);
   void stack_rest(Layer& layer, Effort& effort);
@@ -35,6 +35,8 @@ class Skyline {
   SpanIndex index_;
   std::vector<double> weights_;  // by section
   std::vector<Bytes> excess_;    // by section
+  std::vector<Bytes> slack_;
+  Random random_;
 };
 
 }  // namespace memplan
