@@ -4,9 +4,10 @@ import random
 import warnings
 
 from memplan import MemplanError, MemplanWarning
+from tests.fuzz.boundary import engines, kernel
 from tests.fuzz.readers import READERS
 
-TARGETS = {**READERS}
+TARGETS = {**READERS, "kernel": kernel, "engines": engines}
 
 
 def run_case(target, seed, folder):
