@@ -42,7 +42,7 @@ class Flow:
         self.graph = graph
         self._hints = hints
         self.step_ids = list(order)
-        steps = [graph.steps[step_id] for step_id in order]
+        steps = list(map(graph.steps.__getitem__, order))
         unplanned = set() if constants else constant_names(graph, steps)
         self.tensors = [each for each in graph.tensors.values() if each.id not in unplanned]
         self.ids = [tensor.id for tensor in self.tensors]
@@ -107,7 +107,7 @@ class Flow:
     @cached_property
     def earlier(self) -> list[tuple[int, ...]]:
         """For each step, those that it waits for, through a tensor or `after`."""
-        steps = [self.graph.steps[step_id] for step_id in self.step_ids]
+        steps = list(map(self.graph.steps.__getitem__, self.step_ids))
         number = {step.id: index for index, step in enumerate(steps)}
         maker = {name: index for index, step in enumerate(steps) for name in step.outputs}
         return [

@@ -34,9 +34,11 @@ def verify(source: Problem | Graph, plan: Plan, options: Options) -> Report:
 def check_graph_plan(flow: Flow, plan: Plan, options: Options) -> Report:
     """Of `flow`, only each tensor's own size and constraints are used, but for shared repeats."""
     graph = flow.graph
-    order = tuple(graph.steps) if plan.order is None else plan.order
+    listed = tuple(graph.steps)
+    order = listed if plan.order is None else plan.order
     findings = check_plan(flow.timeless, plan).findings
-    if misordered := check_order(graph, order).findings:
+    legal = order == listed and not options.reorder  # or shaping would have refused the graph
+    if not legal and (misordered := check_order(graph, order).findings):
         return Report(findings + misordered)
     findings += play(graph, plan, order).findings
     if options.share_repeats and not findings:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from itertools import chain, repeat, zip_longest
 
 from memplan.core.budget import Budget
 from memplan.core.result import ProgressCallback
@@ -51,9 +52,8 @@ class _Chooser:
     def run(self) -> None:
         contest, given = self._contest, self._choices.schedule
         best = self._order()
-        self._try_likely(best, must=True)
-        if best is not given:
-            self._try_likely(given)
+        schedules = [best] if best is given else [best, given]
+        self._try_likely(*schedules, must=True)
         if self._one_order:
             if self._going:
                 contest.enter(self._choices.relaxed(), self._work, relaxed=True)
@@ -64,7 +64,6 @@ class _Chooser:
                 self._try_other_orders(best, best.peak)
                 if self._going and contest.most_live_to_win > best.peak:
                     self._try_other_orders(best, contest.most_live_to_win)
-        schedules = [best] if best is given else [best, given]
         for schedule in schedules:
             if self._going and self._choices.links and not self._choices.options.share_repeats:
                 self._try_dropping_links(schedule)
@@ -98,10 +97,11 @@ class _Chooser:
         self._contest.needs_at_least(found.bound)
         return found.schedule
 
-    def _try_likely(self, schedule: Schedule, *, must: bool = False) -> None:
+    def _try_likely(self, *schedules: Schedule, must: bool = False) -> None:
         """Only the clock cuts these short: they keep a flag from making a plan worse."""
         contest, budget = self._contest, self._budget
-        for links in self._choices.likely_links(schedule):
+        tries = [zip(repeat(each), self._choices.likely_links(each)) for each in schedules]
+        for schedule, links in filter(None, chain.from_iterable(zip_longest(*tries))):
             if not must and (contest.over or budget.seconds_left <= 0):
                 return
             must = False

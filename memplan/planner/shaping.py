@@ -29,6 +29,15 @@ _GRAPH_OPTIONS = (
     "in_place",
     "share_repeats",
 )
+_TENSOR_OPTIONS = (
+    "capacity",
+    "bank",
+    "alignment",
+    "offsets",
+    "constraints",
+    "keep_inputs",
+    "weights",
+)
 _PLACE = "with the options given"
 
 
@@ -52,6 +61,8 @@ def shape_problem(problem: Problem, options: Options) -> Problem:
 
 def shape_graph(graph: Graph, options: Options) -> Graph:
     """The result is not checked: its sizes may be unbound yet."""
+    if options.shaping().keys().isdisjoint(_TENSOR_OPTIONS):
+        return graph
     banks = _shape_banks(graph.banks, options)
     names = tuple(bank.id for bank in banks)
     if options.weights is not None and options.weights not in names:
