@@ -80,9 +80,11 @@ class _Reorder:
             effort *= 4
 
     def _lower(self, start: int, stop: int, effort: float) -> None:
-        if effort == _FIRST_EFFORT and stop - start > _SHORTEST_STRETCH:
-            self._take_a_rival(start, stop)
-            self._bound(start, stop)
+        if effort == _FIRST_EFFORT:
+            self._prove(self._best.least_last_cost(start, stop), start, stop)
+            if stop - start > _SHORTEST_STRETCH:
+                self._take_a_rival(start, stop)
+                self._bound(start, stop)
         width = stop - start if stop - start <= 2 * _SHORTEST_STRETCH else _SHORTEST_STRETCH
         while not self._budget.spent and (peak := self._peak(start, stop)) > self._goal:
             place = start + int(self._best.cost[start:stop].argmax())

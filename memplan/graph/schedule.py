@@ -79,6 +79,17 @@ class Schedule:
                 dying[value] = size
         return least - saving(pressure.overwrites[step], dying)
 
+    def least_last_cost(self, start: int, stop: int) -> int:
+        """What the last step of a segment needs, whichever one that is."""
+        pressure, inside = self.pressure, set(self.order[start:stop])
+        costs = []
+        for step in inside:
+            if inside.isdisjoint(pressure.flow.later[step]):
+                touched = (*pressure.makes[step], *pressure.reads[step])
+                dying = {value: pressure.size[value] for value in touched if self.end[value] < stop}
+                costs.append(sum(dying.values()) - saving(pressure.overwrites[step], dying))
+        return self.held[stop] + min(costs)
+
     def unrounded(self, cost: int, start: int, stop: int) -> int:
         """A bound on the banks' peaks, if one of these places needs `cost` rounded bytes."""
         pressure = self.pressure

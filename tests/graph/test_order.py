@@ -144,3 +144,13 @@ def test_steps_listed_out_of_order_need_reorder():
     with pytest.raises(MemplanError) as caught:
         planner.solve(backwards, Options())
     assert caught.value.code == "UnavailableInput"
+
+
+def test_a_wide_fan_is_proved_by_its_last_branch():
+    """Every order of the 30 branches holds the input until the last, and there are 2^30 sets."""
+    branches = [f"b{number}" for number in range(30)]
+    sizes = {"x": 500, "join": 1} | {name: 10 + number for number, name in enumerate(branches)}
+    edges = [edge for name in branches for edge in (("x", name), (name, "join"))]
+    graph = Graph.from_edges(edges, sizes=sizes)
+    result = planner.solve(graph, Options(reorder=True, work_limit=100))
+    assert (result.status, result.peak) == ("optimal", sum(sizes.values()) - 1)
