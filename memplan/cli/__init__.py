@@ -1,5 +1,12 @@
 """The command line."""
 
-from memplan.cli.app import main
+import sys
+from typing import NoReturn
 
-__all__ = ["main"]
+
+def main() -> NoReturn:
+    try:
+        from memplan.cli import app
+    except KeyboardInterrupt:  # loading takes long enough for a Ctrl-C to land in it
+        sys.exit(130)
+    app.main()
