@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-    from memplan.core.result import Result
+    from memplan.core.result import Status
 
 OK = 0
 FAILED = 1
@@ -32,10 +32,10 @@ INTERRUPTED = 130
 _UNWRAPPED = 100_000  # the width of a file or a pipe
 
 
-def exit_code(result: Result) -> int:
-    if result.stats.interrupted:
+def exit_code(status: Status, *, interrupted: bool) -> int:
+    if interrupted:
         return INTERRUPTED
-    return {"infeasible": FAILED, "unknown": UNKNOWN}.get(result.status, OK)
+    return {"infeasible": FAILED, "unknown": UNKNOWN}.get(status, OK)
 
 
 def finish(code: int) -> NoReturn:

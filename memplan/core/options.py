@@ -66,6 +66,13 @@ class Options(BaseModel):
             return DEFAULT_TIME_LIMIT
         return self.time_limit
 
+    def sized_over(self, earlier: Options) -> Options:
+        """With the sizes that were given when a model was read, unless they are given again."""
+        sizing = ("dim", "size", "scratch")
+        return self.model_copy(
+            update={name: getattr(earlier, name) | getattr(self, name) for name in sizing}
+        )
+
     def shaping(self) -> dict[str, Any]:
         """The options that shape the problem, as a plan records them."""
         return self.model_dump(mode="json", exclude=_BUDGET, exclude_defaults=True)

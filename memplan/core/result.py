@@ -43,7 +43,7 @@ class Stats:
 
     solve_seconds: float = 0.0
     work: int = 0
-    greedy_peaks: tuple[int, ...] | None = None  # for each bank; None if greedy did not fit
+    greedy_peaks: tuple[int, ...] | None = None  # may overflow the last bank; None with no plan
     interrupted: bool = False
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from memplan.analysis.diff import Diff
 from memplan.core.comparison import Comparison
 from memplan.core.explanation import Explanation
+from memplan.core.fields import SCHEMA
 from memplan.core.spreadsheet import guard
 
 _CSV_COLUMNS = ("input", "method", "status", "peak", "lower_bound", "gap", "seconds", "reason")
@@ -31,7 +32,7 @@ def _cell(value: object) -> object:
 
 
 def to_json(item: Explanation | Comparison | Diff) -> str:
-    return json.dumps({"schema": 1, **_fields(item)}, indent=2, default=_fields) + "\n"
+    return json.dumps({"schema": SCHEMA, **_fields(item)}, indent=2, default=_fields) + "\n"
 
 
 def _fields(item: Any) -> dict[str, Any]:

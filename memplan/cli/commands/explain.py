@@ -50,10 +50,7 @@ def command(
         console.write(to_json(explanation))
     else:
         _show(explanation, top)
-    if explanation.interrupted:
-        console.finish(console.INTERRUPTED)
-    codes = {"infeasible": console.FAILED, "unknown": console.UNKNOWN}
-    console.finish(codes.get(explanation.status, console.OK))
+    console.finish(console.exit_code(explanation.status, interrupted=explanation.interrupted))
 
 
 def _show(explanation: Explanation, top: int) -> None:

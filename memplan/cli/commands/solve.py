@@ -64,7 +64,7 @@ def command(
         for path in exports:
             write_export(loaded, result, path, settings, prefix=prefix, name=name_of(source))
         _print(result, plans + exports, as_json=as_json)
-    console.finish(console.exit_code(result))
+    console.finish(console.exit_code(result.status, interrupted=result.stats.interrupted))
 
 
 def _check_outputs(

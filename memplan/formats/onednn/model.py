@@ -126,13 +126,12 @@ class _Model:
 
     def graph(self, options: Options) -> Graph:
         check_dim_names(options, (), self.place)
-        size = self.defaults.size | options.size
-        scratch = self.defaults.scratch | options.scratch
+        options = options.sized_over(self.defaults)
         alignment = options.alignment or _ALIGNMENT
         tensors = [replace(tensor, alignment=alignment) for tensor in self.tensors]
         with _located(self.place):
-            self._refuse_unknown_sizes(size)
-            graph = bind_graph(Graph(tensors, self.steps), Options(size=size, scratch=scratch))
+            self._refuse_unknown_sizes(options.size)
+            graph = bind_graph(Graph(tensors, self.steps), options)
         if options.in_place:
             graph = graph.copy(steps=[with_aliases(s, graph.tensors) for s in graph.steps.values()])
         return graph

@@ -60,13 +60,13 @@ class OnnxModel:
         return Graph(tensors, steps, model=self, place=self._place)
 
     def graph(self, options: Options) -> Graph:
+        options = options.sized_over(self._given)
         draft = self.draft(options)
         unsized = [each.id for each in draft.tensors.values() if each.bytes is None]
         if unsized:
             raise unknown_shape(self._main, self._walk(options).values, unsized, self._place)
-        for given in (self._given, options):
-            check_dim_names(given, self._walk(options).bound, self._place)
-        graph = bind_graph(draft, Options(scratch=self._given.scratch | options.scratch))
+        check_dim_names(options, self._walk(options).bound, self._place)
+        graph = bind_graph(draft, Options(scratch=options.scratch))
         graph.model = self
         return graph
 
@@ -74,8 +74,8 @@ class OnnxModel:
         return solve(self.graph(options), options)
 
     def _walk(self, options: Options) -> Walk:
-        """What was given when the file was read holds until it is given again."""
-        sizing = Options(dim=self._given.dim | options.dim, size=self._given.size | options.size)
+        options = options.sized_over(self._given)
+        sizing = Options(dim=options.dim, size=options.size)
         latest = self._latest
         if latest is None or latest[0] != sizing:
             walk = Walk(self._main, self._opsets, self._place, sizing)

@@ -26,17 +26,10 @@ class TfliteModel:
         self._given = options
         self._latest: tuple[Options, FlatModel] | None = None
 
-    def with_given(self, options: Options) -> Options:
-        """What was given when the file was read holds until it is given again."""
-        given = self._given
-        return options.model_copy(
-            update={"size": given.size | options.size, "scratch": given.scratch | options.scratch}
-        )
-
     def draft(self, options: Options) -> FlatModel:
         """The model as far as it is known: some tensors may have no size."""
         check_dim_names(options, (), self._file.place)
-        options = self.with_given(options)
+        options = options.sized_over(self._given)
         key = Options(
             size=options.size,
             scratch=options.scratch,
@@ -61,7 +54,7 @@ class TfliteModel:
         return self.flat(options).graph
 
     def solve(self, options: Options, solve: Solve) -> Result:
-        return solve_for_runtime(self.flat(options), self.with_given(options), solve)
+        return solve_for_runtime(self.flat(options), options.sized_over(self._given), solve)
 
 
 def read_tflite(data: bytes, place: str, options: Options) -> Graph:
