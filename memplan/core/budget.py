@@ -34,6 +34,10 @@ class Budget:
         """All that is left but these seconds, or half of the time if that is more."""
         return self._part(max(self.seconds_left - seconds, self.seconds_left / 2), self.work_left)
 
+    def at_least(self, seconds: float) -> Budget:
+        """All that is left, and these seconds even if the time is up."""
+        return self._part(max(self.seconds_left, seconds), self.work_left)
+
     def _part(self, seconds: float, work: float) -> Budget:
         part = Budget(seconds, work)
         part._parent = self

@@ -12,7 +12,7 @@ from memplan.graph.schedule import Schedule
 from memplan.graph.storages import Storages
 from memplan.planner.choices import Choices, Order
 from memplan.planner.conflicts import resolve_conflicts
-from memplan.planner.contest import Contest
+from memplan.planner.contest import Contest, for_a_first_plan
 from memplan.solvers import solve_problem
 from memplan.solvers.outcome import Outcome
 
@@ -32,6 +32,7 @@ def choose(
     if not (choices.links or choices.options.reorder):
         storages = choices.storages(choices.given.order, ())
         if storages.exact:
+            budget = for_a_first_plan(budget, storages)
             return storages, solve_problem(storages.problem, choices.options, budget, on_progress)
     contest = Contest(choices.flow.graph.banks, choices.options, budget, on_progress)
     try:

@@ -26,6 +26,7 @@ _MORE_THAN_ANY_PEAK = 2**62
 _MOST_COMPARED_IN_PAIRS = 256
 _WORK_PER_ENTRY = 0.5
 _WORK_PER_TENSOR = 0.005
+_FIRST_SECONDS_PER_TENSOR = 3e-6
 
 
 def least_value(live: int, banks: Sequence[Bank], kind: ObjectiveKind) -> Value | None:
@@ -37,6 +38,11 @@ def least_value(live: int, banks: Sequence[Bank], kind: ObjectiveKind) -> Value 
         peaks[index] = live if capacity is None else min(live, capacity)
         live -= peaks[index]
     return None if live else objective_value(kind, banks, peaks)
+
+
+def for_a_first_plan(budget: Budget, storages: Storages) -> Budget:
+    """Preparing a huge graph can take all the time. A little more then buys a far better plan."""
+    return budget.at_least(len(storages.storage) * _FIRST_SECONDS_PER_TENSOR)
 
 
 @dataclass(eq=False)
@@ -155,6 +161,8 @@ class Contest:
         if not entry.relaxed and not self._might_win(entry.bound):
             return
         budget = self._budget.limited(work)
+        if self._best is None:
+            budget = for_a_first_plan(budget, entry.storages)
         report = None if entry.relaxed or self._on_progress is None else self._report
         options = (
             self._options.model_copy(update={"fit": False}) if entry.relaxed else self._options
