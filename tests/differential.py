@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import memplan
 from memplan.kernel import ALL_RULES, Effort, Fitting, Instance, Skyline
+from memplan.solvers.goals import within
 from tests.oracle import optimum, planted_problem, random_problem
 
 
@@ -23,15 +24,17 @@ def check_against_brute_force(seed, solvers=("search", "cpsat")):
     return expected[0]
 
 
-def search(document, rules, seed=0, work=200):
-    """The exact search alone, at the document's capacities. Any plan is verified."""
-    problem = memplan.load(document)
+def search(problem, rules, seed=0, work=200, capacities=None):
+    """Whether the exact search alone fits the problem. Any plan is verified."""
     instance = Instance(problem)
-    start = Skyline(instance, Effort()).run(instance.capacities, 0, Effort())
-    fitting = Fitting(instance, instance.capacities, start, seed=seed, rules=rules)
+    capacities = capacities or instance.capacities
+    # A poor start, or the search would often have nothing to do.
+    start = Skyline(instance, Effort()).run(capacities, -2, Effort())
+    fitting = Fitting(instance, capacities, start, seed=seed, rules=rules)
     fits = fitting.run(Effort(work))
     if fits:
         plan = fitting.plan()
+        assert within(plan.peaks, capacities)
         assert memplan.verify(problem, memplan.Plan.of(problem, plan.bank, plan.offset))
     return fits
 
@@ -39,7 +42,7 @@ def search(document, rules, seed=0, work=200):
 def check_planted(seed):
     """Larger than brute force can take, so that the search must learn and jump back."""
     rules = ALL_RULES if seed % 2 else random.Random(seed).randint(0, ALL_RULES)
-    fits = search(planted_problem(seed), rules, seed, work=10)
+    fits = search(memplan.load(planted_problem(seed)), rules, seed, work=10)
     assert fits is not False, (seed, rules)
     return "planted and found" if fits else "planted, not refuted"
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -67,6 +69,13 @@ class Effort:
         self.stop = stop or Stop()
         self._native = native.Effort(int(min(work * _TICKS_PER_WORK, 2**62)), self.stop._native)
         self._elsewhere = 0.0
+
+    @contextmanager
+    def lend(self, work: float, *, stoppable: bool = True) -> Iterator[Effort]:
+        """An effort with its own limit, whose work counts here too."""
+        part = Effort(work, self.stop if stoppable else None)
+        yield part
+        self.spend(part.used)
 
     def spend(self, work: float) -> None:
         """Count work that was done outside this effort's calls of the kernel."""
@@ -136,13 +145,24 @@ class Instance:
         return pair
 
     def first_fit(
-        self, order: Ints, effort: Effort, *, best_fit: bool = False, hinted: bool = False
+        self,
+        capacities: Capacities,
+        order: Ints,
+        effort: Effort,
+        *,
+        best_fit: bool = False,
+        hinted: bool = False,
     ) -> Assignment | None:
         """None if a buffer finds no room, or the effort runs out."""
         problem = self.problem
         hints = (problem.hint_bank, problem.hint_offset) if hinted else (_NO_HINTS, _NO_HINTS)
-        plan = self._native.first_fit(self.capacities, order, best_fit, *hints, effort._native)
+        plan = self._native.first_fit(capacities, order, best_fit, *hints, effort._native)
         return None if plan is None else Assignment.of(problem, *plan)
+
+    def sweep(self, capacities: Capacities, seed: int, effort: Effort) -> Assignment | None:
+        """In time order from both ends of each bank. It may overflow the capacities."""
+        plan = self._native.sweep(capacities, seed, effort._native)
+        return None if plan is None else Assignment.of(self.problem, *plan)
 
     def refute_near_overflow(
         self,
@@ -203,9 +223,9 @@ class Fitting:
 class Skyline:
     """Near-linear passes that fill valleys from the bottom. A plan may overflow the capacities."""
 
-    def __init__(self, instance: Instance, effort: Effort) -> None:
+    def __init__(self, instance: Instance, effort: Effort, seed: int = 0) -> None:
         self._problem = instance.problem
-        self._native = native.Skyline(instance._native, effort._native)
+        self._native = native.Skyline(instance._native, seed, effort._native)
 
     def run(self, capacities: Capacities, size_power: float, effort: Effort) -> Assignment:
         plan = self._native.run(capacities, size_power, effort._native)

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from memplan.core.problem import Ints, Problem
-from memplan.kernel import Assignment, Effort, Instance, Skyline
-from memplan.solvers.goals import Goal, within
+from memplan.kernel import ADDRESS_LIMIT, Effort, Instance, Skyline
+from memplan.solvers.goals import Goal
 from memplan.solvers.race import Finding, Lane, Task
 
 _MOST_UNSTOPPABLE = 2000  # buffers; so few get their plan whatever the clock says
+_PATIENCE = 200  # work
+_BUFFERS_PER_WORK = 200
 _SIZE_POWER = 0.3
 
 
 def first_fit(problem: Problem, order: Ints, *, best_fit: bool = False) -> tuple[Ints, Ints] | None:
     """Banks and offsets for the buffers taken in `order`, pins first; None if one has no room."""
     order = np.asarray(order, dtype=np.int64)
-    plan = Instance(problem).first_fit(order, Effort(), best_fit=best_fit)
+    instance = Instance(problem)
+    plan = instance.first_fit(instance.capacities, order, Effort(), best_fit=best_fit)
     return None if plan is None else (plan.bank, plan.offset)
 
 
@@ -29,35 +34,48 @@ def largest_first(problem: Problem) -> Ints:
 class Greedy(Lane):
     """Always gives a plan, which may overflow the capacities.
 
-    First fit can take quadratic time. Where it would, or finds no room, one skyline pass stands in.
+    First fit can take quadratic time. Where it would, one skyline pass stands in for it.
     """
 
-    def __init__(self, instance: Instance, *, hinted: bool = False) -> None:
-        self.engine = "hint" if hinted else "greedy"
-        self.peaks: tuple[int, ...] | None = None  # of its plan, if that fits
+    engine = "greedy"
+
+    def __init__(self, instance: Instance) -> None:
+        self.peaks: tuple[int, ...] | None = None  # None if a buffer found no room
         self._instance = instance
-        self._hinted = hinted
 
     def next_task(self, goal: Goal, work: float) -> Task:
-        return Task(len(self._instance.problem) / 200, self._run)
+        return Task(len(self._instance.problem) / _BUFFERS_PER_WORK, self._run)
 
     def _run(self, effort: Effort) -> Finding:
         instance = self._instance
-        stop = effort.stop if len(instance.problem) > _MOST_UNSTOPPABLE else None
-        plan = self._first_fit(Effort(self._patience(), stop), effort)
-        if plan is None and not self._hinted:
-            unlimited = Effort(stop=stop)
-            plan = Skyline(instance, unlimited).run(instance.capacities, _SIZE_POWER, unlimited)
-            effort.spend(unlimited.used)
-        if plan is not None and within(plan.peaks, instance.capacities):
+        stoppable = len(instance.problem) > _MOST_UNSTOPPABLE
+        capacities = (*instance.capacities[:-1], ADDRESS_LIMIT)
+        with effort.lend(_PATIENCE, stoppable=stoppable) as own:
+            plan = instance.first_fit(capacities, largest_first(instance.problem), own)
+        if plan is None:
+            if own.used < _PATIENCE and own.stop.seconds_left:
+                self.engine = "skyline"
+            with effort.lend(math.inf, stoppable=stoppable) as own:
+                plan = Skyline(instance, own).run(instance.capacities, _SIZE_POWER, own)
+        if self.engine == "greedy":
             self.peaks = plan.peaks
         return Finding(plan)
 
-    def _patience(self) -> float:
-        return 200 + len(self._instance.problem) / 500 * self._hinted
 
-    def _first_fit(self, own: Effort, whole: Effort) -> Assignment | None:
-        order = largest_first(self._instance.problem)
-        plan = self._instance.first_fit(order, own, hinted=self._hinted)
-        whole.spend(own.used)
-        return plan
+class Hinted(Lane):
+    """Takes the input's hints where they are legal and free, and first fit for the rest."""
+
+    engine = "hint"
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        return Task(len(self._instance.problem) / _BUFFERS_PER_WORK, self._run)
+
+    def _run(self, effort: Effort) -> Finding:
+        instance, problem = self._instance, self._instance.problem
+        stoppable = len(problem) > _MOST_UNSTOPPABLE
+        with effort.lend(_PATIENCE + effort.limit, stoppable=stoppable) as own:
+            plan = instance.first_fit(instance.capacities, largest_first(problem), own, hinted=True)
+        return Finding(plan)

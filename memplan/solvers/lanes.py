@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from memplan import kernel
 from memplan.kernel import Assignment, Capacities, Effort, Fitting, Instance
-from memplan.solvers.goals import Goal
+from memplan.solvers.goals import Goal, within
 from memplan.solvers.race import Finding, Lane, Task
 from memplan.solvers.total import Total
 
@@ -98,18 +98,17 @@ class Skylines(KernelLane):
     """Series of passes. No one power of the size suits every problem, so each has its own."""
 
     engine = "skyline"
-    _POWERS = (0.3, 0.0, 0.1, 1.0, 0.0, 0.6, 0.03, -0.05)
+    _POWERS = (0.3, 0.0, 0.1, 0.6, 0.0, 0.2, 0.03, 1.0)
 
     def __init__(self, instance: Instance, seed: str, share: float, first_series: int) -> None:
         super().__init__(instance, seed, share)
         self._full_share = share
         self._series = first_series
         self._skyline: kernel.Skyline | None = None
-        self._rate = 0.3
+        self._rate = 4.0
         self._passes_in_vain = 0
         self._pass_work = len(instance.problem) / 1000
         self._series_best: tuple[int, ...] | None = None
-        self._found: Assignment | None = None
 
     def next_task(self, goal: Goal, work: float) -> Task:
         fading = max(self._full_share / 10, self.share * 0.9)
@@ -119,7 +118,7 @@ class Skylines(KernelLane):
         def run(effort: Effort) -> Finding:
             best = self._pass(capacities, effort)
             while (
-                _overflow(best, capacities) > 0
+                not within(best.peaks, capacities)
                 and effort.used + self._pass_work < effort.limit
                 and effort.stop.seconds_left
             ):
@@ -129,7 +128,9 @@ class Skylines(KernelLane):
         return Task(max(work, self._pass_work), run)
 
     def _pass(self, capacities: Capacities, effort: Effort) -> Assignment:
-        skyline = self._skyline = self._skyline or kernel.Skyline(self._instance, effort)
+        skyline = self._skyline = self._skyline or kernel.Skyline(
+            self._instance, effort, self._seed()
+        )
         before = effort.used
         plan = skyline.run(capacities, self._POWERS[self._series % len(self._POWERS)], effort)
         effort.spend(0.02)
@@ -138,15 +139,11 @@ class Skylines(KernelLane):
         self._passes_in_vain += 1
         if self._series_best is None or plan.peaks[::-1] < self._series_best:
             self._series_best, self._passes_in_vain = plan.peaks[::-1], 0
-        elif self._passes_in_vain > 4 + 4 * self._series:
+        elif self._passes_in_vain > 8 + 2 * self._series:
             self._series, self._series_best = self._series + 1, None
-            self._rate = 0.1 + 0.6 * self._rng.random()
+            self._rate = 1 + 9 * self._rng.random()
             skyline.forget()
         return plan
-
-
-def _overflow(plan: Assignment, capacities: Capacities) -> int:
-    return max(peak - most for peak, most in zip(plan.peaks, capacities, strict=True))
 
 
 class Repairs(KernelLane):
@@ -169,6 +166,47 @@ class Repairs(KernelLane):
             return Finding(self._plan)
 
         return Task(work, run)
+
+
+class FreshRepairs(KernelLane):
+    """Repairs plans of its own, since the best one may be a dead end.
+
+    Each starts as a sweep, which alone settles many a long and narrow problem.
+    """
+
+    engine = "sweep"
+    _plan: Assignment | None = None
+    _repair: kernel.Repair | None = None
+    _starts = 0
+    _stale_since = 0.0
+
+    def next_task(self, goal: Goal, work: float) -> Task | None:
+        if self._starts and self._plan is None:
+            return None  # too many buffers are live at once for a sweep
+        size, seed, plan = len(self._instance.problem), self._seed(), self._plan
+        capacities = goal.between(1, self._rng)
+        patience = (20 + size / 10) * _luby(max(1, self._starts)) / self.share
+        if plan is None or self.clock > self._stale_since + patience:
+            self._starts, self._stale_since = self._starts + 1, self.clock
+            self.engine = "sweep"
+            return Task(
+                max(work, size / 2000), lambda effort: self._sweep(capacities, seed, effort)
+            )
+
+        def run(effort: Effort) -> Finding:
+            self._repair = self._repair or kernel.Repair(self._instance, seed)
+            self._plan = self._repair.run(capacities, plan, effort)
+            if goal.rank(self._plan) < goal.rank(plan):
+                self._stale_since = self.clock
+            return Finding(self._plan)
+
+        self.engine = "repair"
+        return Task(work, run)
+
+    def _sweep(self, capacities: Capacities, seed: int, effort: Effort) -> Finding:
+        with effort.lend(10 + len(self._instance.problem) / 1500) as own:
+            self._plan, self._repair = self._instance.sweep(capacities, seed, own), None
+        return Finding(self._plan)
 
 
 class WindowProofs(KernelLane):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 
@@ -14,8 +15,8 @@ from memplan.kernel import MOST_SEARCHED, Instance
 from memplan.solvers import reasons
 from memplan.solvers.cpsat.lane import CpSat
 from memplan.solvers.goals import Goal, Spill
-from memplan.solvers.greedy import Greedy
-from memplan.solvers.lanes import Dives, ExactSearch, Repairs, Skylines, WindowProofs
+from memplan.solvers.greedy import Greedy, Hinted
+from memplan.solvers.lanes import Dives, ExactSearch, FreshRepairs, Repairs, Skylines, WindowProofs
 from memplan.solvers.outcome import Outcome
 from memplan.solvers.race import Lane, Race
 from memplan.solvers.total import Total
@@ -23,6 +24,8 @@ from memplan.solvers.total import Total
 logger = logging.getLogger(__name__)
 
 _USUAL_LANES = 8  # so up to this many workers, their number does not change the plan
+_LARGE = 500  # buffers in one component
+_FEWEST_FOR_WINDOWS = 30
 _MOST_FOR_CPSAT = 500  # rectangles; on more it finds nothing in seconds
 _SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
 
@@ -37,11 +40,9 @@ def solve_problem(
         return _outcome(goal, options, "infeasible", reasons.pins_collide(problem, pair))
 
     greedy = Greedy(instance)
-    first = (
-        [greedy, Greedy(instance, hinted=True)]
-        if problem.hint_offset.max(initial=-1) >= 0
-        else [greedy]
-    )
+    first: list[Lane] = [greedy]
+    if (problem.hint_offset >= 0).any():
+        first.append(Hinted(instance))
     workers = options.workers or _cores()
     race = Race(goal, budget, workers, _Reporter(goal, on_progress))
     race.run(first, lambda: _lanes(instance, goal, options, workers), 0.5 + len(problem) / 4000)
@@ -78,21 +79,28 @@ def _lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> li
 
 
 def _kernel_lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> list[Lane]:
-    seeds = (f"{options.seed}/{lane}" for lane in range(workers + 2 * _USUAL_LANES))
+    """The shares were tuned on the generators in `benchmarks/`."""
+    seeds = (f"{options.seed}/{lane}" for lane in itertools.count())
     size = instance.largest_component
+    large = size > _LARGE
+    # A bound on a total does not say how it is split among the banks, so aim there less.
+    at_bound, from_above = (0.2, 1.0) if isinstance(goal, Total) and not options.fit else (1.0, 0.5)
     lanes: list[Lane] = []
-    if size > 500:
+    if large:
         lanes += [Skylines(instance, next(seeds), 2, series) for series in (0, 1)]
     if size <= MOST_SEARCHED:
-        lanes.append(ExactSearch(instance, next(seeds), goal.ideal))
-        lanes.append(Dives(instance, next(seeds), 1, at_bound=True))
+        lanes.append(ExactSearch(instance, next(seeds), goal.ideal, 0.6 * at_bound))
+        lanes.append(Dives(instance, next(seeds), at_bound, at_bound=True))
         if not options.fit:
-            lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, 0.5))
-            lanes.append(Dives(instance, next(seeds), 0.5, at_bound=False))
-    lanes += [Repairs(instance, next(seeds)) for _ in range(2 + max(0, workers - _USUAL_LANES))]
-    if size <= 500:
-        lanes.append(Skylines(instance, next(seeds), 0.3, 0))
-    if size > 30:
+            lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, 0.3))
+            lanes.append(Dives(instance, next(seeds), from_above, at_bound=False))
+    lanes.append(FreshRepairs(instance, next(seeds), 1.0 if large else 0.4))
+    lanes += [
+        Repairs(instance, next(seeds), 1.5) for _ in range(1 + max(0, workers - _USUAL_LANES))
+    ]
+    if not large:
+        lanes.append(Skylines(instance, next(seeds), 0.2, 0))
+    if size > _FEWEST_FOR_WINDOWS:
         lanes.append(WindowProofs(instance, next(seeds), 0.1))
     return lanes
 
@@ -105,7 +113,8 @@ class _Reporter:
 
     def __call__(self) -> None:
         goal = self._goal
-        now = Progress(goal.best and sum(goal.best.peaks), goal.lower_bound, goal.found_by)
+        peak = None if goal.best is None else sum(goal.best.peaks)
+        now = Progress(peak, goal.lower_bound, goal.found_by)
         if now != self._last:
             self._last = now
             logger.debug("peak %s by %s, bound %d", now.peak, now.engine, now.lower_bound)

@@ -34,7 +34,7 @@ class Finding:
 @dataclass(frozen=True)
 class Task:
     work: float
-    run: Callable[[Effort], Finding]  # must not touch the goal
+    run: Callable[[Effort], Finding]  # may rank plans by the goal, but not read what it has found
 
 
 class Lane(ABC):

@@ -12,6 +12,7 @@
 #include "fitting.hpp"
 #include "repair.hpp"
 #include "skyline.hpp"
+#include "sweep.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -132,6 +133,10 @@ auto columns(Plan plan) {
   return std::pair(to_array(std::move(plan.bank)), to_array(std::move(plan.offset)));
 }
 
+auto columns(std::optional<Plan> plan) {
+  return plan ? std::optional(columns(std::move(*plan))) : std::nullopt;
+}
+
 // Arrays can be made only under the GIL.
 template <class Task>
 auto without_gil(Task task) {
@@ -165,8 +170,7 @@ NB_MODULE(_memplan_kernel, module) {
 
   nb::class_<Effort>(module, "Effort")
       .def(nb::init<std::int64_t, const Stop&>(), nb::keep_alive<1, 3>())
-      .def_prop_ro("used", &Effort::used)
-      .def_prop_ro("cut_short", &Effort::cut_short);
+      .def_prop_ro("used", &Effort::used);
 
   nb::enum_<Verdict>(module, "Verdict")
       .value("unknown", Verdict::unknown)
@@ -187,13 +191,18 @@ NB_MODULE(_memplan_kernel, module) {
           "first_fit",
           [](const Instance& self, const Capacities& capacities, const Ints& order, bool best_fit,
              const Ints& hint_bank, const Ints& hint_offset, Effort& effort) {
-            std::optional<Plan> plan = without_gil([&] {
+            return columns(without_gil([&] {
               return first_fit(self, checked(self, capacities), read_order(self, order), best_fit,
                                read_hints(self, hint_bank, hint_offset), effort);
-            });
-            return plan ? std::optional(columns(std::move(*plan))) : std::nullopt;
+            }));
           },
           nb::arg(), exact, nb::arg(), exact, exact, nb::arg())
+      .def("sweep",
+           [](const Instance& self, const Capacities& capacities, std::uint64_t seed,
+              Effort& effort) {
+             return columns(
+                 without_gil([&] { return sweep(self, checked(self, capacities), seed, effort); }));
+           })
       .def(
           "refute_near_overflow",
           [](const Instance& self, const Capacities& capacities, const Ints& bank,
@@ -220,7 +229,7 @@ NB_MODULE(_memplan_kernel, module) {
       .def("plan", [](const Fitting& self) { return columns(self.plan()); });
 
   nb::class_<Skyline>(module, "Skyline")
-      .def(nb::init<const Instance&, Effort&>(), nb::keep_alive<1, 2>(), WithoutGil())
+      .def(nb::init<const Instance&, std::uint64_t, Effort&>(), nb::keep_alive<1, 2>(), WithoutGil())
       .def("run",
            [](Skyline& self, const Capacities& capacities, double size_power, Effort& effort) {
              return columns(without_gil([&] {
@@ -228,7 +237,7 @@ NB_MODULE(_memplan_kernel, module) {
                                 effort);
              }));
            })
-      .def("reweigh", [](Skyline& self, double rate) { self.reweigh(checked(rate, 0, 1)); })
+      .def("reweigh", [](Skyline& self, double rate) { self.reweigh(checked(rate, 0, 100)); })
       .def("forget", &Skyline::forget);
 
   nb::class_<Repair>(module, "Repair")

@@ -43,6 +43,7 @@ bool Region::sink(Effort& effort) {
     if (std::exchange(bank, member.bank) != member.bank) floor.set(0, to - from, 0);
     const Rect& rect = member.rect;
     const Bytes least = std::max<Bytes>(floor.highest(rect.from, rect.to) - rect.offset, 0);
+    if (least >= kBeyond - member.end) return false;
     if (member.slides) member.offset = round_up(least, member.step);
     else if (member.offset < least) return false;
     floor.set(rect.from, rect.to, member.offset + rect.top());

@@ -1,12 +1,14 @@
 #include "repair.hpp"
 
-#include <cstdlib>
-#include <tuple>
 namespace memplan {
-double P(const char* name, double fallback) { const char* v = getenv(name); return v ? atof(v) : fallback; }
 namespace {
 
 using Member = Region::Member;
+
+constexpr double kFewestMoved = 8, kMostMoved = 180;
+constexpr double kLeastMargin = 3, kUsualMargin = 60;  // sections beside the highest buffer
+constexpr std::int64_t kTicksPerMoved = 8000;
+constexpr int kMostObstaclesPerMoved = 30;  // with more, buffers stay in the band they came from
 
 bool within(const Capacities& peaks, const Capacities& limits) {
   return std::equal(peaks.begin(), peaks.end(), limits.begin(), std::less_equal<>());
@@ -55,39 +57,42 @@ void Repair::run(Plan& plan, const Capacities& capacities, Effort& effort) {
       overflowing_.pop();
       continue;
     }
-    const int bank = static_cast<int>(plan.bank[buffer]);
-    Region region = region_around(plan, buffer, effort);
-    const Capacities before = region.peaks();
-    if (!region.sink(effort) || !within(region.peaks(), before)) continue;
-    keep(region, plan, capacities);
-    if (instance_.excess(plan, buffer, capacities) < excess) continue;
-
-    Capacities allowed = region.peaks();
-    for (int each = 0; each < instance_.banks(); ++each)
-      allowed[each] = std::max(allowed[each], capacities[each]);
-    Capacities limits = allowed;
-    static const double flat = P("FLAT", 0.2), up = P("UP", 2), down = P("DOWN", 0.9), grow=P("GROW",1.02), shrink=P("SHRINK",0.7);
-    const bool sideways = random_.fraction() < flat;
-    const Bytes gain = std::min(excess, 1 + static_cast<Bytes>(excess * boldness_ * random_.scale(0.1, 1)));
-    limits[bank] = capacities[bank] + excess - gain;
-    region.find_highest(limits, effort);
-    const Focus focus = choose_focus(region, limits, bank, buffer);
-    if (sideways) region.find_highest(limits = allowed, effort);
-    std::vector<int> moving = nearest(region, focus, limits, effort);
-    const bool repacked = repack(region, plan, limits, focus, std::move(moving), effort) &&
-                          region.sink(effort) && within(region.peaks(), allowed);
-    if (repacked) keep(region, plan, capacities);
-    if (sideways) continue;
-    boldness_ = std::clamp(boldness_ * (repacked ? up : down), 1e-6, 10.0);
+    const bool repacked = step(plan, capacities, buffer, effort);
     const bool gained = instance_.excess(plan, buffer, capacities) < excess;
-    reach_ = std::clamp(reach_ * (gained ? shrink : grow), 1.0, 1e6);
+    boldness_ = std::clamp(boldness_ * (repacked ? 2 : 0.6), 1e-6, 10.0);
+    reach_ = std::clamp(reach_ * (gained ? 0.7 : 1.04), 1.0, 1e6);
   }
+}
+
+bool Repair::step(Plan& plan, const Capacities& capacities, int buffer, Effort& effort) {
+  const int bank = static_cast<int>(plan.bank[buffer]);
+  const Bytes excess = instance_.excess(plan, buffer, capacities);
+  Region region = region_around(plan, buffer, effort);
+  const Capacities before = region.peaks();
+  if (!region.sink(effort) || !within(region.peaks(), before)) return false;
+  keep(region, plan, capacities);
+  if (instance_.excess(plan, buffer, capacities) < excess) return true;
+
+  Capacities allowed = region.peaks();
+  for (int each = 0; each < instance_.banks(); ++each)
+    allowed[each] = std::max(allowed[each], capacities[each]);
+  Capacities limits = allowed;
+  const double share = std::min(1.0, boldness_ * random_.scale(0.1, 1));
+  limits[bank] = capacities[bank] + std::max<Bytes>(0, excess - 1 - Bytes(excess * share));
+  region.find_highest(limits, effort);
+  const Focus focus = choose_focus(region, limits, bank, buffer);
+  // Now and then a step asks for no gain, and only shakes the plan.
+  if (random_.below(20) == 0) region.find_highest(limits = allowed, effort);
+  const bool repacked =
+      repack(region, plan, limits, focus, nearest(region, focus, limits, effort), effort) &&
+      region.sink(effort) && within(region.peaks(), allowed);
+  if (repacked) keep(region, plan, capacities);
+  return repacked;
 }
 
 Region Repair::region_around(const Plan& plan, int buffer, Effort& effort) {
   const Buffer& own = instance_.buffers[buffer];
-  static const double base = P("BASE", 200), lowd = P("LOWD", 4);
-  auto margin = [&] { return static_cast<int>(random_.scale(base / lowd, base * reach_)); };
+  auto margin = [&] { return static_cast<int>(random_.scale(kLeastMargin, kUsualMargin * reach_)); };
   const int from = std::max(0, own.from - margin());
   return Region(instance_, plan, from, std::min(instance_.sections, own.to + margin()), effort);
 }
@@ -95,8 +100,7 @@ Region Repair::region_around(const Plan& plan, int buffer, Effort& effort) {
 Repair::Focus Repair::choose_focus(const Region& region, const Capacities& limits, int bank,
                                    int buffer) {
   const Member* chosen = nullptr;
-  static const double attop = P("TOP", 0.2);
-  const bool at_top = random_.fraction() < attop;
+  const bool at_top = random_.below(5) == 0;
   int causes = 0;
   for (const Member& member : region.members) {
     const bool cause = !at_top && member.bank == bank && member.highest < member.offset;
@@ -108,26 +112,28 @@ Repair::Focus Repair::choose_focus(const Region& region, const Capacities& limit
   return focus;
 }
 
+// Each step draws its own shape: flat or tall, and with or without the long buffers.
 std::vector<int> Repair::nearest(const Region& region, const Focus& focus, const Capacities& limits,
                                  Effort& effort) {
-  static const double kmin = P("KMIN", 8), kmax = P("KMAX", 60), asp = P("ASP", 30), asp2 = P("ASP2", 30), col = P("COL", 0), ext = P("EXT", 0.5);
-  const bool column = random_.fraction() < col;
-  const double aspect = (column ? 1e9 : random_.scale(1 / asp, asp2)) / (region.to - region.from);
-  const double far_end_share = column || random_.fraction() < ext ? random_.fraction() : 0;
+  const bool column = random_.below(4) == 0;
+  const double aspect = (column ? 1e9 : random_.scale(0.005, 10)) / (region.to - region.from);
+  const double far_end_share = column || random_.fraction() < 0.7 ? random_.fraction() : 0;
   std::vector<std::pair<double, int>> distances;
   for (const Member& member : region.members) {
     if (!member.movable) continue;
     const Rect& rect = member.rect;
     const Bytes height = focus.heights[member.bank] - member.offset;
-    const double rise = static_cast<double>(std::max<Bytes>({0, rect.offset - height, height - rect.top()}));
+    const Bytes rise = std::max<Bytes>({0, rect.offset - height, height - rect.top()});
     const int near_end = std::max({0, rect.from - focus.section, focus.section + 1 - rect.to});
     const int far_end = std::max(focus.section - rect.from, rect.to - 1 - focus.section);
-    const double time = near_end + (rise > 0 || near_end > 0 ? far_end_share * (far_end - near_end) : 0);
-    const double distance = std::max(time * aspect, rise / (limits[member.bank] + 1));
+    const bool at_focus = rise == 0 && near_end == 0;
+    const double time = at_focus ? 0 : near_end + far_end_share * (far_end - near_end);
+    const double distance = std::max(time * aspect, rise / (limits[member.bank] + 1.0));
     distances.emplace_back(distance * (1 + random_.fraction() / 2), member.buffer);
   }
   effort.spend(30 * std::int64_t{count(region.members)});
-  const int wanted = std::min(count(distances), static_cast<int>(random_.scale(kmin, kmax * std::min(4.0, 1 + rough_log2(reach_) / 4))));
+  const double most = kMostMoved * std::min(3.0, 1 + rough_log2(reach_) / 4);
+  const int wanted = std::min(count(distances), int(random_.scale(kFewestMoved, most)));
   std::nth_element(distances.begin(), distances.begin() + wanted, distances.end());
   std::vector<int> buffers;
   for (int i = 0; i < wanted; ++i) buffers.push_back(distances[i].second);
@@ -136,29 +142,29 @@ std::vector<int> Repair::nearest(const Region& region, const Focus& focus, const
   return buffers;
 }
 
-// On success, the region holds the new places in their order, but is yet to sink.
-bool Repair::repack(Region& region, Plan& plan, const Capacities& limits, const Focus& focus,
-                    std::vector<int> moving, Effort& effort) {
-  const AddressSpace space(instance_, limits);
-  if (moving.empty() || !space.usable()) return false;
+// Slides the buffers over the focus up, and makes obstacles of all that do not move.
+Scope Repair::clear_room(Region& region, const AddressSpace& space, const Capacities& limits,
+                         const Focus& focus, const std::vector<int>& moving) const {
+  auto moves = [&](const Member& member) {
+    return std::binary_search(moving.begin(), moving.end(), member.buffer);
+  };
   int from = region.to - region.from, to = 0;
   std::vector<Bytes> low(limits), high(limits.size());
-  std::vector<Member*> moved;
+  std::vector<const Member*> staying;
   for (Member& member : region.members) {
-    if (!member.movable || !std::binary_search(moving.begin(), moving.end(), member.buffer)) {
+    if (!moves(member)) {
       if (member.offset + member.rect.offset > focus.heights[member.bank])
         member.offset = member.highest;
+      staying.push_back(&member);
       continue;
     }
-    moved.push_back(&member);
     from = std::min(from, member.rect.from), to = std::max(to, member.rect.to);
     const auto [lowest, highest] = std::minmax(member.offset, member.highest);
     low[member.bank] = std::min(low[member.bank], lowest);
     high[member.bank] = std::max(high[member.bank], highest + member.end);
   }
-  auto meets = [&](const Member& member) { return member.rect.from < to && from < member.rect.to; };
-  static const double whole = P("WHOLE", 5), per = P("PER", 8000);
-  if (std::count_if(region.members.begin(), region.members.end(), meets) < whole * count(moving))
+  auto meets = [&](const Member* each) { return each->rect.from < to && from < each->rect.to; };
+  if (std::count_if(staying.begin(), staying.end(), meets) < kMostObstaclesPerMoved * count(moving))
     std::fill(low.begin(), low.end(), 0), high = limits;
 
   Scope scope{moving, {}, region.from + from, region.from + to};
@@ -168,35 +174,33 @@ bool Repair::repack(Region& region, Plan& plan, const Capacities& limits, const 
     bar(scope, space, instance_.unit, bank, 0, to - from, 0, low[bank]);
     bar(scope, space, instance_.unit, bank, 0, to - from, high[bank], limits[bank]);
   }
-  auto next_moved = moved.begin();
-  for (const Member& member : region.members) {
-    if (next_moved != moved.end() && *next_moved == &member) {
-      ++next_moved;
-      continue;
-    }
-    bar(scope, space, instance_.unit, member.bank, std::max(member.rect.from, from) - from,
-        std::min(member.rect.to, to) - from,
-        std::max(low[member.bank], member.offset + member.rect.offset),
-        std::min(high[member.bank], member.offset + member.rect.top()));
-  }
-  effort.spend(30 * std::int64_t{count(region.members)});
+  for (const Member* member : staying)
+    bar(scope, space, instance_.unit, member->bank, std::max(member->rect.from, from) - from,
+        std::min(member->rect.to, to) - from,
+        std::max(low[member->bank], member->offset + member->rect.offset),
+        std::min(high[member->bank], member->offset + member->rect.top()));
+  return scope;
+}
 
-  static const double glue = P("GLUE", 0.5), guide = P("GUIDE", 0.5);
+// On success, the region holds the new places in their order, but is yet to sink.
+bool Repair::repack(Region& region, const Plan& plan, const Capacities& limits, const Focus& focus,
+                    const std::vector<int>& moving, Effort& effort) {
+  const AddressSpace space(instance_, limits);
+  if (moving.empty() || !space.usable()) return false;
+  Scope scope = clear_room(region, space, limits, focus, moving);
+  effort.spend(40 * std::int64_t{count(region.members)});
   Tactics tactics;
   tactics.seed = random_.next();
-  tactics.glue = random_.fraction() < glue;
-  tactics.guide = random_.fraction() < guide ? &plan : nullptr;
-  const std::int64_t patience = count(moving) * std::int64_t(per + 20 * count(scope.obstacles));
+  tactics.glue = random_.fraction() < 0.8;
+  tactics.guide = random_.below(2) ? &plan : nullptr;
+  const std::int64_t patience = count(moving) * (kTicksPerMoved + 20 * count(scope.obstacles));
   Attempt attempt(instance_, space, std::move(scope), tactics, effort);
   if (effort.lend(patience, [&] { return attempt.run(effort); }) != Verdict::fits) return false;
 
-  std::vector<std::pair<std::int64_t, Bytes>> old_places;
-  for (int buffer : moving) old_places.emplace_back(plan.bank[buffer], plan.offset[buffer]);
-  attempt.write(plan);
-  for (Member* member : moved)
-    region.move(*member, static_cast<int>(plan.bank[member->buffer]), plan.offset[member->buffer]);
-  for (int i = 0; i < count(moving); ++i)
-    std::tie(plan.bank[moving[i]], plan.offset[moving[i]]) = old_places[i];
+  attempt.write(repacked_);
+  for (Member& member : region.members)
+    if (std::binary_search(moving.begin(), moving.end(), member.buffer))
+      region.move(member, int(repacked_.bank[member.buffer]), repacked_.offset[member.buffer]);
   return true;
 }
 

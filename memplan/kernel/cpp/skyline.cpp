@@ -3,7 +3,6 @@
 #include <optional>
 
 namespace memplan {
-double P(const char* name, double fallback);
 
 // One filling of one bank, around what is there already.
 struct Skyline::Layer {
@@ -18,25 +17,32 @@ struct Skyline::Layer {
   std::vector<int> placed = {};
 };
 
-Skyline::Skyline(const Instance& instance, Effort& effort)
+Skyline::Skyline(const Instance& instance, std::uint64_t seed, Effort& effort)
     : instance_(instance),
       index_(instance, effort),
+      random_(seed),
       weights_(instance.sections, 1),
-      excess_(instance.sections), slack_(instance.load(~BankMask{0})), random_(1) {
- Bytes most = 0; for (Bytes b : slack_) most = std::max(most, b); for (Bytes& b : slack_) b = most - b; }
+      slack_(instance.load(~BankMask{0})),
+      excess_(instance.sections) {
+  Bytes fullest = 0;
+  for (Bytes load : slack_) fullest = std::max(fullest, load);
+  for (Bytes& load : slack_) load = fullest - load;
+}
 
 std::vector<Skyline::Key> Skyline::priorities(double size_power, Effort& effort) {
   std::vector<double> before(instance_.sections + 1);
   std::partial_sum(weights_.begin(), weights_.end(), before.begin() + 1);
+  // Weights alone cannot part a few large buffers that jam each other. Noise can, but on the
+  // many small ones it would only tear up their nesting.
+  const double noise = worst_excess_ > 0 ? 0.4 * random_.fraction() : 0;
+  const double large = worst_excess_ * random_.scale(0.3, 1.5);
   std::vector<Key> keys(index_.slots());
-  static const double N = P("NOISE", 0), L = P("LARGE", 1);
-  Bytes most = 0; for (Bytes e : excess_) most = std::max(most, e);
-  const double noise = most ? N * random_.fraction() : 0, large = L * most;
   for (int slot = 0; slot < index_.slots(); ++slot) {
     const double weight = before[index_.to(slot)] - before[index_.from(slot)];
     const double size = static_cast<double>(instance_.buffers[index_.buffer(slot)].size);
-    const double score = rough_log2(weight + 1e-9) + (size_power + 1e-7) * rough_log2(size);
-    keys[slot] = static_cast<Key>((score + (size > large ? noise * random_.fraction() : 0)) * -0x1p44);
+    double score = rough_log2(weight + 1e-9) + (size_power + 1e-7) * rough_log2(size);
+    if (size > large) score += noise * random_.fraction();
+    keys[slot] = static_cast<Key>(score * -0x1p44);
   }
   effort.spend(50 * std::int64_t{index_.slots()} + 10 * std::int64_t{instance_.sections});
   return keys;
@@ -121,7 +127,7 @@ bool Skyline::fill_valley(Layer& layer, int from, int to, Bytes level, Effort& e
   }
   for (int slot; (slot = index_.best(layer.ready, from, to, effort)) != kNone;) {
     index_.set_key(layer.ready, slot, SpanIndex::kAbsent);
-    effort.spend(150);
+    effort.spend(300);
     const int buffer = index_.buffer(slot);
     const Bytes alignment = instance_.alignment(buffer, layer.bank);
     const Bytes last = layer.ceiling - instance_.buffers[buffer].size;
@@ -157,19 +163,25 @@ void Skyline::stack_rest(Layer& layer, Effort& effort) {
 }
 
 void Skyline::reweigh(double rate) {
-  Bytes most = 0;
+  constexpr double kHeaviest = 1e6;  // or sums would lose the light sections to rounding
   double heaviest = 0;
-  for (Bytes excess : excess_) most = std::max(most, excess);
-  if (most == 0) return;
+  worst_excess_ = 0;
+  for (Bytes excess : excess_) worst_excess_ = std::max(worst_excess_, excess);
   for (int s = 0; s < instance_.sections; ++s) {
-    static const double near = P("NEAR", 0), mul = P("MUL", 1), jit = P("JIT", 0);
-    if (excess_[s] > 0) weights_[s] *= 1 + mul * rate * (1 - jit + 2 * jit * random_.fraction()) * (0.5 + 0.5 * excess_[s] / most) / (1 + near * slack_[s] / excess_[s]);
+    if (const double excess = static_cast<double>(excess_[s]); excess > 0) {
+      // A long buffer on top overflows everywhere, but the fault lies in the full sections.
+      const double blame = (1 + excess / worst_excess_) / (1 + 0.2 * slack_[s] / excess);
+      weights_[s] *= 1 + rate * blame * random_.fraction();
+    }
     heaviest = std::max(heaviest, weights_[s]);
   }
-  // Sums of weights must not lose the light ones to rounding.
-  static const double H = P("HEAVY", 1e6);
-  if (heaviest > H)
-    for (double& weight : weights_) weight = std::max(1.0, weight * H / heaviest);
+  if (heaviest > kHeaviest)
+    for (double& weight : weights_) weight = std::max(1.0, weight * kHeaviest / heaviest);
+}
+
+void Skyline::forget() {
+  std::fill(weights_.begin(), weights_.end(), 1.0);
+  worst_excess_ = 0;
 }
 
 void Skyline::put(Layer& layer, int slot, Bytes offset) {

@@ -10,15 +10,15 @@ namespace memplan {
 
 class Skyline {
  public:
-  Skyline(const Instance& instance, Effort& effort);
+  Skyline(const Instance& instance, std::uint64_t seed, Effort& effort);
 
   // A valley takes the buffer with the most (weight of its sections) x size^`size_power`.
   // A buffer that has no room in its last bank overflows it, so there is always a plan.
   // Only a stop cuts a pass short: the buffers that are left then go on top.
   Plan pass(const Capacities& capacities, double size_power, Effort& effort);
-  // Makes the sections that overflowed in the last pass heavier, by up to `rate`.
+  // Makes the sections that overflowed in the last pass heavier, by about `rate`.
   void reweigh(double rate);
-  void forget() { std::fill(weights_.begin(), weights_.end(), 1.0); }
+  void forget();
   const Instance& instance() const { return instance_; }
 
  private:
@@ -33,10 +33,11 @@ class Skyline {
 
   const Instance& instance_;
   SpanIndex index_;
-  std::vector<double> weights_;  // by section
-  std::vector<Bytes> excess_;    // by section
-  std::vector<Bytes> slack_;
   Random random_;
+  std::vector<double> weights_;  // by section
+  std::vector<Bytes> slack_;     // by section: its load's distance from the greatest
+  std::vector<Bytes> excess_;    // by section: its overflow in the last pass
+  Bytes worst_excess_ = 0;
 };
 
 }  // namespace memplan
