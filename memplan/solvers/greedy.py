@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from memplan.core.problem import Ints, Problem
-from memplan.kernel import ADDRESS_LIMIT, Effort, Instance, Skyline
+from memplan.kernel import ADDRESS_LIMIT, Capacities, Effort, Instance, Skyline
 from memplan.solvers.goals import Goal
 from memplan.solvers.race import Finding, Lane, Task
 
@@ -35,6 +35,7 @@ class Greedy(Lane):
     """Always gives a plan, which may overflow the capacities.
 
     First fit can take quadratic time. Where it would, one skyline pass stands in for it.
+    With no time left, that pass only stacks buffers, so a brief sweep gets its chance first.
     """
 
     engine = "greedy"
@@ -44,14 +45,20 @@ class Greedy(Lane):
         self._instance = instance
 
     def next_task(self, goal: Goal, work: float) -> Task:
-        return Task(len(self._instance.problem) / _BUFFERS_PER_WORK, self._run)
+        least = goal.least_peak(len(goal.banks) - 1, goal.capacities)
+        ideal = (*goal.capacities[:-1], min(least, ADDRESS_LIMIT))
+        size = len(self._instance.problem)
+        return Task(size / _BUFFERS_PER_WORK, lambda effort: self._run(ideal, effort))
 
-    def _run(self, effort: Effort) -> Finding:
+    def _run(self, ideal: Capacities, effort: Effort) -> Finding:
         instance = self._instance
         stoppable = len(instance.problem) > _MOST_UNSTOPPABLE
         capacities = (*instance.capacities[:-1], ADDRESS_LIMIT)
         with effort.lend(_PATIENCE, stoppable=stoppable) as own:
             plan = instance.first_fit(capacities, largest_first(instance.problem), own)
+        if plan is None and not own.stop.seconds_left:
+            with effort.lend(len(instance.problem) / 4000, stoppable=False) as brief:
+                plan = instance.sweep(ideal, 0, brief)
         if plan is None:
             if own.used < _PATIENCE and own.stop.seconds_left:
                 self.engine = "skyline"

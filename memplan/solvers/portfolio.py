@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 _USUAL_LANES = 8  # so up to this many workers, their number does not change the plan
 _LARGE = 500  # buffers in one component
 _FEWEST_FOR_WINDOWS = 30
+_AFTER_ALL_OTHERS = 1e12
 _MOST_FOR_CPSAT = 500  # rectangles; on more it finds nothing in seconds
 _SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
 
@@ -61,9 +62,13 @@ def _lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> li
     if options.solver == "greedy":
         return []
     if options.solver == "cpsat":
+        # It wakes only once CP-SAT has given up, on numbers too large for its proofs.
+        prover = ExactSearch(instance, str(options.seed), goal.barely_better)
+        prover.clock = _AFTER_ALL_OTHERS
         return [
-            CpSat(instance, options.seed, hinted=False, alone=True),
-            CpSat(instance, options.seed + 1, hinted=True, alone=True, wakes_at=200),
+            CpSat(instance, options.seed),
+            CpSat(instance, options.seed + 1, hinted=True, wakes_at=200),
+            prover,
         ]
     lanes = _kernel_lanes(instance, goal, options, workers)
     rectangles = len(instance.problem.rectangles)

@@ -14,7 +14,6 @@ from memplan.solvers.race import Finding
 
 _WORK_PER_DETERMINISTIC_SECOND = 3000
 _WORK_PER_RECTANGLE = 0.1
-_LARGEST_EXACT_FLOAT = 2**50
 
 
 class Answerer:
@@ -26,8 +25,7 @@ class Answerer:
         parameters.num_workers = 1  # several would give different plans from run to run
         parameters.absolute_gap_limit = 0  # or a large optimum ends a few bytes high
         parameters.catch_sigint_signal = False
-        self.finished = False
-        self.refused = False
+        self.finished = False  # asking again would bring nothing new
 
     def stop(self) -> None:
         self._solver.stop_search()
@@ -51,17 +49,15 @@ class Answerer:
         status = solver.solve(model.model)
         effort.spend(solver.deterministic_time * _WORK_PER_DETERMINISTIC_SECOND)
 
-        self.refused = status == cp_model.MODEL_INVALID
-        self.finished = status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
+        self.finished = status not in (cp_model.FEASIBLE, cp_model.UNKNOWN)
         if status == cp_model.INFEASIBLE:
             return _proof(question, None)
         if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
             return Finding()
         plan = model.read(solver)
-        # CP-SAT reports the objective and its bound as floats.
         if objective is not None and status == cp_model.OPTIMAL:
             least = solver.value(objective)
-        elif objective is not None and 0 < solver.best_objective_bound < _LARGEST_EXACT_FLOAT:
+        elif objective is not None and solver.best_objective_bound > 0:
             least = math.floor(solver.best_objective_bound)
         else:
             return Finding(plan)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from memplan.errors import MemplanError
 from memplan.kernel import Effort, Instance
-from memplan.solvers.cpsat.question import Question, question_of
+from memplan.solvers.cpsat.question import LARGEST_TRUSTED, Question, question_of
 from memplan.solvers.goals import Goal
 from memplan.solvers.race import Finding, Lane, Task
 
@@ -27,7 +26,6 @@ class CpSat(Lane):
         seed: int,
         *,
         hinted: bool = False,
-        alone: bool = False,
         share: float = 1.0,
         wakes_at: float = 0.0,
     ) -> None:
@@ -36,19 +34,15 @@ class CpSat(Lane):
         self._instance = instance
         self._seed = seed
         self._hinted = hinted
-        self._alone = alone
         self._work = _FIRST_WORK
-        self._refused = False
+        self._trusted = instance.horizon // instance.grain <= LARGEST_TRUSTED
+        self._answered: Question | None = None
         self._hurry: Callable[[], None] | None = None
 
     def next_task(self, goal: Goal, work: float) -> Task | None:
-        if self._refused and self._alone:
-            raise MemplanError(
-                "Option", "the sizes are too large for CP-SAT's integers; use --solver auto"
-            )
-        if self._refused:
-            return None
         question = question_of(goal, hinted=self._hinted)
+        if question == self._answered:
+            return None
         self._seed += 2
         return Task(self._work, lambda effort: self._ask(question, effort))
 
@@ -63,7 +57,8 @@ class CpSat(Lane):
         self._hurry = answerer.stop
         finding = answerer.answer(question, effort)
         self._hurry = None
-        self._refused = answerer.refused
-        if not answerer.finished:
+        if answerer.finished:
+            self._answered = question
+        else:
             self._work *= 3
-        return finding
+        return finding if self._trusted else Finding(finding.plan)

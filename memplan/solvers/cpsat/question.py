@@ -8,7 +8,8 @@ from memplan.kernel import Assignment, Capacities
 from memplan.solvers.goals import Goal, Spill, with_capacity
 from memplan.solvers.total import Total
 
-_LARGEST_OBJECTIVE = 2**62
+LARGEST_TRUSTED = 2**31 - 1
+"""With larger numbers, CP-SAT 9.15 now and then proves what is false. Its plans still count."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def question_of(goal: Goal, *, hinted: bool) -> Question:
         return Question(low, high, least_sum, bank=bank, hint=hint)
     assert isinstance(goal, Total)
     most = goal.value(best)[0] - (not hinted)
-    if most * len(floors) > _LARGEST_OBJECTIVE:
+    if most // goal.grain > LARGEST_TRUSTED and max(goal.weights) > 1:
         return Question(floors, goal.barely_better(), least_sum)
     pairs = zip(goal.capacities, goal.weights, strict=True)
     high = tuple(min(capacity, most // weight) for capacity, weight in pairs)
