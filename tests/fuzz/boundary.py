@@ -94,9 +94,9 @@ class Session:
             np.array([int(mask).bit_length() - 1 for mask in problem.usable], dtype=np.int64),
             problem.fixed_offset.clip(0),
         )
-        uses = [self.facts, self.first_fit, self.refute, self.fitting, self.skyline, self.repair]
+        uses = ["facts", "first_fit", "sweep", "refute", "fitting", "skyline", "repair"]
         for use in rng.choices(uses, k=6):
-            use()
+            getattr(self, use)()
 
     def facts(self):
         for name in ("unit", "horizon"):
@@ -110,6 +110,9 @@ class Session:
         hints = self.rng.choice([self.plan, (order[:0], order[:0])])
         arguments = self.capacities(), order, self.coin(), *hints, self.effort()
         self.keep(self.call(self.instance, "first_fit", *arguments))
+
+    def sweep(self):
+        self.keep(self.call(self.instance, "sweep", self.capacities(), self.seed(), self.effort()))
 
     def refute(self):
         arguments = self.capacities(), *self.plan, self.rng.randint(0, 40), self.seed()
@@ -125,13 +128,15 @@ class Session:
             self.keep(self.call(fitting, "plan"))
 
     def skyline(self):
-        if skyline := self.call(native, "Skyline", self.instance, self.effort()):
+        if skyline := self.call(native, "Skyline", self.instance, self.seed(), self.effort()):
             for name in self.rng.choices(["run", "run", "reweigh", "forget"], k=5):
                 if name == "run":
                     power = self.rng.choice([-4.0, 0.0, 0.3, 4.0])
                     self.keep(self.call(skyline, name, self.capacities(), power, self.effort()))
                 else:
-                    self.call(skyline, name, *[self.rng.random()] * (name == "reweigh"))
+                    self.call(
+                        skyline, name, *[self.rng.choice([0.0, 0.3, 100.0])] * (name == "reweigh")
+                    )
 
     def repair(self):
         if repair := self.call(native, "Repair", self.instance, self.seed()):
@@ -165,7 +170,6 @@ class Session:
         effort = native.Effort(self.rng.choice([-(2**63), 0, 100, *[10**6] * 6]), stop)
         self.used |= {"Stop", "Effort"}
         self.read(effort, "used")
-        self.read(effort, "cut_short")
         return effort
 
     def read(self, owner, name):
