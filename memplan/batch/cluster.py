@@ -32,6 +32,7 @@ _SILENT_SECONDS = 30.0
 _WORKERLESS_SECONDS = 30.0
 _CENSUS_SECONDS = 1.0
 _POLL_SECONDS = 0.1
+_DASK_LOGS = ("distributed.", "tornado.")
 
 
 @contextmanager
@@ -84,8 +85,10 @@ def _without_tracebacks() -> Iterator[None]:
     def wanted(record: logging.LogRecord) -> bool:
         return record.exc_info is None or _log.isEnabledFor(logging.DEBUG)
 
+    # A filter is not inherited, and which of Dask's modules notices the loss is a race.
+    names = [name for name in list(logging.root.manager.loggerDict) if name.startswith(_DASK_LOGS)]
     with ExitStack() as stack:
-        for logger in map(logging.getLogger, ("distributed.client", "tornado.application")):
+        for logger in map(logging.getLogger, names):
             logger.addFilter(wanted)
             stack.callback(logger.removeFilter, wanted)
         yield

@@ -1,5 +1,7 @@
 import hashlib
+import logging
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import psutil
 import pytest
 
 import memplan
+from memplan.batch.cluster import _without_tracebacks
 from memplan.batch.task import Task, confirm, solve
 from memplan.core.options import parse_options
 from tests.batch.servers import HOST, servers
@@ -102,6 +105,16 @@ def test_a_worker_killed_in_the_middle_of_a_job_loses_no_job(cluster, tmp_path):
     cluster.wait_for(2)
 
 
+@pytest.mark.parametrize("name", ["distributed.batched", "distributed.core", "tornado.application"])
+def test_no_part_of_dask_logs_a_traceback(name):
+    lost = logging.makeLogRecord({"exc_info": (OSError, OSError(), None)})
+    with _without_tracebacks():
+        assert not logging.getLogger(name).filter(lost)
+        assert logging.getLogger(name).filter(logging.makeLogRecord({}))
+    assert logging.getLogger(name).filter(lost)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_tls_works_and_a_batch_that_loses_its_scheduler_resumes_without_it(tmp_path):
     request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -keyout key.pem -out cert.pem"
     subprocess.run(["openssl", *request.split()], check=True, capture_output=True)
