@@ -1,5 +1,6 @@
 """The exact search, with every combination of its pruning rules, against brute force."""
 
+import numpy as np
 import pytest
 
 import memplan
@@ -67,7 +68,7 @@ def test_a_failure_with_glue_is_no_proof():
         {"id": "long", "bytes": 1, "first": 0, "last": 1},
     ]
     instance, start = started(memplan.load({"buffers": buffers}))
-    start = type(start).of(instance.problem, start.bank, start.offset + [0, 0, 0, 0, 9])
+    start = type(start).of(instance.problem, start.bank, np.add(start.offset, (0, 0, 0, 0, 9)))
     glued = Fitting(instance, (3,), start, seed=0, glue=1)
     assert glued.run(Effort()) is None and glued.exhausted
     assert Fitting(instance, (3,), start, seed=0).run(Effort()) is True
