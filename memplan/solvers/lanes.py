@@ -105,7 +105,7 @@ class Skylines(KernelLane):
         self._full_share = share
         self._series = first_series
         self._skyline: kernel.Skyline | None = None
-        self._rate = 4.0
+        self._rate = 12.0
         self._passes_in_vain = 0
         self._pass_work = len(instance.problem) / 1000
         self._series_best: tuple[int, ...] | None = None
@@ -141,7 +141,7 @@ class Skylines(KernelLane):
             self._series_best, self._passes_in_vain = plan.peaks[::-1], 0
         elif self._passes_in_vain > 8 + 2 * self._series:
             self._series, self._series_best = self._series + 1, None
-            self._rate = 1 + 9 * self._rng.random()
+            self._rate = 2 + 25 * self._rng.random() ** 2
             skyline.forget()
         return plan
 
@@ -204,7 +204,7 @@ class FreshRepairs(KernelLane):
         return Task(work, run)
 
     def _sweep(self, capacities: Capacities, seed: int, effort: Effort) -> Finding:
-        with effort.lend(10 + len(self._instance.problem) / 1500) as own:
+        with effort.lend(1 + len(self._instance.problem) / 1500) as own:
             self._plan, self._repair = self._instance.sweep(capacities, seed, own), None
         return Finding(self._plan)
 

@@ -87,27 +87,30 @@ def _kernel_lanes(instance: Instance, goal: Goal, options: Options, workers: int
     """The shares were tuned on the generators in `benchmarks/`."""
     seeds = (f"{options.seed}/{lane}" for lane in itertools.count())
     size = instance.largest_component
-    large = size > _LARGE
     # A bound on a total does not say how it is split among the banks, so aim there less.
     at_bound, from_above = (0.2, 1.0) if isinstance(goal, Total) and not options.fit else (1.0, 0.5)
     lanes: list[Lane] = []
-    if large:
-        lanes += [Skylines(instance, next(seeds), 2, series) for series in (0, 1)]
     if size <= MOST_SEARCHED:
         lanes.append(ExactSearch(instance, next(seeds), goal.ideal, 0.6 * at_bound))
         lanes.append(Dives(instance, next(seeds), at_bound, at_bound=True))
         if not options.fit:
             lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, 0.3))
             lanes.append(Dives(instance, next(seeds), from_above, at_bound=False))
-    lanes.append(FreshRepairs(instance, next(seeds), 1.0 if large else 0.4))
-    lanes += [
-        Repairs(instance, next(seeds), 1.5) for _ in range(1 + max(0, workers - _USUAL_LANES))
-    ]
-    if not large:
-        lanes.append(Skylines(instance, next(seeds), 0.2, 0))
+    for _ in range(1 + max(0, workers - _USUAL_LANES)):
+        lanes.append(Repairs(instance, next(seeds), 1.5))
     if size > _FEWEST_FOR_WINDOWS:
         lanes.append(WindowProofs(instance, next(seeds), 0.1))
-    return lanes
+    if size <= _LARGE:
+        return [
+            *lanes,
+            FreshRepairs(instance, next(seeds), 0.4),
+            Skylines(instance, next(seeds), 0.2, 0),
+        ]
+    # Most large problems need only a few skyline passes, or one sweep.
+    for lane in lanes:
+        lane.clock = len(instance.problem) / 250
+    skylines = [Skylines(instance, next(seeds), 2, series) for series in (0, 1)]
+    return [*skylines, FreshRepairs(instance, next(seeds), 1.0), *lanes]
 
 
 class _Reporter:
