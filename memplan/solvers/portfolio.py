@@ -44,7 +44,7 @@ def solve_problem(
     first: list[Lane] = [greedy]
     if (problem.hint_offset >= 0).any():
         first.append(Hinted(instance))
-    workers = options.workers or _cores()
+    workers = options.workers or min(_cores(), _USUAL_LANES)
     race = Race(goal, budget, workers, _Reporter(goal, on_progress))
     race.run(first, lambda: _lanes(instance, goal, options, workers), 0.5 + len(problem) / 4000)
 

@@ -10,8 +10,9 @@ Scope scope_of(const Instance& instance, const AddressSpace& space, const std::v
   for (int index : buffers) {
     const Buffer& buffer = instance.buffers[index];
     if (buffer.pin == kNone) scope.moving.push_back(index);
-    else add_obstacles(instance, space, index, buffer.first_bank(), buffer.pin, from, to,
-                       scope.obstacles);
+    else
+      add_obstacles(instance, space, index, buffer.first_bank(), buffer.pin, from, to,
+                    scope.obstacles);
   }
   return scope;
 }
@@ -20,8 +21,9 @@ Attempt::Attempt(const Instance& instance, const AddressSpace& space, Scope scop
                  const Tactics& tactics, Effort& effort)
     : space_(space) {
   Random random(tactics.seed);
-  packing_ = make_packing(instance, space, make_chains(instance, scope.moving, tactics.glue, random),
-                          std::move(scope.obstacles), scope.from, scope.to, effort);
+  packing_ =
+      make_packing(instance, space, make_chains(instance, scope.moving, tactics.glue, random),
+                   std::move(scope.obstacles), scope.from, scope.to, effort);
   glued_ = packing_.items() < count(scope.moving);
   std::vector<Bytes> guide;
   for (int item = 0; item < packing_.items(); ++item) {

@@ -77,7 +77,8 @@ bool refute_near_overflow(const Instance& instance, const Capacities& capacities
   std::vector<int> near;
   int from = 0, to = 0;
   for (int reach = 1; to - from < instance.sections; reach += 1 + reach / 3) {
-    const int first = std::max(0, middle - reach), last = std::min(instance.sections, middle + reach);
+    const int first = std::max(0, middle - reach),
+              last = std::min(instance.sections, middle + reach);
     std::vector<int> wider = instance.during(first, last, effort);
     if (count(wider) > std::min(buffers, Fitting::kMostBuffers)) break;
     near.swap(wider), from = first, to = last;

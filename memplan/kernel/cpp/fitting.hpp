@@ -12,7 +12,8 @@ class Fitting {
 
   // Components that fit as they lie in `start` stay there. With `guided`, the others try their
   // places in it first.
-  Fitting(const Instance& instance, Capacities capacities, Plan start, Tactics tactics, bool guided);
+  Fitting(const Instance& instance, Capacities capacities, Plan start, Tactics tactics,
+          bool guided);
 
   // Goes on from where it stopped.
   Verdict run(Effort& effort);

@@ -128,7 +128,8 @@ std::vector<Bytes> Instance::load(BankMask mask) const {
   std::vector<Bytes> bytes(sections + 1);
   for (int buffer = 0; buffer < size(); ++buffer) {
     if (buffers[buffer].banks & ~mask) continue;
-    for (const Rect& rect : rects[buffer]) bytes[rect.from] += rect.size, bytes[rect.to] -= rect.size;
+    for (const Rect& rect : rects[buffer])
+      bytes[rect.from] += rect.size, bytes[rect.to] -= rect.size;
   }
   std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
   bytes.pop_back();
@@ -186,7 +187,8 @@ void Instance::find_components() {
 
 int Instance::largest_component() const {
   int most = 0;
-  for (int each = 0; each < components.size(); ++each) most = std::max(most, count(components[each]));
+  for (int each = 0; each < components.size(); ++each)
+    most = std::max(most, count(components[each]));
   return most;
 }
 

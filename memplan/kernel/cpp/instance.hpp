@@ -22,7 +22,7 @@ struct Buffer {
   Bytes size, alignment;
   Bytes pin;  // or kNone; a pinned buffer has one bank
   BankMask banks;
-  int from = 0, to = 0;  // the sections that its rectangles span
+  int from = 0, to = 0;    // the sections that its rectangles span
   int born = 0, dies = 0;  // its first rectangle's times, ranked but not merged into sections
   bool allows(int bank) const { return (banks >> bank) & 1; }
   int first_bank() const { return highest_bit(banks & (~banks + 1)); }
@@ -72,10 +72,10 @@ class Instance {
 
   std::vector<Buffer> buffers;
   std::vector<Bytes> bank_alignments;
-  Lists<Rect> rects;  // by buffer; those of one buffer do not overlap, and ascend by top
+  Lists<Rect> rects;      // by buffer; those of one buffer do not overlap, and ascend by top
   Lists<int> components;  // buffers that no other buffer meets, in time order within each
   int sections = 0;
-  Bytes unit = 1;  // divides every rectangle, and every offset of some best plan
+  Bytes unit = 1;     // divides every rectangle, and every offset of some best plan
   Bytes horizon = 0;  // all the buffers fit below it, one on top of the other
 
  private:

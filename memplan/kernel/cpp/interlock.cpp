@@ -52,8 +52,8 @@ class Interlock {
             const Bytes cost = std::min(rise(a_first), rise(b_first));
             if (cost <= most) continue;
             most = cost;
-            largest = cost == rise(a_first) ? std::pair(a_first, b_first)
-                                            : std::pair(b_first, a_first);
+            largest =
+                cost == rise(a_first) ? std::pair(a_first, b_first) : std::pair(b_first, a_first);
           }
     return largest;
   }

@@ -63,8 +63,8 @@ void make_instance(Instance* self, const Ints& size, const Ints& alignment, cons
                    std::vector<Bytes> bank_alignments) {
   require(within(count(bank_alignments), 1, 64), "a bad number of banks");
   for (Bytes each : bank_alignments) require(within(each, 1, kMaxAlignment), "a bad alignment");
-  require(size.size() < (1 << 27) && alignment.size() == size.size() &&
-              pin.size() == size.size() && banks.size() == size.size(),
+  require(size.size() < (1 << 27) && alignment.size() == size.size() && pin.size() == size.size() &&
+              banks.size() == size.size(),
           "the buffers' columns differ in length");
   std::vector<Buffer> buffers(size.size());
   Bytes total = 0;
@@ -74,15 +74,16 @@ void make_instance(Instance* self, const Ints& size, const Ints& alignment, cons
     total += size(i);
     require(within(alignment(i), 1, kMaxAlignment), "a bad alignment");
     require(banks(i) && banks(i) >> (count(bank_alignments) - 1) <= 1, "a bad set of banks");
-    require(pin(i) == kNone ||
-                (within(pin(i), 0, kMaxTotal) && !(banks(i) & (banks(i) - 1)) &&
-                 pin(i) % alignment(i) == 0 && pin(i) % bank_alignments[buffers[i].first_bank()] == 0),
+    require(pin(i) == kNone || (within(pin(i), 0, kMaxTotal) && !(banks(i) & (banks(i) - 1)) &&
+                                pin(i) % alignment(i) == 0 &&
+                                pin(i) % bank_alignments[buffers[i].first_bank()] == 0),
             "a bad pin");
   }
   std::vector<Piece> pieces = read_pieces(piece_buffer, lower, upper, offset, piece_size);
   for (const Piece& piece : pieces)
-    require(piece.buffer < count(buffers) && piece.offset + piece.size <= buffers[piece.buffer].size,
-            "a piece lies outside its buffer");
+    require(
+        piece.buffer < count(buffers) && piece.offset + piece.size <= buffers[piece.buffer].size,
+        "a piece lies outside its buffer");
   new (self) Instance(std::move(buffers), std::move(pieces), std::move(bank_alignments));
 }
 
@@ -152,7 +153,7 @@ double checked(double value, double low, double high) {
 auto disjoint_columns(const Ints& buffer, const Ints& lower, const Ints& upper, const Ints& offset,
                       const Ints& size) {
   const std::vector<Piece> pieces = disjoint(read_pieces(buffer, lower, upper, offset, size));
-  auto column = [&](std::int64_t Piece::*member) {
+  auto column = [&](std::int64_t Piece::* member) {
     std::vector<std::int64_t> values;
     for (const Piece& piece : pieces) values.push_back(piece.*member);
     return to_array(std::move(values));
@@ -180,8 +181,8 @@ NB_MODULE(_memplan_kernel, module) {
   module.attr("MOST_SEARCHED") = Fitting::kMostBuffers;
 
   nb::class_<Instance>(module, "Instance")
-      .def("__init__", &make_instance, exact, exact, exact, exact, exact, exact, exact, exact, exact,
-           nb::arg(), WithoutGil())
+      .def("__init__", &make_instance, exact, exact, exact, exact, exact, exact, exact, exact,
+           exact, nb::arg(), WithoutGil())
       .def_ro("unit", &Instance::unit)
       .def_ro("horizon", &Instance::horizon)
       .def("largest_component", &Instance::largest_component)
@@ -216,11 +217,12 @@ NB_MODULE(_memplan_kernel, module) {
   nb::class_<Fitting>(module, "Fitting")
       .def(
           "__init__",
-          [](Fitting* self, const Instance& instance, const Capacities& capacities, const Ints& bank,
-             const Ints& offset, std::uint64_t seed, double glue, unsigned rules, bool guided) {
-            new (self) Fitting(instance, checked(instance, capacities),
-                               read_plan(instance, bank, offset),
-                               {seed, checked(glue, 0, 1), rules, nullptr}, guided);
+          [](Fitting* self, const Instance& instance, const Capacities& capacities,
+             const Ints& bank, const Ints& offset, std::uint64_t seed, double glue, unsigned rules,
+             bool guided) {
+            new (self)
+                Fitting(instance, checked(instance, capacities), read_plan(instance, bank, offset),
+                        {seed, checked(glue, 0, 1), rules, nullptr}, guided);
           },
           nb::arg(), nb::arg(), exact, exact, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
           nb::keep_alive<1, 2>(), WithoutGil())
@@ -229,7 +231,8 @@ NB_MODULE(_memplan_kernel, module) {
       .def("plan", [](const Fitting& self) { return columns(self.plan()); });
 
   nb::class_<Skyline>(module, "Skyline")
-      .def(nb::init<const Instance&, std::uint64_t, Effort&>(), nb::keep_alive<1, 2>(), WithoutGil())
+      .def(nb::init<const Instance&, std::uint64_t, Effort&>(), nb::keep_alive<1, 2>(),
+           WithoutGil())
       .def("run",
            [](Skyline& self, const Capacities& capacities, double size_power, Effort& effort) {
              return columns(without_gil([&] {

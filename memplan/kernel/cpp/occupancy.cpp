@@ -75,8 +75,9 @@ Bytes Occupancy::lowest(Bytes start, Bytes last, Bytes alignment, Effort& effort
     Reader& reader = readers_[turn];
     if (++turn == count(readers_)) turn = 0;
     if (reader.end - reader.next > 16 && reader.next[16].high <= offset + reader.offset)
-      reader.next = std::partition_point(
-          reader.next, reader.end, [&](const Range& r) { return r.high <= offset + reader.offset; });
+      reader.next = std::partition_point(reader.next, reader.end, [&](const Range& r) {
+        return r.high <= offset + reader.offset;
+      });
     for (; reader.next != reader.end && reader.next->low < offset + reader.top; ++reader.next) {
       ++steps;
       if (reader.next->high <= offset + reader.offset) continue;

@@ -110,9 +110,8 @@ void add_obstacles(const Instance& instance, const AddressSpace& space, int buff
   }
 }
 
-Packing make_packing(const Instance& instance, const AddressSpace& space,
-                     std::vector<Chain> chains, std::vector<Obstacle> obstacles, int from, int to,
-                     Effort& effort) {
+Packing make_packing(const Instance& instance, const AddressSpace& space, std::vector<Chain> chains,
+                     std::vector<Obstacle> obstacles, int from, int to, Effort& effort) {
   Packing packing;
   std::stable_sort(obstacles.begin(), obstacles.end(),
                    [](auto& a, auto& b) { return a.rect.offset < b.rect.offset; });

@@ -67,7 +67,8 @@ struct Packing {
     for (const Window& window : windows[item]) {
       if (level <= window.first) return window.first;
       if (level <= window.last)
-        return window.step == 1 ? level : window.first + round_up(level - window.first, window.step);
+        return window.step == 1 ? level
+                                : window.first + round_up(level - window.first, window.step);
     }
     return kBeyond;
   }
@@ -95,9 +96,8 @@ std::vector<Chain> make_chains(const Instance& instance, const std::vector<int>&
 
 // The packing of `chains`, none of them pinned, around `obstacles`.
 // Only what they take in the sections [from, to) counts.
-Packing make_packing(const Instance& instance, const AddressSpace& space,
-                     std::vector<Chain> chains, std::vector<Obstacle> obstacles, int from,
-                     int to, Effort& effort);
+Packing make_packing(const Instance& instance, const AddressSpace& space, std::vector<Chain> chains,
+                     std::vector<Obstacle> obstacles, int from, int to, Effort& effort);
 
 // Adds what a buffer at this place takes in the sections [from, to).
 void add_obstacles(const Instance& instance, const AddressSpace& space, int buffer, int bank,

@@ -34,7 +34,8 @@ bool Region::sink(Effort& effort) {
   auto address = [](const Member& m) {
     return std::tuple(m.bank, m.offset + m.rect.offset, m.buffer, m.rect.from);
   };
-  std::sort(members.begin(), members.end(), [&](auto& a, auto& b) { return address(a) < address(b); });
+  std::sort(members.begin(), members.end(),
+            [&](auto& a, auto& b) { return address(a) < address(b); });
   effort.spend((60 + 7 * highest_bit(members.size() + 1)) * std::int64_t{count(members)} +
                2 * (to - from));
   Profile floor(to - from);

@@ -10,13 +10,13 @@ class Region {
   // One rectangle of one buffer.
   struct Member {
     int buffer, bank;
-    Rect rect;       // its sections count from the region's first
-    Bytes offset;    // of the buffer
-    Bytes highest;   // see `find_highest`
-    bool movable;    // the buffer is not pinned, and lies wholly in the region
-    bool slides;     // it is movable and in one piece
-    Bytes end;       // from the offset to the end of the buffer
-    Bytes step;      // what a new offset must be a multiple of
+    Rect rect;      // its sections count from the region's first
+    Bytes offset;   // of the buffer
+    Bytes highest;  // see `find_highest`
+    bool movable;   // the buffer is not pinned, and lies wholly in the region
+    bool slides;    // it is movable and in one piece
+    Bytes end;      // from the offset to the end of the buffer
+    Bytes step;     // what a new offset must be a multiple of
   };
 
   Region(const Instance& instance, const Plan& plan, int from, int to, Effort& effort);

@@ -92,7 +92,9 @@ bool Repair::step(Plan& plan, const Capacities& capacities, int buffer, Effort& 
 
 Region Repair::region_around(const Plan& plan, int buffer, Effort& effort) {
   const Buffer& own = instance_.buffers[buffer];
-  auto margin = [&] { return static_cast<int>(random_.scale(kLeastMargin, kUsualMargin * reach_)); };
+  auto margin = [&] {
+    return static_cast<int>(random_.scale(kLeastMargin, kUsualMargin * reach_));
+  };
   const int from = std::max(0, own.from - margin());
   return Region(instance_, plan, from, std::min(instance_.sections, own.to + margin()), effort);
 }
@@ -107,7 +109,8 @@ Repair::Focus Repair::choose_focus(const Region& region, const Capacities& limit
     if ((cause || member.buffer == buffer) && random_.below(++causes) == 0) chosen = &member;
   }
   Focus focus{chosen->rect.from + random_.below(chosen->rect.to - chosen->rect.from), {}};
-  for (Bytes limit : limits) focus.heights.push_back(static_cast<Bytes>(limit * random_.fraction()));
+  for (Bytes limit : limits)
+    focus.heights.push_back(static_cast<Bytes>(limit * random_.fraction()));
   focus.heights[bank] = chosen->offset + chosen->rect.offset;
   return focus;
 }

@@ -41,7 +41,7 @@ class Repair {
 
   const Instance& instance_;
   Random random_;
-  Plan repacked_;  // where the last search put its buffers
+  Plan repacked_;                                           // where the last search put its buffers
   std::priority_queue<std::pair<Bytes, int>> overflowing_;  // by excess; some are out of date
   double boldness_ = 1;  // the share of the excess that a step tries to remove
   double reach_ = 1;     // grows while steps fail

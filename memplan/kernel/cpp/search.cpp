@@ -21,8 +21,8 @@ bool same(Span<const T> a, Span<const T> b) {
 
 }  // namespace
 
-Search::Search(const Packing& packing, unsigned rules, std::vector<Bytes> guide,
-               std::uint64_t seed, Effort& effort)
+Search::Search(const Packing& packing, unsigned rules, std::vector<Bytes> guide, std::uint64_t seed,
+               Effort& effort)
     : packing_(packing),
       rules_(rules),
       load_(packing, effort),
@@ -50,7 +50,8 @@ void Search::find_neighbours(Effort& effort) {
       for (const Rect& own : packing_.rects[item])
         for (const Rect& its : packing_.rects[other])
           if (own.meets(its)) clashes.emplace_back(own.offset - its.top(), own.top() - its.offset);
-      effort.spend(20 + 2 * count(packing_.rects[item]) * std::int64_t{count(packing_.rects[other])});
+      effort.spend(20 +
+                   2 * count(packing_.rects[item]) * std::int64_t{count(packing_.rects[other])});
       if (clashes.empty()) continue;
       if (count(clashes) > 1) std::sort(clashes.begin(), clashes.end());
       auto [low, high] = clashes[0];

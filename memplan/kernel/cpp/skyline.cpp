@@ -15,6 +15,7 @@ struct Skyline::Layer {
   SpanIndex::Shelf ready = {};
   SpanIndex::Shelf blocked = {};  // keyed by the offset that clears what is in the way
   std::vector<int> placed = {};
+  std::int64_t blockings = 0;
 };
 
 Skyline::Skyline(const Instance& instance, std::uint64_t seed, Effort& effort)
@@ -78,8 +79,13 @@ Plan Skyline::pass(const Capacities& capacities, double size_power, Effort& effo
       if (!any) continue;
       if (!taken && !in_the_way.empty()) taken.emplace(instance_.sections);
       for (int index : in_the_way) taken->add(instance_.rects[index], plan.offset[index], effort);
-      Layer layer{bank, last_chance ? kBeyond - 1 : capacities[bank], taken, plan, unplaced,
-                  Profile(instance_.sections), Profile(instance_.sections)};
+      Layer layer{bank,
+                  last_chance ? kBeyond - 1 : capacities[bank],
+                  taken,
+                  plan,
+                  unplaced,
+                  Profile(instance_.sections),
+                  Profile(instance_.sections)};
       fill(layer, std::move(keys), effort);
       for (int run = 0; run < instance_.sections; run = layer.tops.end(run))
         for (int s = run; s < layer.tops.end(run); ++s)
@@ -125,7 +131,7 @@ bool Skyline::fill_valley(Layer& layer, int from, int to, Bytes level, Effort& e
     index_.set_key(layer.blocked, slot, SpanIndex::kAbsent);
     index_.set_key(layer.ready, slot, layer.unplaced[slot]);
   }
-  for (int slot; (slot = index_.best(layer.ready, from, to, effort)) != kNone;) {
+  for (int slot, tries = 1; (slot = index_.best(layer.ready, from, to, effort)) != kNone; ++tries) {
     index_.set_key(layer.ready, slot, SpanIndex::kAbsent);
     effort.spend(300);
     const int buffer = index_.buffer(slot);
@@ -140,7 +146,9 @@ bool Skyline::fill_valley(Layer& layer, int from, int to, Bytes level, Effort& e
     if (offset > last) continue;
     if (offset == resting) return put(layer, slot, offset), true;
     index_.set_key(layer.blocked, slot, offset);
-    if (effort.stopped()) break;
+    // Trying every buffer under every obstacle would take quadratic time.
+    const bool thrifty = ++layer.blockings > 2000 + 4 * std::int64_t{count(layer.placed)};
+    if ((thrifty && tries >= 3) || effort.stopped()) break;
   }
   return false;
 }

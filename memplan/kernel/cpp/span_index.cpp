@@ -54,7 +54,8 @@ SpanIndex::Key SpanIndex::least_in_leaf(const Shelf& shelf, int leaf) const {
 
 SpanIndex::Shelf SpanIndex::shelve(std::vector<Key> keys) const {
   Shelf shelf{std::move(keys), std::vector<Key>(2 * leaves_)};
-  for (int leaf = 0; leaf < leaves_; ++leaf) shelf.least[leaves_ + leaf] = least_in_leaf(shelf, leaf);
+  for (int leaf = 0; leaf < leaves_; ++leaf)
+    shelf.least[leaves_ + leaf] = least_in_leaf(shelf, leaf);
   for (int node = leaves_ - 1; node > 0; --node)
     shelf.least[node] = std::min(shelf.least[2 * node], shelf.least[2 * node + 1]);
   return shelf;

@@ -13,8 +13,9 @@ class Blocks {
   void add(Span<const Rect> rects, Bytes offset) {
     for (Rect rect : rects) {
       rect.offset += offset;
-      auto after = std::partition_point(blocks_.begin(), blocks_.end(),
-                                        [&](const Rect& each) { return each.offset <= rect.offset; });
+      auto after = std::partition_point(blocks_.begin(), blocks_.end(), [&](const Rect& each) {
+        return each.offset <= rect.offset;
+      });
       blocks_.insert(after, rect);
     }
   }
@@ -56,15 +57,17 @@ Place best_place(const Instance& instance, int index, int bank, Bytes capacity, 
   const Bytes top = instance.rects[index].end()[-1].top();
   const Bytes step = std::max(instance.alignment(index, bank), instance.unit);
   Place best;
-  blocks.for_each_gap(buffer.from, buffer.to, effort, [&](Bytes low, Bytes high, int under, int over) {
-    const Bytes first = round_up(low, step), last = std::min(high - top, capacity - buffer.size);
-    if (first > high - top) return;
-    const Bytes excess = std::max<Bytes>(0, first - last);
-    best = std::min(best, {excess, std::max(0, buffer.to - under), last - first, first});
-    if (excess > 0) return;
-    const int outlasts = high >= capacity ? 0 : std::max(0, buffer.to - over);
-    best = std::min(best, {0, outlasts, last - first, round_down(last, step)});
-  });
+  blocks.for_each_gap(
+      buffer.from, buffer.to, effort, [&](Bytes low, Bytes high, int under, int over) {
+        const Bytes first = round_up(low, step),
+                    last = std::min(high - top, capacity - buffer.size);
+        if (first > high - top) return;
+        const Bytes excess = std::max<Bytes>(0, first - last);
+        best = std::min(best, {excess, std::max(0, buffer.to - under), last - first, first});
+        if (excess > 0) return;
+        const int outlasts = high >= capacity ? 0 : std::max(0, buffer.to - over);
+        best = std::min(best, {0, outlasts, last - first, round_down(last, step)});
+      });
   return best;
 }
 
