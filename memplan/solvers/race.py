@@ -8,6 +8,7 @@ threads change only how soon the same things happen.
 from __future__ import annotations
 
 import heapq
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -100,7 +101,7 @@ class Race:
             turn = self._take_next()
             if self._over():
                 return
-            work = max(least, min(self._work / 24, 25 * least**0.5))
+            work = max(least, min(self._work / 24, 25 * math.sqrt(least)))
             task = turn.lane.next_task(self._goal, work)
             if task is not None:
                 task = Task(min(task.work, self._budget.work_left), task.run)
