@@ -79,7 +79,7 @@ def _lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> li
         and (seconds is None or seconds >= _SECONDS_FOR_CPSAT)
     ):
         share = 4.0 if rectangles <= 60 else 0.25
-        lanes.append(CpSat(instance, options.seed, share=share, wakes_at=20 + 3 * rectangles))
+        lanes.append(CpSat(instance, options.seed, share=share, wakes_at=20 + rectangles**2 / 20))
     return lanes
 
 

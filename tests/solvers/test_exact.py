@@ -17,6 +17,10 @@ def test_the_same_optimum_and_the_same_infeasibility(solver):
     assert statuses == {"optimal", "infeasible"}
 
 
+def test_equal_buffers_do_not_make_cpsat_throw():
+    assert check_against_brute_force(27954, ["cpsat"]) == "optimal"
+
+
 def test_no_bound_is_above_the_optimum():
     for seed in range(1000, 1400):
         document = random_problem(seed)

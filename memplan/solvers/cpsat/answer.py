@@ -12,7 +12,7 @@ from memplan.solvers.cpsat.question import Question
 from memplan.solvers.goals import with_capacity, within
 from memplan.solvers.race import Finding
 
-_WORK_PER_DETERMINISTIC_SECOND = 3000
+_WORK_PER_DETERMINISTIC_SECOND = 10_000
 _WORK_PER_RECTANGLE = 0.1
 _MOST_PRESOLVED = 1500  # rectangles
 
@@ -26,10 +26,10 @@ class Answerer:
         parameters.num_workers = 1  # several would give different plans from run to run
         parameters.absolute_gap_limit = 0  # or a large optimum ends a few bytes high
         parameters.catch_sigint_signal = False
+        parameters.symmetry_level = 0  # equal buffers can make that detection throw
         if len(instance.problem.rectangles) > _MOST_PRESOLVED:
             # These phases would take gigabytes, and look at the clock only after many seconds.
             parameters.cp_model_presolve = False
-            parameters.symmetry_level = 0
             parameters.cp_model_probing_level = 0
             parameters.linearization_level = 0
         self.finished = False  # asking again would bring nothing new
