@@ -27,7 +27,7 @@ def _curve(runs):
 
 
 def draw(suites, path):
-    figure = Figure(figsize=(3.9 * len(suites), 3.6), layout="constrained")
+    figure = Figure(figsize=(3.9 * len(suites), 4.2), layout="constrained")
     panels = figure.subplots(1, len(suites), squeeze=False)[0]
     for axes, (title, methods) in zip(panels, suites.items(), strict=True):
         for method, runs in methods.items():
@@ -42,6 +42,6 @@ def draw(suites, path):
         axes.set(xscale="log", xlabel="seconds for each problem", ylabel="mean % above max-live")
         axes.set_title(title, fontsize=10)
         axes.grid(alpha=0.25)
-        axes.legend(fontsize=8)
+        axes.legend(fontsize=8, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "memplan"}):
         figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

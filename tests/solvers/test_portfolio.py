@@ -5,6 +5,7 @@ import sys
 import threading
 
 import numpy as np
+import psutil
 import pytest
 
 import memplan
@@ -13,7 +14,7 @@ from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.kernel import Assignment
 from memplan.solvers import solve_problem
-from memplan.solvers.cpsat import answer
+from memplan.solvers.cpsat import answer, lane
 from memplan.solvers.race import Finding
 
 
@@ -138,6 +139,18 @@ def test_a_proof_that_a_plan_contradicts_is_an_internal_error(cases, monkeypatch
     monkeypatch.setattr(answer.Answerer, "answer", lambda *_: Finding(refuted=(10**6,)))
     with pytest.raises(memplan.errors.InternalError):
         memplan.solve(memplan.load(cases / "greedy_n8.csv"), solver="cpsat")
+
+
+def test_cpsat_answers_from_a_process_of_its_own(cases, monkeypatch):
+    monkeypatch.setattr(lane, "_MOST_IN_THIS_PROCESS", 0)
+    result = memplan.solve(cases / "gap_n10_4_5.csv", solver="cpsat", work_limit=10**5)
+    assert (result.peak, result.proved_by) == (5, "cpsat")
+
+
+def test_the_clock_ends_that_process():
+    before = psutil.Process().children()
+    result = memplan.solve(of_rows(training(0, 4000)), solver="cpsat", time_limit=1)
+    assert result.peak is not None and psutil.Process().children() == before
 
 
 def test_cpsat_accepts_the_hint(cases):

@@ -6,7 +6,8 @@ import math
 
 from ortools.sat.python import cp_model
 
-from memplan.kernel import Effort, Instance
+from memplan.core.problem import Problem
+from memplan.kernel import Effort
 from memplan.solvers.cpsat.model import OutOfTime, PackingModel
 from memplan.solvers.cpsat.question import Question
 from memplan.solvers.goals import with_capacity, within
@@ -18,8 +19,9 @@ _MOST_PRESOLVED = 1500  # rectangles
 
 
 class Answerer:
-    def __init__(self, instance: Instance, seed: int) -> None:
-        self._instance = instance
+    def __init__(self, problem: Problem, grain: int, seed: int) -> None:
+        self._problem = problem
+        self._grain = grain
         self._solver = cp_model.CpSolver()
         parameters = self._solver.parameters
         parameters.random_seed = seed % 2**31
@@ -27,7 +29,7 @@ class Answerer:
         parameters.absolute_gap_limit = 0  # or a large optimum ends a few bytes high
         parameters.catch_sigint_signal = False
         parameters.symmetry_level = 0  # equal buffers can make that detection throw
-        if len(instance.problem.rectangles) > _MOST_PRESOLVED:
+        if len(problem.rectangles) > _MOST_PRESOLVED:
             # These phases would take gigabytes, and look at the clock only after many seconds.
             parameters.cp_model_presolve = False
             parameters.cp_model_probing_level = 0
@@ -38,14 +40,14 @@ class Answerer:
         self._solver.stop_search()
 
     def answer(self, question: Question, effort: Effort) -> Finding:
-        instance, solver = self._instance, self._solver
-        effort.spend(1 + _WORK_PER_RECTANGLE * len(instance.problem.rectangles))
-        low = [-(-each // instance.grain) * instance.grain for each in question.low]
+        problem, grain, solver = self._problem, self._grain, self._solver
+        effort.spend(1 + _WORK_PER_RECTANGLE * len(problem.rectangles))
+        low = [-(-each // grain) * grain for each in question.low]
         if not within(low, question.high):
             self.finished = True
             return _proof(question, None)
         try:
-            model = PackingModel(instance.problem, instance.grain, low, question.high, effort.stop)
+            model = PackingModel(problem, grain, low, question.high, effort.stop)
         except OutOfTime:
             return Finding()
         objective = _add_objective(model, question)

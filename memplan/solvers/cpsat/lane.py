@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from memplan.kernel import Effort, Instance
+from memplan.solvers.cpsat.process import AnswererProcess
 from memplan.solvers.cpsat.question import LARGEST_TRUSTED, Question, question_of
 from memplan.solvers.goals import Goal
 from memplan.solvers.race import Finding, Lane, Task
 
 _FIRST_WORK = 200.0
+_MOST_IN_THIS_PROCESS = 3000  # rectangles
 
 
 class CpSat(Lane):
@@ -51,9 +53,14 @@ class CpSat(Lane):
             hurry()
 
     def _ask(self, question: Question, effort: Effort) -> Finding:
-        from memplan.solvers.cpsat.answer import Answerer
+        problem, grain = self._instance.problem, self._instance.grain
+        answerer: Answerer | AnswererProcess
+        if len(problem.rectangles) > _MOST_IN_THIS_PROCESS:
+            answerer = AnswererProcess(problem, grain, self._seed)
+        else:
+            from memplan.solvers.cpsat.answer import Answerer
 
-        answerer = Answerer(self._instance, self._seed)
+            answerer = Answerer(problem, grain, self._seed)
         self._hurry = answerer.stop
         finding = answerer.answer(question, effort)
         self._hurry = None
