@@ -44,8 +44,8 @@ class AnswererProcess:
         if self._child.returncode:
             self.finished = True  # it was stopped, or ran out of memory
             return Finding()
-        finding: Finding
-        finding, self.finished, used = pickle.loads(reply)
+        answered: tuple[Finding, bool, float] = pickle.loads(reply)
+        finding, self.finished, used = answered
         effort.spend(used)
         return finding
 
