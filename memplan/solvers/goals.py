@@ -133,17 +133,16 @@ class Goal(ABC):
 
 
 class Spill(Goal):
-    """Lowers the last bank's peak, then the one before it, and so on."""
+    """Lowers the last bank's peak, then the one before it, and so on.
+
+    It also serves `total` with one bank, which differs by that bank's weight alone.
+    """
 
     kind = "spill"
 
     def __init__(self, instance: Instance, bounds: BankBounds, *, fit: bool) -> None:
         super().__init__(instance, bounds, fit=fit)
         self._update("bound")
-
-    def value(self, plan: Assignment) -> Value:
-        """With one bank, `total` differs from this by the bank's weight alone."""
-        return plan.peaks[::-1]
 
     @property
     def lower_bound(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from memplan.core.problem import Ints, Problem
 from memplan.kernel import ADDRESS_LIMIT, Capacities, Effort, Instance, Skyline
-from memplan.solvers.goals import Goal
+from memplan.solvers.goals import Goal, with_capacity
 from memplan.solvers.race import Finding, Lane, Task
 
 _MOST_UNSTOPPABLE = 2000  # buffers; so few get their plan whatever the clock says
@@ -45,8 +45,9 @@ class Greedy(Lane):
         self._instance = instance
 
     def next_task(self, goal: Goal, work: float) -> Task:
-        least = goal.least_peak(len(goal.banks) - 1, goal.capacities)
-        ideal = (*goal.capacities[:-1], min(least, ADDRESS_LIMIT))
+        last = len(goal.banks) - 1
+        least = min(goal.least_peak(last, goal.capacities), ADDRESS_LIMIT)
+        ideal = with_capacity(goal.capacities, last, least)
         size = len(self._instance.problem)
         return Task(size / _BUFFERS_PER_WORK, lambda effort: self._run(ideal, effort))
 

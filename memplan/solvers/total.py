@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import heapq
-import operator
 import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from memplan.analysis.bounds import BankBounds
+from memplan.core.result import objective_value
 from memplan.kernel import Assignment, Capacities, Instance
 from memplan.solvers.goals import Goal, Value, with_capacity, within
 
@@ -32,7 +32,7 @@ class Total(Goal):
         self._update("bound")
 
     def _cost(self, peaks: Sequence[int]) -> int:
-        return sum(map(operator.mul, self.weights, peaks))
+        return objective_value(self.kind, self.banks, peaks)[0]
 
     @property
     def lower_bound(self) -> int:
