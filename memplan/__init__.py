@@ -51,11 +51,12 @@ if TYPE_CHECKING:
     from memplan.batch.job import Batch, BatchJob
     from memplan.core.comparison import Comparison
     from memplan.core.explanation import Explanation
-    from memplan.core.graph import Alias, Graph, Port, Step, Tensor
+    from memplan.core.graph import Alias, Port, Step, Tensor
     from memplan.core.plan import Placement, Plan
     from memplan.core.problem import Bank, Problem
     from memplan.core.result import Finding, Progress, Report, Result
     from memplan.errors import MemplanError, MemplanWarning
+    from memplan.graph import Graph
     from memplan.graph.repeats import Repeat
 else:
     # Loaded on first use, so that `memplan --version` and `--help` start quickly. Type checkers
@@ -71,7 +72,8 @@ else:
         "batch.job": ("Batch", "BatchJob"),
         "core.comparison": ("Comparison",),
         "core.explanation": ("Explanation",),
-        "core.graph": ("Alias", "Graph", "Port", "Step", "Tensor"),
+        "core.graph": ("Alias", "Port", "Step", "Tensor"),
+        "graph": ("Graph",),
         "core.plan": ("Placement", "Plan"),
         "core.problem": ("Bank", "Problem"),
         "core.result": ("Finding", "Progress", "Report", "Result"),

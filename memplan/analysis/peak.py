@@ -9,7 +9,7 @@ import numpy as np
 
 from memplan.analysis.bounds import live_bytes
 from memplan.core.explanation import BankPeak, LiveBuffer, StepLoad
-from memplan.core.graph import Graph
+from memplan.core.graph import GraphData
 from memplan.core.layout import Layout
 from memplan.core.problem import Ints, Pieces
 
@@ -127,7 +127,7 @@ def _describe(layout: Layout, taken: dict[int, int]) -> tuple[LiveBuffer, ...]:
     return tuple(buffers) if layout.graph is None else _with_steps(buffers, layout.graph)
 
 
-def _with_steps(buffers: list[LiveBuffer], graph: Graph) -> tuple[LiveBuffer, ...]:
+def _with_steps(buffers: list[LiveBuffer], graph: GraphData) -> tuple[LiveBuffer, ...]:
     producers: dict[str, str] = {}
     readers: dict[str, list[str]] = {buffer.id: [] for buffer in buffers}
     for step in graph.steps.values():

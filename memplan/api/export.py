@@ -11,7 +11,6 @@ from typing import Any
 
 from memplan import planner
 from memplan.api.inputs import PlanSource, Source, read_with_plan
-from memplan.core.graph import Graph
 from memplan.core.layout import Layout
 from memplan.core.options import Options
 from memplan.core.plan import Plan
@@ -20,6 +19,7 @@ from memplan.core.result import Result
 from memplan.errors import MemplanError
 from memplan.formats.output import check_writable, suffix_of, write_whole
 from memplan.formats.text import FilePath
+from memplan.graph import Graph
 
 EXPORT_SUFFIXES = (".h", ".html", ".svg", ".tflite")
 _PREFIX = "memplan"

@@ -6,10 +6,10 @@ from typing import Any
 
 from memplan import planner
 from memplan.api.inputs import Source, read_source
-from memplan.core.graph import Graph
-from memplan.core.shapes import ShapeRule, set_rule
 from memplan.errors import MemplanError
+from memplan.graph import Graph
 from memplan.graph.repeats import DEFAULT_MIN_LENGTH, Repeat, find_repeats
+from memplan.graph.shapes import ShapeRule, set_rule
 
 
 def repeats(

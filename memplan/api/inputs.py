@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from memplan import formats
-from memplan.core.graph import Graph, check_dim_names, open_dimensions
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem, with_banks
@@ -20,6 +19,7 @@ from memplan.formats.csv_problem import in_given_banks
 from memplan.formats.option_files import over_recorded
 from memplan.formats.plan_files import UNNAMED
 from memplan.formats.text import FilePath
+from memplan.graph import Graph, check_dim_names, open_dimensions
 
 Source = Problem | Graph | FilePath | Mapping[str, Any]
 PlanSource = Plan | Result | FilePath | Mapping[str, Any]

@@ -8,13 +8,13 @@ from typing import Any
 from memplan import formats, planner
 from memplan.api.export import with_picture
 from memplan.api.inputs import PlanSource, Source, read_source, read_with_plan
-from memplan.core.graph import Graph, bind_graph
 from memplan.core.problem import Problem
 from memplan.core.result import ProgressCallback, Report, Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.output import write_whole
 from memplan.formats.text import FilePath
+from memplan.graph import Graph, bind_graph
 
 
 def load(

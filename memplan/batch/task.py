@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 
 from memplan import formats, planner
 from memplan.batch.child import stoppable
-from memplan.core.graph import Graph
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.result import Result, objective_value
 from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.inputs import MAX_MODEL_BYTES
 from memplan.formats.text import place_of, read_bytes
+from memplan.graph import Graph
 
 _log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from memplan.core.graph import Graph
+from memplan.core.graph import GraphData
 from memplan.core.plan import Plan
 from memplan.core.problem import Ints, Problem
 
@@ -19,6 +19,6 @@ class Layout:
 
     problem: Problem
     plan: Plan  # with sizes, lifetimes and, for a graph, the order
-    graph: Graph | None  # shaped, with its steps in the plan's order
+    graph: GraphData | None  # shaped, with its steps in the plan's order
     storages: Problem
     storage: Ints  # for each row, its row in `storages`

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable
 
-from memplan.core.graph import Graph
 from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.core.units import quote
@@ -20,6 +19,7 @@ from memplan.formats.csv_writer import (
 from memplan.formats.json_writer import document_chunks, problem_chunks, result_chunks
 from memplan.formats.output import check_writable, suffix_of
 from memplan.formats.text import FilePath, place_of
+from memplan.graph import Graph
 
 TEXT_SUFFIXES = (".json", ".csv")
 

@@ -12,15 +12,15 @@ from typing_extensions import TypedDict
 
 from memplan.core.checked import checked, checked_rows
 from memplan.core.fields import SCHEMA, Alignment, Count, Id, Schema, Size, Whole
-from memplan.core.graph import Alias, Graph, Step, Tensor, check_structure
-from memplan.core.graph.attributes import plain_attributes
-from memplan.core.graph.items import ALIAS_LISTS, ID_LISTS
-from memplan.core.graph.store import check_count
+from memplan.core.graph import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
 from memplan.core.limits import MAX_SIZE
 from memplan.core.problem import ARENA
 from memplan.formats.json_writer import bank_rows
 from memplan.formats.problem_json import CLOSED, BankRow, read_banks
 from memplan.formats.text import outline
+from memplan.graph import Graph, check_structure
+from memplan.graph.editing.attributes import plain_attributes
+from memplan.graph.editing.store import check_count
 
 _TENSOR_CODES = {
     "id": "TensorId",

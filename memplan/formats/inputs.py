@@ -10,7 +10,6 @@ from typing import Any
 
 from memplan.core.checked import suggestion
 from memplan.core.collector import collector_paused
-from memplan.core.graph import Graph, check_dim_names, open_dimensions
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.units import quote
@@ -19,6 +18,7 @@ from memplan.formats.csv_problem import read_csv_problem
 from memplan.formats.problem_json import read_problem
 from memplan.formats.text import FilePath, as_utf8, check_schema, parse_json, place_of, read_bytes
 from memplan.formats.trace_json import read_trace
+from memplan.graph import Graph, check_dim_names, open_dimensions
 
 FORMATS = ("csv", "json", "problem", "graph", "trace", "onednn", "tflite", "onnx")
 """`json` leaves it to the top-level keys to choose among the four kinds of JSON."""

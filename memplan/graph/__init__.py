@@ -1,1 +1,14 @@
-"""What can be derived from a graph: shapes, lifetimes, aliases, orders and repeats."""
+"""Graphs: editing them, and their shapes, lifetimes, aliases, orders and repeats."""
+
+from memplan.graph.editing.binding import bind_graph, check_dim_names, open_dimensions
+from memplan.graph.editing.graph import Graph, check_graph, check_structure, topological_order
+
+__all__ = [
+    "Graph",
+    "bind_graph",
+    "check_dim_names",
+    "check_graph",
+    "check_structure",
+    "open_dimensions",
+    "topological_order",
+]

@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from memplan.core.collector import collector_paused
-from memplan.core.graph import Alias, Graph, Step
+from memplan.core.graph import Alias, Step
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
 from memplan.errors import MemplanError
+from memplan.graph import Graph
 
 LinkKind = Literal["views", "parts", "in_place"]
 

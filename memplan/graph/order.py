@@ -9,8 +9,8 @@ import numpy as np
 
 from memplan.core.budget import Budget
 from memplan.graph.flow import Flow
+from memplan.graph.order_search import OutOfBudget, Search, Stretch, stretch_of
 from memplan.graph.schedule import Schedule
-from memplan.graph.stretch import OutOfBudget, Search, Stretch, stretch_of
 
 LONGEST_STRETCH = 4000
 _SHORTEST_STRETCH = 16

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from memplan.core.collector import collector_paused
-from memplan.core.graph import Graph, Step, Tensor
+from memplan.core.graph import Step, Tensor
+from memplan.graph import Graph
 from memplan.graph.equal_runs import choose_runs, saving
 from memplan.graph.step_codes import StepCodes
 

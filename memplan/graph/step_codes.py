@@ -10,8 +10,8 @@ from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 
 from memplan.core.graph import Step, Tensor
-from memplan.core.graph.attributes import attributes_key
 from memplan.core.sizes import known_dtype
+from memplan.graph.editing.attributes import attributes_key
 
 Link = tuple[int, int, int]
 """The distance between two successive uses of a tensor, and its slots in the two steps."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from memplan.core.graph import Graph
 from memplan.core.layout import Layout
 from memplan.core.options import Options
 from memplan.core.problem import Problem
+from memplan.graph import Graph
 from memplan.planner.checking import layout, links_taken
-from memplan.planner.choices import Choices
+from memplan.planner.graph_search.space import Choices
 from memplan.planner.preparing import Prepared, flow_of
 from memplan.solvers.greedy import first_fit, largest_first
 
@@ -15,7 +15,7 @@ from memplan.solvers.greedy import first_fit, largest_first
 def greedy_beside(source: Problem | Graph, best: Layout, options: Options) -> Layout | None:
     """Greedy's verified plan with the order and the aliases of `best`; None if it has no room."""
     prepared = Prepared(best.problem)
-    if best.graph is not None:
+    if isinstance(best.graph, Graph):
         choices = Choices(flow_of(best.graph, options, best.plan.order), options)
         storages = choices.storages(choices.given.order, links_taken(choices.flow, best.plan))
         prepared = Prepared(storages.problem, storages)

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from memplan.core.graph import Graph
 from memplan.core.layout import Layout
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import Report
 from memplan.errors import MemplanError
+from memplan.graph import Graph
 from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Flow, Link
 from memplan.graph.lifetimes import Lifetimes

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from typing import overload
 
 from memplan.core.budget import Budget
-from memplan.core.graph import Graph, bind_graph, check_graph, topological_order
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Ints, Problem
 from memplan.core.validate import check_pins
 from memplan.errors import MemplanError
+from memplan.graph import Graph, bind_graph, check_graph, topological_order
 from memplan.graph.flow import Flow, constant_names
 from memplan.graph.storages import Storages
-from memplan.planner.choices import Choices
-from memplan.planner.shaping import shape_graph, shape_problem
+from memplan.planner.applied_options import shape_graph, shape_problem
+from memplan.planner.graph_search.space import Choices
 from memplan.verifier.play import check_order
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TypeVar
 
 from memplan.core.budget import Budget
-from memplan.core.graph import Graph, bind_graph
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Bank, Problem
@@ -23,12 +22,13 @@ from memplan.core.result import (
     objective_value,
 )
 from memplan.errors import InternalError
+from memplan.graph import Graph, bind_graph
+from memplan.planner.applied_options import shape_problem, warn_if_all_pinned
 from memplan.planner.checking import check_graph_plan, layout, verify
-from memplan.planner.choices import Choices, portion
-from memplan.planner.choosing import choose
+from memplan.planner.graph_search.search import choose
+from memplan.planner.graph_search.space import Choices, portion
+from memplan.planner.notes import with_remarks
 from memplan.planner.preparing import flow_of, shape_sized
-from memplan.planner.remarks import with_remarks
-from memplan.planner.shaping import shape_problem, warn_if_all_pinned
 from memplan.solvers import solve_problem
 from memplan.solvers.outcome import Outcome
 from memplan.verifier import check_plan

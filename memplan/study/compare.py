@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from memplan import planner
 from memplan.core.comparison import OWN_METHOD, ComparisonRow, RowStatus
-from memplan.core.graph import Graph
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import Result, objective_value
 from memplan.errors import InternalError, MemplanError
+from memplan.graph import Graph
 from memplan.solvers.heuristics import HEURISTICS
 from memplan.study.edits import Source
 from memplan.study.given_offsets import given_plan

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memplan.core.graph import Alias, Graph, Step, Tensor
+from memplan.core.graph import Alias, Step, Tensor
 from memplan.core.options import Options
 from memplan.core.problem import ALL_BANKS, NONE, Bank, Ints, Problem
+from memplan.graph import Graph
 
 Source = Problem | Graph
 

@@ -8,11 +8,11 @@ from memplan import planner
 from memplan.analysis.peak import bank_peaks
 from memplan.core.budget import Budget
 from memplan.core.explanation import Explanation, Remedy
-from memplan.core.graph import Graph
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.result import Result, objective_value
 from memplan.errors import InternalError
+from memplan.graph import Graph
 from memplan.study import remedies
 from memplan.study.capacities import Capacities
 from memplan.study.conflict import find_conflict, fits

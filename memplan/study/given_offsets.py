@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from memplan.core.graph import Graph
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, NONE, with_banks
+from memplan.graph import Graph
 from memplan.study.edits import Source
 
 

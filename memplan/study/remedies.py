@@ -13,7 +13,6 @@ import numpy as np
 from memplan import planner
 from memplan.core.budget import Budget
 from memplan.core.explanation import BankPeak, Remedy, RemedyKind, count_bytes
-from memplan.core.graph import Graph
 from memplan.core.layout import Layout
 from memplan.core.options import ObjectiveKind, Options
 from memplan.core.plan import Plan
@@ -21,6 +20,7 @@ from memplan.core.problem import NONE, Bank
 from memplan.core.result import Result, objective_value
 from memplan.core.units import quote
 from memplan.errors import MemplanError
+from memplan.graph import Graph
 from memplan.study import edits
 from memplan.study.edits import Source
 from memplan.study.solves import stoppable

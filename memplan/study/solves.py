@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from memplan import planner
 from memplan.core.budget import Budget
-from memplan.core.graph import Graph, topological_order
 from memplan.core.options import Options
+from memplan.graph import Graph, topological_order
 from memplan.study.edits import Source
 
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from memplan.core.graph import Graph
+from memplan.core.graph import GraphData
 from memplan.core.plan import Plan
 from memplan.verifier.counting import Rectangles, overlapping_pairs
 
 _FEWEST_STEPS = 1000  # below this, playing takes no time
 
 
-def surely_apart(graph: Graph, plan: Plan, order: Sequence[str]) -> bool:
+def surely_apart(graph: GraphData, plan: Plan, order: Sequence[str]) -> bool:
     """True if no tensor shares a byte with another from its write to its last read.
 
     Every read then finds what was written. False says nothing: the play decides.

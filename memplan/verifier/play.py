@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from memplan.core.graph import Graph, Step
+from memplan.core.graph import GraphData, Step
 from memplan.core.plan import Plan
 from memplan.core.result import Finding, Report
 from memplan.verifier.apart import surely_apart
@@ -58,7 +58,7 @@ class _Memory:
         return found
 
 
-def check_order(graph: Graph, order: Sequence[str]) -> Report:
+def check_order(graph: GraphData, order: Sequence[str]) -> Report:
     """Whether `order` runs each step once, and after all that it waits for."""
     findings = Findings()
 
@@ -88,7 +88,7 @@ def check_order(graph: Graph, order: Sequence[str]) -> Report:
     return findings.report()
 
 
-def play(graph: Graph, plan: Plan, order: Sequence[str]) -> Report:
+def play(graph: GraphData, plan: Plan, order: Sequence[str]) -> Report:
     """Run a sized graph in a legal order. Tensors that the plan does not place are left out."""
     if surely_apart(graph, plan, order):
         return Report()
@@ -106,7 +106,9 @@ class _Enough(Exception):
 
 
 class _Player:
-    def __init__(self, graph: Graph, plan: Plan, order: Sequence[str], findings: Findings) -> None:
+    def __init__(
+        self, graph: GraphData, plan: Plan, order: Sequence[str], findings: Findings
+    ) -> None:
         self._tensors = graph.tensors
         self._steps = [graph.steps[step_id] for step_id in order]
         self._bank_ids = plan.bank_ids

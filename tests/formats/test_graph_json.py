@@ -2,8 +2,8 @@ import pytest
 
 import memplan
 from memplan import Alias, Bank, Graph, Step, Tensor
-from memplan.core.graph import store
-from tests.core.graph.support import refused
+from memplan.graph.editing import store
+from tests.graph.editing.support import refused
 
 
 def document(*, x=(), y=(), f=(), tensors=(), steps=()):

@@ -5,7 +5,7 @@ import pytest
 
 import memplan
 from tests.cli.run import run
-from tests.core.graph.support import refused
+from tests.graph.editing.support import refused
 
 UNKNOWN = [-(2**63)]
 

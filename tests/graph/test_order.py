@@ -8,9 +8,9 @@ from memplan.analysis.bounds import max_live
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.graph.order import best_order
+from memplan.graph.order_search import Search, stretch_of
 from memplan.graph.schedule import Schedule
-from memplan.graph.stretch import Search, stretch_of
-from memplan.planner.choices import Choices
+from memplan.planner.graph_search.space import Choices
 from memplan.planner.preparing import flow_of
 from memplan.verifier.play import check_order
 from tests.planner.graphs import legal_orders, random_graph

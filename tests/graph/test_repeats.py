@@ -6,7 +6,7 @@ import pytest
 import memplan
 from memplan import Alias, Graph, Step, Tensor
 from tests.cli.run import run
-from tests.core.graph.support import refused
+from tests.graph.editing.support import refused
 
 
 def wired(rows):

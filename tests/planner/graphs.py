@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from memplan.core.graph import Alias, Graph, Step, Tensor
+from memplan.core.graph import Alias, Step, Tensor
 from memplan.core.plan import Plan
 from memplan.core.problem import Bank
 from memplan.core.result import objective_value
+from memplan.graph import Graph
 
 
 def random_graph(chance, steps, *, largest=3, aliases=0.0, constraints=0.0, reach=4, extras=0.2):

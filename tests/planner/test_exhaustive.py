@@ -12,8 +12,8 @@ from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.graph import group, pressure
 from memplan.planner import choosing
-from memplan.planner.choices import Choices
-from memplan.planner.conflicts import resolve_conflicts
+from memplan.planner.graph_search.alias_branching import resolve_conflicts
+from memplan.planner.graph_search.space import Choices
 from memplan.planner.preparing import flow_of
 from tests.planner.graphs import Reference, least_objective, random_graph
 

@@ -11,7 +11,7 @@ from memplan.analysis.bounds import max_live
 from memplan.core.options import Options
 from memplan.errors import InternalError
 from memplan.planner import contest, solving
-from memplan.planner.choices import Choices
+from memplan.planner.graph_search.space import Choices
 from memplan.planner.preparing import flow_of
 from memplan.solvers.outcome import Outcome
 

@@ -39,7 +39,7 @@ def command(
     from memplan import planner
     from memplan.api.inputs import read_source
     from memplan.api.plans import save
-    from memplan.core.graph import Graph
+    from memplan.graph import Graph
 
     loaded, settings = read_source(source, flags, format)
     options.protect_input(source, output)

@@ -11,10 +11,10 @@ from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_progress
 
 if TYPE_CHECKING:
-    from memplan.core.graph import Graph
     from memplan.core.options import Options
     from memplan.core.problem import Problem
     from memplan.core.result import Result
+    from memplan.graph import Graph
 
 EXAMPLES = [
     "memplan solve lifetimes.csv -o plan.json",

@@ -13,10 +13,10 @@ from typing_extensions import TypedDict
 from memplan.core.checked import checked, checked_rows
 from memplan.core.fields import Id, Whole
 from memplan.core.graph import Step
-from memplan.core.graph.store import check_count, free_id
 from memplan.core.sizes import dtype_bits, known_dtype
 from memplan.errors import MemplanError
 from memplan.formats.text import outline
+from memplan.graph.editing.store import check_count, free_id
 
 _UNKNOWN = -(2**63)
 _OLD_UNKNOWN = -1

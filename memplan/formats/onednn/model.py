@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
-from memplan.core.graph import Graph, Step, Tensor, bind_graph, check_dim_names, check_structure
-from memplan.core.graph.item_checks import ItemError
+from memplan.core.graph import Step, Tensor
 from memplan.core.options import Options
 from memplan.core.result import Result
 from memplan.core.sizes import shape_bytes
 from memplan.errors import MemplanError
 from memplan.formats.onednn.document import Dimensions, LogicalTensor, read_document, show
 from memplan.formats.onednn.operators import output_shapes, with_aliases
+from memplan.graph import Graph, bind_graph, check_dim_names, check_structure
+from memplan.graph.editing.item_checks import ItemError
 
 _ALIGNMENT = 64
 _MOST_LISTED = 20

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from memplan.core.graph import Alias, Step, Tensor
-from memplan.core.graph.inference import apply_rule
-from memplan.core.shapes import ShapeRule, arithmetic, find_rule, rearranging, windows
-from memplan.core.shapes.arguments import Attributes, Output, axis_in, number, shapes_of
 from memplan.core.sizes import dtype_bits
+from memplan.graph.editing.inference import apply_rule
+from memplan.graph.shapes import ShapeRule, arithmetic, find_rule, rearranging, windows
+from memplan.graph.shapes.arguments import Attributes, Output, axis_in, number, shapes_of
 
 
 def _kinds(names: str) -> frozenset[str]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from memplan.core.extras import require
-from memplan.core.graph import Graph
 from memplan.core.options import Options
+from memplan.graph import Graph
 
 
 def read_onnx(data: bytes, place: str, options: Options) -> Graph:

@@ -12,11 +12,12 @@ from typing import Any
 
 import onnx
 
-from memplan.core.graph import Graph, Step, Tensor, topological_order
+from memplan.core.graph import Step, Tensor
 from memplan.core.limits import MAX_ITEMS
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.onnx.file import malformed, subgraphs
+from memplan.graph import Graph, topological_order
 
 Weight = onnx.TensorProto | onnx.SparseTensorProto
 

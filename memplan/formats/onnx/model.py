@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 
-from memplan.core.graph import Graph, Step, Tensor, bind_graph, check_dim_names
+from memplan.core.graph import Step, Tensor
 from memplan.core.options import Options
 from memplan.core.result import Result
 from memplan.core.units import quote
@@ -15,6 +15,7 @@ from memplan.formats.onnx.file import malformed, parse_model
 from memplan.formats.onnx.unknown import unknown_shape
 from memplan.formats.onnx.values import DTYPES, Value
 from memplan.formats.onnx.walk import Walk, bodies_in
+from memplan.graph import Graph, bind_graph, check_dim_names
 
 _ALIGNMENT = 16
 

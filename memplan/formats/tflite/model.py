@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import warnings
 
-from memplan.core.graph import Graph, check_dim_names
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.result import Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError, MemplanWarning
-from memplan.formats.tflite.deployment import Deployment, deploy, offline_offsets
-from memplan.formats.tflite.flatten import FlatModel, flatten
 from memplan.formats.tflite.parse import parse_model
 from memplan.formats.tflite.patch import with_plan
 from memplan.formats.tflite.planning import Solve, notes, solve_for_runtime
-from memplan.formats.tflite.records import MAX_ARENA
-from memplan.formats.tflite.sizes import unknown_size, with_prepared_shapes
+from memplan.graph import Graph, check_dim_names
+from memplan.runtimes.tflite_micro.deployment import Deployment, deploy, offline_offsets
+from memplan.runtimes.tflite_micro.flatten import FlatModel, flatten
+from memplan.runtimes.tflite_micro.model_file import MAX_ARENA
+from memplan.runtimes.tflite_micro.sizes import unknown_size, with_prepared_shapes
 from memplan.verifier.play import check_order, play
 
 

@@ -15,14 +15,14 @@ from memplan.core.limits import MAX_ID_LENGTH, MAX_ITEMS
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.signatures import kind_of_file
-from memplan.formats.tflite.records import (
+from memplan.formats.tflite.tables import CheckedBytes, TableReader, field
+from memplan.runtimes.tflite_micro.model_file import (
     ABSENT,
     ModelFile,
     OperatorRecord,
     SubgraphRecord,
     TensorRecord,
 )
-from memplan.formats.tflite.tables import CheckedBytes, TableReader, field
 
 _MAX_RANK = 64
 

@@ -15,8 +15,8 @@ import tflite
 from flatbuffers.number_types import VOffsetTFlags
 
 from memplan.errors import MemplanError
-from memplan.formats.tflite.records import ARENA_ALIGNMENT, PLAN_METADATA, ModelFile
 from memplan.formats.tflite.tables import field
+from memplan.runtimes.tflite_micro.model_file import ARENA_ALIGNMENT, PLAN_METADATA, ModelFile
 
 _PLAN_VERSION = 1
 _KEPT_ALIGNMENT = 64  # the old bytes move by a multiple of this

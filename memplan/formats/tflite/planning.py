@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from memplan.core.graph import Graph
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.result import Result
 from memplan.errors import MemplanError
-from memplan.formats.tflite.deployment import Deployment, Run, deploy
-from memplan.formats.tflite.flatten import FlatModel
-from memplan.formats.tflite.records import ARENA_ALIGNMENT
+from memplan.graph import Graph
+from memplan.runtimes.tflite_micro.deployment import Deployment, Run, deploy
+from memplan.runtimes.tflite_micro.flatten import FlatModel
+from memplan.runtimes.tflite_micro.model_file import ARENA_ALIGNMENT
 
 Solve = Callable[[Graph, Options], Result]
 

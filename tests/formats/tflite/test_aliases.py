@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from memplan.formats.tflite.aliases import BINARY, UNARY
+from memplan.runtimes.tflite_micro.aliases import BINARY, UNARY
 from models.tflite_builder import Subgraph, build
 from tests.formats.tflite.random_models import concatenation, ints
 from tests.formats.tflite.runtime import check_in_interpreter, read

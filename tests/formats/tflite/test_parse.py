@@ -7,10 +7,10 @@ import pytest
 import tflite
 
 from memplan import planner
-from memplan.core.graph import check_graph
 from memplan.core.options import Options, parse_options
 from memplan.errors import MemplanError
 from memplan.formats.tflite.patch import with_plan
+from memplan.graph import check_graph
 from models.tflite_builder import Operator, Subgraph, Tensor, _Writer, build
 from tests.cli.run import run
 from tests.formats.tflite.random_models import branches, random_model

@@ -1,0 +1,1 @@
+"""The graph that users build, with its edits, checks and shape inference."""

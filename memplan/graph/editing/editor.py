@@ -1,0 +1,210 @@
+"""The one way in which a graph changes: an edit is drafted, checked, and then applied whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any, TypeVar
+
+from memplan.core.graph import Step, Tensor
+from memplan.errors import MemplanError
+from memplan.graph.editing import wiring
+from memplan.graph.editing.item_checks import ItemError, check_id, check_step, check_tensor
+from memplan.graph.editing.order import cycle_error, prerequisites
+from memplan.graph.editing.store import Store, check_count
+
+Value = TypeVar("Value")
+
+
+class Overlay(MutableMapping[str, Value]):
+    """Changes to a dict that are not yet made to it. `None` marks a removal."""
+
+    def __init__(self, base: dict[str, Value]) -> None:
+        self.base = base
+        self.changes: dict[str, Value | None] = {}
+
+    def __getitem__(self, key: str) -> Value:
+        value = self.changes[key] if key in self.changes else self.base[key]
+        if value is None:
+            raise KeyError(key)
+        return value
+
+    def __contains__(self, key: object) -> bool:
+        return self.changes[key] is not None if key in self.changes else key in self.base
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self.changes[key] if key in self.changes else self.base.get(key)
+        return default if value is None else value
+
+    def __setitem__(self, key: str, value: Value) -> None:
+        self.changes[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        self.changes[key] = None
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self.base | self.changes if key in self)
+
+    def __len__(self) -> int:
+        changes = self.changes.items()
+        return len(self.base) + sum((new is not None) - (key in self.base) for key, new in changes)
+
+    def written(self) -> list[Value]:
+        return [value for value in self.changes.values() if value is not None]
+
+    def commit(self) -> None:
+        for key, value in self.changes.items():
+            if value is None:
+                self.base.pop(key, None)
+            else:
+                self.base[key] = value
+
+
+class Draft:
+    """The graph as it would be after an edit."""
+
+    def __init__(self, store: Store) -> None:
+        self.tensors = Overlay(store.tensors)
+        self.steps = Overlay(store.steps)
+
+    def tensor(self, tensor_id: str) -> Tensor:
+        return _look_up(self.tensors, tensor_id, "Tensor")
+
+    def step(self, step_id: str) -> Step:
+        return _look_up(self.steps, step_id, "Step")
+
+    def add_tensor(self, tensor: Tensor) -> str:
+        check_id(tensor)
+        if tensor.id in self.tensors:
+            raise ItemError("TensorId", tensor, "is already in the graph")
+        self.tensors[tensor.id] = tensor
+        return tensor.id
+
+    def add_step(self, step: Step) -> str:
+        check_id(step)
+        if step.id in self.steps:
+            raise ItemError("StepId", step, "is already in the graph")
+        self.steps[step.id] = step
+        return step.id
+
+
+def extent(tensor: Tensor) -> tuple[object, ...]:
+    """What the sizes of a reader's outputs may depend on."""
+    return (tensor.bytes,) if tensor.shape is None else (tensor.shape, tensor.dtype)
+
+
+def _look_up(items: Mapping[str, Value], item_id: str, kind: str) -> Value:
+    if not isinstance(item_id, str):
+        raise MemplanError(f"{kind}Id", f"give a {kind.lower()}'s id, not {item_id!r:.200}")
+    if item_id not in items:
+        raise MemplanError(f"{kind}Id", f"the graph has no {kind.lower()} {item_id!r}")
+    return items[item_id]
+
+
+class Editor:
+    """Keeps the indexes that let an edit or a query cost only what it touches."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.owners = store.owners
+        self.reshaped: dict[str, Tensor] = {}  # as they were when shapes were last inferred
+        self._readers: dict[str, set[str]] = {}
+        self._followers: dict[str, set[str]] = {}
+        self._rank: dict[str, int] = {}
+        self._next_rank = 0
+        self.rank_steps()
+        for step in store.steps.values():
+            self._link(step)
+
+    def draft(self) -> Draft:
+        return Draft(self.store)
+
+    def rank_steps(self) -> None:
+        self._rank = {step_id: rank for rank, step_id in enumerate(self.store.steps)}
+        self._next_rank = len(self._rank)
+
+    def in_order(self, step_ids: set[str] | None) -> list[Step]:
+        return [
+            self.store.steps[each] for each in sorted(step_ids or (), key=self._rank.__getitem__)
+        ]
+
+    def readers(self, tensor_id: str) -> list[Step]:
+        return self.in_order(self._readers.get(tensor_id))
+
+    def is_read(self, tensor_id: str) -> bool:
+        return tensor_id in self._readers
+
+    def followers(self, step_id: str) -> list[Step]:
+        """The steps that name this one in `after`."""
+        return self.in_order(self._followers.get(step_id))
+
+    def apply(self, draft: Draft) -> None:
+        if not draft.tensors.changes and not draft.steps.changes:
+            return
+        owners = self._check(draft)
+        for step_id, step in draft.steps.changes.items():
+            if step_id in self.store.steps:
+                self._unlink(self.store.steps[step_id])
+            if step is None:
+                self._rank.pop(step_id, None)
+            else:
+                self._rank.setdefault(step_id, self._next_rank)
+                self._next_rank += 1
+                self._link(step)
+        for tensor_id, tensor in draft.tensors.changes.items():
+            old = self.store.tensors.get(tensor_id)
+            if tensor is None:
+                self.reshaped.pop(tensor_id, None)
+            elif old is not None and extent(old) != extent(tensor):
+                self.reshaped.setdefault(tensor_id, old)
+        for overlay in (draft.tensors, draft.steps, owners):
+            overlay.commit()
+        self.store.changed()
+
+    def _check(self, draft: Draft) -> Overlay[Step]:
+        tensors, steps = draft.tensors, draft.steps
+        check_count(len(tensors), "tensors")
+        check_count(len(steps), "steps")
+        for tensor in tensors.written():
+            check_tensor(tensor)
+        for step in steps.written():
+            check_step(step)
+        touched = dict.fromkeys(steps.changes)
+        touched.update(
+            (self.owners[each].id, None) for each in tensors.changes if each in self.owners
+        )
+        owners = Overlay(self.owners)
+        for step_id in touched:
+            if (old := self.store.steps.get(step_id)) is not None:
+                for tensor_id in (*old.outputs, *old.scratch):
+                    del owners[tensor_id]
+        kept = [steps[step_id] for step_id in touched if step_id in steps]
+        for step in kept:
+            wiring.claim_tensors(step, tensors, owners)
+        for step in (*kept, *self._bystanders(draft)):
+            wiring.check_references(step, tensors, steps, owners)
+        for step in steps.written():
+            if step.id in prerequisites(step, owners):
+                raise cycle_error([step])
+        return owners
+
+    def _bystanders(self, draft: Draft) -> list[Step]:
+        """Steps that the edit leaves alone, though they name what it removes or makes scratch."""
+        gone = [each for each, tensor in draft.tensors.changes.items() if tensor is None]
+        gone += [each for step in draft.steps.written() for each in step.scratch]
+        found = [step for tensor_id in gone for step in self.readers(tensor_id)]
+        for step_id, step in draft.steps.changes.items():
+            if step is None:
+                found += self.followers(step_id)
+        return [step for step in found if step.id not in draft.steps.changes]
+
+    def _link(self, step: Step) -> None:
+        for index, keys in ((self._readers, step.inputs), (self._followers, step.after)):
+            for key in keys:
+                index.setdefault(key, set()).add(step.id)
+
+    def _unlink(self, step: Step) -> None:
+        for index, keys in ((self._readers, step.inputs), (self._followers, step.after)):
+            for key in set(keys):
+                index[key].remove(step.id)
+                if not index[key]:
+                    del index[key]

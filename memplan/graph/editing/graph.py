@@ -1,0 +1,291 @@
+"""The graph that users build and edit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Protocol, Unpack
+
+from memplan.core.graph import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
+from memplan.core.options import Options
+from memplan.core.problem import ARENA, Bank
+from memplan.core.result import Result
+from memplan.core.validate import check_banks
+from memplan.graph.editing import edits, inference, rewiring
+from memplan.graph.editing.edges import items_of_edges
+from memplan.graph.editing.editor import Editor
+from memplan.graph.editing.store import Store, by_id
+from memplan.graph.shapes.arguments import spelling
+
+
+class Model(Protocol):
+    """The model file that a graph was read from. An edit to the graph cuts this link."""
+
+    def graph(self, options: Options) -> Graph:
+        """The graph under `dim`, `size`, `scratch`, `alignment` and `in_place`."""
+
+    def solve(self, options: Options, solve: Callable[[Graph, Options], Result]) -> Result:
+        """Plan the model with `solve`, and add what its runtime makes of the plan."""
+
+
+class Graph:
+    """Tensors, and steps that run in the order listed. Methods take and return ids.
+
+    An edit that fails raises `MemplanError` and leaves the graph as it was. Between edits, a tensor
+    may lack a producer and the steps may be out of order: `validate` and `sort` see to that.
+    """
+
+    def __init__(
+        self,
+        tensors: Iterable[Tensor] = (),
+        steps: Iterable[Step] = (),
+        banks: Sequence[Bank] | None = None,
+        *,
+        model: Model | None = None,
+        place: str = "",
+    ) -> None:
+        """`place` names the file in errors. It and `model` are for memplan's own readers."""
+        self._store = Store(by_id(tensors, Tensor, place), by_id(steps, Step, place), place)
+        self._banks: tuple[Bank, ...] = (ARENA,) if banks is None else tuple(banks)
+        self._made_editor: Editor | None = None
+        self.model = model
+
+    @classmethod
+    def from_edges(
+        cls,
+        edges: Iterable[Sequence[str | int]],
+        *,
+        after: Iterable[Sequence[str | int]] = (),
+        default_bytes: int = 1,
+        sizes: Mapping[str, int] | None = None,
+        banks: Sequence[Bank] | None = None,
+    ) -> Graph:
+        """A sorted graph from `(producer, consumer)` edges and `(earlier, later)` constraints.
+
+        An edge carries the tensor that is named as its producer is, or the one that a third entry
+        names. A step that feeds no other makes an output of the graph. `sizes` is by tensor.
+        """
+        graph = cls(*items_of_edges(edges, after, default_bytes, sizes or {}), banks)
+        graph.sort()
+        return graph
+
+    @property
+    def tensors(self) -> Mapping[str, Tensor]:
+        return MappingProxyType(self._store.tensors)
+
+    @property
+    def steps(self) -> Mapping[str, Step]:
+        return MappingProxyType(self._store.steps)
+
+    @property
+    def banks(self) -> tuple[Bank, ...]:
+        return self._banks
+
+    @banks.setter
+    def banks(self, banks: Sequence[Bank]) -> None:
+        check_banks(banks, "graph")
+        self._banks, self.model = tuple(banks), None
+
+    @property
+    def model(self) -> Model | None:
+        return self._store.model
+
+    @model.setter
+    def model(self, model: Model | None) -> None:
+        self._store.model = model
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The sources, state included, that are not constants."""
+        return tuple(each.id for each in self.tensors.values() if each.source and not each.constant)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """What steps make and the graph retains or, if that is nothing, what no step reads."""
+        made = [each for step in self.steps.values() for each in step.outputs]
+        retained = tuple(each for each in made if self._store.tensors[each].retain)
+        return retained or tuple(each for each in made if not self._editor.is_read(each))
+
+    def producer(self, tensor: str) -> Port | None:
+        """The step that makes this tensor, and its output port."""
+        owner = self._store.owners.get(self._editor.draft().tensor(tensor).id)
+        if owner is None or tensor not in owner.outputs:
+            return None
+        return Port(owner.id, owner.outputs.index(tensor))
+
+    def consumers(self, tensor: str) -> tuple[Port, ...]:
+        """Each step that reads this tensor, with its input port, in the order of the steps."""
+        readers = self._editor.readers(self._editor.draft().tensor(tensor).id)
+        return tuple(
+            Port(step.id, port)
+            for step in readers
+            for port, each in enumerate(step.inputs)
+            if each == tensor
+        )
+
+    def find_consumer(self, tensor: str, op: str, port: int | None = None) -> Port | None:
+        """The first step with this operator that reads the tensor, at `port` if one is given."""
+        for found in self.consumers(tensor):
+            if port in (None, found.port) and spelling(self.steps[found.step].op or "") == spelling(
+                op
+            ):
+                return found
+        return None
+
+    def add_tensor(
+        self, id: str, bytes: int | None = None, **fields: Unpack[TensorKeywords]
+    ) -> str:
+        """Add a tensor with any of the fields of `Tensor`, and return its id."""
+        return edits.add_tensor(self._editor, id, bytes, fields)
+
+    def add_weight(
+        self, id: str, bytes: int | None = None, **fields: Unpack[TensorKeywords]
+    ) -> str:
+        """Add a constant: any step may read it, and it is planned only under `weights`."""
+        return edits.add_tensor(self._editor, id, bytes, {**fields, "constant": True})
+
+    def add_state(self, id: str, bytes: int | None = None, **fields: Unpack[TensorKeywords]) -> str:
+        """Add a tensor that is live throughout, such as a KV cache."""
+        return edits.add_tensor(self._editor, id, bytes, {**fields, "source": True, "retain": True})
+
+    def add_step(
+        self,
+        id: str,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str | Tensor] | None = None,
+        *,
+        scratch: Sequence[str | Tensor] = (),
+        **fields: Unpack[StepKeywords],
+    ) -> tuple[str, ...]:
+        """Add a step at the end, and return the ids of its outputs.
+
+        A `Tensor` among `outputs` or `scratch` is added too. Outputs that are left out, new or
+        without a size are made by the shape rule of `op`.
+        """
+        return edits.add_step(self._editor, id, inputs, outputs, scratch, fields)
+
+    def update_tensor(self, tensor: str, /, **fields: Any) -> None:
+        """Change fields of a tensor. A new shape drops the old `bytes` and `strides`."""
+        edits.update_tensor(self._editor, tensor, fields)
+
+    def update_step(self, step: str, /, **fields: Any) -> None:
+        """Change fields of a step."""
+        edits.update_step(self._editor, step, fields)
+
+    def connect(self, step: str, tensor: str, port: int | None = None) -> int:
+        """Insert an input at `port`, or after the last. Return its port."""
+        return rewiring.connect(self._editor, step, tensor, port)
+
+    def disconnect(self, step: str, port: int) -> str:
+        """Take out an input, so that later ones move down a port. Return the tensor."""
+        return rewiring.disconnect(self._editor, step, port)
+
+    def replace_input(self, step: str, port: int, tensor: str) -> str:
+        """Read another tensor at `port`. Return the one that was there."""
+        return rewiring.replace_input(self._editor, step, port, tensor)
+
+    def replace_step(
+        self,
+        step: str,
+        new: Step,
+        *,
+        inputs: Mapping[int, int] | None = None,
+        outputs: Mapping[int, int] | None = None,
+    ) -> Unconnected:
+        """Put `new` in the place of a step, with that step's id and ordering constraints.
+
+        `inputs` and `outputs` map old ports to new ones, and the tensors that `new` lists fill the
+        other ports in turn. With no map, it has just those or, if it lists none, the old ones.
+        """
+        return rewiring.replace_step(self._editor, step, new, inputs, outputs)
+
+    def clone_tensor(self, tensor: str, id: str | None = None) -> str:
+        """Add a copy that is joined to no step and has no fixed offset. Return its id."""
+        return edits.clone_tensor(self._editor, tensor, id)
+
+    def clone_step(self, step: str, id: str | None = None) -> str:
+        """Add a copy at the end, with the same inputs and outputs of its own. Return its id."""
+        return edits.clone_step(self._editor, step, id)
+
+    def remove_tensor(self, tensor: str) -> None:
+        """Remove a tensor that no step reads."""
+        edits.remove_tensor(self._editor, tensor)
+
+    def remove_step(self, step: str) -> tuple[str, ...]:
+        """Remove a step and what only it used. Return the outputs that now need a producer."""
+        return edits.remove_step(self._editor, step)
+
+    def prune(self, *, keep: Iterable[str] = ()) -> tuple[str, ...]:
+        """Remove the steps that no output, state or tensor in `keep` needs. Return their ids."""
+        return edits.prune(
+            self._editor, (*self.outputs, *([keep] if isinstance(keep, str) else keep))
+        )
+
+    def infer_shapes(
+        self, shapes: Mapping[str, Sequence[int | str]] | None = None
+    ) -> tuple[str, ...]:
+        """Give tensors new `shapes` and infer what follows, or with none infer for every step.
+
+        Return the tensors that changed.
+        """
+        return tuple(inference.infer_shapes(self._editor, shapes))
+
+    def sort(self) -> None:
+        """Put the steps in a legal order. Of those that are ready, the first listed goes first."""
+        if self._store.sort() and self._made_editor is not None:
+            self._made_editor.rank_steps()
+
+    def validate(self) -> None:
+        """Raise `MemplanError` unless the steps can run in the order listed."""
+        check_graph(self)
+
+    def copy(
+        self,
+        *,
+        tensors: Iterable[Tensor] | None = None,
+        steps: Iterable[Step] | None = None,
+        banks: Sequence[Bank] | None = None,
+        order: Iterable[str] | None = None,
+    ) -> Graph:
+        """An independent graph, with other tensors, steps, banks or order of steps if given."""
+        graph = Graph(banks=self.banks if banks is None else banks)
+        graph._store = self._store.copy(tensors, steps, order)
+        return graph
+
+    @property
+    def _editor(self) -> Editor:
+        """Made on first use: a graph that is only read and planned never needs its indexes."""
+        if self._made_editor is None:
+            self._made_editor = Editor(self._store)
+        return self._made_editor
+
+    def __copy__(self) -> Graph:
+        return self.copy()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Graph):
+            return NotImplemented
+        return self.banks == other.banks and self._store.same_items(other._store)
+
+    def __repr__(self) -> str:
+        return f"<Graph: {len(self.tensors)} tensors, {len(self.steps)} steps>"
+
+
+def check_structure(graph: Graph) -> None:
+    """All that no option can mend: everything but the order, the sizes and the names of banks."""
+    check_banks(graph.banks, graph._store.place or "graph")
+    graph._store.check_structure()
+
+
+def check_graph(graph: Graph, *, ordered: bool = True) -> None:
+    """Without `ordered`, the steps may be listed in any order, as long as a legal one exists."""
+    check_structure(graph)
+    if ordered:
+        graph._store.check_order()
+    else:
+        graph._store.sorted_steps()
+    graph._store.check_bank_names([bank.id for bank in graph.banks])
+
+
+def topological_order(graph: Graph) -> list[str]:
+    return [step.id for step in graph._store.sorted_steps()]

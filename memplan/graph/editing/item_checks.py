@@ -1,0 +1,151 @@
+"""What one tensor or step must satisfy, whatever graph it is in."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+from memplan.core.graph import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
+from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
+from memplan.core.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
+from memplan.core.validate import id_fault
+from memplan.errors import MemplanError
+
+
+class ItemError(MemplanError):
+    """A fault in one tensor or step. The graph that holds it can add the place."""
+
+    def __init__(self, code: str, item: Tensor | Step, fault: str) -> None:
+        super().__init__(code, f"{describe(item)} {fault}")
+        self.item = item
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemplanError, (self.code, self.message)
+
+
+def describe(item: Tensor | Step) -> str:
+    return f"{'tensor' if isinstance(item, Tensor) else 'step'} {item.id!r:.200}"
+
+
+def check_id(item: Tensor | Step) -> None:
+    if fault := id_fault(item.id):
+        raise ItemError(f"{type(item).__name__}Id", item, f"cannot be named so: {fault}")
+
+
+def _check_range(tensor: Tensor, key: str, least: int, most: int, code: str) -> None:
+    value = getattr(tensor, key)
+    if type(value) is not int or not least <= value <= most:
+        allowed = f"a whole number from {least} to 2^{most.bit_length() - 1}"
+        raise ItemError(code, tensor, f"has {key} {value!r:.40}, which must be {allowed}")
+
+
+def _is_tuple_of(values: object, *kinds: type) -> bool:
+    if type(values) is not tuple:
+        return False
+    found = set(map(type, values))
+    return found.issubset(kinds) or all(issubclass(t, kinds) and t is not bool for t in found)
+
+
+def check_tensor(tensor: Tensor) -> None:
+    check_id(tensor)
+    if tensor.bytes is not None:
+        _check_range(tensor, "bytes", 0, MAX_SIZE, "BufferSize")
+    _check_range(tensor, "alignment", 1, MAX_ALIGNMENT, "Alignment")
+    if not bool is type(tensor.source) is type(tensor.retain) is type(tensor.constant):
+        raise ItemError("Schema", tensor, "needs true or false for source, retain and constant")
+    if tensor.dtype is not None and not isinstance(tensor.dtype, str):
+        raise ItemError("Schema", tensor, "needs its dtype as text, such as 'float32'")
+    if tensor.shape is not None:
+        try:
+            _check_shape(tensor, tensor.shape)
+        except MemplanError as error:
+            raise ItemError(error.code, tensor, error.message.lstrip()) from None
+    elif tensor.strides is not None:
+        raise ItemError("Schema", tensor, "has strides but no shape")
+    if (tensor.banks, tensor.fixed_bank, tensor.fixed_offset) != (None, None, None):
+        _check_placement(tensor)
+
+
+def _check_shape(tensor: Tensor, shape: Shape) -> None:
+    if not _is_tuple_of(shape, int, str) or "" in shape:
+        raise MemplanError("Schema", "needs a shape that is a list of whole numbers and names")
+    if tensor.strides is not None and not _is_tuple_of(tensor.strides, int):
+        raise MemplanError("Schema", "needs strides that are a list of whole numbers")
+    _check_size(shape, tensor.dtype, tensor.strides, tensor.bytes)
+
+
+@lru_cache(maxsize=1024)  # a large graph has few different shapes
+def _check_size(
+    shape: Shape, dtype: str | None, strides: tuple[int, ...] | None, size: int | None
+) -> None:
+    numbers = [dimension for dimension in shape if isinstance(dimension, int)]
+    if min(numbers, default=0) < 0:
+        fault = f"has a negative dimension in {list(shape)}; give an unknown one a name"
+        raise MemplanError("BufferSize", fault)
+    if strides is not None:
+        check_strides(strides, len(shape), "")
+    if size is None:
+        if dtype is None:
+            raise MemplanError("UnknownShape", "has a shape but no dtype; add one, or give bytes")
+        dtype_bits(dtype, "")
+    if len(numbers) == len(shape) and dtype and known_dtype(dtype):
+        needed = shape_bytes(numbers, dtype, strides, where="", padded=size is None)
+        if size is not None and size < needed:
+            fault = f"has {size} bytes, but its shape and dtype need {needed}"
+            raise MemplanError("BufferSize", fault)
+
+
+def _check_placement(tensor: Tensor) -> None:
+    if tensor.banks is not None and not (tensor.banks and _is_tuple_of(tensor.banks, str)):
+        raise ItemError("AllowedBanks", tensor, "needs banks to list at least one bank's id")
+    if tensor.fixed_bank is not None and not isinstance(tensor.fixed_bank, str):
+        raise ItemError("Schema", tensor, "needs fixed_bank to be a bank's id")
+    if tensor.fixed_offset is not None:
+        _check_range(tensor, "fixed_offset", 0, MAX_SIZE, "FixedOffset")
+        if tensor.fixed_offset % tensor.alignment:
+            fault = f"is pinned at {tensor.fixed_offset}, but aligned to {tensor.alignment}"
+            raise ItemError("FixedOffset", tensor, fault)
+
+
+def check_step(step: Step) -> None:
+    check_fields(step)
+    if (step.views, step.in_place, step.parts) != ((), (), ()):
+        _check_aliases(step)
+
+
+def check_fields(step: Step) -> None:
+    """All but its aliases, which may name ports that it has yet to get."""
+    check_id(step)
+    for key in ID_LISTS:
+        ids = getattr(step, key)
+        if ids != () and not _is_tuple_of(ids, str):
+            raise ItemError("Schema", step, f"needs a list of ids as {key}, not {ids!r:.80}")
+    if step.op is not None and not isinstance(step.op, str):
+        raise ItemError("Schema", step, "needs its op as text")
+    value = step.value
+    if type(value) is bool or not isinstance(value, int | float) or not 0 <= value <= MAX_SIZE:
+        raise ItemError("Schema", step, f"has the value {value!r:.40}; give a number, 0 to 2^50")
+
+
+def _check_aliases(step: Step) -> None:
+    inputs, outputs = set(step.inputs), set(step.outputs)
+    views: set[str] = set()
+    for key in ALIAS_LISTS:
+        if not _is_tuple_of(getattr(step, key), Alias):
+            raise ItemError("Schema", step, f"needs a list of Alias as {key}")
+        for alias in getattr(step, key):
+            if not isinstance(alias.input, str) or alias.input not in inputs:
+                fault = f"names {alias.input!r} in {key}, but does not read it"
+            elif not isinstance(alias.output, str) or alias.output not in outputs:
+                fault = f"names {alias.output!r} in {key}, but does not make it"
+            elif type(alias.offset) is not int or not 0 <= alias.offset <= MAX_SIZE:
+                fault = f"gives {alias.output!r} the offset {alias.offset!r}; use 0 to 2^50"
+            elif key == "in_place" and alias.offset:
+                fault = f"gives {alias.output!r} an offset, but in place it starts with its input"
+            elif alias.output in views:
+                fault = f"makes {alias.output!r} a view, so it can share no other storage ({key})"
+            else:
+                if key == "views":
+                    views.add(alias.output)
+                continue
+            raise ItemError("Alias", step, fault)

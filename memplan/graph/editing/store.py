@@ -1,0 +1,195 @@
+"""A graph's tensors and steps, and what is known about their validity."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from memplan.core.graph import Step, Tensor
+from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
+from memplan.errors import MemplanError
+from memplan.graph.editing import order, wiring
+from memplan.graph.editing.attributes import attributes_key
+from memplan.graph.editing.item_checks import ItemError, check_step, check_tensor
+
+if TYPE_CHECKING:
+    from memplan.graph.editing.graph import Model
+
+Item = TypeVar("Item", Tensor, Step)
+
+
+def check_count(count: int, kind: str, limit: int = MAX_ITEMS, place: str = "") -> None:
+    if count > limit:
+        fault = f"the graph has {count:,} {kind}; the limit is {limit:,}"
+        raise MemplanError("GraphLimit", f"{place}: {fault}" if place else fault)
+
+
+def free_id(wanted: str, taken: Container[str]) -> str:
+    """`wanted`, or else `wanted.N` for an N that is free."""
+    if wanted not in taken:
+        return wanted
+    # Doubling and then halving keeps the thousandth copy of a name as cheap as the second.
+    used, free = 0, 1
+    while f"{wanted}.{free}" in taken:
+        used, free = free, 2 * free
+    while free - used > 1:
+        middle = (used + free) // 2
+        used, free = (middle, free) if f"{wanted}.{middle}" in taken else (used, middle)
+    return f"{wanted}.{free}"
+
+
+def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item]:
+    listed = list(items)
+    name, code = kind.__name__.lower(), f"{kind.__name__}Id"
+    check_count(len(listed), f"{name}s", place=place)
+    try:
+        indexed = {item.id: item for item in listed}
+    except (AttributeError, TypeError):
+        raise MemplanError("Schema", f"each {name} must be a {kind.__name__} with an id") from None
+    if len(indexed) < len(listed):
+        doubled = Counter(item.id for item in listed).most_common(1)[0][0]
+        first, second, *_ = (index for index, item in enumerate(listed) if item.id == doubled)
+        fault = f"{name}s[{second}]: the id {doubled!r} is already that of {name}s[{first}]"
+        raise MemplanError(code, f"{place}: {fault}" if place else fault)
+    return indexed
+
+
+class Store:
+    """Each check runs once between edits."""
+
+    def __init__(self, tensors: dict[str, Tensor], steps: dict[str, Step], place: str) -> None:
+        self.tensors = tensors
+        self.steps = steps
+        self.place = place
+        self.model: Model | None = None
+        self._complete = False
+        self._ordered = False
+
+    def copy(
+        self,
+        tensors: Iterable[Tensor] | None,
+        steps: Iterable[Step] | None,
+        order: Iterable[str] | None,
+    ) -> Store:
+        if tensors is None and steps is None:
+            copy = self.with_same_wiring(dict(self.tensors))
+        else:
+            copy = Store(
+                dict(self.tensors) if tensors is None else by_id(tensors, Tensor, self.place),
+                dict(self.steps) if steps is None else by_id(steps, Step, self.place),
+                self.place,
+            )
+        if order is not None:
+            ids = list(order)
+            if len(ids) != len(copy.steps) or set(ids) != copy.steps.keys():
+                raise MemplanError("StepId", "an order must list each step once")
+            copy._set_order([copy.steps[step_id] for step_id in ids])
+        return copy
+
+    def with_same_wiring(self, tensors: dict[str, Tensor]) -> Store:
+        """A copy that keeps what is known, for valid tensors that differ at most in size."""
+        copy = Store(tensors, dict(self.steps), self.place)
+        if "owners" in vars(self):
+            copy.owners = dict(self.owners)
+        copy._complete, copy._ordered = self._complete, self._ordered
+        return copy
+
+    def _set_order(self, steps: list[Step]) -> None:
+        self.steps.clear()  # in place, as users may hold a view of it
+        self.steps.update((step.id, step) for step in steps)
+        self.model, self.place, self._ordered = None, "", False
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Put the file, and the item's position in it, before an error."""
+        try:
+            yield
+        except ItemError as error:
+            message = error.message
+            if self.place:
+                key = "tensors" if isinstance(error.item, Tensor) else "steps"
+                position = list(getattr(self, key)).index(error.item.id)
+                message = f"{self.place}: {key}[{position}]: {message}"
+            raise MemplanError(error.code, message) from None
+
+    @cached_property
+    def owners(self) -> dict[str, Step]:
+        """The step that makes each tensor or has it as scratch. Finding them checks the wiring."""
+        tensors, steps = self.tensors, self.steps
+        owners: dict[str, Step] = {}
+        with self.located():
+            for tensor in tensors.values():
+                check_tensor(tensor)
+            for step in steps.values():
+                check_step(step)
+                wiring.claim_tensors(step, tensors, owners)
+            for step in steps.values():
+                wiring.check_references(step, tensors, steps, owners)
+        return owners
+
+    def check_structure(self) -> None:
+        if self._complete:
+            return
+        owners = self.owners
+        references = len(owners) + sum(len(s.inputs) + len(s.after) for s in self.steps.values())
+        check_count(references, "references", MAX_REFERENCES, self.place)
+        with self.located():
+            wiring.check_all_made(self.tensors, self.steps, owners)
+        self._complete = True
+
+    def sorted_steps(self) -> list[Step]:
+        steps = list(self.steps.values())
+        if self._ordered or order.first_early_step(self.steps, self.owners) is None:
+            self._ordered = True
+            return steps
+        with self.located():
+            return order.sorted_steps(steps, self.owners)
+
+    def check_order(self) -> None:
+        early = None if self._ordered else order.first_early_step(self.steps, self.owners)
+        if early is not None:
+            step, earlier_id = early
+            if step.id != earlier_id:
+                self.sorted_steps()  # a cycle is the better answer, as no order would help
+            with self.located():
+                raise order.order_error(step, self.steps[earlier_id])
+        self._ordered = True
+
+    def check_bank_names(self, banks: list[str]) -> None:
+        with self.located():
+            for tensor in self.tensors.values():
+                for name in (*(tensor.banks or ()), tensor.fixed_bank):
+                    if name is not None and name not in banks:
+                        fault = f"names the unknown bank {name!r}; the banks are {banks}"
+                        raise ItemError("AllowedBanks", tensor, fault)
+
+    def sort(self) -> bool:
+        """Whether any step moved."""
+        steps = self.sorted_steps()
+        if self._ordered:
+            return False
+        self._set_order(steps)
+        self._ordered = True
+        return True
+
+    def same_items(self, other: Store) -> bool:
+        def saved(step: Step) -> tuple[Step, str]:
+            return replace(step, attributes={}), attributes_key(step)
+
+        return (
+            self.tensors == other.tensors
+            and len(self.steps) == len(other.steps)
+            and all(
+                one == two or saved(one) == saved(two)
+                for one, two in zip(self.steps.values(), other.steps.values(), strict=True)
+            )
+        )
+
+    def changed(self) -> None:
+        self.model = None
+        self._complete = self._ordered = False
+        self.place = ""  # positions in the file no longer hold

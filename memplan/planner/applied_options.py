@@ -1,0 +1,259 @@
+"""Applying the options that change a problem: banks, alignment, offsets and constraints."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from memplan.core.graph import Tensor
+from memplan.core.limits import MAX_ALIGNMENT
+from memplan.core.options import Options
+from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Ints, Pieces, Problem, with_banks
+from memplan.core.units import quote
+from memplan.core.validate import check_banks, check_problem
+from memplan.errors import MemplanError, MemplanWarning
+from memplan.graph import Graph
+from memplan.planner.constraints import Match, match_constraints
+
+_GRAPH_OPTIONS = (
+    "keep_inputs",
+    "weights",
+    "dim",
+    "size",
+    "scratch",
+    "reorder",
+    "in_place",
+    "share_repeats",
+)
+_TENSOR_OPTIONS = (
+    "capacity",
+    "bank",
+    "alignment",
+    "offsets",
+    "constraints",
+    "keep_inputs",
+    "weights",
+)
+_PLACE = "with the options given"
+
+
+def shape_problem(problem: Problem, options: Options) -> Problem:
+    for name in _GRAPH_OPTIONS:
+        if getattr(options, name):
+            raise MemplanError(
+                "Option",
+                f"--{name.replace('_', '-')} needs a graph or a model, "
+                "but this input holds only buffers and their lifetimes",
+            )
+    shaped = _move_to_banks(_with_offsets(problem, options), _shape_banks(problem.banks, options))
+    if options.alignment is not None:
+        shaped = replace(shaped, alignment=np.lcm(shaped.alignment, options.alignment))
+    if matches := match_constraints(options.constraints, shaped.ids, shaped.banks, "buffer"):
+        shaped = _constrain_buffers(shaped, matches)
+    if shaped is not problem:
+        check_problem(shaped, _PLACE)
+    return shaped
+
+
+def shape_graph(graph: Graph, options: Options) -> Graph:
+    """The result is not checked: its sizes may be unbound yet."""
+    if options.shaping().keys().isdisjoint(_TENSOR_OPTIONS):
+        return graph
+    banks = _shape_banks(graph.banks, options)
+    names = tuple(bank.id for bank in banks)
+    if options.weights is not None and options.weights not in names:
+        raise MemplanError(
+            "BankId",
+            f"--weights: unknown bank {quote(options.weights)}; the banks are {list(names)}, "
+            "and --bank ID=SIZE adds one",
+        )
+    planned = [each.id for each in graph.tensors.values() if options.weights or not each.constant]
+    noun = "tensor" if len(planned) == len(graph.tensors) else "tensor (constants need --weights)"
+    matches: dict[str, list[Match]] = {}
+    for match in match_constraints(options.constraints, planned, banks, noun):
+        for row in match.rows:
+            matches.setdefault(planned[row], []).append(match)
+    scratch = {name for step in graph.steps.values() for name in step.scratch} if matches else ()
+    home = graph.banks[0].id if _one_listed(graph.banks) and len(banks) > 1 else None
+
+    tensors = []
+    for tensor in graph.tensors.values():
+        changes = _tensor_changes(tensor, options, home)
+        if tensor.id in matches:
+            changes |= _constrain_tensor(
+                replace(tensor, **changes), matches[tensor.id], scratch=tensor.id in scratch
+            )
+        if options.weights is not None and len(banks) > 1:
+            changes |= _beside_weights(replace(tensor, **changes), options.weights, names)
+        tensors.append(replace(tensor, **changes) if changes else tensor)
+    if banks is graph.banks and all(tensor is graph.tensors[tensor.id] for tensor in tensors):
+        return graph
+    return graph.copy(tensors=tensors, banks=banks)
+
+
+def warn_if_all_pinned(problem: Problem, options: Options) -> None:
+    """Whoever solves a finished plan again most likely wants a better one."""
+    if options.offsets == "pin" and len(problem) and (problem.fixed_offset != NONE).all():
+        warnings.warn(
+            "every buffer is pinned by its offset in the input, so there is nothing to plan; "
+            "--offsets hint or --offsets ignore places them afresh",
+            MemplanWarning,
+            stacklevel=2,
+        )
+
+
+def _one_listed(banks: Sequence[Bank]) -> bool:
+    return len(banks) == 1 and banks[0] is not ARENA
+
+
+def _shape_banks(banks: tuple[Bank, ...], options: Options) -> tuple[Bank, ...]:
+    if options.capacity is not None:
+        if options.bank:
+            raise MemplanError("Option", "give --capacity or --bank, not both")
+        if len(banks) > 1:
+            raise MemplanError(
+                "Option",
+                f"--capacity is for a single bank, but the input has {len(banks)}; "
+                f"use --bank ID=SIZE with one of {[bank.id for bank in banks]}",
+            )
+        return (replace(banks[0], capacity=options.capacity),)
+    if not options.bank:
+        return banks
+    shaped = with_banks(banks, options.bank)
+    check_banks(shaped, "--bank")
+    return shaped
+
+
+def _with_offsets(problem: Problem, options: Options) -> Problem:
+    if options.offsets == "pin":
+        return problem
+    pinned = problem.fixed_offset != NONE
+    none = np.full(len(problem), NONE, dtype=np.int64)
+    hint_bank = hint_offset = none
+    if options.offsets == "hint":
+        hint_bank = np.where(pinned, problem.first_bank, problem.hint_bank)
+        hint_offset = np.where(pinned, problem.fixed_offset, problem.hint_offset)
+    # A CSV's bank belongs to its offset, and is marked so by being its hint too. A `fixed_bank`
+    # in JSON is a constraint of its own.
+    fixed_bank = np.where(problem.hint_bank == problem.fixed_bank, NONE, problem.fixed_bank)
+    return replace(
+        problem,
+        fixed_bank=np.where(pinned, fixed_bank, problem.fixed_bank),
+        fixed_offset=none,
+        hint_bank=hint_bank,
+        hint_offset=hint_offset,
+    )
+
+
+def _move_to_banks(problem: Problem, banks: tuple[Bank, ...]) -> Problem:
+    if banks is problem.banks:
+        return problem
+    if problem.banks[0] is not ARENA:
+        # A pin stays in the bank that it was in before others were added.
+        pinned = problem.fixed_offset != NONE
+        fixed_bank = np.where(pinned, problem.first_bank, problem.fixed_bank)
+        return replace(problem, banks=banks, fixed_bank=fixed_bank)
+    listing, fixed = problem.allowed != ALL_BANKS, problem.fixed_bank != NONE
+    names = [bank.id for bank in banks]
+    if ARENA.id in names:
+        arena = names.index(ARENA.id)
+        allowed = np.where(listing, np.uint64(1 << arena), ALL_BANKS)
+        fixed_bank = np.where(fixed, arena, NONE)
+        return replace(problem, banks=banks, allowed=allowed, fixed_bank=fixed_bank)
+    if (listing | fixed).any():
+        name = quote(problem.ids[int((listing | fixed).argmax())])
+        raise MemplanError(
+            "AllowedBanks", f"buffer {name} names the bank 'arena', which --bank takes away"
+        )
+    return replace(problem, banks=banks)
+
+
+def _constrain_buffers(problem: Problem, matches: list[Match]) -> Problem:
+    index = {bank.id: number for number, bank in enumerate(problem.banks)}
+    allowed = np.full(len(problem), ALL_BANKS)
+    alignment = problem.alignment.copy()
+    fixed_bank, fixed_offset = problem.fixed_bank.copy(), problem.fixed_offset.copy()
+    retained = np.zeros(len(problem), dtype=bool)
+    for _, constraint, rows, _ in matches:
+        if constraint.banks is not None:
+            allowed[rows] = sum(1 << index[name] for name in set(constraint.banks))
+        if constraint.alignment is not None:
+            # Once past the limit it is left for the check to refuse, before it can overflow.
+            own = alignment[rows]
+            alignment[rows] = np.where(own > MAX_ALIGNMENT, own, np.lcm(own, constraint.alignment))
+        if constraint.fixed_bank is not None:
+            fixed_bank[rows] = index[constraint.fixed_bank]
+        if constraint.fixed_offset is not None:
+            fixed_offset[rows] = constraint.fixed_offset
+        if constraint.retain is not None:
+            retained[rows] = constraint.retain
+    return replace(
+        _retain(problem, np.flatnonzero(retained)),
+        allowed=allowed & problem.allowed,
+        alignment=alignment,
+        fixed_bank=fixed_bank,
+        fixed_offset=fixed_offset,
+    )
+
+
+def _retain(problem: Problem, rows: Ints) -> Problem:
+    """Keep these buffers, whole, from their own end to the end of the last."""
+    if not len(rows):
+        return problem
+    upper = problem.upper.copy()
+    upper[rows] = upper.max()
+    pieces = problem.pieces
+    if pieces is not None:
+        tails = Pieces(rows, problem.upper[rows], upper[rows], 0 * rows, problem.size[rows])
+        columns = np.hstack([list(vars(each).values()) for each in (pieces, tails)])
+        pieces = Pieces(*columns.take(np.argsort(columns[0], kind="stable"), axis=1))
+    return replace(problem, upper=upper, pieces=pieces)
+
+
+def _tensor_changes(tensor: Tensor, options: Options, home: str | None) -> dict[str, Any]:
+    """`home` is the bank of the pins that name none."""
+    changes: dict[str, Any] = {}
+    if options.alignment is not None and tensor.alignment % options.alignment:
+        changes["alignment"] = math.lcm(tensor.alignment, options.alignment)
+    if options.keep_inputs and tensor.source and not tensor.retain:
+        changes["retain"] = True
+    if tensor.fixed_offset is not None:
+        if options.offsets != "pin":
+            changes["fixed_offset"] = None
+        elif home is not None and tensor.fixed_bank is None and tensor.banks is None:
+            changes["fixed_bank"] = home
+    return changes
+
+
+def _constrain_tensor(tensor: Tensor, matches: list[Match], *, scratch: bool) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    alignment = tensor.alignment
+    for match in matches:
+        asked = match.constraint.model_dump(exclude_none=True)
+        alignment = math.lcm(alignment, asked.get("alignment", 1))
+        if scratch and not match.exact:  # `*` may retain all that can be retained
+            asked.pop("retain", None)
+        changes |= asked
+    if "banks" in changes and tensor.banks is not None:
+        changes["banks"] = tuple(name for name in changes["banks"] if name in tensor.banks)
+        if not changes["banks"]:
+            raise MemplanError(
+                "AllowedBanks",
+                f"--constraints leaves tensor {quote(tensor.id)} none of its banks, "
+                f"{list(tensor.banks)}",
+            )
+    return changes | {"alignment": alignment}
+
+
+def _beside_weights(tensor: Tensor, weights: str, banks: tuple[str, ...]) -> dict[str, Any]:
+    """Constants go into the weights' bank and the rest stay out, unless they say otherwise."""
+    if tensor.fixed_bank is not None:
+        return {}
+    if tensor.constant:
+        return {"banks": (weights,)} if weights in (tensor.banks or banks) else {}
+    return {} if tensor.banks else {"banks": tuple(name for name in banks if name != weights)}

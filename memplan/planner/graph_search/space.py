@@ -1,0 +1,167 @@
+"""What is left to choose in a graph before placing it: the order, and which aliases to take."""
+
+from __future__ import annotations
+
+import copy
+import math
+import random
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import combinations
+
+from memplan.core.budget import Budget
+from memplan.core.options import Options
+from memplan.graph.aliases import Aliases
+from memplan.graph.flow import Flow, Link
+from memplan.graph.lifetimes import Lifetimes
+from memplan.graph.links import open_links
+from memplan.graph.order import LONGEST_STRETCH, Ordering, best_order
+from memplan.graph.order_search import OutOfBudget, Search, stretch_of
+from memplan.graph.pressure import Pressure
+from memplan.graph.schedule import Schedule
+from memplan.graph.sharing import Sharing, find_sharing
+from memplan.graph.storages import Storages, relaxed_storages, storages_of
+
+_ORDER_PORTION = 0.4
+_SAMPLED_ORDERS = 12
+_SEARCH_WORK = 200
+
+Order = Sequence[int]
+
+
+def portion(budget: Budget, options: Options, fraction: float) -> Budget:
+    """A part of the whole solve, counted in work so that it ends at the same point each time."""
+    seconds = math.inf if options.seconds is None else options.seconds
+    work = min(seconds * 1000, options.work_limit or math.inf)
+    return budget.share(min(0.8, 2 * fraction)).limited(work * fraction)
+
+
+class Choices:
+    def __init__(self, flow: Flow, options: Options) -> None:
+        self.flow = flow
+        self.options = options
+        self.given = Lifetimes(flow, range(len(flow.step_ids)))
+        self._latest = self.given
+        self._found: Ordering | None = None
+        self._sharing: dict[tuple[str, ...], Sharing] = {}
+        self.links: list[Link] = []
+        self.refusals: list[str] = []
+        if flow.parts or flow.in_place or flow.views:
+            self.links, self.refusals = open_links(Aliases(self.given))
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """That of the order given."""
+        return Schedule(Pressure(self.flow, self.links), self.given.order)
+
+    def reorder(self, budget: Budget) -> Ordering:
+        if self._found is None:
+            self._found = best_order(self.schedule, portion(budget, self.options, _ORDER_PORTION))
+        found = self._found
+        if self.options.share_repeats:
+            shared = self.sharing(self.given.order).steps
+            if self.sharing(found.schedule.order).steps < shared:
+                return Ordering(self.schedule, found.bound, found.only)
+        return found
+
+    def without_sharing(self, budget: Budget) -> Choices:
+        """The search for the best order is done once, for both."""
+        if self.options.reorder:
+            self.reorder(budget)
+        other = copy.copy(self)
+        other.options = self.options.model_copy(update={"share_repeats": False})
+        return other
+
+    def unrounded_bound(self, order: Order, budget: Budget) -> int:
+        """Rounded sizes bound the peak only to within one padding; true sizes may do better."""
+        schedule = Schedule(Pressure(self.flow, self.links, rounded=False), order)
+        return best_order(schedule, budget.limited(_SEARCH_WORK)).bound
+
+    def sharing(self, order: Order) -> Sharing:
+        lifetimes = self._lifetimes(order)
+        if lifetimes.step_ids not in self._sharing:
+            self._sharing[lifetimes.step_ids] = find_sharing(lifetimes)
+        return self._sharing[lifetimes.step_ids]
+
+    def storages(
+        self, order: Order, links: Sequence[Link], budget: Budget | None = None
+    ) -> Storages:
+        aliases = self._aliases(order)
+        aliases.take(links, budget)
+        return storages_of(aliases)
+
+    def relaxed(self) -> Storages:
+        """A problem that bounds every plan in the order given."""
+        return relaxed_storages(self._aliases(self.given.order), self.links)
+
+    def likely_links(self, schedule: Schedule) -> Iterator[list[Link]]:
+        """All links free the most bytes; fewer leave the tensors freer to move."""
+        yield self.links
+        if not self.links:
+            return
+        sets = [
+            self._needed(schedule),
+            [link for link in self.links if link.kind == "in_place"],
+            [link for link in self.links if link.kind == "parts"],
+            [],
+        ]
+        for index, links in enumerate(sets):
+            if links != self.links and links not in sets[:index]:
+                yield links
+
+    def every_links(self) -> Iterator[Sequence[Link]]:
+        for count in reversed(range(len(self.links) + 1)):
+            yield from combinations(self.links, count)
+
+    def sampled_orders(self, schedule: Schedule, limit: int, budget: Budget) -> Iterator[Order]:
+        """Others that need `limit` bytes or less, as this one does, and may be easier to place."""
+        if len(schedule.order) > LONGEST_STRETCH:
+            return
+        search = Search(stretch_of(schedule, 0, len(schedule.order), fold=False))
+        chance, effort = random.Random(self.options.seed), budget.limited(_SEARCH_WORK)
+        for _ in range(_SAMPLED_ORDERS):
+            try:
+                places = next(search.every(limit, effort, chance))
+            except OutOfBudget:
+                return
+            yield [schedule.order[place] for place in places]
+
+    def every_order(self, limit: int, most: int, budget: Budget) -> list[Order] | None:
+        """All that might need `limit` bytes or less; None if there are more than `most`."""
+        schedule = self.schedule
+        if len(schedule.order) > LONGEST_STRETCH:
+            return None
+        limit += max(schedule.pressure.padding, default=0) * len(self.flow.graph.banks)
+        search = Search(stretch_of(schedule, 0, len(schedule.order), fold=False))
+        orders: list[Order] = []
+        try:
+            for order in search.every(limit, budget.limited(_SEARCH_WORK + most)):
+                orders.append(order)
+                if len(orders) > most:
+                    return None
+        except OutOfBudget:
+            return None
+        return orders
+
+    def _needed(self, schedule: Schedule) -> list[Link]:
+        """Without the links of steps that would stay under the peak anyway."""
+        place = {step: index for index, step in enumerate(schedule.order)}
+        cost = (schedule.cost + schedule.saved).tolist()
+        for link in self.links:
+            if link.kind == "parts":
+                cost[place[link.step]] += self.flow.size[link.input]
+        peak = schedule.peak
+        return [link for link in self.links if cost[place[link.step]] > peak]
+
+    def _aliases(self, order: Order) -> Aliases:
+        aliases = Aliases(self._lifetimes(order))
+        if self.options.share_repeats:
+            for tensors in self.sharing(order).sets:
+                aliases.share(tensors)
+        return aliases
+
+    def _lifetimes(self, order: Order) -> Lifetimes:
+        if order is not self._latest.order:
+            same = list(order) == list(self.given.order)
+            self._latest = self.given if same else Lifetimes(self.flow, order)
+        return self._latest

@@ -1,0 +1,81 @@
+"""What a result says about the order, the aliases and the shared repeats that it has."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from memplan.core.result import Result
+from memplan.planner.checking import links_taken
+from memplan.planner.graph_search.space import Choices
+
+_MOST_LISTED = 5
+
+
+def with_remarks(result: Result, choices: Choices, unshared: Result | None) -> Result:
+    """`unshared` is the result without `share_repeats`."""
+    flow = choices.flow
+    notes = [f"At {refusal}." for refusal in choices.refusals[:_MOST_LISTED]]
+    if (more := len(choices.refusals) - _MOST_LISTED) > 0:
+        notes.append(f"Pins or banks rule out {more:,} more aliases.")
+    details: dict[str, Any] = {}
+    if result.peak is None or result.order is None:
+        return replace(result, notes=tuple(notes))
+    if flow.views or flow.parts or flow.in_place:
+        kinds = [link.kind for link in (*flow.views, *links_taken(flow, result.plan))]
+        counts = {kind: kinds.count(kind) for kind in ("views", "in_place", "parts")}
+        details["aliases"] = counts
+        notes.append(
+            "Tensors that share bytes: {views:,} as views, {in_place:,} in place, "
+            "{parts:,} as parts.".format(**counts)
+        )
+    if choices.options.reorder:
+        moved = sum(one != other for one, other in zip(result.order, flow.graph.steps, strict=True))
+        details["reorder"] = {"moved": moved, "given_lower_bound": choices.schedule.bound()}
+        notes.append(_order_note(moved, details["reorder"]["given_lower_bound"], result.peak))
+    if choices.options.share_repeats:
+        details["share_repeats"] = _sharing_details(result, choices, unshared)
+        notes += _sharing_notes(details["share_repeats"])
+    return replace(result, notes=tuple(notes), details=details)
+
+
+def _order_note(moved: int, given_bound: int, peak: int) -> str:
+    if not moved:
+        return "The steps keep the order given."
+    note = f"The steps must run in the plan's order, which moves {moved:,} of them."
+    if given_bound > peak:
+        note += f" The order given needs {given_bound:,} bytes or more."
+    return note
+
+
+def _sharing_details(result: Result, choices: Choices, unshared: Result | None) -> dict[str, Any]:
+    number = {step_id: index for index, step_id in enumerate(choices.flow.step_ids)}
+    sharing = choices.sharing([number[step_id] for step_id in result.order or ()])
+    details: dict[str, Any] = {
+        "repeats": [{"length": length, "starts": starts} for length, starts in sharing.repeats],
+        "unshared_tensors": sharing.unshared,
+    }
+    if unshared is not None and unshared.peak is not None and result.peak is not None:
+        # A plan with shared repeats is also a plan without that demand.
+        free = min(unshared, result, key=lambda each: each.objective.value).peak or 0
+        details |= {"peak_without": free, "cost": result.peak - free}
+    return details
+
+
+def _sharing_notes(details: dict[str, Any]) -> list[str]:
+    if not details["repeats"]:
+        return ["No run of steps repeats, so no offsets are shared."]
+    instances = sum(len(repeat["starts"]) for repeat in details["repeats"])
+    note = f"Repeats with shared offsets: {len(details['repeats']):,}, in {instances:,} instances."
+    if "cost" in details:
+        note += (
+            f" That costs {details['cost']:,} bytes; "
+            f"the best peak found without it is {details['peak_without']:,}."
+        )
+    notes = [note]
+    if apart := details["unshared_tensors"]:
+        notes.append(
+            f"Inner tensors left unshared, as a view carries their bytes across the border: "
+            f"{len(apart):,}, such as {apart[0]!r}."
+        )
+    return notes

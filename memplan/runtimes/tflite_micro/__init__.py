@@ -1,0 +1,1 @@
+"""How TFLite Micro lays out a model in its arena."""

@@ -1,0 +1,83 @@
+"""The operators whose reference kernels stay right when an output shares an input's bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from memplan.core.graph import Alias
+from memplan.core.sizes import element_count
+from memplan.runtimes.tflite_micro.model_file import ABSENT, OperatorRecord, TensorRecord
+from memplan.runtimes.tflite_micro.sizes import exact_bytes, rounded
+
+RESHAPES = frozenset({"EXPAND_DIMS", "RESHAPE", "SQUEEZE"})
+CONVERSIONS = frozenset({"CAST", "QUANTIZE"})
+UNARY = frozenset(
+    {"ABS", "CEIL", "COS", "ELU", "EXP", "FLOOR", "HARD_SWISH", "LEAKY_RELU", "LOG"}
+    | {"LOGICAL_NOT", "LOGISTIC", "NEG", "RELU", "RELU6", "ROUND", "RSQRT", "SIN", "SQRT"}
+    | {"SQUARE", "TANH"}
+)
+BINARY = frozenset(
+    {"ADD", "DIV", "FLOOR_DIV", "FLOOR_MOD", "LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM"}
+    | {"MUL", "PRELU", "SQUARED_DIFFERENCE", "SUB"}
+)
+
+
+class Aliases(NamedTuple):
+    views: tuple[Alias, ...] = ()
+    in_place: tuple[Alias, ...] = ()
+    parts: tuple[Alias, ...] = ()
+
+
+def operator_aliases(
+    operator: OperatorRecord, tensors: Sequence[TensorRecord], shareable: Container[str]
+) -> Aliases:
+    """What the operator allows among the `shareable` tensors, whose sizes must be exact."""
+    if operator.custom or len(operator.outputs) != 1:
+        return Aliases()
+    output = tensors[operator.outputs[0]]
+    if output.id not in shareable or not operator.inputs or operator.inputs[0] == ABSENT:
+        return Aliases()
+    inputs = [tensors[index] for index in operator.inputs if index != ABSENT]
+    if operator.name == "CONCATENATION":
+        parts = _parts(output, inputs, operator.options.get("axis", 0))
+        return Aliases(parts=tuple(part for part in parts if part.input in shareable))
+    # An input with fewer elements is broadcast, and so is read again after the first write.
+    aliases = tuple(
+        dict.fromkeys(
+            Alias(output.id, source.id)
+            for source in inputs[: 2 if operator.name in BINARY else 1]
+            if source.id in shareable
+            and element_count(source.shape) == element_count(output.shape)
+            and _types_agree(operator.name, source, output)
+        )
+    )
+    if operator.name in RESHAPES:
+        return Aliases(views=aliases)
+    if operator.name in UNARY or operator.name in BINARY or operator.name in CONVERSIONS:
+        return Aliases(in_place=aliases)
+    return Aliases()
+
+
+def _types_agree(name: str, source: TensorRecord, output: TensorRecord) -> bool:
+    if name not in CONVERSIONS:
+        return source.dtype == output.dtype
+    # A compiler may move a store ahead of loads of another type, unless it stores single bytes.
+    return output.dtype in ("int8", "uint8") or exact_bytes(source) == exact_bytes(output)
+
+
+def _parts(output: TensorRecord, inputs: Sequence[TensorRecord], axis: int) -> list[Alias]:
+    """The inputs that a concatenation copies unchanged, each to one run of bytes."""
+    sizes = [exact_bytes(source) or 0 for source in inputs]
+    total = exact_bytes(output)
+    if element_count(output.shape[:axis]) != 1 or sum(sizes) != total:
+        return []
+    parts: dict[str, Alias] = {}
+    offset = 0
+    for source, size in zip(inputs, sizes, strict=True):
+        copied = (source.dtype, source.quantization) == (output.dtype, output.quantization)
+        padding_is_free = size == rounded(size) or offset + size == total
+        if copied and offset == rounded(offset) and padding_is_free:
+            parts.setdefault(source.id, Alias(output.id, source.id, offset))
+        offset += size
+    return list(parts.values())
