@@ -5,7 +5,7 @@ import pytest
 
 import memplan
 from memplan import Alias, Graph, Tensor
-from memplan.core import shapes as rules
+from memplan.graph import shapes as rules
 from tests.graph.editing.support import diamond, refused
 
 IMAGE = (1, 4, 9, 9)
