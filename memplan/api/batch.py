@@ -1,4 +1,4 @@
-"""Many solves at once."""
+"""The public function that runs a batch."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from memplan import formats
 from memplan.batch.discovery import find_jobs
-from memplan.batch.driver import Running, run_jobs
+from memplan.batch.driver import RunOptions, run_jobs
 from memplan.batch.job import Batch, BatchJob
 from memplan.core.checked import checked
 from memplan.core.units import quote
@@ -55,7 +55,7 @@ def run_batch(
         "job_timeout": job_timeout,
         "memory_limit": memory_limit,
     }
-    running = checked(Running, how, "options", default_code="Option")
+    running = checked(RunOptions, how, "options", default_code="Option")
     named = [
         file for key in OPTION_FILES if isinstance(file := options.get(key), str | os.PathLike)
     ]

@@ -1,1 +1,1 @@
-"""Many solves, on this machine or on a cluster. Worker processes import only `task` and `child`."""
+"""Runs many solves, on this machine or on a cluster, and keeps their results in a folder."""

@@ -1,4 +1,4 @@
-"""Tasks on a Dask cluster."""
+"""Runs tasks on a Dask cluster, and verifies each result again when it arrives."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from importlib import metadata
 from typing import Any
 
-import memplan
 from memplan.batch.pool import Pool
 from memplan.batch.task import STOPPED, Answer, Task, confirm
 from memplan.batch.worker import Stop
@@ -30,14 +30,14 @@ _CONNECT_SECONDS = 4.0
 _GREETING_SECONDS = 2.0
 _SILENT_SECONDS = 30.0
 _WORKERLESS_SECONDS = 30.0
-_CENSUS_SECONDS = 1.0
+_RECOUNT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
 _DASK_LOGS = ("distributed.", "tornado.")
 
 
 @contextmanager
 def connect(address: str, checker: Pool, jobs: int | None) -> Iterator[Cluster]:
-    """`checker` verifies what arrives. `jobs` bounds the tasks in flight."""
+    """Connect to a scheduler. Results are verified in `checker`, and at most `jobs` run at once."""
     distributed = require("distributed", "A cluster", "dask[distributed]")
     dask = require("dask", "A cluster")
     # Dask would advise against sending files, but workers need no shared file system.
@@ -62,7 +62,7 @@ def connect(address: str, checker: Pool, jobs: int | None) -> Iterator[Cluster]:
 
 
 async def _greet(distributed: Any, address: str) -> None:
-    """A client would wait for ever on a port that accepts and then stays silent."""
+    """Ask the scheduler who it is, since a client would wait for ever on a silent port."""
     security = distributed.Security().get_connection_args("client")
     async with (
         asyncio.timeout(_CONNECT_SECONDS + _GREETING_SECONDS),
@@ -80,7 +80,7 @@ def _reason(error: BaseException) -> str:
 
 @contextmanager
 def _without_tracebacks() -> Iterator[None]:
-    """Dask logs pages of them for a lost scheduler or Ctrl-C, which get one plain line here."""
+    """Hide the tracebacks that Dask logs for a lost scheduler or Ctrl-C, unless debugging."""
 
     def wanted(record: logging.LogRecord) -> bool:
         return record.exc_info is None or _log.isEnabledFor(logging.DEBUG)
@@ -97,20 +97,21 @@ def _without_tracebacks() -> Iterator[None]:
 class Cluster:
     def __init__(self, client: Any, address: str, checker: Pool, jobs: int | None) -> None:
         self._client, self._address, self._checker, self._jobs = client, address, checker, jobs
-        self._entry = _entry(memplan.__version__)
+        self._version = metadata.version("memplan")
+        self._entry = _entry(self._version)
         self._threads = 0
-        self._counted = self._last_seen = time.monotonic() - _CENSUS_SECONDS
+        self._counted = self._last_seen = time.monotonic() - _RECOUNT_SECONDS
 
     def admit_workers(self) -> None:
-        while not self._census():
+        while not self._count_threads():
             time.sleep(_POLL_SECONDS)
         for worker, reply in self._client.run(self._entry, None, on_error="ignore").items():
-            self._open(reply, f"the worker {worker}")
+            self._unwrap(reply, f"the worker {worker}")
 
     @property
     def width(self) -> int:
-        """It follows the cluster as workers come and go."""
-        return min(max(2 * self._census(), 1), self._jobs or MOST_IN_FLIGHT, MOST_IN_FLIGHT)
+        """The most tasks to have in flight, which changes as workers come and go."""
+        return min(max(2 * self._count_threads(), 1), self._jobs or MOST_IN_FLIGHT, MOST_IN_FLIGHT)
 
     def run(self, task: Task, stop: Stop) -> Answer:
         try:
@@ -125,7 +126,7 @@ class Cluster:
             return Answer.failed("Crash", f"the cluster failed to run the job: {error}")
         if reply is None:
             return STOPPED
-        answer: Answer = pickle.loads(self._open(reply, "a worker that joined later"))
+        answer: Answer = pickle.loads(self._unwrap(reply, "a worker that joined later"))
         result = answer.result
         if result is None or (result.peak is None and result.status in ("infeasible", "unknown")):
             return answer
@@ -133,7 +134,7 @@ class Cluster:
         return replace(checked, warnings=answer.warnings)
 
     def _ask(self, payload: bytes, stop: Stop) -> Any:
-        """Dask itself runs a task again if its worker dies."""
+        """Wait for the reply, or return None if stopped. Dask itself replaces a dead worker."""
         done = threading.Event()
         future = self._client.submit(self._entry, payload, pure=False)
         future.add_done_callback(lambda _: done.set())
@@ -145,21 +146,21 @@ class Cluster:
         finally:
             future.release()  # which also cancels it
 
-    def _open(self, reply: tuple[str | None, bytes], worker: str) -> bytes:
+    def _unwrap(self, reply: tuple[str | None, bytes], worker: str) -> bytes:
         version, content = reply
-        if version != memplan.__version__:
+        if version != self._version:
             has = "no memplan" if version is None else f"memplan {version}"
             raise MemplanError(
                 "Version",
-                f"{self._address}: {worker} has {has}, but this is memplan {memplan.__version__}; "
+                f"{self._address}: {worker} has {has}, but this is memplan {self._version}; "
                 "install the same version on every worker",
             )
         return content
 
-    def _census(self) -> int:
-        """The cluster's threads."""
+    def _count_threads(self) -> int:
+        """Count the threads of all workers, and raise if there have been none for too long."""
         now = time.monotonic()
-        if now - self._counted >= (_CENSUS_SECONDS if self._threads else _POLL_SECONDS):
+        if now - self._counted >= (_RECOUNT_SECONDS if self._threads else _POLL_SECONDS):
             self._counted = now
             try:
                 self._threads = sum(
@@ -185,12 +186,12 @@ class Cluster:
 
 
 def _entry(version: str) -> Callable[[bytes | None], tuple[str | None, bytes]]:
-    """A closure travels by value, so it runs whatever the worker and the scheduler have."""
+    """Make the function that Dask runs. It is a closure, so it arrives even without memplan."""
 
     def memplan_job(payload: bytes | None) -> tuple[str | None, bytes]:
         try:
-            from memplan import __version__ as found
-        except ImportError:
+            found = metadata.version("memplan")
+        except metadata.PackageNotFoundError:
             return None, b""
         if found != version or payload is None:
             return found, b""

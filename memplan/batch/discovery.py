@@ -1,4 +1,4 @@
-"""From files, folders and scenarios to a list of named jobs."""
+"""Turns files, folders and scenarios into a list of named jobs."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def find_jobs(
     format: str | None = None,
     option_files: Iterable[FilePath] = (),
 ) -> list[Job]:
-    """Refuses a bad scenario. A bad input is left for its own job to report."""
+    """List the jobs. A bad scenario is refused here, but a bad input fails only its own job."""
     settings = Settings(options, format)
     jobs: list[Job] = []
     seen: set[str] = set()

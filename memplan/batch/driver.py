@@ -13,12 +13,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from memplan.batch.cluster import MOST_IN_FLIGHT, connect
+from memplan.batch.cluster import MOST_IN_FLIGHT, Cluster, connect
 from memplan.batch.folder import open_folder
 from memplan.batch.job import Batch, Job
-from memplan.batch.ledger import Ledger, OnProgress, fingerprint, inspect
-from memplan.batch.pool import Backend, Pool, cores
-from memplan.batch.seeds import Race
+from memplan.batch.ledger import Ledger, OnProgress, digest_and_size, fingerprint
+from memplan.batch.pool import Pool, cores
+from memplan.batch.seeds import SeedAnswers
 from memplan.batch.task import Answer, Task
 from memplan.core.fields import TypedSize, Whole
 from memplan.core.options import Options
@@ -30,8 +30,8 @@ _BYTES_READ_A_SECOND = 500_000  # far below any reader's pace
 _WORK_A_SECOND = 100  # a tenth of the usual pace
 
 
-class Running(BaseModel):
-    """How a batch runs, as against what it solves."""
+class RunOptions(BaseModel):
+    """The options that say where and how a batch runs, and do not change its problems."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -43,40 +43,40 @@ class Running(BaseModel):
 
 
 @dataclass(eq=False)
-class _Open:
-    """A job with tasks in flight."""
+class _StartedJob:
+    """A job that has started, with the answers that its seeds have given so far."""
 
     index: int
     fingerprint: str
-    race: Race
+    seeds: SeedAnswers
     stopped: bool = False
 
 
-_Next = tuple[_Open, int, Task]
+_Next = tuple[_StartedJob, int, Task]
 
 
 def run_jobs(
-    jobs: Sequence[Job], output: Path, running: Running, on_progress: OnProgress | None = None
+    jobs: Sequence[Job], output: Path, running: RunOptions, on_progress: OnProgress | None = None
 ) -> Batch:
     with open_folder(output, jobs) as folder, ExitStack() as stack:
         ledger = Ledger(jobs, folder, on_progress)
         local = running.scheduler is None
         processes, threads = share_cores(jobs, running.jobs) if local else (cores(), None)
         pool = stack.enter_context(closing(Pool(processes)))
-        backend: Backend = pool
+        backend: Pool | Cluster = pool
         if running.scheduler is not None:
             backend = stack.enter_context(connect(running.scheduler, pool, running.jobs))
-        # Up to here and through this, Ctrl-C changes nothing: a summary would disown finished jobs.
+        # Outside the `try`: a summary written sooner would list finished jobs as interrupted.
         ledger.resume(running.seeds)
         try:
-            _Flight(ledger, backend).run(_tasks(ledger, running, threads))
+            _Dispatcher(ledger, backend).run(_tasks(ledger, running, threads))
         except KeyboardInterrupt:
             return ledger.close(interrupted=True)
         return ledger.close(interrupted=False)
 
 
 def share_cores(jobs: Sequence[Job], wanted: int | None) -> tuple[int, int]:
-    """Processes, and the most threads for each. Their product never exceeds the cores."""
+    """Choose how many processes run and how many threads each gets, within the cores."""
     have = cores()
     asked = max(job.settings.options.workers or 1 for job in jobs)
     threads = min(asked, have)
@@ -90,42 +90,42 @@ def share_cores(jobs: Sequence[Job], wanted: int | None) -> tuple[int, int]:
     return processes, threads
 
 
-def _tasks(ledger: Ledger, running: Running, threads: int | None) -> Iterator[_Next]:
+def _tasks(ledger: Ledger, running: RunOptions, threads: int | None) -> Iterator[_Next]:
     for index, job in ledger.unfinished():
         try:
-            digest, size = inspect(job)
+            digest, size = digest_and_size(job)
         except MemplanError as error:
             ledger.settle(index, "", Answer(error=error))
             continue
         mark = fingerprint(job, digest, running.seeds)
         options = job.settings.options
-        timeout = running.job_timeout or _patience(options, size)
+        timeout = running.job_timeout or _default_timeout(options, size)
         workers = min(options.workers or 1, threads or options.workers or 1)
-        opened = _Open(index, mark, Race(running.seeds, fit=options.fit))
+        started = _StartedJob(index, mark, SeedAnswers(running.seeds, fit=options.fit))
         for number in range(running.seeds):
-            if opened.stopped:
+            if started.stopped:
                 break
             seed = (options.seed + number) % 2**63
             seeded = options.model_copy(update={"seed": seed, "workers": workers})
             task = Task(
                 job.input, digest, job.settings.format, seeded, timeout, running.memory_limit
             )
-            yield opened, number, task
+            yield started, number, task
 
 
-def _patience(options: Options, size: int) -> float:
-    """The seconds after which a job is taken to hang."""
+def _default_timeout(options: Options, size: int) -> float:
+    """Return the seconds after which a job is taken to hang."""
     seconds = options.seconds
     budget = (options.work_limit or 0) / _WORK_A_SECOND if seconds is None else 2 * seconds
     return budget + _SPARE_SECONDS + size // _BYTES_READ_A_SECOND
 
 
-class _Flight:
-    def __init__(self, ledger: Ledger, backend: Backend) -> None:
+class _Dispatcher:
+    def __init__(self, ledger: Ledger, backend: Pool | Cluster) -> None:
         self._ledger = ledger
         self._backend = backend
-        self._flying: dict[Future[Answer], tuple[_Open, int]] = {}
-        self._landed: queue.SimpleQueue[Future[Answer]] = queue.SimpleQueue()
+        self._in_flight: dict[Future[Answer], tuple[_StartedJob, int]] = {}
+        self._ended: queue.SimpleQueue[Future[Answer]] = queue.SimpleQueue()
         self._stopping = False
 
     def run(self, tasks: Iterator[_Next]) -> None:
@@ -133,42 +133,42 @@ class _Flight:
         try:
             for following in tasks:
                 self._launch(threads, *following)
-                while not self._landed.empty() or len(self._flying) >= self._backend.width:
-                    self._land()
-            while self._flying and self._backend.width:  # asking notices a lost cluster
-                self._land()
+                while not self._ended.empty() or len(self._in_flight) >= self._backend.width:
+                    self._collect()
+            while self._in_flight and self._backend.width:  # asking notices a lost cluster
+                self._collect()
         except KeyboardInterrupt:
             self._stopping = True
             threads.shutdown()
-            self._salvage()
+            self._save_unfinished()
             raise
         finally:
             self._stopping = True
             threads.shutdown()
 
-    def _launch(self, threads: ThreadPoolExecutor, job: _Open, seed: int, task: Task) -> None:
+    def _launch(self, threads: ThreadPoolExecutor, job: _StartedJob, seed: int, task: Task) -> None:
         future = threads.submit(self._backend.run, task, lambda: self._stopping or job.stopped)
-        self._flying[future] = job, seed
-        future.add_done_callback(self._landed.put)
+        self._in_flight[future] = job, seed
+        future.add_done_callback(self._ended.put)
 
-    def _land(self) -> None:
+    def _collect(self) -> None:
         with suppress(queue.Empty):
-            future = self._landed.get(timeout=_POLL_SECONDS)
-            job, seed = self._flying.pop(future)
+            future = self._ended.get(timeout=_POLL_SECONDS)
+            job, seed = self._in_flight.pop(future)
             if not job.stopped:
-                job.race.add(seed, future.result())
-                if job.race.over:
+                job.seeds.add(seed, future.result())
+                if job.seeds.over:
                     self._settle(job)
 
-    def _salvage(self) -> None:
-        """Keep the best plan so far of each job that was running."""
-        for future, (job, seed) in self._flying.items():
+    def _save_unfinished(self) -> None:
+        """Save the best plan so far of each job that was running."""
+        for future, (job, seed) in self._in_flight.items():
             if not job.stopped and future.exception() is None:
-                job.race.add(seed, future.result())
-        for job, _ in self._flying.values():
+                job.seeds.add(seed, future.result())
+        for job, _ in self._in_flight.values():
             if not job.stopped:
                 self._settle(job)
 
-    def _settle(self, job: _Open) -> None:
+    def _settle(self, job: _StartedJob) -> None:
         job.stopped = True
-        self._ledger.settle(job.index, job.fingerprint, job.race.answer(), job.race.complete)
+        self._ledger.settle(job.index, job.fingerprint, job.seeds.answer(), job.seeds.complete)

@@ -1,4 +1,4 @@
-"""The input files in a folder."""
+"""Finds the input files in a folder."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from memplan.formats.text import place_of
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[str, int]]:
-    """Each file in order, with the number of parts in its path from the folder's own name on.
+    """Yield each file's path, and how many of its last parts reach up to the folder's name.
 
     Hidden files, and whatever a batch wrote, are left out.
     """
@@ -28,7 +28,7 @@ def files_in(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[str, int
 
 
 def absolute(path: str | Path) -> str:
-    """Links are not followed, since a job is named after the link."""
+    """Make a path absolute without following links, since a job is named after the link."""
     return os.path.abspath(path)  # noqa: PTH100
 
 

@@ -32,7 +32,7 @@ _DRAFTS = ".memplan-*.tmp"
 
 
 class Record(BaseModel):
-    """What a finished job gave. It counts only while its plan is the file that it names."""
+    """The saved outcome of a finished job. It is void if the job's plan file has changed."""
 
     model_config = ConfigDict(frozen=True, strict=True, defer_build=True)
 
@@ -47,7 +47,7 @@ class Record(BaseModel):
 
 @contextmanager
 def open_folder(path: Path, jobs: Sequence[Job]) -> Iterator[Folder]:
-    """The system drops the lock when this process ends, however it ends."""
+    """Create and lock the folder. The system drops the lock however this process ends."""
     _protect_inputs(path, jobs)
     lock = filelock.FileLock(path / STATE / "lock", blocking=False)
     try:
@@ -97,8 +97,8 @@ class Folder:
         return record if known and intact else None
 
     def save(self, name: str, result: Result | None, record: Record | None) -> None:
-        """With no `record`, the next run solves the job again. The record is written last."""
-        if self._summarised:  # it would describe plans that are no longer there
+        """Write a job's plan, then its record. With no record, the next run solves it again."""
+        if self._summarised:  # the old summary would describe plans that are no longer there
             self._summarised = False
             for summary in _SUMMARIES:
                 _remove(self._path / summary)

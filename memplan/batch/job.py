@@ -14,7 +14,7 @@ class Expectation(NamedTuple):
     max_peak: int | None = None
 
     def missed(self, status: str, peak: int | None) -> str | None:
-        """How a result falls short. A proof of the optimum is as good as `feasible`."""
+        """Say how a result falls short, if it does. `optimal` counts as `feasible` too."""
         met = self.status in (None, status) or (self.status, status) == ("feasible", "optimal")
         if not met:
             return f"expected {self.status}, but it is {status}"
@@ -25,7 +25,7 @@ class Expectation(NamedTuple):
 
 
 class Settings:
-    """How to solve. Many jobs share one of these, so that each job takes little memory."""
+    """A job's options and input format. Many jobs share one, to take little memory."""
 
     def __init__(self, options: Options, format: str | None) -> None:
         self.options = options

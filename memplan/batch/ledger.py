@@ -1,4 +1,4 @@
-"""Which jobs are finished, and the row of each."""
+"""Tracks which jobs are finished, saves them, and builds each one's row of the summary."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Ledger:
                 continue
             digest = ""
             with suppress(MemplanError):  # reported when the job's turn comes
-                digest, _ = inspect(job)
+                digest, _ = digest_and_size(job)
             if record.fingerprint == fingerprint(job, digest, seeds):
                 self._reused += 1
                 self._enter(index, _row(job, record))
@@ -85,8 +85,8 @@ class Ledger:
             self._on_progress(row, self._done, len(self._rows))
 
 
-def inspect(job: Job) -> tuple[str, int]:
-    """The digest and the size of the job's input."""
+def digest_and_size(job: Job) -> tuple[str, int]:
+    """Return the SHA-256 and the size of the job's input file."""
     path, place = Path(job.input), place_of(job.input)
     try:
         status = path.stat()
@@ -102,7 +102,7 @@ def inspect(job: Job) -> tuple[str, int]:
 
 
 def fingerprint(job: Job, digest: str, seeds: int) -> str:
-    """Of all that a result depends on. Saved folders hold it, so its recipe must never change."""
+    """Hash all that a result depends on. Saved folders hold it, so the recipe must not change."""
     options = [
         (name, sorted(value.items()) if name in _UNORDERED else value)
         for name, value in sorted(job.settings.shown.items())

@@ -1,4 +1,4 @@
-"""Each job's name, which is also the path of its plan."""
+"""Gives each job a short and unique name, which is also the path of its plan."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LONGEST_PART = 200  # bytes; file systems allow 255
 
 
 def name_jobs(jobs: Sequence[Job]) -> None:
-    """Names that clash gain their extensions or their folders, and at last a number."""
+    """Name each job after its input. Names that clash gain extensions, folders or a number."""
     for job in jobs:
         job.name = _name(job, 0, suffix=False)
     for group in _clashes(jobs):
@@ -45,7 +45,7 @@ def _clashes(jobs: Sequence[Job]) -> list[list[Job]]:
 
 
 def _told_apart(group: Sequence[Job]) -> list[str]:
-    """The shortest names that are as distinct as whole paths would be."""
+    """Return the shortest names that are as distinct as the whole paths are."""
     distinct = len({_folded(_name(job, _WHOLE_PATH, suffix=True)) for job in group})
     ways = (
         [_name(job, level, suffix=suffix) for job in group]
@@ -79,5 +79,5 @@ def _safe(part: str) -> str:
 
 
 def _folded(name: str) -> str:
-    """Some file systems ignore case and the form of accents."""
+    """Return the name as a file system that ignores case and the form of accents sees it."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -1,24 +1,15 @@
-"""Where tasks run: the interface, and the pool of processes on this machine."""
+"""The pool of worker processes on this machine."""
 
 from __future__ import annotations
 
 import queue
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import loky
 
 from memplan.batch.task import Answer, Task, solve
 from memplan.batch.worker import Stop, Worker
-
-
-class Backend(Protocol):
-    @property
-    def width(self) -> int:
-        """The most tasks to have in flight."""
-
-    def run(self, task: Task, stop: Stop) -> Answer:
-        """Blocks, so each task in flight has a thread. Raises only if no task can run any more."""
 
 
 def cores() -> int:
@@ -27,17 +18,14 @@ def cores() -> int:
 
 
 class Pool:
-    """A process starts only when the others are busy."""
+    """Runs tasks in up to `size` processes, and starts one only when the others are busy."""
 
     def __init__(self, size: int) -> None:
         self._workers = [Worker() for _ in range(size)]
         self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
-
-    @property
-    def width(self) -> int:
-        return 2 * len(self._workers)  # so that none waits while the driver saves a result
+        self.width = 2 * size  # tasks in flight, so that no process idles while a result is saved
 
     def run(self, task: Task, stop: Stop) -> Answer:
         return self.call(solve, task, stop=stop)

@@ -1,4 +1,4 @@
-"""What a Dask worker does with a task: it hands it to a process that it can watch and kill."""
+"""The side of a batch that runs in a Dask worker, which hands each task to a watched process."""
 
 from __future__ import annotations
 

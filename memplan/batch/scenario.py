@@ -1,4 +1,4 @@
-"""From a scenario to its jobs."""
+"""Expands a scenario into one job for each input and each combination in its matrix."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class _Point(NamedTuple):
 
 
 def scenario_jobs(scenario: Scenario, path: Path, given: Options, format: str | None) -> list[Job]:
-    """Options that were given change the scenario's own, and its matrix changes both."""
+    """List the jobs. The `given` options override the scenario's, and its matrix overrides both."""
     place = place_of(path)
     base = over_recorded(given, _own_options(scenario, place))
     axes = _axes(scenario, place)
@@ -92,7 +92,7 @@ def _inputs(scenario: Scenario, path: Path) -> Iterator[tuple[str, int]]:
 
 
 def _beside(scenario: Path, text: str) -> Path:
-    """`scenarios/../models` reads better as `models`, unless a link makes the two differ."""
+    """Resolve a path in a scenario, shortening `a/../b` to `b` unless a link makes them differ."""
     joined = scenario.parent / text
     short = Path(os.path.normpath(joined))
     same = "\0" not in text and os.path.realpath(short) == os.path.realpath(joined)
@@ -153,7 +153,7 @@ def _selector(expect: Expect, axes: Mapping[str, list[_Point]], path: Path) -> d
 
 
 def _amended(earlier: Expectation, expect: Expect) -> Expectation:
-    """A later entry replaces what it states, and whatever would contradict that."""
+    """Apply a later expectation, which replaces what it states and whatever contradicts that."""
     planless = ("infeasible", "unknown")
     if expect.status in planless:
         return Expectation(expect.status)

@@ -1,4 +1,4 @@
-"""The answers of one job's seeds, made into one."""
+"""Merges the answers that one job's seeds give into one answer."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from memplan.batch.task import STOPPED, Answer
 from memplan.core.result import Result
 from memplan.errors import MemplanError
 
-_MISHAPS = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan")
+_NOT_THE_INPUTS_FAULT = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan")
 
 
-class Race:
-    """Holds only the best plan and the best bounds, however many seeds run."""
+class SeedAnswers:
+    """Keeps only the best plan and the best bounds so far, however many seeds run."""
 
     def __init__(self, seeds: int, *, fit: bool) -> None:
         self._waiting = seeds
@@ -46,8 +46,12 @@ class Race:
 
     @property
     def decided(self) -> bool:
-        """No other seed can improve on what is here."""
-        if self._best is None and self._error is not None and self._error[1].code not in _MISHAPS:
+        """Whether no further seed could improve the answer."""
+        if (
+            self._best is None
+            and self._error is not None
+            and self._error[1].code not in _NOT_THE_INPUTS_FAULT
+        ):
             return True  # the input is bad
         plan = self._planned()
         return self._infeasible is not None or (
@@ -60,7 +64,7 @@ class Race:
 
     @property
     def complete(self) -> bool:
-        """No request to stop made the answer worse."""
+        """Whether the answer is as good as it would be had nothing been told to stop."""
         return self.decided or not (self._waiting or self._stopped)
 
     def answer(self) -> Answer:

@@ -1,4 +1,4 @@
-"""`summary.json` and `summary.csv`. They hold no time or host, so equal runs give equal bytes."""
+"""Writes `summary.json` and `summary.csv`, with no time or host, so equal runs are equal."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a worker process does: one solve, or one check of a plan that came from elsewhere."""
+"""The work of a worker process: one solve, or one check of a result that a cluster sent."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from memplan import formats, planner
-from memplan.batch.child import stoppable
+from memplan.batch.interrupts import stoppable
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.result import Result, objective_value
@@ -43,7 +43,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Answer:
-    """A result, or the error that came in its place."""
+    """What a task gives back: a result, an error, or neither if it was stopped."""
 
     result: Result | None = None
     error: MemplanError | None = None
@@ -55,7 +55,7 @@ class Answer:
 
     @property
     def stopped(self) -> bool:
-        """It was cut short by a request to stop."""
+        """Whether a request to stop cut the task short."""
         return self.error is None and (self.result is None or self.result.stats.interrupted)
 
 

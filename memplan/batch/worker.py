@@ -1,4 +1,4 @@
-"""One reused process, watched while it works, and replaced when it fails."""
+"""A reused worker process, which is killed and replaced if it hangs or takes too much memory."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from typing import Any
 import loky
 import psutil
 
-from memplan.batch import child
+from memplan.batch import interrupts
 from memplan.batch.task import STOPPED, Answer, Task
 from memplan.core.units import format_size
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 60.0
 _STOP_SECONDS = 0.6  # for a solve that is told to stop to hand in its best plan
-_MOST_GROWTH = 250 * 10**6  # past 300 MB, loky would swap the process for one that is unknown here
+_MOST_GROWTH = 250 * 10**6  # past 300 MB, loky would replace the process unnoticed
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "PYDANTIC_DISABLE_PLUGINS": "1",
@@ -32,7 +32,7 @@ Stop = Callable[[], bool]
 
 
 class Worker:
-    """An executor fails all of its calls when one process dies, so each process has its own."""
+    """One process with its own executor, because a dead process fails its whole executor."""
 
     def __init__(self) -> None:
         self._executor: Any = None
@@ -60,14 +60,14 @@ class Worker:
             executor.shutdown(kill_workers=True)
 
     def _ready(self, stop: Stop) -> bool:
-        """Start a process, unless the last one is still there. False if told to stop."""
+        """Start a process if none is alive. Return False if told to stop while it starts."""
         if self._size():
             return True
         self.close()
         self._executor = loky.ProcessPoolExecutor(
-            1, initializer=child.begin, initargs=(os.getpid(),), env=_ENVIRONMENT
+            1, initializer=interrupts.start_worker, initargs=(os.getpid(),), env=_ENVIRONMENT
         )
-        with child.interrupts_masked():
+        with interrupts.interrupts_masked():
             started = self._executor.submit(os.getpid)
         deadline = time.monotonic() + _START_SECONDS
         while not wait([started], _POLL_SECONDS).done:
@@ -84,22 +84,22 @@ class Worker:
     def _watch(self, future: Future[Answer], task: Task, stop: Stop) -> Answer:
         began, stopping = time.monotonic(), None
         while not wait([future], _POLL_SECONDS).done:
-            now, verdict = time.monotonic(), None
+            now, outcome = time.monotonic(), None
             if stop():
                 stopping = stopping or now
                 with suppress(psutil.Error, ValueError, AttributeError):
                     self._process.send_signal(signal.SIGINT)
-                verdict = STOPPED if now - stopping > _STOP_SECONDS else None
+                outcome = STOPPED if now - stopping > _STOP_SECONDS else None
             elif now - began > task.timeout:
-                verdict = Answer.failed(
+                outcome = Answer.failed(
                     "Timeout", f"the job was still running after {task.timeout:g} s, and was killed"
                 )
             elif task.memory_limit is not None and self._size() > task.memory_limit:
                 limit = format_size(task.memory_limit)
-                verdict = Answer.failed("Memory", f"the job needed more than {limit} of memory")
-            if verdict is not None:
+                outcome = Answer.failed("Memory", f"the job needed more than {limit} of memory")
+            if outcome is not None:
                 self.close()
-                return verdict
+                return outcome
         return future.result()
 
     def _size(self) -> int:

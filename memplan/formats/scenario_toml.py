@@ -68,7 +68,7 @@ class Scenario(_Table):
 
 
 def read_scenario(path: Path) -> tuple[Scenario, list[Path]]:
-    """The scenario, with the contents of the files that its options name, and those files."""
+    """Read a scenario and the files that its options name. Return it, and their paths."""
     place = place_of(path)
     document = _parse(read_bytes(path, _MAX_BYTES), place)
     check_schema(document, place)
@@ -90,7 +90,7 @@ def read_scenario(path: Path) -> tuple[Scenario, list[Path]]:
 
 
 def scenario_schema() -> dict[str, Any]:
-    """The model's JSON Schema, widened by the short forms that `read_scenario` takes."""
+    """Return a scenario's JSON Schema, with the short forms that `read_scenario` also takes."""
     schema = Scenario.model_json_schema()
     keys, options = schema["properties"], schema["$defs"]["Options"]["properties"]
     for key in ("inputs", "expect"):
@@ -101,7 +101,7 @@ def scenario_schema() -> dict[str, Any]:
 
 
 def _refuse_stray_keys(scenario: Scenario, place: str) -> None:
-    """In TOML a key joins the table above it, where it would pass for a bank."""
+    """Refuse a bank named like an option: in TOML a misplaced key joins the table above it."""
     for banks in (scenario.banks, *scenario.matrix.board.values()):
         for name in banks:
             if home := _HOMES.get(name):

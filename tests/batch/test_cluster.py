@@ -69,7 +69,7 @@ def test_a_cluster_writes_what_one_machine_does(cluster, tmp_path):
 def test_a_worker_of_another_version_is_refused(cluster, tmp_path, monkeypatch):
     small(tmp_path / "m.csv")
     theirs = memplan.__version__
-    monkeypatch.setattr(memplan, "__version__", "99.0")
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "99.0")
     ran = run("batch", "m.csv", "-o", "out", "--scheduler", cluster.address, "--json")
     assert (ran.code, ran.error["code"]) == (2, "Version")
     assert f"has memplan {theirs}, but this is memplan 99.0" in ran.error["message"]

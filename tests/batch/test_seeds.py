@@ -5,7 +5,7 @@ import pytest
 
 import memplan
 from memplan.batch import driver
-from memplan.batch.seeds import Race
+from memplan.batch.seeds import SeedAnswers
 from memplan.batch.task import STOPPED, Answer
 from memplan.core.plan import Plan
 from memplan.core.result import Objective, Result
@@ -36,7 +36,7 @@ CRASH = Answer.failed("Crash", "died")
 )
 def test_answers_merge_alike_in_either_order(answers, expected, decided):
     for order in (list(enumerate(answers)), list(enumerate(answers))[::-1]):
-        race = Race(len(answers), fit=False)
+        race = SeedAnswers(len(answers), fit=False)
         for seed, each in order:
             race.add(seed, each)
         result, error = race.answer().result, race.answer().error
@@ -47,7 +47,7 @@ def test_answers_merge_alike_in_either_order(answers, expected, decided):
 
 
 def test_a_race_that_was_cut_short_is_not_complete():
-    race = Race(2, fit=False)
+    race = SeedAnswers(2, fit=False)
     race.add(0, answer(10, 8))
     race.add(1, STOPPED)
     assert (race.over, race.complete) == (True, False)

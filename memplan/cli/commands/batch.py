@@ -112,7 +112,7 @@ def _progress_bar() -> Iterator[Callable[[BatchJob, int, int], None] | None]:
 
 
 def _show(batch: Batch, output: Path) -> None:
-    """Of a long batch, the table has room only for some jobs, and failures come first."""
+    """Print a table of the jobs. If there are too many, it shows those that failed."""
     jobs = [job for job in batch.jobs if job.code != "Interrupted" or job.plan]
     total = len(batch.jobs)
     failed = [job for job in jobs if not job.ok and job.code != "Interrupted"]

@@ -1,4 +1,4 @@
-"""How a worker process treats Ctrl-C, and the death of its parent."""
+"""Lets Ctrl-C stop the solve in a worker process without ending the process."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _HAS_MASKS = hasattr(signal, "pthread_sigmask")
 _armed = False
 
 
-def begin(parent: int) -> None:
+def start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, _interrupt_once)
     if _HAS_MASKS:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
@@ -28,7 +28,7 @@ def begin(parent: int) -> None:
 
 @contextmanager
 def stoppable() -> Iterator[None]:
-    """SIGINT interrupts this block, and only once: the terminal and the driver both send it."""
+    """Let SIGINT interrupt this block, but only once: the terminal and the driver both send it."""
     global _armed
     _armed = True
     try:
@@ -39,7 +39,7 @@ def stoppable() -> Iterator[None]:
 
 @contextmanager
 def interrupts_masked() -> Iterator[None]:
-    """A process that starts in this block inherits the mask, so Ctrl-C waits for its handler."""
+    """Hold SIGINT back from a process started in this block until it has set its handler."""
     if not _HAS_MASKS:
         yield
         return
