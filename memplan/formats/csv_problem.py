@@ -36,8 +36,8 @@ class CsvOrigin:
     text: Mapping[int, Sequence[str]]  # by position: the gaps and the extra columns
 
 
-def read_csv_problem(text: bytes, place: str, options: Options) -> Problem:
-    table = Table(text, place, ("id", "lower", "upper", "size"))
+def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
+    table = Table(data, place, ("id", "lower", "upper", "size"))
     known = {position: name for name, position in table.index.items()}
     kept: dict[int, list[str]] = {
         position: []

@@ -18,6 +18,7 @@ from memplan.core.units import quote
 from memplan.core.validate import check_buffer_count
 from memplan.errors import MemplanError
 from memplan.formats.csv_header import column_name, find_header, index_columns
+from memplan.formats.text import as_utf8
 
 _MAX_COLUMNS = 20_000  # more than a spreadsheet has
 _BLOCK = 2**15
@@ -77,7 +78,8 @@ def _from_digits(cells: Sequence[str], rule: Whole) -> Ints | None:
 
 
 class Table:
-    def __init__(self, text: bytes, place: str, required: Sequence[str]) -> None:
+    def __init__(self, data: bytes, place: str, required: Sequence[str]) -> None:
+        text = as_utf8(data, place)
         self._stream = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
         # A buffer's gaps can outgrow the csv module's default of 128 KiB a cell.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from pathlib import Path
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
@@ -27,9 +26,9 @@ from memplan.core.validate import check_buffer_count
 from memplan.errors import MemplanError
 from memplan.formats.columns import Columns
 from memplan.formats.csv_table import Table
-from memplan.formats.inputs import read_text_or_json
+from memplan.formats.inputs import identify
 from memplan.formats.problem_json import CLOSED
-from memplan.formats.text import FilePath, check_schema, outline, place_of
+from memplan.formats.text import FilePath, check_schema, outline, parse_object, place_of
 
 UNNAMED = ""
 """The bank of a placement that names none, which is right only if the input has one bank."""
@@ -92,17 +91,14 @@ class ResultDocument(TypedDict):
 
 @dataclass(frozen=True)
 class PlanFile:
-    """A plan, and whatever its file says about it."""
+    """A plan, and the figures that its file states. Nothing has checked that they are true."""
 
     plan: Plan
     status: Status | None = None
     peak: int | None = None
     lower_bound: int | None = None
     banks: tuple[BankUse, ...] = ()
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return dict(self.plan.options)
+    objective: ObjectiveRow = field(default_factory=ObjectiveRow)
 
 
 @dataclass
@@ -130,22 +126,23 @@ def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
     """Read a file, a result as a dict, or a mapping from id to offset or to (bank, offset)."""
     if isinstance(source, Mapping):
         if isinstance(source.get("placements"), list):
-            return _read_document(dict(source), "plan")
+            return _read_document(source, "plan")
         return _read_offsets(source)
     if not isinstance(source, str | os.PathLike):
         raise MemplanError(
             "Format", f"a plan is a Plan, a Result, a path or a dict, not {quote(source)}"
         )
-    kind = {".csv": "csv", ".json": "json"}.get(Path(source).suffix.lower())
-    content = read_text_or_json(source, kind)
-    if isinstance(content, bytes):
-        return _read_csv(content, place_of(source))
-    return _read_document(content, place_of(source))
+    place = place_of(source)
+    kind, data = identify(source)
+    if kind.binary:
+        raise MemplanError("Format", f"{place}: this is a model, where a plan is needed")
+    if kind.name == "csv":
+        return _read_csv(data, place)
+    return _read_document(parse_object(data, place), place)
 
 
-def _read_document(document: dict[str, Any], place: str) -> PlanFile:
+def _read_document(document: Mapping[str, Any], place: str) -> PlanFile:
     check_schema(document, place)
-    document.pop("$schema", None)
     if "placements" not in document and ("buffers" in document or "tensors" in document):
         raise MemplanError("Schema", f"{place}: this is an input, where a plan is needed")
     head = checked(ResultDocument, outline(document, "placements"), place)
@@ -172,7 +169,8 @@ def _read_document(document: dict[str, Any], place: str) -> PlanFile:
         order=None if order is None else tuple(order),
         options=check_options(head.get("options") or {}, f"{place}: options").shaping(),
     )
-    return PlanFile(plan, head.get("status"), head.get("peak"), head.get("lower_bound"), banks)
+    stated = (head.get("status"), head.get("peak"), head.get("lower_bound"))
+    return PlanFile(plan, *stated, banks, head.get("objective") or {})
 
 
 def _read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
@@ -185,8 +183,8 @@ def _read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
     return _read_document({"placements": rows}, "plan")
 
 
-def _read_csv(text: bytes, place: str) -> PlanFile:
-    table = Table(text, place, ("id", "offset"))
+def _read_csv(data: bytes, place: str) -> PlanFile:
+    table = Table(data, place, ("id", "offset"))
     placements = _Placements(place)
     for rows in table:
         offset = rows.integers("offset", _OFFSET, "Schema", empty=_NO_OFFSET)

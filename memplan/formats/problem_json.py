@@ -101,6 +101,7 @@ Row = TypeVar("Row", bound=UntimedRow)
 
 def read_problem(document: Mapping[str, Any], place: str, options: Options) -> Problem:
     check_schema(document, place)
+    document = {key: value for key, value in document.items() if (key, value) != ("events", None)}
     checked(ProblemDocument, outline(document, "banks", "buffers"), place)
     buffers = Buffers(document, place, options)
     for rows in buffers.read(BufferRow):

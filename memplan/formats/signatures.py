@@ -1,20 +1,24 @@
-"""What a file really is, for the message when it is not the model that its name says."""
+"""Says what a file really is, when it is not the model that its name promises."""
 
 from __future__ import annotations
 
-# Where the mark starts, the mark, and what it means.
-_SIGNATURES = (
-    (0, b"version https://git-lfs", "a Git LFS pointer; fetch the model with `git lfs pull`"),
-    (4, b"TFL3", "a TFLite model; give it the extension .tflite"),
-    (4, b"ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"),
-    (0, b"PK\x03\x04", "a ZIP archive, such as a Keras, PyTorch or MediaPipe task file"),
-    (0, b"\x89HDF", "a Keras HDF5 file; convert it first"),
-    (0, b"\x1f\x8b\x08", "compressed with gzip"),
-    (0, b"{", "JSON; give it the extension .json"),
-    (0, b"<", "HTML or XML, such as a download page saved in place of the model"),
-)
+import re
+
+from memplan.core.file_formats import format_signed
+
+_UNREADABLE = {
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
+    rb"....ORTM": "in ONNX Runtime's own .ort format; use the .onnx file that it was made from",
+    rb"PK\x03\x04": "a ZIP archive, such as a Keras, PyTorch or MediaPipe task file",
+    rb"\x89HDF": "a Keras HDF5 file; convert it first",
+    rb"\x1f\x8b\x08": "compressed with gzip",
+    rb"<": "HTML or XML, such as a download page saved in place of the model",
+}
+_TITLES = {"tflite": "a TFLite model", "json": "JSON"}
 
 
 def kind_of_file(data: bytes) -> str | None:
-    """Words to follow "it is"."""
-    return next((kind for start, mark, kind in _SIGNATURES if data.startswith(mark, start)), None)
+    """Return the words that follow "it is" in the message, if the file's first bytes are known."""
+    if (kind := format_signed(data)) and kind.name in _TITLES:
+        return f"{_TITLES[kind.name]}; give it the extension {kind.reads[0]}"
+    return next((text for mark, text in _UNREADABLE.items() if re.match(mark, data, re.S)), None)

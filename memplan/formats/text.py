@@ -100,10 +100,15 @@ def _excerpt(data: bytes, reason: str) -> str:
     return f", near {quote(near)}" if near else ""
 
 
-def check_schema(document: Any, place: str) -> None:
-    """Call this first, since a later schema may have keys that this version does not know."""
+def parse_object(data: bytes, place: str) -> dict[str, Any]:
+    document = parse_json(data, place)
     if not isinstance(document, dict):
         raise MemplanError("Schema", f"{place}: the top level must be a JSON object")
+    return document
+
+
+def check_schema(document: Mapping[str, Any], place: str) -> None:
+    """Call this first, since a later schema may have keys that this version does not know."""
     version = document.get("schema")
     try:
         Whole(SCHEMA, SCHEMA).convert(SCHEMA if version is None else version)
@@ -116,4 +121,8 @@ def check_schema(document: Any, place: str) -> None:
 
 def outline(document: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     """The document with the lists under `keys` emptied, as their rows are validated in chunks."""
-    return {**document, **{key: [] for key in keys if isinstance(document.get(key), list | tuple)}}
+    return {
+        key: [] if key in keys and isinstance(value, list | tuple) else value
+        for key, value in document.items()
+        if key != "$schema"  # editors find a JSON Schema through this key
+    }

@@ -1,0 +1,101 @@
+"""The table of file formats: how each one is recognised, and what reads and writes it.
+
+Functions are named as "module:function" and imported on first use, so that a command pays only for
+the formats that it touches.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+from memplan.core.units import quote
+from memplan.errors import MemplanError
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """One kind of file. A format with a reader can be named in `--format`."""
+
+    name: str
+    reads: tuple[str, ...] = ()  # the extensions of its inputs
+    signature: bytes | None = None  # a pattern for its first bytes, if the extension says nothing
+    keys: tuple[set[str], ...] = ()  # a kind of JSON has all the top-level keys of one of these
+    binary: bool = False
+    reader: str | None = None  # takes the content, the file's name for messages, and the options
+    writes: tuple[str, ...] = ()  # the extensions of its outputs
+    writer: str | None = None  # takes a verified plan with its input, and returns the content
+    check: str | None = None  # refuses before a solve what the writer would refuse after it
+    holds_input: bool = False  # its output is the input with offsets added, so may replace it
+
+
+# Signatures and keys are tried in this order.
+FORMATS = (
+    FileFormat(
+        "tflite",
+        reads=(".tflite",),
+        signature=rb"....TFL3",
+        binary=True,
+        reader="formats.tflite:read_tflite",
+        writes=(".tflite",),
+        holds_input=True,
+    ),
+    FileFormat(
+        "csv",
+        reads=(".csv", ".tsv"),
+        reader="formats.csv_problem:read_csv_problem",
+        writes=(".csv",),
+        holds_input=True,
+    ),
+    FileFormat(
+        "json",
+        reads=(".json",),
+        signature=rb"(\xef\xbb\xbf)?\s*[{\[]",
+        reader="formats.inputs:read_any_json",
+        writes=(".json",),
+    ),
+    FileFormat(
+        "onednn",
+        keys=({"graph", "engine_kind"}, {"graph", "version"}),
+        reader="formats.onednn.model:read_onednn",
+    ),
+    FileFormat("trace", keys=({"events"},), reader="formats.trace_json:read_trace"),
+    FileFormat("problem", keys=({"buffers"},), reader="formats.problem_json:read_problem"),
+    FileFormat("graph", keys=({"tensors"}, {"steps"}), reader="formats.inputs:read_graph"),
+    FileFormat(
+        "onnx",
+        reads=(".onnx",),
+        signature=rb"\x08",
+        binary=True,
+        reader="formats.onnx:read_onnx",
+    ),
+    FileFormat("header", writes=(".h",)),
+    FileFormat("html", writes=(".html",)),
+    FileFormat("svg", writes=(".svg",)),
+)
+READERS = {each.name: each for each in FORMATS if each.reader}
+INPUT_SUFFIXES = {suffix: each for each in FORMATS for suffix in each.reads}
+OUTPUT_SUFFIXES = {suffix: each for each in FORMATS for suffix in each.writes}
+
+
+def imported(function: str | None) -> Callable[..., Any]:
+    """Import a function that the table names."""
+    found: Callable[..., Any] = resolve_name(f"memplan.{function}")
+    return found
+
+
+def format_named(name: object) -> FileFormat:
+    """Look up the value of `--format`."""
+    found = READERS.get(str(name).lower().removeprefix("."))
+    if found is None:
+        raise MemplanError("Format", f"unknown format {quote(name)}; use {', '.join(READERS)}")
+    return found
+
+
+def format_signed(data: bytes) -> FileFormat | None:
+    """Tell a file's format from its first bytes."""
+    signed = (each for each in FORMATS if each.signature and re.match(each.signature, data, re.S))
+    return next(signed, None)
