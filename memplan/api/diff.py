@@ -45,7 +45,7 @@ def diff(
         raise MemplanError("Option", f"top: {top} must not be negative")
     paths = checked_outputs(output, (".json", ".md"))
     old, new = _read(before, "before"), _read(after, "after")
-    found = diff_plans(_bank_named(old, new), _bank_named(new, old), limit)
+    found = diff_plans(_with_bank(old, new), _with_bank(new, old), limit)
     for path, suffix in paths.items():
         text = diff_markdown(found, top) if suffix == ".md" else to_json(found)
         write_whole(path, text.encode())
@@ -62,7 +62,7 @@ def _parse_growth(growth: int | str) -> Growth:
 
 
 def _read(source: PlanSource, role: str) -> Plan:
-    """With no input to verify against, refuse what would make a peak wrong."""
+    """Read a plan. There is no input to verify it against, so check that its peaks are sound."""
     place = place_of(source) if isinstance(source, str | os.PathLike) else role
     if isinstance(source, Plan):
         held: PlanFile | Result = PlanFile(source)
@@ -81,13 +81,29 @@ def _read(source: PlanSource, role: str) -> Plan:
     ):
         if faulty.any():
             raise MemplanError(code, f"{place}: {quote(plan.ids[int(faulty.argmax())])} {fault}")
-    if not len(plan) and held.peak:
-        raise MemplanError("NoPlan", f"{place}: has a peak of {held.peak:,} but no placements")
+    _check_stated_peaks(held, place)
     return plan
 
 
-def _bank_named(plan: Plan, other: Plan) -> Plan:
-    """A plan that names no bank, as a CSV need not, means the only bank of the other."""
+def _check_stated_peaks(held: PlanFile | Result, place: str) -> None:
+    """Refuse a file whose placements do not add up to the peaks that it states."""
+    peaks = dict(zip(held.plan.bank_ids, held.plan.peaks(), strict=True))
+    if len(held.banks) == 1:
+        peaks[held.banks[0].id] = max(peaks.get(held.banks[0].id, 0), peaks.pop(UNNAMED, 0))
+    claims = [
+        (f" in bank {quote(each.id)}", each.peak, peaks.get(each.id, 0)) for each in held.banks
+    ]
+    for where, stated, real in (("", held.peak, sum(peaks.values())), *claims):
+        if stated not in (None, real):
+            raise MemplanError(
+                "InvalidPlan" if len(held.plan) else "NoPlan",
+                f"{place}: states a peak of {stated:,}{where}, but its placements need {real:,} "
+                "bytes. The file was edited or cut short; make it again with `memplan solve`",
+            )
+
+
+def _with_bank(plan: Plan, other: Plan) -> Plan:
+    """Put a plan that names no bank, such as a CSV file, in the only bank of the other plan."""
     if UNNAMED not in plan.bank_ids:
         return plan
     names = [name for name in dict.fromkeys(plan.bank_ids + other.bank_ids) if name != UNNAMED]

@@ -102,6 +102,11 @@ def test_a_csv_plan_is_in_the_other_plans_only_bank(tmp_path):
         memplan.diff(path, sized(near=8, far=8))
 
 
+def test_true_stated_peaks_are_accepted():
+    stated = plan(("in ram", None, 0, 8), peak=8, banks=[{"id": "ram", "peak": 8}])
+    assert memplan.diff(stated, sized(ram=8), max_growth=0).passed
+
+
 def test_results_and_plans_from_python(cases):
     before, after = (memplan.solve(cases / "chain.json", keep_inputs=on) for on in (False, True))
     assert memplan.diff(before, after.plan).banks[0].growth == 8
@@ -116,6 +121,11 @@ def test_results_and_plans_from_python(cases):
         (plan(("a", "ram", 2**63 - 1, 4)), [], "Schema"),
         (plan(status="infeasible"), [], "NoPlan"),
         (plan(peak=8), [], "NoPlan"),
+        (plan(("a", "ram", 0, 4), peak=8), [], "InvalidPlan"),
+        (plan(("a", "ram", 0, 16), peak=8), [], "InvalidPlan"),
+        (plan(("a", "ram", 0, 4), banks=[{"id": "ram", "peak": 8}]), [], "InvalidPlan"),
+        (plan(("a", None, 0, 4), banks=[{"id": "ram", "peak": 8}]), [], "InvalidPlan"),
+        (plan(("a", "ram", 0, 4), peak=4, banks=[{"id": "far", "peak": 4}]), [], "InvalidPlan"),
         ({"buffers": []}, [], "Schema"),
         (sized(ram=8), ["--max-growth", "-1"], "Option"),
         (sized(ram=8), ["--max-growth", "-1%"], "Option"),
