@@ -16,12 +16,12 @@ ChangeKind = Literal["added", "removed", "resized", "retimed", "moved"]
 CHANGE_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
 
 Growth = int | Fraction
-"""Bytes, or a share of the bank's earlier peak."""
+"""A growth is a number of bytes, or a fraction of the bank's earlier peak."""
 
 
 @dataclass(frozen=True)
 class BankChange:
-    """One bank's peak in both plans. It is 0 in a plan that lacks the bank."""
+    """A bank's peak before and after. A plan that lacks the bank has a peak of 0 in it."""
 
     id: str
     before: int
@@ -33,7 +33,7 @@ class BankChange:
 
 @dataclass(frozen=True)
 class BufferChange:
-    """One buffer, under the first of `CHANGE_KINDS` that applies."""
+    """A buffer that differs. Its `kind` is the first of `CHANGE_KINDS` that applies."""
 
     id: str
     kind: ChangeKind
@@ -52,7 +52,7 @@ class Diff:
 
 
 def diff_plans(before: Plan, after: Plan, max_growth: Growth | None = None) -> Diff:
-    """Both plans must give every buffer's size."""
+    """Compare two plans that both give the size of every buffer."""
     old, new = (dict(zip(plan.bank_ids, plan.peaks(), strict=True)) for plan in (before, after))
     banks = tuple(
         _bank_change(bank, old.get(bank, 0), new.get(bank, 0), max_growth) for bank in old | new
@@ -97,7 +97,7 @@ def _changes(before: Plan, after: Plan) -> Iterator[BufferChange]:
 
 
 def _largest_cause_first(change: BufferChange) -> tuple[int, int, int, str]:
-    """By the bytes that a bank gains or loses. A new offset alone is an effect, so comes last."""
+    """Sort by the bytes that a bank gains or loses. A mere new offset causes no growth."""
     before, after = change.before, change.after
     size = max(each.bytes or 0 for each in (before, after) if each is not None)
     same_bank = before is not None and after is not None and before.bank == after.bank

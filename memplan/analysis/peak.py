@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from memplan.analysis.bounds import live_bytes
 from memplan.core.explanation import BankPeak, LiveBuffer, StepLoad
-from memplan.core.graph import GraphData
 from memplan.core.layout import Layout
 from memplan.core.problem import Ints, Pieces
 
@@ -21,11 +19,12 @@ def bank_peaks(layout: Layout) -> tuple[BankPeak, ...]:
 
 
 def live_curve(layout: Layout, bank: int) -> tuple[Ints, Ints]:
-    """Times, and the bytes live in one bank from each on. Shared bytes count once."""
+    """Return the steps at which a bank's live bytes change, and the amount from each step on."""
     return live_bytes(_stored_in(layout, bank))
 
 
 def _stored_in(layout: Layout, bank: int) -> Pieces:
+    # Storages, not tensors, so that shared bytes count once.
     here = np.zeros(len(layout.storages), dtype=bool)
     here[layout.storage[layout.plan.bank == bank]] = True
     pieces = layout.storages.rectangles
@@ -45,10 +44,10 @@ def _bank_peak(layout: Layout, bank: int, peak: int) -> BankPeak:
     times = np.union1d(stored.lower, stored.upper)
     changes, amounts = live_bytes(stored)
     live = amounts[np.searchsorted(changes, times, side="right") - 1]
-    at = _fullest_under_top(layout, bank, peak, times, live)
+    at = _peak_time(layout, bank, peak, times, live)
     step = int(times[at])
 
-    # Any other time holds only a part of what is live at one of these.
+    # Only a step that follows a birth and precedes a death can be fuller than its neighbours.
     crowded = np.flatnonzero(np.isin(times[:-1], stored.lower) & np.isin(times[1:], stored.upper))
     crowded = crowded[crowded != at]
     fullest = crowded[np.argsort(-live[crowded], kind="stable")[:NEXT_STEPS]]
@@ -57,7 +56,7 @@ def _bank_peak(layout: Layout, bank: int, peak: int) -> BankPeak:
     here = (
         (layout.plan.bank[pieces.buffer] == bank) & (pieces.lower <= step) & (step < pieces.upper)
     )
-    taken, covered, padding = _walk_upwards(layout, _subset(pieces, np.flatnonzero(here)), bank)
+    taken, covered, padding = _measure_step(layout, _subset(pieces, np.flatnonzero(here)), bank)
     names = list(layout.graph.steps) if layout.graph is not None else []
 
     def name(step: int) -> str | None:
@@ -72,7 +71,7 @@ def _bank_peak(layout: Layout, bank: int, peak: int) -> BankPeak:
         live=covered,
         padding=padding,
         holes=peak - covered - padding,
-        buffers=_describe(layout, taken),
+        buffers=_live_buffers(layout, taken),
         next_steps=tuple(
             StepLoad(time, name(time), amount)
             for time, amount in zip(times[fullest].tolist(), live[fullest].tolist(), strict=True)
@@ -80,8 +79,8 @@ def _bank_peak(layout: Layout, bank: int, peak: int) -> BankPeak:
     )
 
 
-def _fullest_under_top(layout: Layout, bank: int, peak: int, times: Ints, live: Ints) -> int:
-    """The index of the fullest time at which a buffer that reaches the peak is live."""
+def _peak_time(layout: Layout, bank: int, peak: int, times: Ints, live: Ints) -> int:
+    """Return the index of the fullest time at which a buffer that ends at the peak is live."""
     plan = layout.plan
     top = (plan.bank == bank) & (plan.offset + plan.size == peak) & (plan.size > 0)
     begun = np.searchsorted(np.sort(plan.lower[top]), times, side="right")
@@ -90,8 +89,8 @@ def _fullest_under_top(layout: Layout, bank: int, peak: int, times: Ints, live: 
     return int(np.argmax(np.where(reached, live, -1) if reached.any() else live))
 
 
-def _walk_upwards(layout: Layout, pieces: Pieces, bank: int) -> tuple[dict[int, int], int, int]:
-    """Of pieces that are live together: each buffer's bytes, all their bytes, and the padding."""
+def _measure_step(layout: Layout, pieces: Pieces, bank: int) -> tuple[dict[int, int], int, int]:
+    """Given the pieces of one step, return the bytes of each row, of all, and of padding."""
     bank_alignment = layout.problem.banks[bank].alignment
     base = layout.plan.offset[pieces.buffer]
     alignment = layout.problem.alignment[pieces.buffer]
@@ -112,30 +111,24 @@ def _walk_upwards(layout: Layout, pieces: Pieces, bank: int) -> tuple[dict[int, 
     return taken, covered, padding
 
 
-def _describe(layout: Layout, taken: dict[int, int]) -> tuple[LiveBuffer, ...]:
+def _live_buffers(layout: Layout, taken: dict[int, int]) -> tuple[LiveBuffer, ...]:
     plan = layout.plan
-    buffers = [
+    producers: dict[str, str] = {}
+    readers: dict[str, list[str]] = {plan.ids[row]: [] for row in taken}
+    for step in () if layout.graph is None else layout.graph.steps.values():
+        for name in readers.keys() & (*step.outputs, *step.scratch):
+            producers[name] = step.id
+        for name in readers.keys() & step.inputs:
+            readers[name].append(step.id)
+    return tuple(
         LiveBuffer(
             id=plan.ids[row],
             offset=int(plan.offset[row]),
             bytes=taken[row],
             first=int(plan.lower[row]),
             last=int(plan.upper[row]) - 1,
+            producer=producers.get(plan.ids[row]),
+            readers=tuple(readers[plan.ids[row]]),
         )
         for row in sorted(taken, key=lambda row: (-taken[row], row))
-    ]
-    return tuple(buffers) if layout.graph is None else _with_steps(buffers, layout.graph)
-
-
-def _with_steps(buffers: list[LiveBuffer], graph: GraphData) -> tuple[LiveBuffer, ...]:
-    producers: dict[str, str] = {}
-    readers: dict[str, list[str]] = {buffer.id: [] for buffer in buffers}
-    for step in graph.steps.values():
-        for name in readers.keys() & (*step.outputs, *step.scratch):
-            producers[name] = step.id
-        for name in readers.keys() & step.inputs:
-            readers[name].append(step.id)
-    return tuple(
-        replace(buffer, producer=producers.get(buffer.id), readers=tuple(readers[buffer.id]))
-        for buffer in buffers
     )

@@ -1,4 +1,4 @@
-"""A solve's result, for people."""
+"""Prints the result of a solve."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from rich.text import Text
 
 from memplan.cli import console
 from memplan.cli.progress import percent
+from memplan.cli.tables import show_table
 from memplan.core.result import Result
 from memplan.core.units import format_size
 
@@ -16,10 +17,8 @@ def show_result(result: Result) -> None:
     status = (result.status, _STYLES.get(result.status, "bold red"))
     console.show(Text.assemble(status, ": ", *console.cells(_headline(result))))
     if result.peak is not None:
-        console.say()
         _show_banks(result)
-        console.say()
-        console.say(_provenance(result))
+        console.say(f"\n{_provenance(result)}")
     for note in result.notes:
         console.say(note)
 
@@ -43,11 +42,11 @@ def _headline(result: Result) -> str:
 
 def _show_banks(result: Result) -> None:
     greedy_peaks = result.stats.greedy_peaks
+    peaks = [bank.peak or 0 for bank in result.banks]
     columns: dict[str, list[object]] = {
         "bank": [bank.id for bank in result.banks],
-        "peak": [bank.peak for bank in result.banks],
+        "peak": [*peaks],
     }
-    peaks = [bank.peak or 0 for bank in result.banks]
     capacities = [bank.capacity for bank in result.banks]
     if any(capacity is not None for capacity in capacities):
         columns["capacity"] = list(capacities)
@@ -61,10 +60,7 @@ def _show_banks(result: Result) -> None:
             f"{greedy - peak:,} ({percent(greedy - peak, greedy)})" if greedy else None
             for peak, greedy in zip(peaks, greedy_peaks, strict=True)
         ]
-    table = console.table(*columns)
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*console.cells(*row))
-    console.show(table)
+    show_table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
 def _provenance(result: Result) -> str:

@@ -1,4 +1,4 @@
-"""A table after a blank line, cut short if it is long."""
+"""Prints the tables of the commands."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from memplan.cli import console
 def show_table(
     headers: Sequence[str], rows: Sequence[Sequence[object]], *, left: int = 1, total: int = 0
 ) -> None:
-    """`total` counts the rows that `--top` left out too."""
+    """The first `left` columns hold text. `total` is the number of rows before `--top` cut it."""
     if rows:
         table = console.table(*headers, left=left)
         for row in rows:

@@ -14,13 +14,13 @@ RowStatus = Literal["optimal", "feasible", "infeasible", "unknown", "invalid"]
 
 @dataclass(frozen=True)
 class ComparisonRow:
-    """One method on one input. With no valid plan, `peak` is `None` and `reason` says why."""
+    """How one method did on one input. With no valid plan, `reason` says why."""
 
     input: str
     method: str
     status: RowStatus
     peak: int | None
-    lower_bound: int  # the input's, so the same in all of its rows
+    lower_bound: int  # a bound for the input, and so the same in all of its rows
     seconds: float | None  # None for a plan that was given, not computed
     gap: float | None = None  # how far `peak` is above `lower_bound`, in percent
     peaks: tuple[int, ...] = ()  # one for each bank
@@ -31,7 +31,7 @@ class ComparisonRow:
 
 @dataclass(frozen=True)
 class MethodSummary:
-    """One method over all inputs. The gaps are in percent, over the inputs that it planned."""
+    """How one method did over all inputs. Gaps are percentages, over the inputs it planned."""
 
     method: str
     inputs: int
@@ -44,7 +44,7 @@ class MethodSummary:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Rows in the order of the inputs, with memplan's own row first for each."""
+    """The rows follow the order of the inputs, and memplan's own row comes first for each."""
 
     rows: tuple[ComparisonRow, ...]
     summary: tuple[MethodSummary, ...]

@@ -14,10 +14,10 @@ class LiveBuffer:
 
     id: str
     offset: int
-    bytes: int  # those that it takes at this step
+    bytes: int  # at this step, which is less than its size if it has pieces
     first: int
     last: int
-    producer: str | None = None  # this and `readers` are ids of a graph's steps
+    producer: str | None = None  # in a graph, the id of the step that writes it
     readers: tuple[str, ...] = ()
 
 
@@ -51,15 +51,15 @@ RemedyKind = Literal["solve", "shrink", "move", "unpin", "reorder", "in_place"]
 
 @dataclass(frozen=True)
 class Remedy:
-    """One change, and the verified plan that solving again found for it."""
+    """A change to the input, and what solving again with that change saved."""
 
     kind: RemedyKind
     buffer: str | None
     action: str  # the change in words, such as "halve 'a' to 512 bytes"
-    bank: str  # the bank that `gain` speaks of
-    gain: int  # the bytes by which that bank's peak falls
+    bank: str  # the bank whose peak falls
+    gain: int  # in bytes
     peaks: tuple[int, ...]  # every bank's peak after the change
-    proved: bool  # whether that plan is optimal; if not, a longer solve may do better
+    proved: bool  # whether the new plan is optimal; if not, a longer solve may do better
 
 
 MemberKind = Literal["buffer", "capacity", "pin", "banks", "alignment"]
@@ -88,10 +88,10 @@ class LeastCapacity:
     """What one bank would need for everything to fit."""
 
     bank: str
-    capacity: int  # as given
+    capacity: int  # what the bank has now
     needed: int  # a verified plan fits in this
     lower_bound: int  # equal to `needed` when that is proved to be the least
-    alone: bool = True  # with the other banks as given; if false, with all those listed grown
+    alone: bool = True  # false if the other banks that are listed must grow too
 
 
 @dataclass(frozen=True)

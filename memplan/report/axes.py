@@ -32,14 +32,14 @@ class Scale:
 
 
 def decimal_ticks(low: int, high: int, most: int) -> range:
-    """At most about `most` multiples of 1, 2 or 5 times a power of ten, `high` included."""
+    """Choose up to about `most` ticks that are 1, 2 or 5 times a power of ten apart."""
     strides = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
     stride = next(each for each in strides if each * most >= high - low)
     return range(low + -low % stride, high + 1, stride)
 
 
 def byte_ticks(top: float, most: int) -> list[tuple[int, str]]:
-    """Multiples of a power of two, all labelled in the one unit that keeps them whole."""
+    """Choose ticks that are a power of two apart, and label them all in one unit."""
     power = (int(top) // most).bit_length()
     unit = power // 10
     ticks = range(0, int(top) + 1, 2**power)
@@ -51,7 +51,7 @@ def text_width(text: str, font_size: float) -> int:
 
 
 def fitted(text: str, pixels: float, font_size: float) -> str:
-    """As much of the text's end as fits in monospace: the ids of one model tend to start alike."""
+    """Cut the text to a width in monospace. Its end is kept, since ids tend to start alike."""
     text, cells = one_line(text), int(pixels / (font_size * _CELL_EMS))
     if cell_len(text) <= cells:
         return text

@@ -26,7 +26,7 @@ def comparison_chart(comparison: Comparison) -> str:
 
 
 def _short_names(inputs: list[str]) -> dict[str, str]:
-    """Each input without the folder that they all share."""
+    """Map each input to its path without the folder that all the inputs share."""
     shared = commonprefix(inputs).rfind("/") + 1  # noqa: RUF071 (names need not be paths)
     return {name: name[shared:] for name in inputs}
 

@@ -22,7 +22,6 @@ def verdict(diff: Diff) -> str:
 
 
 def bank_table(diff: Diff) -> tuple[list[str], list[list[str]]]:
-    """The headers and the rows."""
     headers = ["bank", "before", "after", "growth"] + ["allowed", "gate"] * _is_gated(diff)
     return headers, [_bank_cells(bank) for bank in diff.banks]
 
@@ -51,7 +50,7 @@ def change_cells(change: BufferChange) -> list[str]:
 
 
 def diff_markdown(diff: Diff, top: int) -> str:
-    """For a pull request. It lists the first `top` changes."""
+    """Write the diff for a pull request, with its first `top` changes."""
     lines = [f"**Memory plan: {markdown(verdict(diff))}**", ""]
     lines += [*_table(*bank_table(diff), left=1), "", change_counts(diff)]
     if shown := diff.changes[:top]:

@@ -1,4 +1,4 @@
-"""Users' text, made to stay text wherever it is shown."""
+"""Escapes users' text, so that no terminal, Markdown page or C compiler acts on it."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ _C_SPECIAL = re.compile(rb'[^ -~]|["\\?*]')
 
 
 def one_line(text: str) -> str:
-    r"""The text with each control character spelt out, such as `\n` or `\x1b`."""
+    r"""Spell out each control character, such as `\n` or `\x1b`."""
     return _UNSHOWABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def markdown(text: str) -> str:
-    """The text for use within a line or a table cell of Markdown."""
+    """Escape the text for use within a line or a table cell of Markdown."""
     escaped = html.escape(_MARKDOWN.sub(r"\\\g<0>", one_line(text)), quote=False)
     # A backslash does not stop a code host from notifying @name; a zero-width space does.
     return _MENTION.sub("@&#8203;", escaped)
 
 
 def c_string(text: str) -> str:
-    """A C string literal of the text's UTF-8, in ASCII. It is safe inside a comment too."""
+    """Spell the text as an ASCII C string literal, which is safe inside a comment too."""
     raw = text.encode(errors="surrogatepass")
     return '"' + _C_SPECIAL.sub(lambda found: b"\\%03o" % ord(found[0]), raw).decode() + '"'

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from memplan.core.layout import Layout
-from memplan.core.problem import Pieces, Problem
+from memplan.core.problem import Problem
 from memplan.errors import MemplanError
 from memplan.report.templating import render
 
@@ -24,7 +24,7 @@ _MAX_LITERAL = 2**63 - 1
 
 
 def check_prefix(prefix: str) -> str:
-    """The prefix without a trailing underscore. C and C++ reserve leading and doubled ones."""
+    """Return the prefix without a trailing underscore, or refuse one that C or C++ reserves."""
     stem = prefix.removesuffix("_")
     if not _WORDS.fullmatch(stem) or stem[0].isdigit():
         raise MemplanError(
@@ -36,7 +36,7 @@ def check_prefix(prefix: str) -> str:
 
 
 def c_name(item_id: str) -> str:
-    """The part of a macro's name that stands for an id. It depends on that id alone."""
+    """Spell an id for use in a macro's name. The spelling never depends on other ids."""
     if _WORDS.fullmatch(item_id) and not _DIGEST_AT_END.search(item_id):
         return item_id
     stem = "_".join(_WORDS.findall(item_id))[:_STEM_LENGTH].rstrip("_")
@@ -44,7 +44,7 @@ def c_name(item_id: str) -> str:
 
 
 def c_header(layout: Layout, prefix: str, options: Mapping[str, Any]) -> str:
-    """`options` are those that shaped the problem; the plan holds only under them."""
+    """Write the header. It lists the `options` behind the plan, which holds only under them."""
     prefix = check_prefix(prefix)
     problem, plan = layout.problem, layout.plan
     bank_ids = [bank.id for bank in problem.banks]
@@ -83,7 +83,7 @@ def _names(ids: Sequence[str]) -> list[str]:
 
 
 def _base_alignment(layout: Layout, index: int) -> int:
-    """What the bank's address must be a multiple of, for every buffer in it to be aligned."""
+    """Return what the bank's address must be a multiple of to align every buffer in it."""
     bank = layout.problem.banks[index]
     wanted = np.unique(layout.problem.alignment[layout.plan.bank == index])
     alignment = bank.alignment
@@ -97,18 +97,12 @@ def _base_alignment(layout: Layout, index: int) -> int:
 
 
 def _piece_rows(problem: Problem) -> list[tuple[int, ...]] | None:
-    """The pieces, or `None` if every buffer takes all of its bytes for all of its life."""
+    """List the pieces, unless every buffer takes all of its bytes for all of its life."""
     pieces = problem.pieces
-    if pieces is None or _all_whole(problem, pieces):
+    whole = (np.arange(len(problem)), problem.size, problem.lower, problem.upper)
+    if pieces is None or np.array_equal(
+        (pieces.buffer, pieces.size, pieces.lower, pieces.upper), whole
+    ):
         return None
     columns = (pieces.buffer, pieces.offset, pieces.size, pieces.lower, pieces.upper - 1)
     return list(zip(*(column.tolist() for column in columns), strict=True))
-
-
-def _all_whole(problem: Problem, pieces: Pieces) -> bool:
-    return (
-        np.array_equal(pieces.buffer, np.arange(len(problem)))
-        and np.array_equal(pieces.size, problem.size)
-        and np.array_equal(pieces.lower, problem.lower)
-        and np.array_equal(pieces.upper, problem.upper)
-    )

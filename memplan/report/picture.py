@@ -34,7 +34,7 @@ class _Box:
 @dataclass(frozen=True)
 class _Label:
     text: str
-    fill: str  # its box's, to hide the curve behind it
+    fill: str  # the colour of its box, which hides the curve behind the text
     upright: bool
     x: float  # this and `y` are its centre
     y: float
@@ -69,22 +69,12 @@ def plan_svg(layout: Layout, name: str | None = None) -> str:
             }
         )
         bottom = top + height + _BELOW_PANEL
-    return render(
-        "plan.svg",
-        width=_WIDTH,
-        height=bottom + 4,
-        name=name,
-        scene=scene,
-        x=x,
-        slots=slots,
-        panels=panels,
-    )
+    size = {"width": _WIDTH, "height": bottom + 4}
+    return render("plan.svg", name=name, scene=scene, x=x, slots=slots, panels=panels, **size)
 
 
 def _panel_height(panel: Panel, panels: int) -> int:
-    if not panel.bank.peak:
-        return 60
-    return 380 if panels == 1 else 250 if panels == 2 else 190
+    return {1: 380, 2: 250}.get(panels, 190) if panel.bank.peak else 60
 
 
 def _boxes(layout: Layout, panel: Panel, x: Scale, y: Scale) -> dict[str, object]:
@@ -112,7 +102,7 @@ def _boxes(layout: Layout, panel: Panel, x: Scale, y: Scale) -> dict[str, object
 
 
 def _labels(boxes: list[_Box], ids: Sequence[str]) -> list[_Label]:
-    """Upright where more fits that way. Tensors that share bytes get one label between them."""
+    """Label the boxes, upright where more text fits that way. Skip a label that would overlap."""
     labels: list[_Label] = []
     for box in boxes:
         if min(box.width, box.height) < _LABEL_SIZE + 2:
@@ -132,7 +122,7 @@ def _labels(boxes: list[_Box], ids: Sequence[str]) -> list[_Label]:
 
 
 def _merged(edges: Floats) -> str:
-    """One path of small boxes. Those that fall on the same pixels are drawn once."""
+    """Join small boxes into one SVG path, drawing those on the same pixels only once."""
     cells = np.rint(edges * _GRID)
     cells[:, 2:] = np.maximum(cells[:, 2:] - cells[:, :2], 1)
     return "".join(
@@ -142,7 +132,7 @@ def _merged(edges: Floats) -> str:
 
 
 def _curve(panel: Panel, x: Scale, y: Scale) -> str:
-    """The live bytes as a staircase. Steps that share a column of pixels show their highest."""
+    """Draw the live bytes as a staircase. A column of pixels shows the highest of its steps."""
     if not len(panel.boxes):
         return ""
     columns = np.rint(x(panel.live_slots.astype(float)) * _GRID) / _GRID

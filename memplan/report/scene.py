@@ -22,10 +22,10 @@ _HEADROOM = 1.12
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The horizontal axis, in slots `start` to `end`, half-open.
+    """The horizontal axis, which is divided into equal slots from `start` to just before `end`.
 
-    A slot is a step. Where that would squeeze all that happens into a sliver, a slot is instead
-    the stretch from one of `times` to the next.
+    A slot is usually one step. If a long pause would squeeze the buffers into a sliver, `times`
+    lists the steps at which something happens, and a slot runs from one of those to the next.
     """
 
     start: int
@@ -57,7 +57,7 @@ class Timeline:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """One bank. `boxes` are its pieces, with slots for times and offsets within the bank."""
+    """The picture of one bank. Its `boxes` span slots of the timeline and offsets in the bank."""
 
     bank: BankPeak
     boxes: Pieces
@@ -78,7 +78,7 @@ class Panel:
 
     @property
     def top(self) -> float:
-        """The upper end of the vertical axis."""
+        """The vertical axis ends at this offset."""
         highest = self.bank.capacity if self.shows_capacity else self.bank.peak
         return max(highest or 0, 1) * _HEADROOM
 

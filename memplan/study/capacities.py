@@ -17,15 +17,15 @@ from memplan.study.edits import Source
 
 
 class Capacities:
-    """Asks what each bank would need: alone if that is enough, and otherwise with the others."""
+    """Finds how far each bank alone must grow, or, if none alone will do, several together."""
 
     def __init__(self, shaped: Source, options: Options) -> None:
         self._shaped = shaped
         self._options = edits.after_shaping(options).model_copy(update={"objective": "spill"})
         self._bounded = [bank for bank in shaped.banks if bank.capacity is not None]
         self.needs: list[LeastCapacity] = []
-        self.hopeless = not self._bounded  # proved not to fit in any capacities
-        self.plan: Plan | None = None  # one that fits the capacities as they are, after all
+        self.hopeless = not self._bounded  # whether it is proved that no capacity is enough
+        self.plan: Plan | None = None  # set if the search finds that the input fits as it is
 
     def search(self, budget: Budget) -> None:
         left = len(self._bounded)
@@ -47,7 +47,7 @@ class Capacities:
             self._grow_together(budget)
 
     def _grow_together(self, budget: Budget) -> None:
-        """Bound the banks again one by one, each as near to its capacity as the rest allow."""
+        """Start with unbounded banks, then give each in turn the least capacity that works."""
         banks = {bank.id: replace(bank, capacity=None) for bank in self._shaped.banks}
         needs = []
         start = None
@@ -66,7 +66,7 @@ class Capacities:
     def _least(
         self, banks: Sequence[Bank], bank: Bank, budget: Budget, start: Plan | None = None
     ) -> Result:
-        """`spill` minimises the last bank before any other, so this one goes last."""
+        """Minimise one bank by listing it last, since `spill` minimises the last bank first."""
         order = [*(each for each in banks if each.id != bank.id), replace(bank, capacity=None)]
         source = edits.with_bank_order(self._shaped, order)
         return planner.solve(source, self._options, budget=budget, start=start)

@@ -42,8 +42,7 @@ class _Rule(NamedTuple):
 
 
 def find_conflict(problem: Problem, options: Options, budget: Budget) -> Conflict:
-    """`problem` must be proved infeasible."""
-
+    """Find a conflict in a problem that is proved infeasible."""
     rows, fewest_buffers = _overfull_step(problem), True
     if rows is None:
         rows, fewest_buffers = _shrink(
@@ -76,9 +75,9 @@ def _select(problem: Problem, rows: Sequence[int]) -> Problem:
 
 
 def _overfull_step(problem: Problem) -> list[int] | None:
-    """The commonest conflict needs no search: the largest buffers of a step that overflows.
+    """Return the fewest buffers of the fullest step that overflow the only bank, if any do.
 
-    They fit without the smallest of them, and so without any other in its place.
+    Taking the largest first makes the set minimal, so this common conflict needs no search.
     """
     if problem.pieces is not None or len(problem.banks) > 1 or (problem.fixed_offset != NONE).any():
         return None
@@ -103,7 +102,7 @@ def _fullest_step(problem: Problem) -> int:
 def _shrink(
     items: list[Item], test: Callable[[list[Item], Budget], Verdict], budget: Budget, chunk: int
 ) -> tuple[list[Item], bool]:
-    """Drop items from the front, in growing runs. Also returns whether all the rest are needed."""
+    """Drop items while the rest stay infeasible. Return the rest, and whether all are needed."""
     needed: list[Item] = []
     unsettled: list[Item] = []
 
@@ -134,7 +133,7 @@ def _shrink(
 
 
 def _least_suspect_first(problem: Problem) -> list[int]:
-    """Farthest from the fullest step first, then smallest first, so that few buffers remain."""
+    """Order the rows for dropping: those far from the fullest step first, then the small."""
     fullest = _fullest_step(problem)
     distance = np.maximum(np.maximum(problem.lower - fullest, fullest + 1 - problem.upper), 0)
     rows: list[int] = np.lexsort((problem.size, -distance)).tolist()
@@ -142,7 +141,7 @@ def _least_suspect_first(problem: Problem) -> list[int]:
 
 
 def _rules(problem: Problem) -> list[_Rule]:
-    """Every constraint that the problem has, the most incidental kinds first."""
+    """List every constraint of the problem, with those least likely to matter first."""
     banks = list(enumerate(problem.banks))
     confined = problem.usable != np.uint64(2 ** len(banks) - 1)
     on_buffers: dict[MemberKind, list[int]] = {
@@ -158,7 +157,7 @@ def _rules(problem: Problem) -> list[_Rule]:
 
 
 def _under(problem: Problem, rules: Sequence[_Rule]) -> Problem:
-    """The problem with no constraints but these. A pin includes its bank."""
+    """Return the problem with only these constraints. A pin also keeps its buffer's bank."""
     kept = {kind: np.zeros(len(problem), dtype=bool) for kind in ("alignment", "pin", "banks")}
     for rule in rules:
         if rule.row != NONE:

@@ -1,4 +1,4 @@
-"""Changed copies of a shaped problem or graph, for asking "what if?"."""
+"""Changed copies of a problem or graph to which the options have been applied."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NOT_APPLIED = {"seed", "workers", "solver", "objective", "weights", "reorder", 
 
 
 def after_shaping(options: Options) -> Options:
-    """The options for solving an input that has been shaped already."""
+    """Drop the options that have been applied to the input, so that none is applied twice."""
     return Options(**options.model_dump(include=_NOT_APPLIED))
 
 
@@ -29,12 +29,12 @@ def halved(source: Source, ids: Collection[str]) -> Source:
 
 
 def emptied(source: Source, ids: Collection[str]) -> Source:
-    """As if the buffers lived in some other memory."""
+    """Give the buffers no bytes, as if they lived in a memory outside the plan."""
     return _resized(unpinned(source, ids), ids, lambda size: size * 0)
 
 
 def unpinned(source: Source, ids: Collection[str]) -> Source:
-    """The buffers keep their banks, and lose their offsets."""
+    """Lift the buffers' fixed offsets, but keep their banks."""
     if isinstance(source, Graph):
         return _with_tensors(source, ids, lambda tensor: replace(tensor, fixed_offset=None))
     return replace(source, fixed_offset=np.where(_chosen(source, ids), NONE, source.fixed_offset))
@@ -54,7 +54,7 @@ def in_any_bank(source: Source, ids: Collection[str]) -> Source:
 
 
 def with_bank_order(source: Source, banks: Sequence[Bank]) -> Source:
-    """The same banks by id, with these capacities and in this order."""
+    """Replace the banks by others that have the same ids, in any order."""
     if isinstance(source, Graph):
         return source.copy(banks=banks)
     places = {bank.id: index for index, bank in enumerate(banks)}
@@ -85,7 +85,7 @@ def _with_tensors(graph: Graph, ids: Collection[str], edit: Callable[[Tensor], T
 
 
 def _resized(source: Source, ids: Collection[str], scale: Callable[[Any], Any]) -> Source:
-    """`scale` maps a position within a buffer, or an array of them, to its new one."""
+    """Resize the buffers. `scale` gives the new position of each old position in a buffer."""
     if isinstance(source, Graph):
         return _resized_tensors(source, set(ids), scale)
     chosen = _chosen(source, ids)
@@ -99,7 +99,7 @@ def _resized(source: Source, ids: Collection[str], scale: Callable[[Any], Any]) 
 
 
 def _resized_tensors(graph: Graph, ids: set[str], scale: Callable[[int], int]) -> Graph:
-    """`ids` must hold all the views of one storage, so that each still fits inside its input."""
+    """Resize tensors. `ids` must include their views, so that each still fits in its input."""
     tensors = graph.tensors
 
     def window(alias: Alias, inner: str) -> Alias:

@@ -12,7 +12,7 @@ from memplan.study.edits import Source
 
 
 def given_plan(source: Source, options: Options) -> Plan | None:
-    """Not verified. A buffer that names no bank is in the first that it may use."""
+    """Return the plan, unverified. A buffer that names no bank goes in the first it may use."""
     banks = with_banks(source.banks, options.bank) if source.banks[0] is ARENA else source.banks
     names = tuple(bank.id for bank in banks)
     if isinstance(source, Graph):

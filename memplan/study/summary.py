@@ -9,7 +9,7 @@ from memplan.core.comparison import OWN_METHOD, ComparisonRow, MethodSummary
 
 
 def summarise(rows: Sequence[ComparisonRow]) -> tuple[MethodSummary, ...]:
-    """Those that plan the most inputs come first, then those nearest to the bound."""
+    """Summarise each method. memplan comes first, then the rest by inputs planned and by gap."""
     best = {row.input: row.objective for row in rows if row.method == OWN_METHOD}
     methods: dict[str, list[ComparisonRow]] = {}
     for row in rows:
