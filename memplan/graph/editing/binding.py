@@ -46,11 +46,7 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
         raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
     if options.scratch:
         return _with_scratch(graph, dict(tensors), options.scratch)
-    if not unsized:
-        return graph
-    bound = Graph(banks=graph.banks)
-    bound._store = store.with_same_wiring(tensors)
-    return bound
+    return graph._with_store(store.with_same_wiring(tensors)) if unsized else graph
 
 
 def check_dim_names(options: Options, names: Collection[str], place: str) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Protocol, Unpack
+from typing import Any, NamedTuple, Protocol, Unpack
 
 from memplan.core.graph import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
 from memplan.core.options import Options
 from memplan.core.problem import ARENA, Bank
 from memplan.core.result import Result
+from memplan.core.runtime import Runtime
 from memplan.core.validate import check_banks
 from memplan.graph.editing import edits, inference, rewiring
 from memplan.graph.editing.edges import items_of_edges
@@ -19,13 +20,21 @@ from memplan.graph.shapes.arguments import spelling
 
 
 class Model(Protocol):
-    """The model file that a graph was read from. An edit to the graph cuts this link."""
+    """A model file, which can be read as a graph again under other options."""
 
     def graph(self, options: Options) -> Graph:
         """The graph under `dim`, `size`, `scratch`, `alignment` and `in_place`."""
 
     def solve(self, options: Options, solve: Callable[[Graph, Options], Result]) -> Result:
         """Plan the model with `solve`, and add what its runtime makes of the plan."""
+
+
+class Origin(NamedTuple):
+    """The model that a graph was read from, and what the graph was like then."""
+
+    model: Model
+    banks: tuple[Bank, ...]
+    unsized: tuple[str, ...]  # the tensors whose size the model does not give
 
 
 class Graph:
@@ -48,7 +57,9 @@ class Graph:
         self._store = Store(by_id(tensors, Tensor, place), by_id(steps, Step, place), place)
         self._banks: tuple[Bank, ...] = (ARENA,) if banks is None else tuple(banks)
         self._made_editor: Editor | None = None
+        self._origin: Origin | None = None  # unlike `model`, it outlasts edits
         self.model = model
+        self.runtime: Runtime | None = None  # what will run the plan, if the model's format says
 
     @classmethod
     def from_edges(
@@ -84,15 +95,20 @@ class Graph:
     @banks.setter
     def banks(self, banks: Sequence[Bank]) -> None:
         check_banks(banks, "graph")
-        self._banks, self.model = tuple(banks), None
+        self._banks = tuple(banks)
 
     @property
     def model(self) -> Model | None:
-        return self._store.model
+        """The model that this graph was read from, as long as nothing has been changed."""
+        origin = self._origin
+        unchanged = origin is not None and not self._store.edited and origin.banks == self._banks
+        return origin.model if origin and unchanged else None
 
     @model.setter
     def model(self, model: Model | None) -> None:
-        self._store.model = model
+        unsized = (each.id for each in self._store.tensors.values() if each.bytes is None)
+        self._origin = None if model is None else Origin(model, self._banks, tuple(unsized))
+        self._store.edited = False
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -248,8 +264,11 @@ class Graph:
         order: Iterable[str] | None = None,
     ) -> Graph:
         """An independent graph, with other tensors, steps, banks or order of steps if given."""
+        return self._with_store(self._store.copy(tensors, steps, order), banks)
+
+    def _with_store(self, store: Store, banks: Sequence[Bank] | None = None) -> Graph:
         graph = Graph(banks=self.banks if banks is None else banks)
-        graph._store = self._store.copy(tensors, steps, order)
+        graph._store, graph._origin, graph.runtime = store, self._origin, self.runtime
         return graph
 
     @property

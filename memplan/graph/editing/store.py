@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from memplan.core.graph import Step, Tensor
 from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
@@ -15,9 +15,6 @@ from memplan.errors import MemplanError
 from memplan.graph.editing import order, wiring
 from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.item_checks import ItemError, check_step, check_tensor
-
-if TYPE_CHECKING:
-    from memplan.graph.editing.graph import Model
 
 Item = TypeVar("Item", Tensor, Step)
 
@@ -59,13 +56,13 @@ def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item
 
 
 class Store:
-    """Each check runs once between edits."""
+    """The items of a graph, by id. It remembers the checks that they passed since the last edit."""
 
     def __init__(self, tensors: dict[str, Tensor], steps: dict[str, Step], place: str) -> None:
         self.tensors = tensors
         self.steps = steps
         self.place = place
-        self.model: Model | None = None
+        self.edited = False
         self._complete = False
         self._ordered = False
 
@@ -83,6 +80,7 @@ class Store:
                 dict(self.steps) if steps is None else by_id(steps, Step, self.place),
                 self.place,
             )
+        copy.edited = self.edited or tensors is not None or steps is not None
         if order is not None:
             ids = list(order)
             if len(ids) != len(copy.steps) or set(ids) != copy.steps.keys():
@@ -95,13 +93,13 @@ class Store:
         copy = Store(tensors, dict(self.steps), self.place)
         if "owners" in vars(self):
             copy.owners = dict(self.owners)
-        copy._complete, copy._ordered = self._complete, self._ordered
+        copy.edited, copy._complete, copy._ordered = True, self._complete, self._ordered
         return copy
 
     def _set_order(self, steps: list[Step]) -> None:
         self.steps.clear()  # in place, as users may hold a view of it
         self.steps.update((step.id, step) for step in steps)
-        self.model, self.place, self._ordered = None, "", False
+        self.edited, self.place, self._ordered = True, "", False
 
     @contextmanager
     def located(self) -> Iterator[None]:
@@ -190,6 +188,6 @@ class Store:
         )
 
     def changed(self) -> None:
-        self.model = None
+        self.edited = True
         self._complete = self._ordered = False
         self.place = ""  # positions in the file no longer hold
