@@ -23,7 +23,7 @@ from memplan import formats
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
-from memplan.core.result import BankUse, Objective, Result
+from memplan.core.result import BankUse, ObjectiveValue, Result
 from memplan.formats.output import write_whole
 
 COUNTS = (62_000, 1_000_000)
@@ -37,7 +37,7 @@ def sample(count: int) -> tuple[Problem, Result]:
     plan = Plan.of(problem, np.zeros_like(size), np.cumsum(size) - size)
     peak = int(size.sum())
     banks = (BankUse("arena", None, peak),)
-    return problem, Result("feasible", peak, 0, Objective("spill", (peak,), (0,)), banks, plan)
+    return problem, Result("feasible", peak, 0, ObjectiveValue("spill", (peak,), (0,)), banks, plan)
 
 
 def write_problem(count: int, path: Path) -> float:

@@ -7,13 +7,15 @@ import logging
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from memplan import formats, planner
 from memplan.batch.interrupts import stoppable
+from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.problem import Problem
-from memplan.core.result import Result, objective_value
-from memplan.errors import MemplanError, MemplanWarning
+from memplan.core.result import Result
+from memplan.errors import InternalError, MemplanError, MemplanWarning
 from memplan.formats.inputs import MAX_MODEL_BYTES
 from memplan.formats.text import place_of, read_bytes
 from memplan.graph import Graph
@@ -71,15 +73,13 @@ def confirm(task: Task, result: Result) -> Answer:
 
     def checked() -> Result:
         layout = planner.layout(task.load(), result.plan, task.options)
-        peaks = layout.plan.peaks()
-        value = objective_value(task.options.objective, layout.problem.banks, peaks)
-        if (
-            (result.peak, result.objective.value) != (sum(peaks), value)
-            or [bank.peak for bank in result.banks] != peaks
-            or result.lower_bound > sum(peaks)
-            or result.objective.bound > value
-            or result.status != ("optimal" if result.objective.bound == value else "feasible")
-        ):
+        objective = Objective(task.options.objective, layout.problem)
+        figures = attrgetter("status", "peak", "objective", "banks")
+        try:
+            same = figures(result) == figures(Result.of(layout.plan, objective, result.bound))
+        except InternalError:
+            same = False
+        if not same:
             raise MemplanError("InvalidPlan", "the worker's figures are not those of its plan")
         return result
 

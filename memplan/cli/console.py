@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-    from memplan.core.result import Status
+    from memplan.core.bound import Status
 
 OK = 0
 FAILED = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from memplan.core.result import Status
+from memplan.core.bound import Status
 
 
 @dataclass(frozen=True)

@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from memplan.core.bound import Bound, Status
+from memplan.core.objective import Objective, Value
 from memplan.core.options import ObjectiveKind
 from memplan.core.plan import Plan
-from memplan.core.problem import Bank
-
-Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 
 
 @dataclass(frozen=True)
-class Objective:
+class ObjectiveValue:
     """What was minimised, as lists compared from the left. With no plan, `value` is empty."""
 
     kind: ObjectiveKind
-    value: tuple[int, ...]
-    bound: tuple[int, ...]
-
-
-def objective_value(
-    kind: ObjectiveKind, banks: Sequence[Bank], peaks: Sequence[int]
-) -> tuple[int, ...]:
-    if kind == "spill":
-        return tuple(reversed(peaks))
-    return (sum(bank.weight * peak for bank, peak in zip(banks, peaks, strict=True)),)
+    value: Value
+    bound: Value
 
 
 @dataclass(frozen=True)
@@ -54,7 +45,7 @@ class Result:
     status: Status
     peak: int | None
     lower_bound: int
-    objective: Objective
+    objective: ObjectiveValue
     banks: tuple[BankUse, ...]
     plan: Plan
     options: Mapping[str, Any] = field(default_factory=dict)  # those that shaped the problem
@@ -65,6 +56,43 @@ class Result:
     details: Mapping[str, Any] = field(default_factory=dict)  # a runtime's or a flag's own figures
     stats: Stats = Stats()
     _picture: Callable[[], str | None] | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, plan: Plan | None, objective: Objective, bound: Bound) -> Result:
+        """The result for a verified plan, or for none, given what is proved."""
+        banks = objective.problem.banks
+        peaks = None if plan is None else plan.peaks()
+        return cls(
+            status="unknown",
+            peak=None if peaks is None else sum(peaks),
+            lower_bound=0,
+            objective=ObjectiveValue(
+                objective.kind, () if plan is None else objective.value(plan), ()
+            ),
+            banks=tuple(
+                BankUse(bank.id, bank.capacity, None if peaks is None else peaks[index])
+                for index, bank in enumerate(banks)
+            ),
+            plan=Plan.empty() if plan is None else plan,
+        ).under(bound)
+
+    def under(self, bound: Bound) -> Result:
+        """The same plan, with the status and the figures that this bound gives it."""
+        status = bound.status(None if self.peak is None else self.objective.value, self.peak)
+        return replace(
+            self,
+            status=status,
+            lower_bound=bound.bytes,
+            objective=replace(self.objective, bound=bound.value),
+            proved_by=bound.proved_by if status in ("optimal", "infeasible") else None,
+            reason=bound.infeasible or self.reason,
+        )
+
+    @property
+    def bound(self) -> Bound:
+        """What this result proves about every plan."""
+        infeasible = (self.reason or "no plan exists") if self.status == "infeasible" else None
+        return Bound(self.objective.bound, self.lower_bound, self.proved_by or "bound", infeasible)
 
     @property
     def order(self) -> tuple[str, ...] | None:

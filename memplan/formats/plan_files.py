@@ -13,6 +13,7 @@ from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from memplan.core import fields
+from memplan.core.bound import Status
 from memplan.core.checked import checked, checked_rows
 from memplan.core.collector import collector_paused
 from memplan.core.fields import Id, Integer, Schema, Size, Time, Whole
@@ -20,7 +21,7 @@ from memplan.core.limits import MAX_BANKS, MAX_TIME
 from memplan.core.options import ObjectiveKind, check_options
 from memplan.core.plan import Placement, Plan
 from memplan.core.problem import NONE
-from memplan.core.result import BankUse, Status
+from memplan.core.result import BankUse
 from memplan.core.units import quote
 from memplan.core.validate import check_buffer_count
 from memplan.errors import MemplanError

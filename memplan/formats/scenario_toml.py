@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictStr
 
+from memplan.core.bound import Status
 from memplan.core.checked import checked
 from memplan.core.fields import SCHEMA, Id, Schema, Size, TypedSize
 from memplan.core.options import Options, Pattern
-from memplan.core.result import Status
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.option_files import read_options

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from memplan.core.budget import Budget
+from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.plan import Plan
-from memplan.core.problem import Bank, Problem
+from memplan.core.problem import Problem
 from memplan.core.result import (
-    BankUse,
-    Objective,
     ProgressCallback,
     Report,
     Result,
     Stats,
-    objective_value,
 )
 from memplan.errors import InternalError
 from memplan.graph import Graph, bind_graph
@@ -93,11 +91,9 @@ class _Run:
         logger.info("planning %d buffers in %d banks", len(problem), len(problem.banks))
         budget = self._budget.leaving(len(problem) * _CHECK_SECONDS_PER_BUFFER)
         outcome = solve_problem(problem, options, budget, self._on_progress)
-        plan = None
-        if outcome.bank is not None and outcome.offset is not None:
-            found = plan = Plan.of(problem, outcome.bank, outcome.offset)
-            self._insist(lambda: check_plan(problem, found))
-        return _result(problem.banks, options, outcome, plan, start)
+        if (plan := outcome.plan) is not None:
+            self._insist(lambda: check_plan(problem, plan))
+        return _result(Objective(options.objective, problem), outcome, start)
 
     def graph(self, sized: Graph, options: Options, start: Plan | None) -> Result:
         began = time.perf_counter()
@@ -138,12 +134,10 @@ class _Run:
         start: Plan | None,
         on_progress: ProgressCallback | None,
     ) -> Result:
-        storages, outcome = choose(choices, budget, on_progress)
-        plan = None
-        if storages is not None and outcome.bank is not None and outcome.offset is not None:
-            found = plan = storages.plan(outcome.bank, outcome.offset)
-            self._insist(lambda: check_graph_plan(choices.flow, found, choices.options))
-        return _result(choices.flow.graph.banks, choices.options, outcome, plan, start)
+        outcome = choose(choices, budget, on_progress)
+        if (plan := outcome.plan) is not None:
+            self._insist(lambda: check_graph_plan(choices.flow, plan, choices.options))
+        return _result(Objective(choices.options.objective, choices.flow.timeless), outcome, start)
 
     def _insist(self, check: Callable[[], Report]) -> None:
         report = self._despite_ctrl_c(check)
@@ -164,42 +158,9 @@ def _sized(options: Options) -> Options:
     return options.model_copy(update={"dim": {}, "size": {}, "scratch": {}})
 
 
-def _result(
-    banks: Sequence[Bank], options: Options, outcome: Outcome, plan: Plan | None, start: Plan | None
-) -> Result:
-    """Both plans are verified, so a claim that either contradicts is a fault in memplan."""
-    kind, found_by, proved_by = options.objective, outcome.found_by, outcome.proved_by
-    peaks = None if plan is None else plan.peaks()
-    if start is not None and (
-        peaks is None
-        or objective_value(kind, banks, start.peaks()) < objective_value(kind, banks, peaks)
-    ):
-        plan, peaks, found_by = start, start.peaks(), "start"
-    status, value = outcome.status, () if peaks is None else objective_value(kind, banks, peaks)
-    if peaks is None:
-        sound = status in ("infeasible", "unknown")
-    else:
-        sound = status != "infeasible" and (status != "optimal" or value == outcome.bound)
-        sound &= outcome.bound <= value and outcome.lower_bound <= sum(peaks)
-        status = "optimal" if value == outcome.bound else "feasible"
-        proved_by = (proved_by or "bound") if status == "optimal" else None
-    if not sound:
-        raise InternalError(
-            f"the solver claims {outcome.status}, with the bounds {outcome.bound} and "
-            f"{outcome.lower_bound}, but the verified plan has the peaks {peaks}"
-        )
-    return Result(
-        status=status,
-        peak=None if peaks is None else sum(peaks),
-        lower_bound=outcome.lower_bound,
-        objective=Objective(kind, value, outcome.bound),
-        banks=tuple(
-            BankUse(bank.id, bank.capacity, None if peaks is None else peaks[index])
-            for index, bank in enumerate(banks)
-        ),
-        plan=Plan.empty() if plan is None else plan,
-        found_by=found_by,
-        proved_by=proved_by,
-        reason=outcome.reason if plan is None else None,
-        stats=Stats(greedy_peaks=outcome.greedy_peaks),
-    )
+def _result(objective: Objective, outcome: Outcome, start: Plan | None) -> Result:
+    plan, found_by = outcome.plan, outcome.found_by
+    if start is not None and (plan is None or objective.value(start) < objective.value(plan)):
+        plan, found_by = start, "start"
+    result = Result.of(plan, objective, outcome.bound)
+    return replace(result, found_by=found_by, stats=Stats(greedy_peaks=outcome.greedy_peaks))

@@ -12,12 +12,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from memplan.analysis.bounds import BankBounds
+from memplan.core.objective import Objective, Value
 from memplan.core.options import ObjectiveKind
-from memplan.core.result import objective_value
 from memplan.errors import InternalError
 from memplan.kernel import Assignment, Capacities, Instance
-
-Value = tuple[int, ...]
 
 _MOST_REFUTATIONS = 64
 
@@ -35,6 +33,7 @@ class Goal(ABC):
 
     def __init__(self, instance: Instance, bounds: BankBounds, *, fit: bool) -> None:
         self.banks = instance.problem.banks
+        self.objective = Objective(self.kind, instance.problem)
         self.grain = instance.grain
         horizon = self.round_up(instance.horizon)
         self.capacities = tuple(min(each, horizon) for each in instance.capacities)
@@ -55,7 +54,7 @@ class Goal(ABC):
         return peak // self.grain * self.grain
 
     def value(self, plan: Assignment) -> Value:
-        return objective_value(self.kind, self.banks, plan.peaks)
+        return self.objective.of_peaks(plan.peaks)
 
     def rank(self, plan: Assignment) -> Value:
         """Orders plans, those that overflow too."""

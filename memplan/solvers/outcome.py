@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from memplan.core.problem import Ints
-from memplan.core.result import Status
+from memplan.core.bound import Bound
+from memplan.core.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A plan that is not verified yet, and what is proved."""
+    """The best plan found, which is not verified yet, and what is proved about all plans."""
 
-    status: Status
-    bank: Ints | None  # this and `offset` are None with no plan
-    offset: Ints | None
-    bound: tuple[int, ...]  # on the objective
-    lower_bound: int  # on the sum of the banks' peaks
+    plan: Plan | None
+    bound: Bound
     found_by: str | None = None
-    proved_by: str | None = None
-    reason: str | None = None
     greedy_peaks: tuple[int, ...] | None = None
+    shortfall: str | None = None  # with neither a plan nor a proof, how near the search came

@@ -7,10 +7,13 @@ import logging
 import os
 
 from memplan.analysis.bounds import BankBounds
+from memplan.core.bound import Bound
 from memplan.core.budget import Budget
+from memplan.core.objective import Objective
 from memplan.core.options import Options
+from memplan.core.plan import Plan
 from memplan.core.problem import Problem
-from memplan.core.result import Progress, ProgressCallback, Status
+from memplan.core.result import Progress, ProgressCallback
 from memplan.kernel import MOST_SEARCHED, Instance
 from memplan.solvers import reasons
 from memplan.solvers.cpsat.lane import CpSat
@@ -38,7 +41,7 @@ def solve_problem(
     several = options.objective == "total" and len(problem.banks) > 1
     goal = (Total if several else Spill)(instance, BankBounds(instance), fit=options.fit)
     if (problem.fixed_offset >= 0).any() and (pair := instance.colliding_pins()):
-        return _outcome(goal, options, "infeasible", reasons.pins_collide(problem, pair))
+        return Outcome(None, _bound(goal, options, reasons.pins_collide(problem, pair)))
 
     greedy = Greedy(instance)
     first: list[Lane] = [greedy]
@@ -49,9 +52,16 @@ def solve_problem(
     race.run(first, lambda: _lanes(instance, goal, options, workers), 0.5 + len(problem) / 4000)
 
     if goal.infeasible:
-        return _outcome(goal, options, "infeasible", reasons.too_small(goal))
-    status: Status = "optimal" if goal.optimal else "feasible" if goal.best else "unknown"
-    return _outcome(goal, options, status, greedy_peaks=greedy.peaks)
+        return Outcome(None, _bound(goal, options, reasons.too_small(goal)))
+    plan = None if goal.best is None else Plan.of(problem, goal.best.bank, goal.best.offset)
+    return Outcome(plan, _bound(goal, options), goal.found_by, greedy.peaks)
+
+
+def _bound(goal: Goal, options: Options, infeasible: str | None = None) -> Bound:
+    value = goal.bound
+    if isinstance(goal, Spill):  # its bound is a peak for each bank, from the last
+        value = Objective(options.objective, goal.objective.problem).of_peaks(value[::-1])
+    return Bound(value, goal.lower_bound, goal.proved_by, infeasible)
 
 
 def _cores() -> int:
@@ -128,26 +138,3 @@ class _Reporter:
             logger.debug("peak %s by %s, bound %d", now.peak, now.engine, now.lower_bound)
             if self._on_progress is not None:
                 self._on_progress(now)
-
-
-def _outcome(
-    goal: Goal,
-    options: Options,
-    status: Status,
-    reason: str | None = None,
-    greedy_peaks: tuple[int, ...] | None = None,
-) -> Outcome:
-    bound = goal.bound
-    if options.objective != goal.kind:
-        bound = (goal.banks[0].weight * bound[0],)
-    return Outcome(
-        status=status,
-        bank=None if goal.best is None else goal.best.bank,
-        offset=None if goal.best is None else goal.best.offset,
-        bound=bound,
-        lower_bound=goal.lower_bound,
-        found_by=goal.found_by,
-        proved_by=goal.proved_by if status in ("optimal", "infeasible") else None,
-        reason=reason,
-        greedy_peaks=greedy_peaks,
-    )

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memplan.analysis.bounds import BankBounds
-from memplan.core.result import objective_value
+from memplan.core.objective import Value
 from memplan.kernel import Assignment, Capacities, Instance
-from memplan.solvers.goals import Goal, Value, with_capacity, within
+from memplan.solvers.goals import Goal, with_capacity, within
 
 
 class _Box(NamedTuple):
@@ -26,17 +26,17 @@ class Total(Goal):
 
     def __init__(self, instance: Instance, bounds: BankBounds, *, fit: bool) -> None:
         super().__init__(instance, bounds, fit=fit)
-        self.weights = [bank.weight for bank in self.banks]
+        self.weights = self.objective.weights
         self._least = self._cost(bounds.floors)
         self._boxes = [_Box(self._least, bounds.floors, self.capacities)]  # a heap
         self._update("bound")
 
     def _cost(self, peaks: Sequence[int]) -> int:
-        return objective_value(self.kind, self.banks, peaks)[0]
+        return self.objective.of_peaks(peaks)[0]
 
     @property
     def lower_bound(self) -> int:
-        return max(self.bounds.total, -(-self.bound[0] // max(self.weights)))
+        return max(self.bounds.total, self.objective.least_bytes(self.bound))
 
     def offer(self, plan: Assignment, engine: str) -> None:
         super().offer(plan, engine)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 from memplan import planner
 from memplan.core.comparison import OWN_METHOD, ComparisonRow, RowStatus
+from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
-from memplan.core.result import Result, objective_value
+from memplan.core.result import Result
 from memplan.errors import InternalError, MemplanError
 from memplan.graph import Graph
 from memplan.solvers.heuristics import HEURISTICS
@@ -54,16 +55,16 @@ def compare_input(
         *(_allocate(source, options, prepared, *each) for each in allocators.items()),
         *_heuristics(source, options, prepared),
     ]
-    banks = prepared.problem.banks
+    objective = Objective(options.objective, prepared.problem)
     start = min(
         (attempt.plan for attempt in attempts if attempt.plan is not None),
-        key=lambda plan: objective_value(options.objective, banks, plan.peaks()),
+        key=objective.value,
         default=None,
     )
     result = planner.solve(source, options, start=start)
     found = result.plan if result.peak is not None else None
     first = _Attempt(OWN_METHOD, result.stats.solve_seconds, found, result.status, result.reason)
-    rows = [_row(name, attempt, result, prepared.problem) for attempt in (first, *attempts)]
+    rows = [_row(name, attempt, result, objective) for attempt in (first, *attempts)]
     return rows, result.stats.interrupted
 
 
@@ -105,7 +106,7 @@ def _checked(
         return _Attempt(method, seconds, None, "invalid", error.message)
 
 
-def _row(name: str, attempt: _Attempt, best: Result, problem: Problem) -> ComparisonRow:
+def _row(name: str, attempt: _Attempt, best: Result, objective: Objective) -> ComparisonRow:
     bound = best.lower_bound
     if attempt.plan is None:
         return ComparisonRow(
@@ -118,13 +119,12 @@ def _row(name: str, attempt: _Attempt, best: Result, problem: Problem) -> Compar
             reason=attempt.reason,
         )
     peaks = tuple(attempt.plan.peaks())
-    value = objective_value(best.objective.kind, problem.banks, peaks)
-    optimal = best.status == "optimal" and value == best.objective.value
+    value = objective.value(attempt.plan)
     peak = sum(peaks)
     return ComparisonRow(
         input=name,
         method=attempt.method,
-        status="optimal" if optimal else "feasible",
+        status=best.bound.status(value, peak),
         peak=peak,
         lower_bound=bound,
         seconds=attempt.seconds,

@@ -18,7 +18,6 @@ from memplan.core.budget import Budget
 from memplan.core.explanation import Conflict, Member, MemberKind, count_bytes
 from memplan.core.limits import MAX_ALIGNMENT
 from memplan.core.options import Options
-from memplan.core.plan import Plan
 from memplan.core.problem import ALL_BANKS, NONE, Problem
 from memplan.core.units import quote
 from memplan.errors import InternalError
@@ -63,9 +62,9 @@ def find_conflict(problem: Problem, options: Options, budget: Budget) -> Conflic
 def fits(problem: Problem, options: Options, budget: Budget) -> Verdict:
     outcome = solve_problem(problem, options.model_copy(update={"fit": True}), budget)
     budget.charge(len(problem) / _BUFFERS_A_UNIT)
-    if outcome.bank is None or outcome.offset is None:
-        return False if outcome.status == "infeasible" else None
-    if not check_plan(problem, Plan.of(problem, outcome.bank, outcome.offset)):
+    if outcome.plan is None:
+        return False if outcome.bound.infeasible else None
+    if not check_plan(problem, outcome.plan):
         raise InternalError("a plan for a part of the problem failed verification")
     return True
 

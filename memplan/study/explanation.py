@@ -8,9 +8,10 @@ from memplan import planner
 from memplan.analysis.peak import bank_peaks
 from memplan.core.budget import Budget
 from memplan.core.explanation import Explanation, Remedy
+from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.plan import Plan
-from memplan.core.result import Result, objective_value
+from memplan.core.result import Result
 from memplan.errors import InternalError
 from memplan.graph import Graph
 from memplan.study import remedies
@@ -46,32 +47,30 @@ def _explain_plan(
 ) -> Explanation:
     """`best` is the solve that gave the plan, if one did."""
     base = layout = planner.layout(source, plan, options)
-    banks, peaks = layout.problem.banks, bank_peaks(layout)
+    objective, peaks = Objective(options.objective, layout.problem), bank_peaks(layout)
     if best is None:
         options = options.model_copy(update={"fit": False})
         best = planner.solve(source, options, budget=budget.share(_TO_IMPROVE), start=layout.plan)
 
     found: list[Remedy] = []
     notes: list[str] = []
-    value = objective_value(options.objective, banks, layout.plan.peaks())
+    value = objective.value(layout.plan)
     if best.peak is not None and best.objective.value < value:
         again = remedies.Change(
             "solve", None, "solve again, with no change", 0, lambda: source, options
         )
-        found.append(remedies.remedy(again, banks, layout.plan, best))
+        found.append(remedies.remedy(again, objective, layout.plan, best))
         base = planner.layout(source, best.plan, options)
         notes.append("The other gains come on top of the one from solving again.")
     if best.status != "optimal":
         notes.append("No plan is proved optimal yet, so a gain may be due to further search.")
 
     changes = remedies.propose(source, options, base, peaks if base is layout else bank_peaks(base))
-    measured, unanswered = remedies.measure(changes, base, budget)
+    measured, unanswered = remedies.measure(changes, objective, base.plan, budget)
     if unanswered:
         notes.append(f"The budget left {unanswered} of {len(changes)} changes unmeasured.")
     return Explanation(
-        status="optimal"
-        if best.status == "optimal" and best.objective.value == value
-        else "feasible",
+        status=best.bound.status(value),
         peak=sum(bank.peak for bank in peaks),
         lower_bound=best.lower_bound,
         banks=peaks,

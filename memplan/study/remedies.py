@@ -14,10 +14,11 @@ from memplan import planner
 from memplan.core.budget import Budget
 from memplan.core.explanation import BankPeak, Remedy, RemedyKind, count_bytes
 from memplan.core.layout import Layout
-from memplan.core.options import ObjectiveKind, Options
+from memplan.core.objective import Objective
+from memplan.core.options import Options
 from memplan.core.plan import Plan
-from memplan.core.problem import NONE, Bank
-from memplan.core.result import Result, objective_value
+from memplan.core.problem import NONE
+from memplan.core.result import Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.graph import Graph
@@ -57,7 +58,9 @@ def propose(
     return [*_flags(source, options, used[-1]), *_pins(shaped, again, layout), *in_turn]
 
 
-def measure(changes: Sequence[Change], base: Layout, budget: Budget) -> tuple[list[Remedy], int]:
+def measure(
+    changes: Sequence[Change], objective: Objective, plan: Plan, budget: Budget
+) -> tuple[list[Remedy], int]:
     """The remedies, and how many changes the budget left without an answer."""
     remedies: list[Remedy] = []
     answered = 0
@@ -66,10 +69,10 @@ def measure(changes: Sequence[Change], base: Layout, budget: Budget) -> tuple[li
             if budget.spent:
                 break
             share = budget.share(2 / (len(changes) - done + 1))
-            result = _solve(change, base.plan, share)
+            result = _solve(change, plan, share)
             answered += result is None or result.status != "unknown"
             if result is not None and result.peak is not None:
-                remedies.append(remedy(change, base.problem.banks, base.plan, result))
+                remedies.append(remedy(change, objective, plan, result))
     return remedies, len(changes) - answered
 
 
@@ -86,27 +89,12 @@ def _solve(change: Change, plan: Plan, budget: Budget) -> Result | None:
         return None
 
 
-def remedy(change: Change, banks: Sequence[Bank], before: Plan, after: Result) -> Remedy:
+def remedy(change: Change, objective: Objective, before: Plan, after: Result) -> Remedy:
     peaks = tuple(bank.peak or 0 for bank in after.banks)
-    bank, gain = _gain(after.objective.kind, banks, before.peaks(), peaks)
-    where = banks[bank if gain else change.bank].id
+    bank, gain = objective.gain(before.peaks(), peaks)
+    where = objective.problem.banks[bank if gain else change.bank].id
     proved = after.status == "optimal"
     return Remedy(change.kind, change.buffer, change.action, where, gain, peaks, proved)
-
-
-def _gain(
-    kind: ObjectiveKind, banks: Sequence[Bank], before: Sequence[int], after: Sequence[int]
-) -> tuple[int, int]:
-    """The bank in which the objective gains, and by how many bytes."""
-    old, new = (objective_value(kind, banks, peaks) for peaks in (before, after))
-    if new >= old:
-        return 0, 0
-    falls = [was - now for was, now in zip(before, after, strict=True)]
-    if kind == "spill":
-        bank = max(index for index, fall in enumerate(falls) if fall)
-        return bank, falls[bank]
-    bank = max(range(len(banks)), key=lambda index: banks[index].weight * falls[index])
-    return bank, min(falls[bank], -((new[0] - old[0]) // banks[bank].weight))
 
 
 def _flags(source: Source, options: Options, bank: int) -> Iterator[Change]:

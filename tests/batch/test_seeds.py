@@ -8,13 +8,13 @@ from memplan.batch import driver
 from memplan.batch.seeds import SeedAnswers
 from memplan.batch.task import STOPPED, Answer
 from memplan.core.plan import Plan
-from memplan.core.result import Objective, Result
+from memplan.core.result import ObjectiveValue, Result
 from tests.batch.support import many
 
 
 def answer(peak, bound, status=None):
     status = status or ("unknown" if peak is None else "optimal" if peak == bound else "feasible")
-    objective = Objective("spill", () if peak is None else (peak,), (bound,))
+    objective = ObjectiveValue("spill", () if peak is None else (peak,), (bound,))
     return Answer(Result(status, peak, bound, objective, (), Plan.empty()))
 
 

@@ -8,8 +8,13 @@ import numpy as np
 from memplan.core.graph import Alias, Step, Tensor
 from memplan.core.plan import Plan
 from memplan.core.problem import Bank
-from memplan.core.result import objective_value
 from memplan.graph import Graph
+
+
+def objective_value(kind, banks, peaks):
+    if kind == "spill":
+        return tuple(reversed(peaks))
+    return (sum(bank.weight * peak for bank, peak in zip(banks, peaks, strict=True)),)
 
 
 def random_graph(chance, steps, *, largest=3, aliases=0.0, constraints=0.0, reach=4, extras=0.2):

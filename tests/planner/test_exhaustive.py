@@ -11,7 +11,7 @@ from memplan.analysis.bounds import max_live
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.graph import group, pressure
-from memplan.planner import choosing
+from memplan.planner.graph_search import search as choosing
 from memplan.planner.graph_search.alias_branching import resolve_conflicts
 from memplan.planner.graph_search.space import Choices
 from memplan.planner.preparing import flow_of

@@ -8,9 +8,12 @@ import pytest
 import memplan
 from memplan import Graph, MemplanError, Problem, Step, Tensor, planner
 from memplan.analysis.bounds import max_live
+from memplan.core.bound import Bound
 from memplan.core.options import Options
+from memplan.core.plan import Plan
 from memplan.errors import InternalError
-from memplan.planner import contest, solving
+from memplan.planner import solving
+from memplan.planner.graph_search import candidates
 from memplan.planner.graph_search.space import Choices
 from memplan.planner.preparing import flow_of
 from memplan.solvers.outcome import Outcome
@@ -64,20 +67,26 @@ def test_a_plan_remembers_its_options(cases):
 
 
 @pytest.mark.parametrize(
-    ("status", "offset", "bound", "lower_bound"),
+    ("offset", "bound"),
     [
-        ("feasible", [0, 4], 8, 8),
-        ("feasible", [0, 8], 13, 12),
-        ("feasible", [0, 8], 12, 13),
-        ("optimal", [0, 9], 12, 12),
-        ("infeasible", [0, 8], 12, 12),
+        ([0, 4], Bound((8,), 8)),
+        ([0, 8], Bound((13,), 12)),
+        ([0, 8], Bound((12,), 13)),
+        ([0, 8], Bound((12,), 12, infeasible="it is said")),
     ],
 )
-def test_a_false_outcome_never_reaches_the_user(monkeypatch, status, offset, bound, lower_bound):
-    outcome = Outcome(status, np.array([0, 0]), np.array(offset), (bound,), lower_bound)
+def test_a_false_outcome_never_reaches_the_user(monkeypatch, offset, bound):
+    outcome = Outcome(Plan.of(PAIR, np.array([0, 0]), np.array(offset)), bound)
     monkeypatch.setattr(solving, "solve_problem", lambda *_: outcome)
     with pytest.raises(InternalError):
         planner.solve(PAIR, Options())
+
+
+def test_a_plan_above_its_bound_is_not_called_optimal(monkeypatch):
+    outcome = Outcome(Plan.of(PAIR, np.array([0, 0]), np.array([0, 9])), Bound((12,), 12, "search"))
+    monkeypatch.setattr(solving, "solve_problem", lambda *_: outcome)
+    result = planner.solve(PAIR, Options())
+    assert (result.status, result.proved_by) == ("feasible", None)
 
 
 def test_the_result_is_no_worse_than_its_start(cases):
@@ -112,15 +121,15 @@ def test_ctrl_c_in_the_verifier_still_gives_a_verified_plan(monkeypatch):
 
 
 def test_ctrl_c_between_choices_keeps_the_best_plan(monkeypatch, cases):
-    place, calls = contest.solve_problem, []
+    place, calls = candidates.solve_problem, []
 
     def poor_then_interrupted(*arguments):
         if calls:
             raise KeyboardInterrupt
         calls.append(place(*arguments))
-        return replace(calls[0], status="feasible", offset=calls[0].offset + 100)
+        return replace(calls[0], plan=replace(calls[0].plan, offset=calls[0].plan.offset + 100))
 
-    monkeypatch.setattr(contest, "solve_problem", poor_then_interrupted)
+    monkeypatch.setattr(candidates, "solve_problem", poor_then_interrupted)
     result = memplan.solve(memplan.load(cases / "branches.json"), reorder=True)
     assert (result.status, result.peak, result.stats.interrupted) == ("feasible", 112, True)
 

@@ -70,7 +70,7 @@ def test_ctrl_c_keeps_the_plan_and_leaves_no_thread(solver):
     timer.start()
     outcome = solve_problem(of_rows(tight(0)), Options(solver=solver), budget)
     timer.join()
-    assert budget.interrupted and outcome.status == "feasible"
+    assert budget.interrupted and outcome.bound.status(tuple(outcome.plan.peaks())) == "feasible"
     assert threading.enumerate() == before
 
 

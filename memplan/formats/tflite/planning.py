@@ -69,15 +69,7 @@ def notes(flat: FlatModel, deployment: Deployment, options: Options) -> list[str
 
 def _under_first_bound(first: Result, narrower: Result) -> Result:
     """A narrower problem's proof does not hold for the model, but the first bound does."""
-    proved = narrower.peak == first.lower_bound
-    return replace(
-        narrower,
-        status="optimal" if proved else "feasible",
-        lower_bound=first.lower_bound,
-        objective=replace(narrower.objective, bound=first.objective.bound),
-        proved_by=(first.proved_by or "bound") if proved else None,
-        stats=first.stats,
-    )
+    return replace(narrower.under(first.bound), stats=first.stats)
 
 
 def _attempt(solve: Solve, graph: Graph, options: Options) -> Result | None:

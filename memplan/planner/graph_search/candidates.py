@@ -4,40 +4,26 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 
 import numpy as np
 
 from memplan.analysis.bounds import max_live
+from memplan.core.bound import Bound
 from memplan.core.budget import Budget
-from memplan.core.options import ObjectiveKind, Options
-from memplan.core.problem import Bank
-from memplan.core.result import Progress, ProgressCallback, objective_value
-from memplan.errors import InternalError
+from memplan.core.objective import Objective, Value
+from memplan.core.options import Options
+from memplan.core.result import Progress, ProgressCallback
 from memplan.graph.storages import Storages
 from memplan.solvers import solve_problem
 from memplan.solvers.outcome import Outcome
-
-Value = tuple[int, ...]
 
 _MORE_THAN_ANY_PEAK = 2**62
 _MOST_COMPARED_IN_PAIRS = 256
 _WORK_PER_ENTRY = 0.5
 _WORK_PER_TENSOR = 0.005
 _FIRST_SECONDS_PER_TENSOR = 3e-6
-
-
-def least_value(live: int, banks: Sequence[Bank], kind: ObjectiveKind) -> Value | None:
-    """The least objective of peaks that add up to `live`; None if the banks are too small."""
-    peaks = [0] * len(banks)
-    cheapest = sorted(range(len(banks)), key=lambda at: banks[at].weight if kind == "total" else 0)
-    for index in cheapest:
-        capacity = banks[index].capacity
-        peaks[index] = live if capacity is None else min(live, capacity)
-        live -= peaks[index]
-    return None if live else objective_value(kind, banks, peaks)
 
 
 def for_a_first_plan(budget: Budget, storages: Storages) -> Budget:
@@ -57,12 +43,12 @@ class Entry:
 class Contest:
     def __init__(
         self,
-        banks: Sequence[Bank],
+        objective: Objective,
         options: Options,
         budget: Budget,
         on_progress: ProgressCallback | None,
     ) -> None:
-        self._banks = banks
+        self._objective = objective
         self._options = options
         self._budget = budget
         self._on_progress = on_progress
@@ -70,18 +56,15 @@ class Contest:
         self._unfinished: list[Entry] = []  # more work might help these
         self._given_up: list[Entry] = []
         self._exact = True
-        self._best: tuple[Value, int, Storages, Outcome] | None = None  # with its sum of peaks
-        self._bound = least_value(0, banks, options.objective)  # on every choice; None: no plan
-        self._live = 0
-        self._proved_by = "bound"
-        self._reason: str | None = None
+        self._best: tuple[Value, int, Outcome] | None = None  # with its sum of peaks
+        self._bound = Bound(objective.least(0) or (), 0)  # on every choice
         self._first_reason: str | None = None
 
     @property
     def over(self) -> bool:
-        if self._bound is None or self._budget.interrupted:
+        if self._bound.infeasible or self._budget.interrupted:
             return True
-        return self._best is not None and (self._options.fit or self._best[0] <= self._bound)
+        return self._best is not None and (self._options.fit or self._best[0] <= self._bound.value)
 
     @property
     def unfinished(self) -> int:
@@ -91,23 +74,29 @@ class Contest:
     def most_live_to_win(self) -> int:
         """A choice that needs more bytes at some step cannot beat the best plan."""
         sizes = range(_MORE_THAN_ANY_PEAK)
-        return bisect_left(sizes, True, key=lambda live: not self._might_win(self._least(live))) - 1
+        return (
+            bisect_left(
+                sizes, True, key=lambda live: not self._might_win(self._objective.least(live))
+            )
+            - 1
+        )
 
     def needs_at_least(self, live: int) -> None:
-        """Every choice does."""
-        self._live = max(self._live, live)
-        self._raise_bound(self._least(live), "bound", self._too_small(live))
+        """Take a proof that every choice holds `live` bytes at some step."""
+        least = self._objective.least(live)
+        value = least or self._objective.least(live, capped=False) or ()
+        self._raise_bound(Bound(value, live, infeasible=None if least else self._too_small(live)))
 
     def enter(self, storages: Storages, work: float, *, relaxed: bool = False) -> None:
         self._budget.charge(_WORK_PER_ENTRY + len(storages.storage) * _WORK_PER_TENSOR)
         if relaxed:
             if storages.exact:
-                self._place(Entry(storages, self._bound, relaxed), work)
+                self._place(Entry(storages, self._bound.value, relaxed), work)
             return
         self._exact &= storages.exact
         if (key := _fingerprint(storages)) not in self._seen:
             self._seen.add(key)
-            self._place(Entry(storages, self._least(max_live(storages.problem))), work)
+            self._place(Entry(storages, self._objective.least(max_live(storages.problem))), work)
 
     def another_round(self, work: float) -> None:
         entries, self._unfinished = self._unfinished, []
@@ -127,35 +116,13 @@ class Contest:
             reason = f"no choice of {'order and ' * self._options.reorder}aliases fits"
             if self._first_reason is not None:
                 reason += f"; with the likeliest, {self._first_reason}"
-            self._raise_bound(min(bounds, default=None), "enumeration", reason)
+            least = min(bounds, default=self._bound.value)
+            self._raise_bound(Bound(least, 0, "enumeration", None if bounds else reason))
 
-    def outcome(self) -> tuple[Storages | None, Outcome]:
-        bound, live = self._bound, self._live
-        if self._best is None and bound is not None:
-            return None, Outcome("unknown", None, None, bound, live)
+    def outcome(self) -> Outcome:
         if self._best is None:
-            endless = [replace(bank, capacity=None) for bank in self._banks]
-            bound = least_value(live, endless, self._options.objective) or ()
-            return None, Outcome(
-                "infeasible",
-                None,
-                None,
-                bound,
-                live,
-                proved_by=self._proved_by,
-                reason=self._reason,
-            )
-        value, _, storages, outcome = self._best
-        if bound is None:
-            raise InternalError("a graph that has a plan was proved to have none")
-        proved = value == bound
-        return storages, replace(
-            outcome,
-            status="optimal" if proved else "feasible",
-            bound=bound,
-            lower_bound=live,
-            proved_by=self._proved_by if proved else None,
-        )
+            return Outcome(None, self._bound)
+        return replace(self._best[2], bound=self._bound)
 
     def _place(self, entry: Entry, work: float) -> None:
         if not entry.relaxed and not self._might_win(entry.bound):
@@ -168,18 +135,18 @@ class Contest:
             self._options.model_copy(update={"fit": False}) if entry.relaxed else self._options
         )
         outcome = solve_problem(entry.storages.problem, options, budget, report)
-        entry.bound = None if outcome.status == "infeasible" else outcome.bound
+        bound, value = outcome.bound, None
+        entry.bound = None if bound.infeasible else bound.value
+        if outcome.plan is not None:
+            value = Objective(options.objective, entry.storages.problem).value(outcome.plan)
         if entry.relaxed:
-            self._live = max(self._live, outcome.lower_bound)
-            self._raise_bound(entry.bound, outcome.proved_by or "bound", outcome.reason)
-        elif outcome.bank is not None and outcome.offset is not None:
-            peaks = entry.storages.plan(outcome.bank, outcome.offset).peaks()
-            value = objective_value(options.objective, self._banks, peaks)
-            if self._might_win(value):
-                self._best = (value, sum(peaks), entry.storages, outcome)
-        if outcome.status == "infeasible":
-            self._first_reason = self._first_reason or outcome.reason
-        if outcome.status in ("feasible", "unknown"):
+            self._raise_bound(bound)
+        elif outcome.plan is not None:
+            plan = entry.storages.plan(outcome.plan.bank, outcome.plan.offset)
+            if self._might_win(own := self._objective.value(plan)):
+                self._best = (own, sum(plan.peaks()), replace(outcome, plan=plan))
+        self._first_reason = self._first_reason or bound.infeasible
+        if bound.status(value) in ("feasible", "unknown"):
             more_helps = budget.spent and options.solver != "greedy"
             (self._unfinished if more_helps else self._given_up).append(entry)
 
@@ -187,27 +154,21 @@ class Contest:
         assert self._on_progress is not None
         peaks = [progress.peak, None if self._best is None else self._best[1]]
         peak = min((each for each in peaks if each is not None), default=None)
-        self._on_progress(Progress(peak, self._live, progress.engine))
+        self._on_progress(Progress(peak, self._bound.bytes, progress.engine))
 
-    def _raise_bound(self, bound: Value | None, proved_by: str, reason: str | None) -> None:
-        """`reason` is told if the bound is None."""
-        if self._bound is not None and (bound is None or bound > self._bound):
-            self._bound, self._proved_by, self._reason = bound, proved_by, reason
-            if bound is not None and len(self._banks) == 1:
-                weight = self._banks[0].weight if self._options.objective == "total" else 1
-                self._live = max(self._live, -(-bound[0] // weight))
+    def _raise_bound(self, bound: Bound) -> None:
+        live = 0 if bound.infeasible else self._objective.least_bytes(bound.value)
+        self._bound = self._bound.join(replace(bound, bytes=max(bound.bytes, live)))
 
     def _too_small(self, live: int) -> str:
-        room = sum(bank.capacity or 0 for bank in self._banks)
-        banks = "the banks hold" if len(self._banks) > 1 else f"bank {self._banks[0].id!r} holds"
+        every = self._objective.problem.banks
+        room = sum(bank.capacity or 0 for bank in every)
+        banks = "the banks hold" if len(every) > 1 else f"bank {every[0].id!r} holds"
         orders = " in any order of the steps" if self._options.reorder else ""
         return f"at least {live:,} bytes are needed{orders}, but {banks} {room:,}"
 
     def _might_win(self, value: Value | None) -> bool:
         return value is not None and (self._best is None or value < self._best[0])
-
-    def _least(self, live: int) -> Value | None:
-        return least_value(live, self._banks, self._options.objective)
 
 
 def _fingerprint(storages: Storages) -> bytes:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from itertools import chain, repeat, zip_longest
 
 from memplan.core.budget import Budget
+from memplan.core.objective import Objective
 from memplan.core.result import ProgressCallback
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.schedule import Schedule
-from memplan.graph.storages import Storages
 from memplan.planner.graph_search.alias_branching import resolve_conflicts
 from memplan.planner.graph_search.candidates import Contest, for_a_first_plan
 from memplan.planner.graph_search.space import Choices, Order
@@ -25,16 +26,18 @@ _CONFLICT_WORK = 500.0
 _MOST_UNFINISHED = 8
 
 
-def choose(
-    choices: Choices, budget: Budget, on_progress: ProgressCallback | None
-) -> tuple[Storages | None, Outcome]:
-    """The outcome's status and bounds speak of every choice; its placements, of the storages."""
+def choose(choices: Choices, budget: Budget, on_progress: ProgressCallback | None) -> Outcome:
+    """Find the best plan for the tensors, and a bound that holds for every order and alias."""
     if not (choices.links or choices.options.reorder):
         storages = choices.storages(choices.given.order, ())
         if storages.exact:
             budget = for_a_first_plan(budget, storages)
-            return storages, solve_problem(storages.problem, choices.options, budget, on_progress)
-    contest = Contest(choices.flow.graph.banks, choices.options, budget, on_progress)
+            outcome = solve_problem(storages.problem, choices.options, budget, on_progress)
+            if (placed := outcome.plan) is None:
+                return outcome
+            return replace(outcome, plan=storages.plan(placed.bank, placed.offset))
+    objective = Objective(choices.options.objective, choices.flow.timeless)
+    contest = Contest(objective, choices.options, budget, on_progress)
     try:
         _Chooser(choices, contest, budget).run()
     except KeyboardInterrupt:
