@@ -1,4 +1,4 @@
-"""Between a problem's columns and the rows of a file, a chunk at a time."""
+"""Converts between a problem's columns and the rows of a file, a chunk at a time."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from memplan.core.problem import Ints, Pieces, Problem
 from memplan.core.validate import Locate, check_pins, check_problem
 
 Piece = tuple[int, int, int, int]
-"""Lower, upper, offset and size."""
+"""A piece is (lower, upper, offset, size): a half-open time and a range of a buffer's bytes."""
 
 _CHUNK = 8192
 
@@ -48,7 +48,6 @@ class Columns:
             self._pieces.extend((row, *piece))
 
     def pieces(self, lower: Ints, upper: Ints, size: Ints) -> Pieces | None:
-        """The pieces of every buffer, if any buffer was divided."""
         if not self._divided:
             return None
         rows = np.delete(np.arange(len(size), dtype=np.int64), self._divided)
@@ -59,7 +58,7 @@ class Columns:
 
 
 def divided_rows(problem: Problem, rows: slice) -> Iterator[tuple[int, list[Piece]]]:
-    """Those of the rows that are not one whole rectangle, each with its pieces."""
+    """Yield each row, with its pieces, that does not take all its bytes for all its life."""
     pieces = problem.pieces
     if pieces is None:
         return
@@ -75,7 +74,7 @@ def divided_rows(problem: Problem, rows: slice) -> Iterator[tuple[int, list[Piec
 
 
 def check_as_read(problem: Problem, place: str, locate: Locate, options: Options) -> None:
-    """Check a problem while its rows can still be named. Options may yet loosen its pins."""
+    """Check a problem while errors can still name its rows. Pins wait if options may move them."""
     check_problem(problem, place, locate=locate, pins=False)
     if options.offsets == "pin" and not options.constraints:
         if options.bank or options.capacity is not None:

@@ -1,4 +1,4 @@
-"""MiniMalloc's gaps, to and from pieces."""
+"""Converts between the `gaps` column of a CSV file and a buffer's pieces."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _GAP = re.compile(f"{_NUMBER}-{_NUMBER}(?:@{_NUMBER}:{_NUMBER})?")
 
 
 def pieces_of(gaps: str, lower: int, upper: int, size: int, *, inclusive: bool) -> list[Piece]:
-    """What a buffer takes between and within its gaps. A ValueError names a bad gap."""
+    """Return the pieces that the gaps leave of a buffer. A bad gap raises ValueError."""
     parsed = sorted((_parse(gap, lower, upper, size, inclusive), gap) for gap in gaps.split())
     pieces: list[Piece] = []
     time = lower
@@ -49,7 +49,7 @@ def _parse(gap: str, lower: int, upper: int, size: int, inclusive: bool) -> Piec
 
 
 def gaps_of(pieces: Iterable[Piece], lower: int, upper: int, size: int) -> str:
-    """The gaps that leave just these pieces. A ValueError if some step keeps two windows."""
+    """Write the pieces as gaps. Two separate ranges of bytes at one step raise ValueError."""
     waiting = sorted((piece for piece in pieces if piece[0] < piece[1] and piece[3]), reverse=True)
     times = sorted({lower, upper, *(time for piece in waiting for time in piece[:2])})
     spans: list[tuple[int, int, tuple[int, int]]] = []

@@ -17,7 +17,7 @@ COLUMNS = {
     **dict.fromkeys(("upper", "end"), "upper"),
     **{name: name for name in ("size", "alignment", "offset", "bank", "hint", "gaps")},
 }
-"""From each name that a header may use to the column that it means."""
+"""Maps each name that a header may use to the column that it means."""
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 200
@@ -25,12 +25,12 @@ _NUMBER = re.compile(r"\s*[0-9]+\s*")
 
 
 def column_name(cell: str) -> str:
-    """A header's cell without its case and spacing."""
+    """Normalise the case and spacing of a header's cell."""
     return "_".join(cell.strip().lstrip("#").lower().replace("-", " ").split())
 
 
 def index_columns(header: Sequence[str], where: str, required: Sequence[str]) -> dict[str, int]:
-    """The position of each known column."""
+    """Find the position of each known column, and refuse one that is missing or doubled."""
     index: dict[str, int] = {}
     for position, cell in enumerate(header):
         name = COLUMNS.get(column_name(cell))
@@ -45,7 +45,7 @@ def index_columns(header: Sequence[str], where: str, required: Sequence[str]) ->
 
 
 def find_header(lines: Iterator[str], place: str, required: Sequence[str]) -> tuple[int, str]:
-    """How many lines stand above the header, and the separator that it uses."""
+    """Return how many lines stand above the header, and the separator that it uses."""
     above: list[str] = []
     best = (0, 0, ",")
     for number, line in enumerate(islice(lines, _TITLE_LINES)):

@@ -30,7 +30,7 @@ _JSON_KEYS = {"align": "alignment", "fixed_offset": "offset", "fixed_bank": "ban
 
 @dataclass(frozen=True)
 class CsvOrigin:
-    """What a CSV plan needs, besides the problem, to repeat the input's rows."""
+    """The parts of a CSV input that a problem lacks, kept so that a CSV plan can repeat them."""
 
     header: tuple[str, ...]  # the known names in their plain spelling, the others as they were
     text: Mapping[int, Sequence[str]]  # by position: the gaps and the extra columns
@@ -66,7 +66,7 @@ def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
         alignment=columns["alignment"],
         fixed_bank=columns["bank"],
         fixed_offset=columns["offset"],
-        # As its hint too, a row's bank is set free along with its offset.
+        # The bank is also a hint, so `--offsets hint` unpins it together with the offset.
         hint_bank=np.where(hint < 0, columns["bank"], np.maximum(columns["bank"], 0)),
         hint_offset=np.maximum(hint, NONE),
         banks=(ARENA,) if banks.keys() <= {ARENA.id} else tuple(map(Bank, banks)),
@@ -87,7 +87,7 @@ def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
 
 
 def in_given_banks(problem: Problem, options: Options, locate: Locate) -> Problem:
-    """A CSV file lists no banks, so those of the options replace the ones that its rows name."""
+    """Replace the banks that a CSV file's rows name by those of `--bank`, if any are given."""
     if not options.bank or not isinstance(problem.origin, CsvOrigin):
         return problem
     given = {bank_id: index for index, bank_id in enumerate(options.bank)}
@@ -141,7 +141,7 @@ def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
 
 
 def _bank_indices(rows: Rows, banks: dict[str, int]) -> Ints:
-    """Adds each new bank to `banks`."""
+    """Return each row's bank as a number. A bank that is new gets the next number in `banks`."""
     if "bank" not in rows.table.index:
         return np.full(len(rows.numbers), NONE, dtype=np.int64)
     names = rows.text(rows.table.index["bank"])
@@ -152,7 +152,7 @@ def _bank_indices(rows: Rows, banks: dict[str, int]) -> Ints:
 
 
 def _refuse_totals(problem: Problem, locate: Locate) -> None:
-    """A spreadsheet's row of totals would pass for one more buffer."""
+    """Refuse a spreadsheet's last row of totals, which would pass for one more buffer."""
     last = len(problem) - 1
     named = last >= 2 and _TOTAL.fullmatch(problem.ids[last])
     if named and problem.size[last] == problem.size[:last].sum() > 0:

@@ -1,4 +1,4 @@
-"""A CSV file as people save it, read as columns, some rows at a time."""
+"""Reads a CSV file as people save it, some rows at a time, into columns."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _BLOCK = 2**15
 
 @dataclass(frozen=True)
 class Rows:
-    """Some rows of a table, by column. `numbers` are those that a spreadsheet shows."""
+    """Holds some rows of a table by column. `numbers` are the row numbers in a spreadsheet."""
 
     table: Table
     numbers: Sequence[int]
@@ -36,7 +36,7 @@ class Rows:
         return unguard_all(list(map(str.strip, self.columns[column])))
 
     def integers(self, name: str, rule: Whole, code: str, empty: int | None = None) -> Ints:
-        """`empty` is the value of an empty cell or a missing column, if those are allowed."""
+        """Read a column of integers. With `empty`, that value fills empty or missing cells."""
         if name not in self.table.index:
             return np.full(len(self.numbers), empty, dtype=np.int64)
         cells = self.columns[self.table.index[name]]
@@ -115,7 +115,7 @@ class Table:
         return line
 
     def _plain_rows(self, block: str) -> Rows | None:
-        """Several times faster than `_any_rows`, for full rows with no quotes."""
+        """Split full rows with no quotes, several times faster than `_any_rows`, or return None."""
         block = block.replace("\r\n", "\n")
         if '"' in block or "\r" in block or not block.endswith("\n"):
             return None
@@ -144,7 +144,7 @@ class Table:
         return Rows(self, list(rows), list(zip(*rows.values(), strict=True)))
 
     def _parse(self, block: str) -> list[list[str]]:
-        """The rows that start in the block. A quoted cell may run on beyond it."""
+        """Parse the rows that start in the block. A quoted cell may run on beyond it."""
         lines = io.StringIO(block, newline="").readlines()
         reader = csv.reader(
             chain(lines, iter(self._line, "")),

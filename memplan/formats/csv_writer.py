@@ -39,7 +39,7 @@ def problem_csv(problem: Problem, place: str) -> Iterator[bytes]:
 
 
 def plan_csv(plan: Plan, source: Problem | None, place: str) -> Iterator[bytes]:
-    """The rows of `source`, or else of the plan itself, with their offsets and banks."""
+    """Write the rows of `source`, or else of the plan itself, with their offsets and banks."""
     if source is None:
         source = make_problem(plan.ids, plan.lower, plan.upper, plan.size)
     rows = _rows_of(source, plan, place)
@@ -53,7 +53,7 @@ def plan_csv(plan: Plan, source: Problem | None, place: str) -> Iterator[bytes]:
 
 
 def input_columns(problem: Problem, place: str) -> list[Column]:
-    """The columns that a plan repeats. Those of offsets and banks are left for it to fill."""
+    """Return the input's columns for a CSV plan to repeat. Offsets and banks stay empty."""
     origin = problem.origin
     if not isinstance(origin, CsvOrigin):
         return _problem_columns(problem, place)
@@ -115,7 +115,7 @@ def _gaps(problem: Problem, place: str) -> list[str]:
 
 
 def _check_banks_fit(problem: Problem, place: str) -> None:
-    """A CSV file knows its banks only from the rows that name them, in that order."""
+    """Refuse banks that would be lost: a CSV file keeps only the names that its rows use."""
     for bank in problem.banks:
         if bank.capacity is not None:
             raise refusal(place, f"the capacity of bank {quote(bank.id)}")

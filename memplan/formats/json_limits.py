@@ -42,7 +42,7 @@ def check_json_limits(data: bytes, place: str) -> None:
 
 
 def _longest_list(data: bytes) -> tuple[str, str, int]:
-    """The error code, the name and the limit for the longest list that this kind may have."""
+    """Return the error code, the noun and the limit for this kind of file's longest list."""
     if b'"events"' in data:
         return "TraceLimit", "events", MAX_REFERENCES
     if b'"buffers"' in data or b'"placements"' in data:

@@ -20,7 +20,7 @@ _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def document_chunks(document: Mapping[str, Any]) -> Iterator[bytes]:
-    """A value that is an iterator stands for a list, and gives batches of encoded items."""
+    """Encode a JSON object. An iterator in it becomes a list, and yields batches of JSON text."""
     opening = "{"
     for key, value in document.items():
         yield f"{opening}\n {quoted(key)}: ".encode()

@@ -1,4 +1,4 @@
-"""Options as users give them: keywords, the files that they name, and what a plan recorded."""
+"""Reads options from keywords, from the files that they name, and from a saved plan."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from typing import Any
 
 from memplan.core.options import Options, check_options
 from memplan.errors import MemplanError
-from memplan.formats.text import place_of, read_json
+from memplan.formats.text import parse_json, place_of, read_bytes
 
 
 def read_options(**keywords: Any) -> Options:
-    """As `parse_options`, but `constraints` and `scratch` may also name JSON files."""
+    """Check options given as keywords. `constraints` and `scratch` may name JSON files."""
     for name in ("constraints", "scratch"):
         path = keywords.get(name)
         if isinstance(path, str | os.PathLike):
-            content = read_json(path)
+            content = parse_json(read_bytes(path), place_of(path))
             if not isinstance(content, dict):
                 raise MemplanError("Option", f"{place_of(path)}: the top level must be an object")
             keywords[name] = getattr(check_options({name: content}, place_of(path)), name)
@@ -24,7 +24,7 @@ def read_options(**keywords: Any) -> Options:
 
 
 def over_recorded(options: Options, recorded: Mapping[str, Any]) -> Options:
-    """The options that a plan recorded, changed by those that were given again."""
+    """Return the options that a plan recorded, overridden by any that were given again."""
     base = check_options(recorded, "the plan's options")
     changes = {name: getattr(options, name) for name in options.model_fields_set}
     for name, value in changes.items():

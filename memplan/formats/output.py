@@ -1,4 +1,4 @@
-"""Output files, written whole or not at all."""
+"""Writes output files whole or not at all."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def check_writable(path: FilePath) -> None:
 
 
 def suffix_of(path: FilePath, allowed: Collection[str]) -> str:
-    """The extension in lower case, which tells the kind of file to write."""
+    """Return the extension in lower case, or refuse one that is not allowed."""
     suffix = Path(path).suffix.lower()
     if suffix not in allowed:
         kinds = ", ".join(allowed)
@@ -52,7 +52,7 @@ def suffix_of(path: FilePath, allowed: Collection[str]) -> str:
 def checked_outputs(
     output: FilePath | Iterable[FilePath], allowed: Collection[str]
 ) -> dict[FilePath, str]:
-    """One path or several, each known to be writable, with its extension."""
+    """Check that one path or several can be written, and return the extension of each."""
     paths = [output] if isinstance(output, str | os.PathLike) else output
     suffixes = {path: suffix_of(path, allowed) for path in paths}
     for path in suffixes:
@@ -61,13 +61,13 @@ def checked_outputs(
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device, which must be written to and not replaced."""
+    """Tell a pipe or a device, which must be written to and not replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
 @contextmanager
 def _draft(path: FilePath) -> Iterator[tuple[Path, Path]]:
-    """An empty file beside the target, and the target with its links followed."""
+    """Yield an empty file beside the target, and the target with its links followed."""
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise OSError(errno.EISDIR, "it is a folder")

@@ -32,7 +32,7 @@ from memplan.formats.problem_json import CLOSED
 from memplan.formats.text import FilePath, check_schema, outline, parse_object, place_of
 
 UNNAMED = ""
-"""The bank of a placement that names none, which is right only if the input has one bank."""
+"""Stands for the bank of a placement that names none. It is valid if there is only one bank."""
 
 _OFFSET = Whole()  # a negative offset is for the verifier to report
 _NO_OFFSET = _OFFSET.low - 1

@@ -116,7 +116,7 @@ def read_problem(document: Mapping[str, Any], place: str, options: Options) -> P
 
 
 def read_banks(rows: Sequence[Any] | None, place: str) -> tuple[Bank, ...]:
-    """The banks of a document's `banks` list, which need not be validated yet."""
+    """Validate and read a document's `banks` list."""
     if rows is None:
         return (ARENA,)
     if len(rows) > MAX_BANKS:

@@ -1,4 +1,4 @@
-"""Files as bytes, as text and as strict JSON."""
+"""Reads files as bytes, as UTF-8 text and as strict JSON."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _BLOCK = 2**20
 
 
 def place_of(path: FilePath) -> str:
-    """What a message calls this file."""
+    """Return the name by which messages call this file."""
     name = os.fspath(path)
     return (
         "standard input" if name == STDIN else name if name.isprintable() and name else repr(name)
@@ -37,7 +37,7 @@ def place_of(path: FilePath) -> str:
 
 
 def read_bytes(path: FilePath, limit: int = MAX_TEXT_BYTES) -> bytes:
-    """The contents of a file, or of standard input for `-`."""
+    """Read a file, or standard input for `-`."""
     place = place_of(path)
     too_large = MemplanError("FileSize", f"{place}: the file is larger than {format_size(limit)}")
     blocks: list[bytes] = []
@@ -60,7 +60,7 @@ def read_bytes(path: FilePath, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def as_utf8(data: bytes, place: str) -> bytes:
-    """The text without its byte-order mark. It stays bytes, which take the least memory."""
+    """Check the encoding and drop a byte-order mark. Bytes take less memory than a string."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -71,12 +71,8 @@ def as_utf8(data: bytes, place: str) -> bytes:
     return text.encode() if data.startswith(codecs.BOM_UTF8) else data
 
 
-def read_json(path: FilePath) -> Any:
-    return parse_json(read_bytes(path), place_of(path))
-
-
 def parse_json(data: bytes, place: str) -> Any:
-    """Strict JSON: no key twice, no NaN, and within the limits."""
+    """Parse JSON, and refuse a doubled key, a NaN or a document beyond the limits."""
     data = as_utf8(data, place)
     check_json_limits(data, place)
     try:
@@ -90,7 +86,7 @@ def parse_json(data: bytes, place: str) -> Any:
 
 
 def _excerpt(data: bytes, reason: str) -> str:
-    """The text around the line and column that the parser names, such as a comment or a NaN."""
+    """Quote the text around the line and column that the parser's message names."""
     position = re.search(r"line (\d+) column (\d+)$", reason)
     if position is None:
         return ""
@@ -108,7 +104,7 @@ def parse_object(data: bytes, place: str) -> dict[str, Any]:
 
 
 def check_schema(document: Mapping[str, Any], place: str) -> None:
-    """Call this first, since a later schema may have keys that this version does not know."""
+    """Refuse a later schema. Call this first, as a later schema may have unknown keys."""
     version = document.get("schema")
     try:
         Whole(SCHEMA, SCHEMA).convert(SCHEMA if version is None else version)
@@ -120,7 +116,7 @@ def check_schema(document: Mapping[str, Any], place: str) -> None:
 
 
 def outline(document: Mapping[str, Any], *keys: str) -> dict[str, Any]:
-    """The document with the lists under `keys` emptied, as their rows are validated in chunks."""
+    """Copy the document without the rows under `keys`, which are validated apart, in chunks."""
     return {
         key: [] if key in keys and isinstance(value, list | tuple) else value
         for key, value in document.items()

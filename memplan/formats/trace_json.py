@@ -75,7 +75,7 @@ def read_trace(document: Mapping[str, Any], place: str, options: Options) -> Pro
 
 
 def _play(events: list[Any], rows: Mapping[str, int], place: str) -> tuple[list[int], list[int]]:
-    """The step of each buffer's begin and end, or NONE."""
+    """Return the step at which each buffer begins and ends, or NONE where it does not."""
     first, last = [NONE] * len(rows), [NONE] * len(rows)
     now = 0
 

@@ -65,7 +65,7 @@ def _check_mem_id(mem_id: object) -> None:
 
 
 class _Allocation(list[int]):
-    """The pass takes a list of the banks' sizes; a suite takes `bufsizes` and `spec_dict`."""
+    """The answer in both forms: the pass reads a list of bank sizes, a suite two attributes."""
 
     def __init__(self, bufsizes: list[int], spec_dict: dict[_Spec, Any]) -> None:
         super().__init__(bufsizes)
@@ -93,7 +93,7 @@ class _Storage:
 
 @dataclass(frozen=True)
 class _Margins:
-    """What a bank needs besides these tensors: below them for subgraphs, above for over-reads."""
+    """Holds the bytes that a bank keeps free: at its start for subgraphs, at its end as padding."""
 
     reserved: Sequence[int]
     padding: int
@@ -191,7 +191,7 @@ def _storages(specs: Sequence[_Spec], alignment: int) -> list[_Storage]:
 def _groups(
     storages: Sequence[_Storage], capacities: dict[int, int | None]
 ) -> list[tuple[dict[int, int | None], list[_Storage]]]:
-    """The listed banks are planned together; a bank that only presets name is planned alone."""
+    """Split the tensors into problems: one for the listed banks, one for each other preset bank."""
     members: dict[int | None, list[_Storage]] = {}
     for storage in storages:
         preset = storage.preset
@@ -216,7 +216,7 @@ def _problem(storages: Sequence[_Storage], banks: Sequence[Bank]) -> Problem:
 def _default_plan(
     problem: Problem, storages: Sequence[_Storage], default: Any, margins: _Margins
 ) -> Plan | None:
-    """ExecuTorch's own plan, if it obeys the banks. Starting from it, none is ever worse."""
+    """Return ExecuTorch's own plan if it fits the banks. The search starts from it."""
     index = {int(bank.id): position for position, bank in enumerate(problem.banks)}
     places = [default.spec_dict[each.owner] for each in storages]
     if any(place.mem_id not in index for place in places):

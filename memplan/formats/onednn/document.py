@@ -1,4 +1,4 @@
-"""The operators and logical tensors of a oneDNN Graph file. Other keys are ignored."""
+"""Reads the operators and logical tensors of a oneDNN Graph file, and ignores other keys."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class _Document(TypedDict):
 
 @dataclass
 class LogicalTensor:
-    """All that the uses of one tensor say of it. `None` is what none of them says."""
+    """Gathers what the uses of one tensor state. A field that none of them states is `None`."""
 
     dtype: str | None = None
     shape: Dimensions | None = None
@@ -62,7 +62,7 @@ class LogicalTensor:
     property_type: str | None = None
 
     def learn(self, key: str, value: Any) -> bool:
-        """Whether the value agrees with what is known."""
+        """Merge a stated value into the field `key`. Return False if they contradict each other."""
         known = getattr(self, key)
         if isinstance(known, tuple) and value is not None and len(known) == len(value):
             pairs = list(zip(known, value, strict=True))

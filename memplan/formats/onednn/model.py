@@ -1,4 +1,4 @@
-"""From a oneDNN Graph file to a graph."""
+"""Turns a oneDNN Graph file into a graph."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MOST_LISTED = 20
 
 
 def read_onednn(document: Mapping[str, Any], place: str, options: Options) -> Graph:
-    """A tensor of unknown size is no error yet, as a later call may give it a `size`."""
+    """Read a graph. A size may stay unknown here, since a later solve can still supply it."""
     logical, listed = read_document(document, place)
     with _located(place):
         wiring = Graph(_roles(logical, listed), listed)
@@ -47,7 +47,7 @@ def _located(place: str) -> Iterator[None]:
 
 
 def _roles(logical: Mapping[str, LogicalTensor], steps: Sequence[Step]) -> Iterator[Tensor]:
-    """Inputs and outputs come from the wiring, since the file's lists of ports are often stale."""
+    """Find inputs and outputs from the wiring, as the file's lists of ports are often stale."""
     made = {each for step in steps for each in step.outputs}
     read = {each for step in steps for each in step.inputs}
     ended = {each for step in steps if step.op == "End" for each in step.inputs}
@@ -67,7 +67,7 @@ def _is_known(dimensions: Dimensions | None) -> TypeGuard[tuple[int, ...]]:
 
 
 def _infer_shapes(logical: Mapping[str, LogicalTensor], steps: Sequence[Step]) -> dict[str, str]:
-    """Fill in the shapes that follow. Return why each size that is still unknown is so."""
+    """Fill in the shapes that can be inferred, and return the reason for each that cannot."""
     causes: dict[str, str] = {}
     for step in steps:
         name = f"step {step.id!r} ({step.op})"

@@ -1,4 +1,4 @@
-"""What oneDNN's operators do to shapes and storage, told in terms of memplan's shape rules."""
+"""Maps oneDNN's operators to memplan's shape rules and aliases."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _REDUCTIONS = ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")
 
 
 def _with(rule: ShapeRule, *kept: str, inputs: int | None = None) -> ShapeRule:
-    """The rule, given only these of oneDNN's attributes and so many inputs."""
+    """Wrap a rule so that it sees only the attributes `kept` and the first `inputs` inputs."""
 
     def translated(tensors: Sequence[Tensor], attributes: Mapping[str, Any]) -> Sequence[Output]:
         return rule(tensors[:inputs], {name: attributes.get(name) for name in kept})
@@ -141,7 +141,7 @@ _RULES: dict[str, ShapeRule] = {
 
 
 def output_shapes(step: Step, inputs: Sequence[Tensor]) -> list[Output]:
-    """The shapes of as many outputs as follow from the inputs. A user's rule fills a gap."""
+    """Infer the shapes of a step's outputs. A user's rule serves for an unknown operator."""
     kind = step.op or ""
     if kind.startswith(("Reduce", "Interpolate")) and len(inputs) > 1:
         return []  # the axes or sizes are the contents of an input

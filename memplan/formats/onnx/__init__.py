@@ -8,7 +8,7 @@ from memplan.graph import Graph
 
 
 def read_onnx(data: bytes, place: str, options: Options) -> Graph:
-    """A size that the options leave unknown is an error only in `graph.model.graph`."""
+    """Read a model. A size may stay unknown here, since a later solve can still supply it."""
     require("onnx", f"{place}: reading an ONNX model")
     from memplan.formats.onnx.model import OnnxModel
 

@@ -1,4 +1,4 @@
-"""The views, in-place operators and concatenations that `--in-place` finds."""
+"""Finds the views, in-place operators and concatenations of a model, for `--in-place`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from memplan.formats.onnx.values import Value
 
 
 def with_aliases(step: Step, node: Node, values: Mapping[str, Value]) -> Step:
-    """What the operator allows. Whether an input is still needed is for the planner to see."""
+    """Add the aliases that the operator allows. The planner decides which of them are safe."""
     # Dropout with a mask and BatchNormalization with statistics are training steps.
     if len(step.outputs) != 1 or not node.inputs or node.attributes.get("training_mode"):
         return step
@@ -39,7 +39,7 @@ def _is_plain(value: Value) -> bool:
 
 
 def _element_for_element(source: Value, result: Value) -> bool:
-    """With equal widths, the order in which a kernel visits the elements does not matter."""
+    """Tell whether the two tensors have as many elements, of the same width."""
     return (
         _is_plain(source)
         and _is_plain(result)

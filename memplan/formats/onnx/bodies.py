@@ -1,4 +1,4 @@
-"""A model's graph and subgraphs, with every name resolved to an id that is unique in the model."""
+"""Resolves each name in a model's graph and subgraphs to an id that is unique in the model."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from memplan.core.graph import Step, Tensor
 from memplan.core.limits import MAX_ITEMS
 from memplan.core.units import quote
 from memplan.errors import MemplanError
-from memplan.formats.onnx.file import malformed, subgraphs
+from memplan.formats.onnx.file import graphs_in, malformed, subgraphs
 from memplan.graph import Graph, topological_order
 
 Weight = onnx.TensorProto | onnx.SparseTensorProto
@@ -24,7 +24,7 @@ Weight = onnx.TensorProto | onnx.SparseTensorProto
 
 @dataclass(frozen=True)
 class Node:
-    """An id of "" is an optional input or output that is left out."""
+    """One operator. In `inputs` and `outputs`, an empty id is an optional one that is left out."""
 
     id: str
     index: int
@@ -62,20 +62,13 @@ def resolve(graph: onnx.GraphProto, place: str) -> Body:
     return _Resolver(graph, place).body(graph, ChainMap())
 
 
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for _, inner in subgraphs(node):
-            yield from _graphs(inner)
-
-
 def _weights(graph: onnx.GraphProto) -> dict[str, Weight]:
     dense: dict[str, Weight] = {each.name: each for each in graph.initializer}
     return dense | {each.values.name: each for each in graph.sparse_initializer}
 
 
 def _defined(graph: onnx.GraphProto) -> list[str]:
-    """Inputs, then the weights that are not also inputs, then what the nodes make."""
+    """List the names that a graph defines: its inputs, its weights, then its nodes' outputs."""
     inputs = [each.name for each in graph.input]
     listed = set(inputs)
     weights = [name for name in _weights(graph) if name not in listed]
@@ -87,7 +80,7 @@ def _defined(graph: onnx.GraphProto) -> list[str]:
 class _Resolver:
     def __init__(self, graph: onnx.GraphProto, place: str) -> None:
         self._place = place
-        graphs = list(_graphs(graph))
+        graphs = list(graphs_in(graph))
         self._tensor_names = Counter(name for each in graphs for name in _defined(each))
         self._step_names = Counter(node.name for each in graphs for node in each.node)
         self._numbers = count()
@@ -99,7 +92,7 @@ class _Resolver:
         number = next(self._numbers)
         own = self._ids(graph, number)
         scope = outer.new_child(own)
-        used = {name for each in _graphs(graph) for name in _used(each)}
+        used = {name for each in graphs_in(graph) for name in _used(each)}
         nodes = [self._node(node, number, at, scope, used) for at, node in enumerate(graph.node)]
         outputs = tuple(self._find(each.name, scope, "an output") for each in graph.output)
         weights = {own[name]: weight for name, weight in _weights(graph).items() if name}
@@ -203,7 +196,7 @@ def _used(graph: onnx.GraphProto) -> Iterator[str]:
 
 
 def _attribute(attribute: onnx.AttributeProto) -> Any:
-    """Numbers and text as they are; anything else as a digest, which is enough to compare it."""
+    """Return an attribute as JSON. A tensor or a type becomes a digest, enough to compare it."""
     match attribute.type:
         case attribute.INT:
             return attribute.i
@@ -221,7 +214,7 @@ def _attribute(attribute: onnx.AttributeProto) -> Any:
 
 
 def _digest(body: Body) -> str:
-    """Equal for bodies with the same operators and wiring, whatever their names."""
+    """Hash a body's operators and wiring, but not its names, so that repeats can be found."""
     numbers: dict[str, int] = {}
 
     def numbered(ids: tuple[str, ...]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Weights, and the values of the small constants that shapes are computed from."""
+"""Reads weights, and computes the small constants from which a model builds its shapes."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Constants:
         return value
 
     def literal(self, node: Node) -> Value:
-        """The output of a Constant."""
+        """Return the output of a Constant node."""
         (attribute,) = node.proto.attribute
         content = onnx.helper.get_attribute_value(attribute)
         if not isinstance(content, Weight):
@@ -60,7 +60,7 @@ class Constants:
         return self.weight(content)
 
     def fold(self, node: Node, inputs: Sequence[Value | None], outputs: list[Value]) -> list[Value]:
-        """The outputs, with their contents where those are small and can be computed."""
+        """Compute the contents of a node's outputs, if they are small and its inputs are known."""
         given = [each for each in inputs if each is not None]
         if node.op not in FOLDABLE or any(each.data is None for each in given):
             return outputs

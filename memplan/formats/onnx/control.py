@@ -1,4 +1,4 @@
-"""The outputs of If, Loop and Scan, which follow from their bodies."""
+"""Infers the outputs of If, Loop and Scan from their bodies."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def run_scan(node: Node, inputs: Inputs, run: RunBody) -> list[Value]:
 def _iterate(
     node: Node, initial: Sequence[Value], run: Callable[[Sequence[Value]], list[Value]]
 ) -> tuple[list[Value], list[Value]]:
-    """The final state and the body's outputs, opening each dimension that an iteration changes."""
+    """Return the final state and the body's outputs. A dimension that changes becomes open."""
     origin = Origin("data", f"its size changes as {node} runs")
     state = [common(each, each) for each in initial]
     while True:

@@ -1,9 +1,10 @@
-"""From bytes to a model whose functions are inlined, within the limits."""
+"""Parses an ONNX file, checks it against the limits, and inlines its functions."""
 
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import TypeVar
 
 import onnx
 import onnx.inliner
@@ -28,6 +29,7 @@ LIBRARY_ERRORS = (
 _DEEPEST_CALL = 64
 
 _FunctionKey = tuple[str, str, str]
+Nested = TypeVar("Nested", onnx.GraphProto, onnx.FunctionProto)
 
 
 def malformed(place: str, fault: str) -> MemplanError:
@@ -66,30 +68,30 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[tuple[str, onnx.GraphProto]]:
             yield f"{attribute.name}.{index}", graph
 
 
-def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """Protobuf limits the depth of nesting, and so of this recursion."""
-    for node in nodes:
-        yield node
-        for _, graph in subgraphs(node):
-            yield from _all_nodes(graph.node)
+def graphs_in(graph: Nested) -> Iterator[Nested | onnx.GraphProto]:
+    """Yield a graph or a function, then each graph inside it."""
+    yield graph
+    for node in graph.node:
+        for _, inner in subgraphs(node):
+            yield from graphs_in(inner)
 
 
 def _check_expansion(model: onnx.ModelProto, place: str) -> None:
-    """Count before inlining: a few nested functions can stand for billions of steps."""
+    """Refuse a model that is too large once inlined: nested calls can make billions of steps."""
     functions = {(each.domain, each.name, each.overload): each for each in model.functions}
     if len(functions) < len(model.functions):
         raise malformed(place, "two of its functions have the same name")
 
-    def calls(nodes: Iterable[onnx.NodeProto]) -> list[_FunctionKey | None]:
+    def calls(graph: onnx.GraphProto | onnx.FunctionProto) -> list[_FunctionKey | None]:
         found: list[_FunctionKey | None] = []
-        for node in _all_nodes(nodes):
+        for node in (node for each in graphs_in(graph) for node in each.node):
             key = (node.domain, node.op_type, node.overload)
             if key in functions and any(subgraphs(node)):
                 raise malformed(place, f"passing a graph to {node.op_type!r} is not supported")
             found.append(key if key in functions else None)
         return found
 
-    callees = {key: calls(function.node) for key, function in functions.items()}
+    callees = {key: calls(function) for key, function in functions.items()}
     try:
         order = list(graphlib.TopologicalSorter(callees).static_order())
     except graphlib.CycleError as error:
@@ -106,7 +108,7 @@ def _check_expansion(model: onnx.ModelProto, place: str) -> None:
         if depth[key] > _DEEPEST_CALL:
             raise MemplanError("GraphLimit", f"{place}: calls nest over {_DEEPEST_CALL} deep")
     listed = len(model.graph.node)
-    top = calls(model.graph.node) if listed <= MAX_ITEMS else []
+    top = calls(model.graph) if listed <= MAX_ITEMS else []
     if max(listed, sum(steps[callee] for callee in top)) > MAX_ITEMS:
         raise MemplanError("GraphLimit", f"{place}: it has more than {MAX_ITEMS:,} steps")
     if sum(size[callee] for callee in top) > MAX_TEXT_BYTES:

@@ -1,4 +1,4 @@
-"""The outputs of one node that has no subgraphs."""
+"""Infers the outputs of one node that has no subgraphs."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Inference:
         self._constants = constants
 
     def outputs(self, node: Node, inputs: Sequence[Value | None]) -> list[Value]:
-        """One value for each output. Raises one of `LIBRARY_ERRORS` if the node makes no sense."""
+        """Return a value for each output. A node that makes no sense raises a `LIBRARY_ERRORS`."""
         schema = self._schema(node)
         if schema is None and node.op not in RULES:
             return without_rule(node, inputs)
@@ -143,7 +143,7 @@ def _check_counts(node: Node, inputs: Sequence[Value | None]) -> None:
 
 
 def _as_specified(node: Node, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
-    """Exporters get some ranks wrong in ways that runtimes accept and onnx does not."""
+    """Correct the ranks that exporters get wrong, which runtimes accept and onnx does not."""
     if node.op == "Range":
         return [_scalar(each) if each and each.shape == (1,) else each for each in inputs]
     if node.op == "STFT" and (signal := inputs[0]) and signal.shape and len(signal.shape) == 2:
@@ -156,7 +156,7 @@ def _scalar(value: Value) -> Value:
 
 
 def _measured(node: Node, value: Value) -> Value | None:
-    """Shape and Size are constant where the dimensions are known, whatever the tensor holds."""
+    """Compute a Shape or Size node, which is constant once its input's dimensions are known."""
     if value.shape is None:
         return None
     shape = value.shape[node.attributes.get("start") : node.attributes.get("end")]
@@ -168,7 +168,7 @@ def _measured(node: Node, value: Value) -> Value | None:
 
 
 def _inherited_bytes(node: Node, inputs: Sequence[Value], output: Value) -> int | None:
-    """A bound on the first output that follows from the inputs' bytes, with no shape known."""
+    """Bound the bytes of the first output by those of the inputs, when its shape is unknown."""
     if node.op in _SEQUENCE_BUILDERS:
         sizes = [each.bytes for each in inputs[: _SEQUENCE_BUILDERS[node.op]]]
         return None if None in sizes else sum(filter(None, sizes))

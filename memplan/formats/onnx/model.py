@@ -1,4 +1,4 @@
-"""An ONNX model as a graph. What is constant is left to the converter; the rest become steps."""
+"""Turns an ONNX model into a graph. A node that computes only constants gets no step."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class OnnxModel:
         self._latest: tuple[Options, Walk] | None = None
 
     def draft(self, options: Options) -> Graph:
-        """The graph as far as it is known: some tensors may have no size."""
+        """Return the graph as far as it is known: some tensors may have no size yet."""
         values = self._walk(options).values
         main = self._main
         steps = []
@@ -97,7 +97,7 @@ def _is_constant(node: Node, values: Mapping[str, Value]) -> bool:
 
 
 def _inner_tensors(node: Node) -> Iterator[tuple[str, bool]]:
-    """Each tensor that the node's bodies hold or read, and whether they hold it."""
+    """Yield each tensor in the node's bodies, and whether they define it or only read it."""
     for outermost in node.bodies.values():
         for body in bodies_in(outermost):
             made = (each for inner in body.nodes for each in inner.outputs)
@@ -107,7 +107,7 @@ def _inner_tensors(node: Node) -> Iterator[tuple[str, bool]]:
 
 
 def _step(node: Node, values: Mapping[str, Value]) -> Step:
-    """A node with bodies is one step. What they read is its input; what they make, its scratch."""
+    """Make a node's step. What its bodies read are inputs, and what they make is scratch."""
     inner = [(each, held) for each, held in _inner_tensors(node) if each in values]
     weights = {each: None for each, held in inner if values[each].constant and not held}
     return Step(

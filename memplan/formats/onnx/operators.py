@@ -1,4 +1,4 @@
-"""What memplan knows of ONNX's operators, beyond their shapes."""
+"""Classes of ONNX operators, for aliasing, constant folding and size bounds."""
 
 from __future__ import annotations
 

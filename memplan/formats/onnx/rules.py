@@ -72,7 +72,7 @@ def _fused_matmul(attributes: Attributes, inputs: Inputs) -> list[Value]:
 
 
 def _scaled_matmul(_: Attributes, inputs: Inputs) -> list[Value]:
-    """The result has the type of the scale."""
+    """Infer a quantized product, whose result has the type of its scale."""
     return [Value(_input(inputs, 2).element, _product(_shape(inputs, 0), _shape(inputs, 1)))]
 
 
@@ -128,7 +128,7 @@ def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[Value
 
 
 def _standard(op: str, operands: slice, typed_by: int = 0) -> Rule:
-    """A fused or quantized form of `op`. It is float32 if the input `typed_by` is left out."""
+    """Make the rule for a fused or quantized `op`. Input `typed_by` gives its type, or float32."""
 
     def rule(attributes: Attributes, inputs: Inputs) -> list[Value]:
         if attributes.get("channels_last"):

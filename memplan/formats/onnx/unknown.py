@@ -1,4 +1,4 @@
-"""The message for sizes that are not known: which tensor, why, and the flag that settles it."""
+"""Builds the error for unknown sizes: which tensor, why, and the flag that settles it."""
 
 from __future__ import annotations
 

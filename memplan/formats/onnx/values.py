@@ -30,14 +30,14 @@ class Open:
 
 
 UNNAMED = Open("")
-"""An open dimension that gets its name from the tensor that it turns up in."""
+"""Stands for an open dimension until it is named after the first tensor that has it."""
 
 Dimension = int | Open
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a shape first stopped being known."""
+    """Records where a shape first stopped being known, for the error message."""
 
     kind: Literal["input", "data", "opaque"]  # opaque: it is fixed, but cannot be worked out
     sentence: str
@@ -87,7 +87,7 @@ def larger(first: int | None, second: int | None) -> int | None:
 
 
 def common(first: Value, second: Value) -> Value:
-    """What holds of a tensor that may be either."""
+    """Return what is true of both values, for a tensor that may be either of them."""
 
     def dimension(one: Dimension, other: Dimension) -> Dimension:
         if one != other:
@@ -112,7 +112,7 @@ def common(first: Value, second: Value) -> Value:
 
 
 def from_type(proto: onnx.TypeProto, named: Callable[[str], Dimension]) -> Value:
-    """`named` gives the meaning of a dimension's name."""
+    """Convert an ONNX type. `named` turns the name of a dimension into a number or an `Open`."""
     if not proto.HasField("tensor_type"):
         return Value(container=proto if proto.WhichOneof("value") else None)
     tensor = proto.tensor_type

@@ -1,4 +1,4 @@
-"""One pass through a model, which learns what it can of every tensor under `--dim` and `--size`."""
+"""Walks through a model once, and infers every tensor's size under `--dim` and `--size`."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def bodies_in(body: Body) -> Iterator[Body]:
 
 
 class Walk:
-    """`values` lacks the tensors of a branch that is never taken."""
+    """The result of one pass. `values` has every tensor, except in branches that cannot run."""
 
     def __init__(self, main: Body, opsets: Mapping[str, int], place: str, options: Options) -> None:
         self.values: dict[str, Value] = {}
