@@ -14,8 +14,7 @@ _MOST_BANK_SETS = 32
 
 def live_bytes(pieces: Pieces) -> tuple[Ints, Ints]:
     """The times at which the live bytes change, and the bytes live from each on."""
-    solid = (pieces.size > 0) & (pieces.upper > pieces.lower)
-    pieces = kernel.disjoint(Pieces(*(column[solid] for column in vars(pieces).values())))
+    pieces = kernel.disjoint(pieces.where((pieces.size > 0) & (pieces.upper > pieces.lower)))
     times, slot = np.unique(np.concatenate([pieces.lower, pieces.upper]), return_inverse=True)
     change = np.zeros(len(times), dtype=np.int64)
     np.add.at(change, slot, np.concatenate([pieces.size, -pieces.size]))
@@ -27,7 +26,7 @@ def max_live(problem: Problem) -> int:
 
 
 class BankBounds:
-    """For some sets of banks, the least sum of their peaks: some buffers can go nowhere else."""
+    """Lower bounds on the summed peaks of sets of banks, from the buffers confined to each set."""
 
     def __init__(self, instance: kernel.Instance) -> None:
         problem = instance.problem
@@ -49,7 +48,7 @@ class BankBounds:
         return [bank for bank in self._banks if mask >> bank & 1]
 
     def overfull(self, capacities: Sequence[int]) -> int | None:
-        """A set of banks that needs more than these capacities."""
+        """Find a set of banks, as a mask, whose buffers need more than these capacities."""
         for mask, need in self.needs.items():
             if need > sum(capacities[bank] for bank in self.members(mask)):
                 return mask

@@ -1,19 +1,20 @@
-"""A checked problem from a caller's arrays."""
+"""The columns of a problem, read from a caller's lists or arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from memplan.core.buffers import ARENA, Bank, Ints
 from memplan.core.fields import ALIGNMENT, SIZE, TIME
-from memplan.core.problem import ARENA, Bank, Ints, Problem, make_problem
 from memplan.core.units import quote
-from memplan.core.validate import check_buffer_count, check_problem
+from memplan.core.validate import check_buffer_count
 from memplan.errors import MemplanError
 
-_PLACE = "from_arrays"
+PLACE = "from_arrays"
 _RULES = {
     "lower": ("Lifetime", TIME),
     "upper": ("Lifetime", TIME),
@@ -22,18 +23,18 @@ _RULES = {
 }
 
 
-def problem_from_arrays(
+def read_arrays(
     lower: ArrayLike,
     upper: ArrayLike,
     size: ArrayLike,
     ids: Sequence[str] | None,
     alignment: ArrayLike | None,
     banks: Sequence[Bank] | None,
-) -> Problem:
+) -> dict[str, Any]:
     given = {"lower": _vector("lower", lower), "upper": _vector("upper", upper)}
     given["size"] = _vector("size", size)
     count = len(given["size"])
-    check_buffer_count(count, _PLACE)
+    check_buffer_count(count, PLACE)
     if alignment is None or np.isscalar(alignment):
         alignment = np.full(count, 1 if alignment is None else alignment)
     given["alignment"] = _vector("alignment", alignment)
@@ -41,31 +42,23 @@ def problem_from_arrays(
     for name, length in [*((name, len(each)) for name, each in given.items()), ("ids", len(names))]:
         if length != count:
             raise MemplanError(
-                "BufferCount", f"{_PLACE}: {name} has {length} entries, but size has {count}"
+                "BufferCount", f"{PLACE}: {name} has {length} entries, but size has {count}"
             )
     columns = {name: _column(name, values, names) for name, values in given.items()}
-    problem = make_problem(
-        names,
-        columns["lower"],
-        columns["upper"],
-        columns["size"],
-        alignment=columns["alignment"],
-        banks=(ARENA,) if banks is None else _vector("banks", banks).tolist(),
-    )
-    check_problem(problem, _PLACE, locate=lambda row: f"{_PLACE}: index {row}")
-    return problem
+    listed = (ARENA,) if banks is None else _vector("banks", banks).tolist()
+    return {"ids": names, "banks": listed, **columns}
 
 
 def _vector(name: str, values: object) -> np.ndarray:
     # NumPy would turn a list's True into 1, and its large ints into floats.
     vector = np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
     if vector.ndim != 1:
-        raise MemplanError("Schema", f"{_PLACE}: {name} must be a list or a one-dimensional array")
+        raise MemplanError("Schema", f"{PLACE}: {name} must be a list or a one-dimensional array")
     return vector
 
 
 def _column(name: str, values: np.ndarray, ids: Sequence[str]) -> Ints:
-    """Always a copy, so that the caller's array stays writable and cannot change the problem."""
+    """Check and copy the values, so that the caller's array cannot change the problem later."""
     code, rule = _RULES[name]
     plain = values.dtype.kind in "iu" or set(map(type, values)) <= {int}
     if plain and ((values >= rule.low) & (values <= rule.high)).all():
@@ -75,6 +68,6 @@ def _column(name: str, values: np.ndarray, ids: Sequence[str]) -> Ints:
         try:
             column[row] = rule.convert(value)
         except ValueError as error:
-            where = f"{_PLACE}: {name}[{row}] (id {quote(ids[row])})"
+            where = f"{PLACE}: {name}[{row}] (id {quote(ids[row])})"
             raise MemplanError(code, f"{where}: {quote(value)} {error}") from None
     return column

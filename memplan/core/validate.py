@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memplan.core import limits
-from memplan.core.problem import NONE, Bank, Ints, Problem
+from memplan.core.buffers import NONE, Bank, Buffers, Ints
 from memplan.core.units import quote, span
 from memplan.errors import MemplanError
 
 Locate = Callable[[int], str]
-"""From a buffer's row to its place, such as `model.csv: row 7`."""
+"""Gives the place in the input of a buffer's row, such as `model.csv: row 7`."""
 
 
 def check_problem(
-    problem: Problem, place: str = "problem", *, locate: Locate | None = None, pins: bool = True
+    problem: Buffers, place: str = "problem", *, locate: Locate | None = None, pins: bool = True
 ) -> None:
     """Raise a MemplanError for the first rule that is broken. Pins that collide break none."""
     check_banks(problem.banks, place)
@@ -64,7 +64,7 @@ def check_banks(banks: Sequence[Bank], place: str = "problem") -> None:
                 )
 
 
-def check_pins(problem: Problem, place: str = "problem", *, locate: Locate | None = None) -> None:
+def check_pins(problem: Buffers, place: str = "problem", *, locate: Locate | None = None) -> None:
     """Each pin must have one bank, be aligned, and end within that bank."""
     offset, usable = problem.fixed_offset, problem.usable
     pinned = offset != NONE
@@ -105,7 +105,7 @@ def check_pins(problem: Problem, place: str = "problem", *, locate: Locate | Non
 
 
 def id_fault(name: object) -> str | None:
-    """Why this cannot be an id, if it cannot."""
+    """Say why this cannot be an id, or return None if it can."""
     if not isinstance(name, str):
         return "the id must be text"
     if not name:
@@ -121,7 +121,7 @@ def id_fault(name: object) -> str | None:
 
 @dataclass(frozen=True)
 class _Rows:
-    problem: Problem
+    problem: Buffers
     locate: Locate
 
     def error(self, row: int, code: str, complaint: str) -> MemplanError:
@@ -203,7 +203,7 @@ def _check_pieces(rows: _Rows, place: str) -> None:
             raise rows.error(int(owner[piece]), code, f"pieces[{index}] {complaint}")
 
 
-def _no_bank(problem: Problem, row: int) -> str:
+def _no_bank(problem: Buffers, row: int) -> str:
     if problem.fixed_bank[row] == NONE or problem.allowed[row] == 0:
         return "no bank is allowed"
     fixed = problem.banks[problem.fixed_bank[row]].id

@@ -72,7 +72,7 @@ class Effort:
 
     @contextmanager
     def lend(self, work: float, *, stoppable: bool = True) -> Iterator[Effort]:
-        """An effort with its own limit, whose work counts here too."""
+        """Make an effort with its own limit, whose work counts in this one too."""
         part = Effort(work, self.stop if stoppable else None)
         yield part
         self.spend(part.used)
@@ -87,7 +87,7 @@ class Effort:
 
 
 def disjoint(pieces: Pieces) -> Pieces:
-    """The same bytes at the same times, with no overlap within a buffer."""
+    """Cut and merge the pieces of each buffer so that no two of them overlap."""
     if (pieces.buffer[1:] != pieces.buffer[:-1]).all():
         return pieces
     return Pieces(*native.disjoint(*vars(pieces).values()))
@@ -128,7 +128,7 @@ class Instance:
 
     @cached_property
     def grain(self) -> int:
-        """Divides every size and pin. Any plan can be made one whose offsets it divides."""
+        """A divisor of every size and pin, and of every offset in some best plan."""
         problem, grain = self.problem, int(self._native.unit)
         pieces = problem.rectangles
         for column in (problem.size, pieces.size, pieces.offset, problem.fixed_offset.clip(0)):
@@ -153,14 +153,14 @@ class Instance:
         best_fit: bool = False,
         hinted: bool = False,
     ) -> Assignment | None:
-        """None if a buffer finds no room, or the effort runs out."""
+        """Place the buffers in `order`. Return None if one finds no room or the effort ends."""
         problem = self.problem
         hints = (problem.hint_bank, problem.hint_offset) if hinted else (_NO_HINTS, _NO_HINTS)
         plan = self._native.first_fit(capacities, order, best_fit, *hints, effort._native)
         return None if plan is None else Assignment.of(problem, *plan)
 
     def sweep(self, capacities: Capacities, seed: int, effort: Effort) -> Assignment | None:
-        """In time order from both ends of each bank. It may overflow the capacities."""
+        """Place the buffers in time order, from both ends of each bank. The plan may overflow."""
         plan = self._native.sweep(capacities, seed, effort._native)
         return None if plan is None else Assignment.of(self.problem, *plan)
 
@@ -206,17 +206,17 @@ class Fitting:
         )
 
     def run(self, effort: Effort) -> bool | None:
-        """Whether it fits; None if that is not known yet. It goes on from where it stopped."""
+        """Search on, and return whether a plan fits, or None if that is not known yet."""
         verdict = self._native.run(effort._native)
         return None if verdict == native.Verdict.unknown else bool(verdict == native.Verdict.fits)
 
     @property
     def exhausted(self) -> bool:
-        """No more running will give an answer."""
+        """Whether the search has given up, so that running it again would change nothing."""
         return bool(self._native.exhausted)
 
     def plan(self) -> Assignment:
-        """`start`, with the components that are fitted so far."""
+        """Return `start` with new places for the components that are fitted so far."""
         return Assignment.of(self._problem, *self._native.plan())
 
 

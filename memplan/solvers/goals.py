@@ -29,6 +29,8 @@ def with_capacity(capacities: Sequence[int], bank: int, capacity: int) -> Capaci
 
 
 class Goal(ABC):
+    """What is known so far about the plans of one problem, under one objective."""
+
     kind: ObjectiveKind
 
     def __init__(self, instance: Instance, bounds: BankBounds, *, fit: bool) -> None:
@@ -57,7 +59,7 @@ class Goal(ABC):
         return self.objective.of_peaks(plan.peaks)
 
     def rank(self, plan: Assignment) -> Value:
-        """Orders plans, those that overflow too."""
+        """Give a key that orders plans by how far they overflow, and then by their value."""
         overflow = sum(max(0, p - c) for p, c in zip(plan.peaks, self.capacities, strict=True))
         return (overflow, *self.value(plan))
 
@@ -113,7 +115,7 @@ class Goal(ABC):
     @property
     @abstractmethod
     def lower_bound(self) -> int:
-        """On the sum of the peaks."""
+        """No plan has peaks that add up to less than this."""
 
     @abstractmethod
     def _find_bound(self) -> Value: ...
@@ -124,7 +126,8 @@ class Goal(ABC):
 
     @abstractmethod
     def barely_better(self) -> Capacities:
-        """Capacities whose answer, either way, is a step that the proof needs."""
+        """Capacities just below the best plan: a plan within them is better, and a proof that
+        none exists raises the bound."""
 
     @abstractmethod
     def between(self, fraction: float, rng: random.Random) -> Capacities:

@@ -18,7 +18,7 @@ _SIZE_POWER = 0.3
 
 
 def first_fit(problem: Problem, order: Ints, *, best_fit: bool = False) -> tuple[Ints, Ints] | None:
-    """Banks and offsets for the buffers taken in `order`, pins first; None if one has no room."""
+    """Place the pins, then the other buffers in `order`. Return None if one finds no room."""
     order = np.asarray(order, dtype=np.int64)
     instance = Instance(problem)
     plan = instance.first_fit(instance.capacities, order, Effort(), best_fit=best_fit)
@@ -26,7 +26,7 @@ def first_fit(problem: Problem, order: Ints, *, best_fit: bool = False) -> tuple
 
 
 def largest_first(problem: Problem) -> Ints:
-    """Buffers with fewer banks to choose from go earlier, so that others leave them room."""
+    """Order the buffers by size, but put those with fewer banks to choose from first."""
     keys = (problem.lower - problem.upper, -problem.size, np.bitwise_count(problem.usable))
     return np.lexsort(keys)
 

@@ -48,7 +48,7 @@ def _by_conflicts(problem: Problem) -> Ints:
 
 
 def _by_breadth(problem: Problem) -> Ints:
-    """The buffers of the fullest step, largest first, then those of the next fullest."""
+    """Take the buffers of the fullest step, largest first, then those of the next fullest."""
     times, live = live_bytes(problem.rectangles)
     rank = np.argsort(np.argsort(-live, kind="stable"))
     start = np.maximum(np.searchsorted(times, problem.lower, side="right") - 1, 0)

@@ -13,7 +13,7 @@ from memplan.solvers.total import Total
 
 
 def _luby(index: int) -> int:
-    """1, 1, 2, 1, 1, 2, 4, ..."""
+    """Give a term of Luby's sequence of restart lengths: 1, 1, 2, 1, 1, 2, 4, ..."""
     while index != 2 ** index.bit_length() - 1:
         index -= 2 ** (index.bit_length() - 1) - 1
     return (index + 1) // 2
@@ -57,7 +57,7 @@ class _SearchLane(KernelLane):
 
 
 class ExactSearch(_SearchLane):
-    """Keeps at one question until it is answered, so that in the end there is a proof."""
+    """Searches within one set of capacities until it finds a plan or proves that none exists."""
 
     def __init__(
         self, instance: Instance, seed: str, question: Callable[[], Capacities], share: float = 1.0
@@ -72,7 +72,7 @@ class ExactSearch(_SearchLane):
 
 
 class Dives(_SearchLane):
-    """Short searches, at the bound or between it and the best plan."""
+    """Runs short searches, aimed at the bound or between it and the best plan."""
 
     _dives = 0
     _until = 0.0
@@ -95,7 +95,7 @@ class Dives(_SearchLane):
 
 
 class Skylines(KernelLane):
-    """Series of passes. No one power of the size suits every problem, so each has its own."""
+    """Runs series of skyline passes. Each series weighs the buffers' sizes differently."""
 
     engine = "skyline"
     _POWERS = (0.3, 0.0, 0.1, 0.6, 0.0, 0.2, 0.03, 1.0)
@@ -147,7 +147,7 @@ class Skylines(KernelLane):
 
 
 class Repairs(KernelLane):
-    """Works on its own plan, and changes to the best one whenever that is better."""
+    """Repairs its own plan, and takes over the best plan whenever that is better."""
 
     engine = "repair"
     _plan: Assignment | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import logging
-import os
 
 from memplan.analysis.bounds import BankBounds
 from memplan.core.bound import Bound
@@ -21,12 +20,11 @@ from memplan.solvers.goals import Goal, Spill
 from memplan.solvers.greedy import Greedy, Hinted
 from memplan.solvers.lanes import Dives, ExactSearch, FreshRepairs, Repairs, Skylines, WindowProofs
 from memplan.solvers.outcome import Outcome
-from memplan.solvers.race import Lane, Race
+from memplan.solvers.race import USUAL_LANES, Lane, Race
 from memplan.solvers.total import Total
 
 logger = logging.getLogger(__name__)
 
-_USUAL_LANES = 8  # so up to this many workers, their number does not change the plan
 _LARGE = 500  # buffers in one component
 _FEWEST_FOR_WINDOWS = 30
 _AFTER_ALL_OTHERS = 1e12
@@ -47,9 +45,8 @@ def solve_problem(
     first: list[Lane] = [greedy]
     if (problem.hint_offset >= 0).any():
         first.append(Hinted(instance))
-    workers = options.workers or min(_cores(), _USUAL_LANES)
-    race = Race(goal, budget, workers, _Reporter(goal, on_progress))
-    race.run(first, lambda: _lanes(instance, goal, options, workers), 0.5 + len(problem) / 4000)
+    race = Race(goal, budget, options.workers, _Reporter(goal, on_progress))
+    race.run(first, lambda: _lanes(instance, goal, options), 0.5 + len(problem) / 4000)
 
     if goal.infeasible:
         return Outcome(None, _bound(goal, options, reasons.too_small(goal)))
@@ -64,11 +61,7 @@ def _bound(goal: Goal, options: Options, infeasible: str | None = None) -> Bound
     return Bound(value, goal.lower_bound, goal.proved_by, infeasible)
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> list[Lane]:
+def _lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane]:
     if options.solver == "greedy":
         return []
     if options.solver == "cpsat":
@@ -80,7 +73,7 @@ def _lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> li
             CpSat(instance, options.seed + 1, hinted=True, wakes_at=200),
             prover,
         ]
-    lanes = _kernel_lanes(instance, goal, options, workers)
+    lanes = _kernel_lanes(instance, goal, options)
     rectangles = len(instance.problem.rectangles)
     seconds = options.seconds
     if (
@@ -93,8 +86,8 @@ def _lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> li
     return lanes
 
 
-def _kernel_lanes(instance: Instance, goal: Goal, options: Options, workers: int) -> list[Lane]:
-    """The shares were tuned on the generators in `benchmarks/`."""
+def _kernel_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane]:
+    """Make the kernel's lanes, with shares of the work that were tuned in `benchmarks/`."""
     seeds = (f"{options.seed}/{lane}" for lane in itertools.count())
     size = instance.largest_component
     # A bound on a total does not say how it is split among the banks, so aim there less.
@@ -106,7 +99,7 @@ def _kernel_lanes(instance: Instance, goal: Goal, options: Options, workers: int
         if not options.fit:
             lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, 0.3))
             lanes.append(Dives(instance, next(seeds), from_above, at_bound=False))
-    for _ in range(1 + max(0, workers - _USUAL_LANES)):
+    for _ in range(1 + max(0, (options.workers or 0) - USUAL_LANES)):
         lanes.append(Repairs(instance, next(seeds), 1.5))
     if size > _FEWEST_FOR_WINDOWS:
         lanes.append(WindowProofs(instance, next(seeds), 0.1))

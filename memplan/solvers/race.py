@@ -19,6 +19,8 @@ from memplan.kernel import Assignment, Capacities, Effort, Stop
 from memplan.solvers.goals import Goal
 from memplan.solvers.total import Total
 
+USUAL_LANES = 8  # so up to this many workers, their number does not change the plan
+_WORK_BEFORE_ALL_CORES = 500  # counting them takes a slow import, so two threads start
 _WORK_PER_TASK = 0.05  # what Python spends on one
 _WORK_BEFORE_THREADS = 1.5
 _LONGEST_WITHOUT_THREADS = 20  # Ctrl-C cannot reach a thread that is in the kernel
@@ -47,7 +49,7 @@ class Lane(ABC):
 
     @abstractmethod
     def next_task(self, goal: Goal, work: float) -> Task | None:
-        """A task of about this much work; None ends the lane."""
+        """Make the next task, of about this much work, or return None to end the lane."""
 
     def cancel(self) -> None:  # noqa: B027
         """Hurry a task that cannot watch the stop itself. Called until the task ends."""
@@ -64,19 +66,22 @@ class _Turn:
 
 class Race:
     def __init__(
-        self, goal: Goal, budget: Budget, workers: int, on_change: Callable[[], None]
+        self, goal: Goal, budget: Budget, workers: int | None, on_change: Callable[[], None]
     ) -> None:
         self._goal = goal
         self._budget = budget
         self._workers = workers
         self._on_change = on_change
         self._stop = Stop(budget.seconds_left)
-        self._pool: ThreadPoolExecutor | None = None
+        self._pools: dict[int, ThreadPoolExecutor] = {}  # by their number of threads
         self._turns: list[_Turn] = []  # a heap
         self._work = 0.0
 
     def run(self, first: Sequence[Lane], rest: Callable[[], Sequence[Lane]], least: float) -> None:
-        """The lanes of `first` each run once, whatever the budget. No task is below `least`."""
+        """Run each lane of `first` once whatever the budget, then the others until it ends.
+
+        `least` is the least work that one task gets.
+        """
         try:
             try:
                 for lane in first:
@@ -121,10 +126,15 @@ class Race:
         return heapq.heappop(self._turns)
 
     def _submit(self) -> None:
-        self._pool = self._pool or ThreadPoolExecutor(self._workers, "memplan")
+        if self._workers is None and self._work > _WORK_BEFORE_ALL_CORES:
+            from memplan.core.processes import cores
+
+            self._workers = min(cores(), USUAL_LANES)
+        threads = self._workers or 2
+        pool = self._pools.setdefault(threads, ThreadPoolExecutor(threads, "memplan"))
         for turn in sorted(self._turns):
             if turn.task is not None and turn.future is None:
-                turn.future = self._pool.submit(self._perform, turn.task)
+                turn.future = pool.submit(self._perform, turn.task)
 
     def _perform(self, task: Task) -> tuple[Finding, float, bool]:
         late = not self._stop.seconds_left
@@ -141,7 +151,7 @@ class Race:
         return turn.future.result()
 
     def _merge(self, finding: Finding, engine: str, late: bool) -> None:
-        """A late proof would have come out of its turn, and so perhaps with another plan."""
+        """Tell the goal of a finding. A proof after the stop is dropped: it depends on timing."""
         goal = self._goal
         if finding.plan is not None:
             goal.offer(finding.plan, engine)
@@ -153,8 +163,6 @@ class Race:
 
     def _drain(self) -> None:
         """Ends every thread. If the clock or Ctrl-C ended the race, plans in flight count."""
-        if self._pool is None:
-            return
         wanted = not self._goal.settled and (self._budget.interrupted or self._budget.work_left > 0)
         try:
             for turn in self._turns:
@@ -165,9 +173,10 @@ class Race:
                     if wanted and not self._goal.settled and not self._would_prove(finding):
                         self._merge(finding, turn.lane.engine, late=True)
         finally:
-            self._pool.shutdown()
+            for pool in self._pools.values():
+                pool.shutdown()
 
     def _would_prove(self, finding: Finding) -> bool:
-        """A plan that is proved optimal must be the same every time, so it cannot jump its turn."""
+        """Whether this plan is optimal. Taken out of turn, it could differ from run to run."""
         goal, plan = self._goal, finding.plan
         return goal.best is not None and plan is not None and goal.value(plan) == goal.bound

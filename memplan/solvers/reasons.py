@@ -17,7 +17,7 @@ def pins_collide(problem: Problem, pair: tuple[int, int]) -> str:
 
 
 def too_small(goal: Goal) -> str:
-    """For a goal that is proved infeasible."""
+    """Say which banks are too small, once it is proved that no plan fits."""
     bounds, banks = goal.bounds, goal.banks
     if len(banks) == 1:
         return _needs(goal, [0], goal.lower_bound)

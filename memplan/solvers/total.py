@@ -49,7 +49,7 @@ class Total(Goal):
         self._update(engine)
 
     def _split(self, peaks: Capacities) -> None:
-        """What is better than a plan lies below it in some bank."""
+        """Cut the first box into those that lie below these peaks in at least one bank."""
         bound, low, high = self._boxes[0]
         parts = []
         for bank, peak in enumerate(peaks):

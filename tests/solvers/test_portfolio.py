@@ -1,8 +1,10 @@
 import _thread
+import contextlib
 import csv
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import psutil
@@ -147,10 +149,33 @@ def test_cpsat_answers_from_a_process_of_its_own(cases, monkeypatch):
     assert (result.peak, result.proved_by) == (5, "cpsat")
 
 
+def workers_of(process):
+    return [each for each in process.children() if "popen_loky" in " ".join(each.cmdline())]
+
+
 def test_the_clock_ends_that_process():
-    before = psutil.Process().children()
+    before = workers_of(psutil.Process())
     result = memplan.solve(of_rows(training(0, 4000)), solver="cpsat", time_limit=1)
-    assert result.peak is not None and psutil.Process().children() == before
+    assert result.peak is not None and workers_of(psutil.Process()) == before
+
+
+def test_that_process_ends_with_a_killed_parent():
+    script = (
+        "import memplan, numpy\n"
+        "from benchmarks.generators import training\n"
+        "problem = memplan.Problem.from_arrays(*numpy.array(training(0, 4000)).T)\n"
+        "memplan.solve(problem, solver='cpsat', time_limit=60)"
+    )
+    with psutil.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as parent:
+        while not (workers := workers_of(parent)) or workers[0].num_threads() < 2:
+            assert parent.poll() is None
+            time.sleep(0.05)
+        parent.kill()
+    deadline = time.monotonic() + 30
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while workers[0].status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 def test_cpsat_accepts_the_hint(cases):

@@ -91,7 +91,7 @@ def _add_objective(model: PackingModel, question: Question) -> cp_model.LinearEx
 
 
 def _proof(question: Question, least: int | None) -> Finding:
-    """`least` bounds the objective; None if the question has no solution."""
+    """Turn a bound on the question's objective, or None for no solution, into a finding."""
     if question.weights is not None:
         return Finding(least_total=question.most_total + 1 if least is None else least)
     if least is None or question.bank is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from memplan.kernel import Effort, Instance
-from memplan.solvers.cpsat.process import AnswererProcess
 from memplan.solvers.cpsat.question import LARGEST_TRUSTED, Question, question_of
 from memplan.solvers.goals import Goal
 from memplan.solvers.race import Finding, Lane, Task
@@ -15,9 +14,9 @@ _MOST_IN_THIS_PROCESS = 3000  # rectangles
 
 
 class CpSat(Lane):
-    """CP-SAT cannot go on from where it stopped, so each task that proves nothing is longer.
+    """Asks CP-SAT for a better plan, with the best one as its bound or, if `hinted`, its hint.
 
-    The best plan is either its bound or its hint. Neither is better on every problem.
+    CP-SAT cannot go on from where it stopped, so a task that proves nothing makes the next longer.
     """
 
     engine = "cpsat"
@@ -54,17 +53,18 @@ class CpSat(Lane):
 
     def _ask(self, question: Question, effort: Effort) -> Finding:
         problem, grain = self._instance.problem, self._instance.grain
-        answerer: Answerer | AnswererProcess
         if len(problem.rectangles) > _MOST_IN_THIS_PROCESS:
-            answerer = AnswererProcess(problem, grain, self._seed)
+            from memplan.solvers.cpsat.process import answer_in_child
+
+            finding, finished = answer_in_child(problem, grain, self._seed, question, effort)
         else:
             from memplan.solvers.cpsat.answer import Answerer
 
             answerer = Answerer(problem, grain, self._seed)
-        self._hurry = answerer.stop
-        finding = answerer.answer(question, effort)
-        self._hurry = None
-        if answerer.finished:
+            self._hurry = answerer.stop
+            finding, finished = answerer.answer(question, effort), answerer.finished
+            self._hurry = None
+        if finished:
             self._answered = question
         else:
             self._work *= 3

@@ -35,7 +35,7 @@ class _Rectangle(NamedTuple):
 
 @dataclass(frozen=True)
 class _Option:
-    """One buffer in one bank."""
+    """The variables for placing one buffer in one bank."""
 
     multiple: cp_model.IntVar
     step: int
@@ -120,7 +120,7 @@ class PackingModel:
         return options
 
     def _rectangles(self) -> list[_Rectangle]:
-        """With time ranked and bytes scaled, since CP-SAT refuses areas that overflow."""
+        """List the pieces with time ranked and bytes scaled, as CP-SAT refuses large areas."""
         pieces = kernel.disjoint(self._problem.rectangles)
         _, ranks = np.unique(np.concatenate([pieces.lower, pieces.upper]), return_inverse=True)
         columns = (
@@ -151,7 +151,7 @@ class PackingModel:
             self._order_pairs(bank, rectangles)
 
     def _order_pairs(self, bank: int, rectangles: list[_Rectangle]) -> None:
-        """Without these Booleans, large sizes make CP-SAT creep a byte at a time."""
+        """Add a Boolean for which of two pieces lies lower, or CP-SAT creeps a byte at a time."""
         for a, b in itertools.combinations(rectangles, 2):
             if a.buffer == b.buffer or a.upper <= b.lower or b.upper <= a.lower:
                 continue
@@ -164,7 +164,7 @@ class PackingModel:
             b_below.only_enforce_if([~below, *both])
 
     def _bound_load(self, bank: int, rectangles: list[_Rectangle], peak: cp_model.IntVar) -> None:
-        """Implied, but it is what lets CP-SAT bound a choice of banks."""
+        """Keep the bytes live in a bank below its peak, which lets CP-SAT bound the banks' use."""
         terms = 0
         for together in _live_sets(rectangles):
             terms += len(together)

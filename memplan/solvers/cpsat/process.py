@@ -2,63 +2,46 @@
 
 from __future__ import annotations
 
-import os
-import pickle
-import subprocess
-import sys
+from concurrent.futures import BrokenExecutor, wait
 from dataclasses import replace
 
 from memplan.core.problem import Problem
+from memplan.core.processes import Child
 from memplan.kernel import Effort, Stop
 from memplan.solvers.cpsat.question import Question
 from memplan.solvers.race import Finding
 
 _SECONDS_TO_REPORT = 2.0  # it ends so much sooner, or a plan that it has found would be lost
 _WORK_TO_START = 1000
+_POLL_SECONDS = 0.02
 
 
-class AnswererProcess:
-    """As `Answerer`, but `stop` takes effect at once."""
-
-    def __init__(self, problem: Problem, grain: int, seed: int) -> None:
-        self._arguments = (replace(problem, ids=(), origin=None), grain, seed)
-        self._child: subprocess.Popen[bytes] | None = None
-        self.finished = False
-
-    def stop(self) -> None:
-        if self._child is not None:
-            self._child.kill()
-
-    def answer(self, question: Question, effort: Effort) -> Finding:
-        seconds = max(effort.stop.seconds_left / 2, effort.stop.seconds_left - _SECONDS_TO_REPORT)
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-        )
-        request = pickle.dumps((self._arguments, question, effort.limit, seconds))
-        reply, _ = self._child.communicate(request)
-        effort.spend(_WORK_TO_START)
-        if self._child.returncode:
-            self.finished = True  # it was stopped, or ran out of memory
-            return Finding()
-        answered: tuple[Finding, bool, float] = pickle.loads(reply)
-        finding, self.finished, used = answered
-        effort.spend(used)
-        return finding
+def answer_in_child(
+    problem: Problem, grain: int, seed: int, question: Question, effort: Effort
+) -> tuple[Finding, bool]:
+    """Return what CP-SAT found, and whether asking again would bring nothing new."""
+    seconds = max(effort.stop.seconds_left / 2, effort.stop.seconds_left - _SECONDS_TO_REPORT)
+    effort.spend(_WORK_TO_START)
+    child, bare = Child(), replace(problem, ids=(), origin=None)
+    try:
+        future = child.submit(_answer, bare, grain, seed, question, effort.limit, seconds)
+        while not wait([future], _POLL_SECONDS).done:
+            if not effort.stop.seconds_left:
+                return Finding(), True
+        finding, finished, used = future.result()
+    except (BrokenExecutor, MemoryError):
+        return Finding(), True
+    finally:
+        child.kill()
+    effort.spend(used)
+    return finding, finished
 
 
-def _serve() -> None:
-    arguments, question, work, seconds = pickle.load(sys.stdin.buffer)
+def _answer(
+    problem: Problem, grain: int, seed: int, question: Question, work: float, seconds: float
+) -> tuple[Finding, bool, float]:
     effort = Effort(work, Stop(seconds))
     from memplan.solvers.cpsat.answer import Answerer
 
-    answerer = Answerer(*arguments)
-    finding = answerer.answer(question, effort)
-    pickle.dump((finding, answerer.finished, effort.used), sys.stdout.buffer)
-
-
-if __name__ == "__main__":
-    _serve()
+    answerer = Answerer(problem, grain, seed)
+    return answerer.answer(question, effort), answerer.finished, effort.used
