@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 import memplan
-from memplan.batch.pool import cores
+from memplan.core.processes import cores
 from tests.batch.servers import servers
 from tests.batch.support import small
 

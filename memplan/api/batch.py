@@ -12,6 +12,7 @@ from memplan.batch.discovery import find_jobs
 from memplan.batch.driver import RunOptions, run_jobs
 from memplan.batch.job import Batch, BatchJob
 from memplan.core.checked import checked
+from memplan.core.file_formats import format_named
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.scenario_toml import OPTION_FILES
@@ -42,12 +43,7 @@ def run_batch(
     for path in (*paths, output):
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise MemplanError("Usage", f"a batch takes paths, not {quote(path)}")
-    if (
-        format is not None
-        and (format := str(format).lower().removeprefix(".")) not in formats.FORMATS
-    ):
-        kinds = ", ".join(formats.FORMATS)
-        raise MemplanError("Format", f"unknown format {quote(format)}; use {kinds}")
+    format = None if format is None else format_named(format).name
     how = {
         "jobs": jobs,
         "seeds": seeds,

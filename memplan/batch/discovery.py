@@ -10,9 +10,9 @@ from memplan.batch.files import absolute, files_in
 from memplan.batch.job import Job, Settings
 from memplan.batch.naming import name_jobs
 from memplan.batch.scenario import scenario_jobs
+from memplan.core.file_formats import INPUT_SUFFIXES
 from memplan.core.options import Options
 from memplan.errors import MemplanError
-from memplan.formats.inputs import SUFFIXES
 from memplan.formats.scenario_toml import read_scenario
 from memplan.formats.text import STDIN, FilePath, place_of
 
@@ -49,7 +49,7 @@ def find_jobs(
 
 
 def _files(inputs: Sequence[FilePath]) -> Iterator[tuple[str, int]]:
-    suffixes = (*SUFFIXES, _SCENARIO)
+    suffixes = (*INPUT_SUFFIXES, _SCENARIO)
     for entry in (os.fspath(each) for each in inputs):
         if entry == STDIN:
             raise MemplanError("Usage", "a batch reads files, and not standard input")

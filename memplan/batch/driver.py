@@ -17,11 +17,12 @@ from memplan.batch.cluster import MOST_IN_FLIGHT, Cluster, connect
 from memplan.batch.folder import open_folder
 from memplan.batch.job import Batch, Job
 from memplan.batch.ledger import Ledger, OnProgress, digest_and_size, fingerprint
-from memplan.batch.pool import Pool, cores
+from memplan.batch.pool import Pool
 from memplan.batch.seeds import SeedAnswers
 from memplan.batch.task import Answer, Task
 from memplan.core.fields import TypedSize, Whole
 from memplan.core.options import Options
+from memplan.core.processes import cores
 from memplan.errors import MemplanError, MemplanWarning
 
 _POLL_SECONDS = 0.5

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
-import os
 import signal
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from multiprocessing import resource_tracker
 from types import FrameType
-
-_PARENT_POLL_SECONDS = 0.1
-_HAS_MASKS = hasattr(signal, "pthread_sigmask")
 
 _armed = False
 
 
-def start_worker(parent: int) -> None:
+def handle_interrupts() -> None:
+    """Ignore SIGINT outside `stoppable`. A worker process starts with the signal blocked."""
     signal.signal(signal.SIGINT, _interrupt_once)
-    if _HAS_MASKS:
+    if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    importlib.import_module("memplan.batch.task")  # now, so that no job's clock counts it
 
 
 @contextmanager
@@ -37,28 +28,8 @@ def stoppable() -> Iterator[None]:
         _armed = False
 
 
-@contextmanager
-def interrupts_masked() -> Iterator[None]:
-    """Hold SIGINT back from a process started in this block until it has set its handler."""
-    if not _HAS_MASKS:
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it later would lift the mask
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
 def _interrupt_once(number: int, frame: FrameType | None) -> None:
     global _armed
     if _armed:
         _armed = False
         raise KeyboardInterrupt
-
-
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(_PARENT_POLL_SECONDS)
-    os._exit(1)

@@ -6,15 +6,8 @@ import queue
 from collections.abc import Callable
 from typing import Any
 
-import loky
-
 from memplan.batch.task import Answer, Task, solve
 from memplan.batch.worker import Stop, Worker
-
-
-def cores() -> int:
-    """Those that this process may use, within any container's quota."""
-    return int(loky.cpu_count())
 
 
 class Pool:

@@ -10,8 +10,9 @@ from typing import Any
 
 import distributed
 
-from memplan.batch.pool import Pool, cores
+from memplan.batch.pool import Pool
 from memplan.batch.task import Task
+from memplan.core.processes import cores
 
 _pools: dict[str, Pool] = {}
 _lock = threading.Lock()

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from memplan.batch.files import absolute, files_in
 from memplan.batch.job import Expectation, Job, Settings
 from memplan.core.checked import suggestion
+from memplan.core.file_formats import INPUT_SUFFIXES, READERS
 from memplan.core.options import Options, check_options
 from memplan.core.units import quote
 from memplan.errors import MemplanError
-from memplan.formats.inputs import FORMATS, SUFFIXES
 from memplan.formats.option_files import over_recorded
 from memplan.formats.scenario_toml import Expect, Scenario
 from memplan.formats.text import place_of
@@ -66,8 +66,8 @@ def scenario_jobs(scenario: Scenario, path: Path, given: Options, format: str | 
 
 
 def _own_options(scenario: Scenario, place: str) -> dict[str, Any]:
-    if scenario.format is not None and scenario.format.lower() not in FORMATS:
-        kinds = ", ".join(FORMATS)
+    if scenario.format is not None and scenario.format.lower() not in READERS:
+        kinds = ", ".join(READERS)
         raise MemplanError("Format", f"{place}: format: {quote(scenario.format)} is not in {kinds}")
     options = scenario.options.model_dump(exclude_unset=True)
     if scenario.banks and scenario.options.bank:
@@ -80,7 +80,7 @@ def _inputs(scenario: Scenario, path: Path) -> Iterator[tuple[str, int]]:
         entry = _beside(path, text)
         where = f"{place_of(path)}: inputs[{index}]: {quote(text)}"
         if os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-            if not (files := list(files_in(entry, SUFFIXES))):
+            if not (files := list(files_in(entry, INPUT_SUFFIXES))):
                 raise MemplanError("Read", f"{where} is a folder with no input in it")
             yield from files
         elif not os.path.isfile(entry):  # noqa: PTH113

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from memplan.batch.task import STOPPED, Answer
+from memplan.core.bound import Bound
 from memplan.core.result import Result
-from memplan.errors import MemplanError
+from memplan.errors import InternalError, MemplanError
 
-_NOT_THE_INPUTS_FAULT = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan")
+_RUN_FAULTS = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan")
 
 
 class SeedAnswers:
@@ -18,10 +17,7 @@ class SeedAnswers:
         self._waiting = seeds
         self._fit = fit
         self._best: tuple[int, Result] | None = None
-        self._bound: tuple[int, ...] = ()
-        self._lower_bound = 0
-        self._proved_by: str | None = None
-        self._infeasible: Result | None = None
+        self._bound = Bound((), 0)
         self._error: tuple[int, MemplanError] | None = None
         self._warnings: dict[str, None] = {}
         self._stopped = False
@@ -35,28 +31,20 @@ class SeedAnswers:
             if answer.error is not None and (self._error is None or seed < self._error[0]):
                 self._error = seed, answer.error
             return
-        if result.status == "infeasible":
-            self._infeasible = result
-            return
         if self._best is None or _rank(seed, result) < _rank(*self._best):
             self._best = seed, result
-        if result.objective.bound > self._bound:
-            self._bound, self._proved_by = result.objective.bound, result.proved_by
-        self._lower_bound = max(self._lower_bound, result.lower_bound)
+        self._bound = self._bound.join(result.bound)
 
     @property
     def decided(self) -> bool:
         """Whether no further seed could improve the answer."""
-        if (
-            self._best is None
-            and self._error is not None
-            and self._error[1].code not in _NOT_THE_INPUTS_FAULT
-        ):
-            return True  # the input is bad
-        plan = self._planned()
-        return self._infeasible is not None or (
-            plan is not None and (self._fit or plan.objective.value <= self._bound)
-        )
+        if self._best is None:  # a bad input is bad for every seed
+            return self._error is not None and self._error[1].code not in _RUN_FAULTS
+        try:
+            best = self._best[1].under(self._bound)
+        except InternalError:
+            return True
+        return best.status in ("optimal", "infeasible") or (self._fit and best.peak is not None)
 
     @property
     def over(self) -> bool:
@@ -68,28 +56,15 @@ class SeedAnswers:
         return self.decided or not (self._waiting or self._stopped)
 
     def answer(self) -> Answer:
-        plan, warnings = self._planned(), tuple(self._warnings)
-        if plan is not None and (
-            self._infeasible is not None
-            or plan.objective.value < self._bound
-            or (plan.peak or 0) < self._lower_bound
-        ):
-            return Answer.failed("Internal", "one seed's proof contradicts another's verified plan")
-        if self._infeasible is not None:
-            return Answer(self._infeasible, warnings=warnings)
         if self._best is None:
             return STOPPED if self._error is None else Answer(error=self._error[1])
+        warnings = tuple(self._warnings)
         if self._error is not None and not self.decided:
             warnings += (f"a seed failed: {self._error[1]}",)
-        best = self._best[1]
-        objective = replace(best.objective, bound=self._bound)
-        best = replace(best, lower_bound=self._lower_bound, objective=objective)
-        if best.status == "feasible" and objective.value == objective.bound:
-            best = replace(best, status="optimal", proved_by=self._proved_by or "bound")
-        return Answer(best, warnings=warnings)
-
-    def _planned(self) -> Result | None:
-        return None if self._best is None or self._best[1].peak is None else self._best[1]
+        try:
+            return Answer(self._best[1].under(self._bound), warnings=warnings)
+        except InternalError:
+            return Answer.failed("Internal", "one seed's proof contradicts another's verified plan")
 
 
 def _rank(seed: int, result: Result) -> tuple[bool, tuple[int, ...], int]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from memplan import formats, planner
-from memplan.batch.interrupts import stoppable
+from memplan.batch.interrupts import handle_interrupts, stoppable
 from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.problem import Problem
@@ -62,6 +63,12 @@ class Answer:
 
 
 STOPPED = Answer()
+
+
+def start_worker() -> int:
+    """Make this process ready for tasks, and return its id."""
+    handle_interrupts()
+    return os.getpid()
 
 
 def solve(task: Task) -> Answer:

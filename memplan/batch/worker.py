@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import signal
 import time
@@ -11,11 +10,10 @@ from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import suppress
 from typing import Any
 
-import loky
 import psutil
 
-from memplan.batch import interrupts
-from memplan.batch.task import STOPPED, Answer, Task
+from memplan.batch.task import STOPPED, Answer, Task, start_worker
+from memplan.core.processes import Child
 from memplan.core.units import format_size
 
 _POLL_SECONDS = 0.05
@@ -35,15 +33,15 @@ class Worker:
     """One process with its own executor, because a dead process fails its whole executor."""
 
     def __init__(self) -> None:
-        self._executor: Any = None
+        self._child: Child | None = None
         self._process: Any = None
         self._first_size = 0
 
     def call(self, function: Callable[..., Answer], task: Task, *more: Any, stop: Stop) -> Answer:
         try:
-            if stop() or not self._ready(stop):
+            if stop() or (child := self._ready(stop)) is None:
                 return STOPPED
-            answer = self._watch(self._executor.submit(function, task, *more), task, stop)
+            answer = self._watch(child.submit(function, task, *more), task, stop)
         except BrokenExecutor as error:
             self.close()
             return Answer.failed("Crash", _cause(error))
@@ -55,31 +53,28 @@ class Worker:
         return answer
 
     def close(self) -> None:
-        executor, self._executor, self._process = self._executor, None, None
-        if executor is not None:
-            executor.shutdown(kill_workers=True)
+        child, self._child, self._process = self._child, None, None
+        if child is not None:
+            child.kill()
 
-    def _ready(self, stop: Stop) -> bool:
-        """Start a process if none is alive. Return False if told to stop while it starts."""
+    def _ready(self, stop: Stop) -> Child | None:
+        """Start a process if none is alive. Return None if told to stop while it starts."""
         if self._size():
-            return True
+            return self._child
         self.close()
-        self._executor = loky.ProcessPoolExecutor(
-            1, initializer=interrupts.start_worker, initargs=(os.getpid(),), env=_ENVIRONMENT
-        )
-        with interrupts.interrupts_masked():
-            started = self._executor.submit(os.getpid)
+        self._child = Child(_ENVIRONMENT)
+        started = self._child.submit(start_worker)
         deadline = time.monotonic() + _START_SECONDS
         while not wait([started], _POLL_SECONDS).done:
             if stop():
                 self.close()
-                return False
+                return None
             if time.monotonic() > deadline:
                 raise TimeoutError(f"it gave no answer in {_START_SECONDS:g} s")
         with suppress(psutil.Error):
             self._process = psutil.Process(started.result())
         self._first_size = self._size()
-        return True
+        return self._child
 
     def _watch(self, future: Future[Answer], task: Task, stop: Stop) -> Answer:
         began, stopping = time.monotonic(), None
