@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, TypedDict
@@ -13,7 +13,7 @@ from memplan.core.sizes import Shape
 
 
 def _plain(value: Any) -> Any:
-    """Python's own types for lists and NumPy's values. What is wrong stays, for the checks."""
+    """Turn lists into tuples and NumPy's values into Python's. Leave the rest to the checks."""
     if value is None or isinstance(value, int):
         return value
     if type(value) in (tuple, list) and set(map(type, value)) <= {int, str}:
@@ -34,7 +34,7 @@ def _make_plain(item: object, *names: str) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Tensor:
-    """Its size is `bytes`, or else follows from `shape`, `dtype` and `strides`."""
+    """An array in a graph. Its size is `bytes`, or follows from `shape`, `dtype` and `strides`."""
 
     id: str
     bytes: int | None = None
@@ -76,8 +76,28 @@ class Alias:
             _make_plain(self, "offset")
 
 
+@dataclass(frozen=True, eq=False)
+class AliasKind:
+    """One way in which an output can share bytes with an input of its step."""
+
+    key: str  # the field of `Step` that lists such aliases, and their key in a graph file
+    direction: int  # 1 if the output starts `offset` after the input, -1 if before, 0 if with it
+    overwrites: bool  # if not, one of the two tensors is a window on the bytes of the other
+    counted: str  # how a result counts them
+    refused: str  # how a message says that one cannot be taken
+
+
+VIEW = AliasKind(
+    "views", 1, False, "as views", "{output} cannot be a view of {input} at offset {n}"
+)
+IN_PLACE = AliasKind("in_place", 0, True, "in place", "{output} does not go in place of {input}")
+PART = AliasKind("parts", -1, False, "as parts", "{input} is not built inside {output}")
+ALIAS_KINDS = (VIEW, IN_PLACE, PART)
+"""A plan must take every view, and may take any of the others."""
+
 ID_LISTS = ("inputs", "outputs", "scratch", "after")
-ALIAS_LISTS = ("views", "in_place", "parts")
+ALIAS_LISTS = tuple(kind.key for kind in ALIAS_KINDS)
+_aliases_of = attrgetter(*ALIAS_LISTS)
 _LISTS = (*ID_LISTS, *ALIAS_LISTS)
 _lists_of = attrgetter(*_LISTS)
 
@@ -101,6 +121,21 @@ class Step:
     def __post_init__(self) -> None:
         if set(map(type, _lists_of(self))) != {tuple}:
             _make_plain(self, *(key for key in _LISTS if type(getattr(self, key)) is not tuple))
+
+    @property
+    def aliases(self) -> list[tuple[AliasKind, Alias]]:
+        """The step's aliases of every kind, as one list."""
+        lists = _aliases_of(self)
+        if not any(lists):
+            return []
+        return [(kind, each) for kind, own in zip(ALIAS_KINDS, lists, strict=True) for each in own]
+
+    def with_aliases(self, aliases: Sequence[tuple[AliasKind, Alias]]) -> Step:
+        """A copy of the step that has these aliases and no others."""
+        lists: dict[str, Any] = {
+            kind.key: tuple(alias for own, alias in aliases if own is kind) for kind in ALIAS_KINDS
+        }
+        return replace(self, **lists)
 
 
 class GraphData(Protocol):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from memplan.core.budget import Budget
+from memplan.core.graph import PART
 from memplan.errors import MemplanError
+from memplan.graph.alias_rules import Writes, possible_links
 from memplan.graph.demands import Demands, Disagreement
-from memplan.graph.flow import Flow, Link
+from memplan.graph.flow import Link
 from memplan.graph.group import Group
 from memplan.graph.lifetimes import Lifetimes
 
@@ -17,12 +17,11 @@ _ALWAYS_TRIED = 2000  # links, even when time is up
 _WORK_PER_LINK = 0.02
 _WORK_PER_MEMBER = 0.0005
 
-Address = Callable[[int], int | None]
-
 
 class Aliases:
-    """Views are joined from the start; `share` and `take` join more.
+    """The groups of tensors that lie at fixed distances from each other, and so move as one.
 
+    A view is in its input's group from the start, and `share` and `take` join more.
     An `address` means something only beside that of another tensor in the same group.
     """
 
@@ -34,19 +33,26 @@ class Aliases:
         self.complete = True  # no link was passed over for lack of time, or for a limit
         self._sharing = False
         self._looked_at = 0
-        self._overwrites: defaultdict[int, list[int]] = defaultdict(list)
-        for link in flow.in_place:
-            if flow.size[link.output] <= flow.size[link.input]:
-                self._overwrites[link.output].append(link.input)
-        self._parts: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-        for link in sorted(flow.parts, key=lambda part: -part.shift):
-            if flow.size[link.input]:
-                self._parts[link.output].append((-link.shift, link.input))
+        self._writes = Writes(lifetimes)
         for view in flow.views:
             try:
                 self._merge(view.input, view.output, view.shift).tidy = True
             except Disagreement as fault:
-                raise MemplanError(fault.code, self.explain(view, fault)) from None
+                raise MemplanError(fault.code, self._explain(view, fault)) from None
+
+    def open_links(self) -> tuple[list[Link], list[str]]:
+        """The optional links that a plan might take, and why pins or banks rule out others."""
+        links, refusals = [], []
+        for link in possible_links(self.flow):
+            try:
+                self._joint_demands(*_ends(link))
+            except Disagreement as fault:
+                if fault.certain:
+                    if fault.code != "Alignment":
+                        refusals.append(self._explain(link, fault))
+                    continue
+            links.append(link)
+        return sorted(links, key=lambda link: link.kind.overwrites), refusals
 
     def share(self, tensors: Sequence[int]) -> None:
         """Give one place to tensors that are never live together."""
@@ -77,32 +83,28 @@ class Aliases:
                 self.complete &= fault.certain
 
     def in_turn(self, links: Iterable[Link]) -> list[Link]:
-        """In this order, links that are safe together are also safe one after another."""
+        """Sort links so that any which are safe together are also safe one after another."""
         born = self.lifetimes.born
-        return sorted(links, key=lambda link: (born[link.output], link.kind != "parts"))
+        return sorted(links, key=lambda link: (born[link.output], link.kind.overwrites))
 
     def holds(self, link: Link) -> bool:
+        """Whether the link's two tensors lie as it asks."""
         return (
             link.input in self.group
             and self.group[link.input] is self.group.get(link.output)
             and self.address[link.output] - self.address[link.input] == link.shift
         )
 
-    def joint_demands(self, anchor: int, tensor: int, shift: int) -> Demands:
-        """Those of both groups, were `tensor` to start `shift` bytes after `anchor`."""
+    def _joint_demands(self, anchor: int, tensor: int, shift: int) -> Demands:
+        """What the two groups would ask, were `tensor` to start `shift` bytes after `anchor`."""
         one, other = self._group_of(anchor), self._group_of(tensor)
         distance = other.low + self._move(anchor, tensor, shift) - one.low
         return one.demands.join(other.demands, distance, self.flow.graph.banks)
 
-    def explain(self, link: Link, fault: Disagreement) -> str:
-        flow = self.flow
-        output, source = flow.ids[link.output], flow.ids[link.input]
-        wish = {
-            "views": f"tensor {output!r} cannot be a view of {source!r} at offset {link.shift}",
-            "parts": f"tensor {source!r} is not built inside {output!r}",
-            "in_place": f"tensor {output!r} does not go in place of {source!r}",
-        }
-        return f"step {flow.step_ids[link.step]!r}: {wish[link.kind]}, as {fault.reason}"
+    def _explain(self, link: Link, fault: Disagreement) -> str:
+        ids, step = self.flow.ids, self.flow.step_ids[link.step]
+        names = {"output": repr(ids[link.output]), "input": repr(ids[link.input]), "n": link.shift}
+        return f"step {step!r}: tensor {link.kind.refused.format(**names)}, as {fault.reason}"
 
     def _take(self, link: Link) -> None:
         size = self.flow.size
@@ -111,7 +113,7 @@ class Aliases:
             return
         # Parts that keep to their own windows cannot meet, which keeps a wide concat linear.
         tidy = (
-            link.kind == "parts"
+            link.kind is PART
             and output.tidy
             and not self._sharing
             and source.demands.size == size[link.input]
@@ -137,7 +139,7 @@ class Aliases:
         return self.address[anchor] + shift - self.address[tensor]
 
     def _merge(self, anchor: int, tensor: int, shift: int) -> Group:
-        demands = self.joint_demands(anchor, tensor, shift)
+        demands = self._joint_demands(anchor, tensor, shift)
         large, small = self.group[anchor], self.group[tensor]
         move = self._move(anchor, tensor, shift)
         if len(small.members) > len(large.members):
@@ -152,7 +154,7 @@ class Aliases:
         if len(moved.members) > len(fixed.members):
             fixed, moved, move = moved, fixed, -move
         born, last, size = self.lifetimes.born, self.lifetimes.last, self.flow.size
-        addresses = self.address
+        addresses, destroys = self.address, self._writes.destroys
 
         def address(tensor: int) -> int | None:
             group = self.group.get(tensor)
@@ -162,53 +164,13 @@ class Aliases:
 
         for one in moved.members:
             bottom = addresses[one] + move
-            top = bottom + size[one]
-            near = fixed.near(one, bottom, top)
+            near = fixed.near(one, bottom, bottom + size[one])
             self._looked_at += len(near)
             for other in near:
-                if born[other] > last[one] or born[one] > last[other]:
-                    continue
-                start = addresses[other]
-                low, high = max(bottom, start), min(top, start + size[other])
-                if low < high and (
-                    self._clobbers(one, other, low, high, address)
-                    or self._clobbers(other, one, low, high, address)
-                ):
+                together = born[other] <= last[one] and born[one] <= last[other]
+                if together and (destroys(one, other, address) or destroys(other, one, address)):
                     return True
         return False
-
-    def _clobbers(self, writer: int, victim: int, low: int, high: int, address: Address) -> bool:
-        """For two tensors that are live together and both hold the addresses `low` to `high`."""
-        flow, born = self.flow, self.lifetimes.born
-        if born[victim] > born[writer] or flow.is_view(writer):
-            return False
-        start = address(writer)
-        assert start is not None
-        parts = self._parts.get(writer, [])
-        for index in range(max(0, bisect_left(parts, (low - start + 1,)) - 1), len(parts)):
-            offset, part = parts[index]
-            if start + offset > low or address(part) != start + offset:
-                break
-            low = max(low, start + offset + flow.size[part])
-            if low >= high:
-                return False
-        read_for_the_last_time = born[victim] < born[writer] == self.lifetimes.last[victim]
-        return not (
-            read_for_the_last_time
-            and address(victim) == start
-            and any(
-                address(source) == start and same_extent(flow, source, victim)
-                for source in self._overwrites.get(writer, ())
-            )
-        )
-
-
-def same_extent(flow: Flow, one: int, other: int) -> bool:
-    """Whether two tensors with one start are the same window: a transposed view is not."""
-    return (
-        flow.size[one] == flow.size[other]
-        and flow.tensors[one].strides == flow.tensors[other].strides
-    )
 
 
 def _ends(link: Link) -> tuple[int, int, int]:

@@ -1,4 +1,4 @@
-"""A graph as numbers: the form that lifetimes, aliases and orders are worked out on."""
+"""The data flow of a graph, with numbers for names. Lifetimes, aliases and orders start here."""
 
 from __future__ import annotations
 
@@ -6,23 +6,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from memplan.core.collector import collector_paused
-from memplan.core.graph import Alias, Step
+from memplan.core.graph import PART, VIEW, AliasKind, Step
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
 from memplan.errors import MemplanError
 from memplan.graph import Graph
-
-LinkKind = Literal["views", "parts", "in_place"]
 
 
 class Link(NamedTuple):
     """One alias of a step. If it is taken, `output` starts `shift` bytes after `input`."""
 
-    kind: LinkKind
+    kind: AliasKind
     step: int
     output: int
     input: int
@@ -68,7 +66,14 @@ class Flow:
             for tensor in made:
                 self.maker[tensor] = index
 
-        self.views = self._links(steps, "views")
+        links = dict.fromkeys(
+            Link(kind, index, number[each.output], number[each.input], kind.direction * each.offset)
+            for index, step in enumerate(steps)
+            for kind, each in step.aliases
+            if each.output in number and each.input in number
+        )
+        self.views = [link for link in links if link.kind is VIEW]
+        self.optional = [link for link in links if link.kind is not VIEW]
         self.root = list(range(len(self.ids)))  # the tensor that each is a view of, in the end
         self.within_root = [0] * len(self.ids)
         self.views_of: dict[int, list[int]] = {}  # by root
@@ -76,23 +81,10 @@ class Flow:
             self.root[view.output] = self.root[view.input]
             self.within_root[view.output] = self.within_root[view.input] + view.shift
             self.views_of.setdefault(self.root[view.input], []).append(view.output)
-        self.parts = self._links(steps, "parts")
-        self.in_place = self._links(steps, "in_place")
         self._check_parts()
 
-    def _links(self, steps: Sequence[Step], kind: LinkKind) -> list[Link]:
-        number, sign = self.number, -1 if kind == "parts" else 1
-        links = []
-        for index, step in enumerate(steps):
-            aliases: tuple[Alias, ...] = getattr(step, kind)
-            for alias in aliases:
-                if alias.output in number and alias.input in number:
-                    output, source = number[alias.output], number[alias.input]
-                    links.append(Link(kind, index, output, source, sign * alias.offset))
-        return list(dict.fromkeys(links))
-
     def _check_parts(self) -> None:
-        solid = [part for part in self.parts if self.size[part.input]]
+        solid = [link for link in self.optional if link.kind is PART and self.size[link.input]]
         for low, high in pairwise(sorted(solid, key=lambda part: (part.output, -part.shift))):
             if low.output == high.output and self.size[low.input] - low.shift > -high.shift:
                 raise MemplanError(
@@ -159,7 +151,7 @@ class Flow:
 
 
 def constant_names(graph: Graph, steps: Iterable[Step]) -> set[str]:
-    """The constants and all views of them. `steps` are the graph's, in a legal order."""
+    """The ids of the constants and of all views of them. `steps` must be in a legal order."""
     names = {tensor.id for tensor in graph.tensors.values() if tensor.constant}
     if names:
         for step in steps:

@@ -14,7 +14,9 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from memplan.core.graph import PART
 from memplan.core.problem import NONE
+from memplan.graph.alias_rules import reused_bytes
 from memplan.graph.flow import Flow, Link
 
 _ALLOWANCE = 200_000  # of references to values, on top of `_FEW` for each use of a tensor
@@ -58,9 +60,10 @@ class _Run(NamedTuple):
 
 
 class Pressure:
-    """Sizes are rounded up to the alignment that all tensors have in common.
+    """The values that each step makes, reads and may overwrite, as for register pressure.
 
-    A peak can be under the rounded bytes by the `padding` of the value that lies on top.
+    Sizes are rounded up to the alignment that all tensors have in common. So a peak can be under
+    the rounded bytes, by the `padding` of the value that lies on top.
     """
 
     def __init__(self, flow: Flow, links: Sequence[Link], *, rounded: bool = True) -> None:
@@ -71,8 +74,8 @@ class Pressure:
         self._rounded = [size + -size % self._unit for size in flow.size]
         self._allowance = _ALLOWANCE + len(flow.ids)
         self._rough: set[int] = set()  # tensors that list only some of their values
-        parts = [each for each in links if each.kind == "parts" and each.shift % self._unit == 0]
-        in_place = [each for each in links if each.kind == "in_place"]
+        parts = [each for each in links if each.kind is PART and each.shift % self._unit == 0]
+        in_place = [each for each in links if each.kind.overwrites]
         self._runs = self._trace(parts)
 
         self.size: list[int] = []
@@ -146,8 +149,8 @@ class Pressure:
         cuts: defaultdict[int, set[int]] = defaultdict(set)
         windows = [run for runs in self._runs.values() for run in runs]
         for link in in_place:
-            if self._rounded[link.output] < self._rounded[link.input]:
-                windows += self._window(self._runs, link.input, 0, self._rounded[link.output])[-1:]
+            if (reused := reused_bytes(link, self._rounded)) < self._rounded[link.input]:
+                windows += self._window(self._runs, link.input, 0, reused)[-1:]
         for start, end, origin, shift in windows:
             cuts[origin].update((start + shift, end + shift))
         self._edges: list[Sequence[int]] = []
@@ -171,7 +174,7 @@ class Pressure:
         }
 
     def _values(self, tensor: int, end: int, uses: int) -> tuple[int, ...]:
-        """Those in the first `end` bytes of a tensor."""
+        """The values that lie in the first `end` bytes of a tensor."""
         if tensor not in self._runs and len(self._edges[tensor]) == 2:
             return (self._first_value[tensor],)
         spans = [
@@ -215,7 +218,7 @@ class Pressure:
         copied = {root[tensor] for part in parts for tensor in (part.input, part.output)}
         for link in in_place:
             output, size = link.output, self._rounded[link.output]
-            values = self._values(link.input, size, 1)
+            values = self._values(link.input, reused_bytes(link, self._rounded), 1)
             own = self._window(self._runs, output, 0, size)
             overwrite = Overwrite(
                 output,

@@ -9,12 +9,15 @@ import numpy as np
 
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Ints, Pieces, Problem
+from memplan.graph.alias_rules import reads_last
 from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Link
 
 
 @dataclass(frozen=True, eq=False)
 class Storages:
+    """A graph in one order and with one set of aliases, as buffers for the solvers to place."""
+
     problem: Problem  # a buffer is named after the first tensor in it
     tensors: Problem
     storage: Ints  # for each tensor, its buffer
@@ -29,7 +32,7 @@ class Storages:
 
 
 def storages_of(aliases: Aliases, lower: Ints | None = None) -> Storages:
-    """With `lower`, the tensors take room only from those steps on."""
+    """Make one buffer of each group. With `lower`, tensors take room only from those steps on."""
     tensors, order = aliases.lifetimes.tensors, aliases.lifetimes.step_ids
     if lower is not None:
         tensors = replace(tensors, lower=lower)
@@ -90,9 +93,9 @@ def relaxed_storages(aliases: Aliases, links: Iterable[Link]) -> Storages:
     lower = life.tensors.lower.copy()
     in_parts = np.zeros(len(lower), dtype=bool)
     for link in links:
-        if link.kind == "parts":
+        if not link.kind.overwrites:
             in_parts[[link.output, flow.root[link.input]]] = True
-        elif life.last[link.input] == life.born[link.output]:
+        elif reads_last(life, link.output, link.input):
             lower[link.output] = life.born[link.output] + 1
     return storages_of(aliases, np.where(in_parts[flow.root], life.tensors.upper, lower))
 

@@ -6,7 +6,8 @@ from memplan.core.layout import Layout
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.graph import Graph
-from memplan.planner.checking import layout, links_taken
+from memplan.graph.alias_rules import links_taken
+from memplan.planner.checking import layout
 from memplan.planner.graph_search.space import Choices
 from memplan.planner.preparing import Prepared, flow_of
 from memplan.solvers.greedy import first_fit, largest_first

@@ -13,8 +13,9 @@ from memplan.core.problem import Problem
 from memplan.core.result import Report
 from memplan.errors import MemplanError
 from memplan.graph import Graph
+from memplan.graph.alias_rules import links_taken
 from memplan.graph.aliases import Aliases
-from memplan.graph.flow import Flow, Link
+from memplan.graph.flow import Flow
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.sharing import find_sharing
 from memplan.graph.storages import storages_of
@@ -62,19 +63,6 @@ def layout(source: Problem | Graph, plan: Plan, options: Options) -> Layout:
     storages = storages_of(aliases)
     graph = flow.graph.copy(order=lifetimes.step_ids)
     return Layout(lifetimes.tensors, plan, graph, storages.problem, storages.storage)
-
-
-def links_taken(flow: Flow, plan: Plan) -> list[Link]:
-    """The optional aliases of a valid plan that has the flow's tensors as its rows."""
-    bank, offset = plan.bank.tolist(), plan.offset.tolist()
-    return [
-        link
-        for link in (*flow.parts, *flow.in_place)
-        if bank[link.output] == bank[link.input]
-        and offset[link.output] == offset[link.input] + link.shift
-        and flow.size[link.output]
-        and flow.size[link.input]
-    ]
 
 
 def _allowing_its_order(options: Options, plan: Plan) -> Options:

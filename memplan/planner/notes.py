@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from memplan.core.graph import ALIAS_KINDS
 from memplan.core.result import Result
-from memplan.planner.checking import links_taken
+from memplan.graph.alias_rules import links_taken
 from memplan.planner.graph_search.space import Choices
 
 _MOST_LISTED = 5
 
 
 def with_remarks(result: Result, choices: Choices, unshared: Result | None) -> Result:
-    """`unshared` is the result without `share_repeats`."""
+    """Add the notes and details. `unshared` is the result of a solve without `share_repeats`."""
     flow = choices.flow
     notes = [f"At {refusal}." for refusal in choices.refusals[:_MOST_LISTED]]
     if (more := len(choices.refusals) - _MOST_LISTED) > 0:
@@ -21,14 +23,11 @@ def with_remarks(result: Result, choices: Choices, unshared: Result | None) -> R
     details: dict[str, Any] = {}
     if result.peak is None or result.order is None:
         return replace(result, notes=tuple(notes))
-    if flow.views or flow.parts or flow.in_place:
-        kinds = [link.kind for link in (*flow.views, *links_taken(flow, result.plan))]
-        counts = {kind: kinds.count(kind) for kind in ("views", "in_place", "parts")}
-        details["aliases"] = counts
-        notes.append(
-            "Tensors that share bytes: {views:,} as views, {in_place:,} in place, "
-            "{parts:,} as parts.".format(**counts)
-        )
+    if flow.views or flow.optional:
+        counts = Counter(link.kind for link in (*flow.views, *links_taken(flow, result.plan)))
+        details["aliases"] = {kind.key: counts[kind] for kind in ALIAS_KINDS}
+        listed = ", ".join(f"{counts[kind]:,} {kind.counted}" for kind in ALIAS_KINDS)
+        notes.append(f"Tensors that share bytes: {listed}.")
     if choices.options.reorder:
         moved = sum(one != other for one, other in zip(result.order, flow.graph.steps, strict=True))
         details["reorder"] = {"moved": moved, "given_lower_bound": choices.schedule.bound()}

@@ -23,7 +23,7 @@ def surely_apart(graph: GraphData, plan: Plan, order: Sequence[str]) -> bool:
     row_of, unplaced = plan.rows.get, len(plan)
     written, needed = [0] * (unplaced + 1), [0] * (unplaced + 1)
     for time, step in enumerate(map(graph.steps.__getitem__, order)):
-        if step.views or step.in_place or step.parts:
+        if step.aliases:
             return False
         for name in step.outputs + step.scratch:
             row = row_of(name, unplaced)

@@ -102,7 +102,7 @@ def play(graph: GraphData, plan: Plan, order: Sequence[str]) -> Report:
 
 
 class _Enough(Exception):
-    """To count all the overlaps of a broken plan would take quadratic time."""
+    """Stops the play once the report is full: counting every overlap would take quadratic time."""
 
 
 class _Player:
@@ -140,7 +140,7 @@ class _Player:
             self._check(name)
 
     def _run_step(self, step: Step, time: int, unread: Sequence[str]) -> None:
-        """A tensor is checked once, as it ends, since no later write can repair it."""
+        """Write the step's outputs, then check each tensor that is needed for the last time."""
         views = self._check_views(step)
         made = [name for name in (*step.outputs, *step.scratch) if name in self._window]
         for name in made:
@@ -198,7 +198,7 @@ class _Player:
         self._memory.write(window, _Write(time, name))
 
     def _check(self, name: str, step: Step | None = None) -> None:
-        """Only the outputs of `step`, which reads it for the last time, may have replaced it."""
+        """Report each write into a tensor since it was made, but for in-place outputs of `step`."""
         born = self._born[name]
         for write, where in self._memory.since(self._window[name], born):
             if write.tensor == name or (
@@ -211,19 +211,26 @@ class _Player:
             self._overlap(name, write, where)
 
     def _replaces(self, step: Step, output: str, name: str) -> bool:
-        """Whether `output` is in place of `name`, or of another name for the same window."""
+        """Whether `output` is rightly in place of `name`, or of another name for its window.
+
+        If a second window held any of the bytes written, the step would read its own results there.
+        """
         start, end = self._window[output]
-        window = self._window[name]
-        return (
-            window[0] == start
-            and window[1] >= end
-            and any(
-                alias.output == output
-                and self._window.get(alias.input) == window
-                and self._tensors[alias.input].strides == self._tensors[name].strides
-                for alias in step.in_place
-            )
-        )
+        low, high = self._window[name]
+        listed = {self._seen_as(each.input) for each in step.in_place if each.output == output}
+        if low != start or high < end or self._seen_as(name) not in listed:
+            return False
+        written = list(self._not_built_already(step, output))
+        held = {
+            self._seen_as(source)
+            for source in step.inputs
+            if (window := self._window.get(source))
+            and any(max(window[0], first) < min(window[1], past) for first, past in written)
+        }
+        return held == {self._seen_as(name)}
+
+    def _seen_as(self, name: str) -> tuple[Window | None, tuple[int, ...] | None]:
+        return self._window.get(name), self._tensors[name].strides
 
     def _overlap(self, name: str, write: _Write, where: Window) -> None:
         pair = frozenset((name, write.tensor))

@@ -72,6 +72,17 @@ def random_graph(chance, steps, *, largest=3, aliases=0.0, constraints=0.0, reac
     return _constrained(chance, tensors, made, constraints, largest)
 
 
+def transposed(chance, graph):
+    """The graph with some of its tensors laid out column by column."""
+
+    def turned(tensor):
+        if tensor.bytes < 4 or tensor.bytes % 2 or chance.random() < 0.6:
+            return tensor
+        return replace(tensor, shape=(2, tensor.bytes // 2), dtype="int8", strides=(1, 2))
+
+    return graph.copy(tensors=map(turned, graph.tensors.values()))
+
+
 def _constrained(chance, tensors, steps, often, largest):
     capacity = chance.choice([None, None, chance.randint(2 * largest, 4 * largest)])
     banks = [Bank("far", capacity, chance.choice([1, 1, 1, 2]), chance.randint(1, 3))]
@@ -176,19 +187,24 @@ class Reference:
             if view.output == name and where[view.input] != (number, offset - view.offset):
                 return False
         writes = self._writes(where, name, step)
+        windows = set()
         for other, born in self.births[:index]:
             if born == time and self._writes(where, other, step) & self._bytes(where, name):
                 return False
             if self.last[other] >= time and writes & self._bytes(where, other):
-                replaced = any(
-                    alias.output == name
-                    and where[alias.input] == where[name] == where[other]
-                    and self.tensors[other].bytes == self.tensors[alias.input].bytes >= tensor.bytes
-                    for alias in step.in_place
-                )
-                if not (replaced and born < time == self.last[other]):
+                if other not in step.inputs or self.last[other] > time:
                     return False
-        return True
+                windows.add(self._window(where, other))
+        return not windows or any(
+            alias.output == name
+            and windows == {self._window(where, alias.input)}
+            and where[alias.input] == where[name]
+            and self.tensors[alias.input].bytes >= tensor.bytes
+            for alias in step.in_place
+        )
+
+    def _window(self, where, name):
+        return where[name], self.tensors[name].bytes, self.tensors[name].strides
 
     def _bytes(self, where, name):
         bank, offset = where[name]

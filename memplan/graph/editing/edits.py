@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from memplan.core.graph import Alias, Step, Tensor
+from memplan.core.graph import PART, Step, Tensor
 from memplan.graph.editing.attributes import plain_attributes
 from memplan.graph.editing.editor import Draft, Editor
 from memplan.graph.editing.inference import rule_outputs, why_not_inferred, with_shape
 from memplan.graph.editing.item_checks import ItemError, check_fields
 from memplan.graph.editing.order import prerequisites
-from memplan.graph.editing.rewiring import without_stale_aliases
+from memplan.graph.editing.rewiring import rewired
 from memplan.graph.editing.store import free_id
 from memplan.graph.editing.wiring import check_references
 
@@ -117,9 +117,7 @@ def remove_tensor(editor: Editor, tensor_id: str) -> None:
     if (owner := editor.owners.get(tensor_id)) is not None:
         outputs = tuple(each for each in owner.outputs if each != tensor_id)
         scratch = tuple(each for each in owner.scratch if each != tensor_id)
-        draft.steps[owner.id] = without_stale_aliases(
-            replace(owner, outputs=outputs, scratch=scratch)
-        )
+        draft.steps[owner.id] = rewired(owner, outputs=outputs, scratch=scratch)
     editor.apply(draft)
 
 
@@ -158,20 +156,13 @@ def clone_step(editor: Editor, step_id: str, new_id: str | None) -> str:
         name = free_id(tensor_id, draft.tensors)
         copy = replace(draft.tensors[tensor_id], id=name, retain=False, fixed_offset=None)
         names[tensor_id] = draft.add_tensor(copy)
-
-    def renamed(aliases: tuple[Alias, ...]) -> tuple[Alias, ...]:
-        return tuple(replace(alias, output=names[alias.output]) for alias in aliases)
-
     clone = replace(
         step,
         id=free_id(step_id, draft.steps) if new_id is None else new_id,
         outputs=tuple(names[each] for each in step.outputs),
         scratch=tuple(names[each] for each in step.scratch),
         attributes=plain_attributes(step),
-        views=renamed(step.views),
-        in_place=renamed(step.in_place),
-        parts=renamed(step.parts),
-    )
+    ).with_aliases([(k, replace(alias, output=names[alias.output])) for k, alias in step.aliases])
     draft.add_step(clone)
     for follower in editor.followers(step_id):
         draft.steps[follower.id] = replace(follower, after=(*follower.after, clone.id))
@@ -212,8 +203,7 @@ def _state_writers(editor: Editor) -> list[str]:
     while waiting:
         tensor_id = waiting.pop()
         for step in editor.readers(tensor_id):
-            aliases = (*step.views, *step.in_place)
-            shared = {alias.output for alias in aliases if alias.input == tensor_id}
+            shared = {a.output for k, a in step.aliases if a.input == tensor_id and k is not PART}
             if shared or not step.outputs:
                 writers.append(step.id)
             waiting += shared - state

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from memplan.core.graph import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
+from memplan.core.graph import ALIAS_LISTS, ID_LISTS, VIEW, Alias, Step, Tensor
 from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
 from memplan.core.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
 from memplan.core.validate import id_fault
@@ -109,12 +109,15 @@ def _check_placement(tensor: Tensor) -> None:
 
 def check_step(step: Step) -> None:
     check_fields(step)
-    if (step.views, step.in_place, step.parts) != ((), (), ()):
+    for key in ALIAS_LISTS:
+        if (listed := getattr(step, key)) != () and not _is_tuple_of(listed, Alias):
+            raise ItemError("Schema", step, f"needs a list of Alias as {key}")
+    if step.aliases:
         _check_aliases(step)
 
 
 def check_fields(step: Step) -> None:
-    """All but its aliases, which may name ports that it has yet to get."""
+    """Check all of a step but its aliases, which may name outputs that it has yet to get."""
     check_id(step)
     for key in ID_LISTS:
         ids = getattr(step, key)
@@ -130,22 +133,19 @@ def check_fields(step: Step) -> None:
 def _check_aliases(step: Step) -> None:
     inputs, outputs = set(step.inputs), set(step.outputs)
     views: set[str] = set()
-    for key in ALIAS_LISTS:
-        if not _is_tuple_of(getattr(step, key), Alias):
-            raise ItemError("Schema", step, f"needs a list of Alias as {key}")
-        for alias in getattr(step, key):
-            if not isinstance(alias.input, str) or alias.input not in inputs:
-                fault = f"names {alias.input!r} in {key}, but does not read it"
-            elif not isinstance(alias.output, str) or alias.output not in outputs:
-                fault = f"names {alias.output!r} in {key}, but does not make it"
-            elif type(alias.offset) is not int or not 0 <= alias.offset <= MAX_SIZE:
-                fault = f"gives {alias.output!r} the offset {alias.offset!r}; use 0 to 2^50"
-            elif key == "in_place" and alias.offset:
-                fault = f"gives {alias.output!r} an offset, but in place it starts with its input"
-            elif alias.output in views:
-                fault = f"makes {alias.output!r} a view, so it can share no other storage ({key})"
-            else:
-                if key == "views":
-                    views.add(alias.output)
-                continue
-            raise ItemError("Alias", step, fault)
+    for kind, alias in step.aliases:
+        if not isinstance(alias.input, str) or alias.input not in inputs:
+            fault = f"names {alias.input!r} in {kind.key}, but does not read it"
+        elif not isinstance(alias.output, str) or alias.output not in outputs:
+            fault = f"names {alias.output!r} in {kind.key}, but does not make it"
+        elif type(alias.offset) is not int or not 0 <= alias.offset <= MAX_SIZE:
+            fault = f"gives {alias.output!r} the offset {alias.offset!r}; use 0 to 2^50"
+        elif alias.offset and not kind.direction:
+            fault = f"gives {alias.output!r} an offset, but in place it starts with its input"
+        elif alias.output in views:
+            fault = f"makes {alias.output!r} a view, so it can share no other storage ({kind.key})"
+        else:
+            if kind is VIEW:
+                views.add(alias.output)
+            continue
+        raise ItemError("Alias", step, fault)

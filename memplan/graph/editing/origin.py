@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from operator import attrgetter
 
-from memplan.core.graph import ALIAS_LISTS, Step
+from memplan.core.graph import Step
 from memplan.core.options import Options
 from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.binding import bind_graph
@@ -48,7 +47,7 @@ def _with_model_aliases(graph: Graph, origin: Origin) -> Graph:
         known = original.steps.get(step.id)
         if (
             known is None
-            or any(getattr(step, key) for key in ALIAS_LISTS)
+            or step.aliases
             or _operation(step) != _operation(known)
             or attributes_key(step) != attributes_key(known)
             or any(
@@ -57,6 +56,6 @@ def _with_model_aliases(graph: Graph, origin: Origin) -> Graph:
             )
         ):
             return step
-        return replace(step, **{key: getattr(known, key) for key in ALIAS_LISTS})
+        return step.with_aliases(known.aliases)
 
     return graph.copy(steps=map(restored, graph.steps.values()))

@@ -5,23 +5,28 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
-from memplan.core.graph import Alias, Step, Unconnected
+from memplan.core.graph import IN_PLACE, VIEW, Step, Unconnected
 from memplan.errors import MemplanError
 from memplan.graph.editing.attributes import plain_attributes
 from memplan.graph.editing.editor import Editor
 from memplan.graph.editing.item_checks import ItemError, check_fields
 
 
-def without_stale_aliases(step: Step) -> Step:
-    inputs, outputs = set(step.inputs), set(step.outputs)
-
-    def current(aliases: tuple[Alias, ...]) -> tuple[Alias, ...]:
-        return tuple(each for each in aliases if each.input in inputs and each.output in outputs)
-
-    return replace(
-        step, views=current(step.views), in_place=current(step.in_place), parts=current(step.parts)
+def rewired(step: Step, **ports: Any) -> Step:
+    """The step with other inputs or outputs, less the aliases that this may have made wrong."""
+    new = replace(step, **ports)
+    inputs, outputs = set(new.inputs), set(new.outputs)
+    new = new.with_aliases(
+        [(kind, a) for kind, a in step.aliases if a.input in inputs and a.output in outputs]
     )
+    return without_distances(new) if "inputs" in ports else new
+
+
+def without_distances(step: Step) -> Step:
+    """Drop the optional aliases whose distances were worked out for the step's old inputs."""
+    return step.with_aliases([pair for pair in step.aliases if pair[0] in (VIEW, IN_PLACE)])
 
 
 def _check_port(step: Step, port: object, count: int, side: str, use: str = "") -> None:
@@ -36,8 +41,7 @@ def connect(editor: Editor, step_id: str, tensor_id: str, port: int | None) -> i
     port = len(step.inputs) if port is None else port
     _check_port(step, port, len(step.inputs) + 1, "input")
     inputs = (*step.inputs[:port], tensor_id, *step.inputs[port:])
-    # The offsets of parts spoke of the old list of inputs.
-    draft.steps[step_id] = replace(step, inputs=inputs, parts=())
+    draft.steps[step_id] = rewired(step, inputs=inputs)
     editor.apply(draft)
     return port
 
@@ -47,7 +51,7 @@ def disconnect(editor: Editor, step_id: str, port: int) -> str:
     step = draft.step(step_id)
     _check_port(step, port, len(step.inputs), "input")
     inputs = step.inputs[:port] + step.inputs[port + 1 :]
-    draft.steps[step_id] = without_stale_aliases(replace(step, inputs=inputs, parts=()))
+    draft.steps[step_id] = rewired(step, inputs=inputs)
     editor.apply(draft)
     return step.inputs[port]
 
@@ -58,15 +62,11 @@ def replace_input(editor: Editor, step_id: str, port: int, tensor_id: str) -> st
     _check_port(step, port, len(step.inputs), "input")
     old = step.inputs[port]
     inputs = (*step.inputs[:port], tensor_id, *step.inputs[port + 1 :])
-
-    def moved(aliases: tuple[Alias, ...]) -> tuple[Alias, ...]:
-        if old in inputs:
-            return aliases
-        return tuple(replace(a, input=tensor_id) if a.input == old else a for a in aliases)
-
-    draft.steps[step_id] = replace(
-        step, inputs=inputs, views=moved(step.views), in_place=moved(step.in_place), parts=()
-    )
+    if old not in inputs:
+        step = step.with_aliases(
+            [(k, replace(a, input=tensor_id) if a.input == old else a) for k, a in step.aliases]
+        )
+    draft.steps[step_id] = without_distances(replace(step, inputs=inputs))
     editor.apply(draft)
     return old
 

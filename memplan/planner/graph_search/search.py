@@ -150,5 +150,5 @@ class _Chooser:
                     return False
                 contest.enter(choices.storages(order, links), self._work)
         # Across shared instances, parts that are safe together may be refused one by one.
-        in_doubt = sharing and any(link.kind == "parts" for link in choices.links)
+        in_doubt = sharing and any(not link.kind.overwrites for link in choices.links)
         return every is not None and not in_doubt

@@ -10,11 +10,11 @@ from functools import cached_property
 from itertools import combinations
 
 from memplan.core.budget import Budget
+from memplan.core.graph import PART
 from memplan.core.options import Options
 from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Flow, Link
 from memplan.graph.lifetimes import Lifetimes
-from memplan.graph.links import open_links
 from memplan.graph.order import LONGEST_STRETCH, Ordering, best_order
 from memplan.graph.order_search import OutOfBudget, Search, stretch_of
 from memplan.graph.pressure import Pressure
@@ -44,10 +44,7 @@ class Choices:
         self._latest = self.given
         self._found: Ordering | None = None
         self._sharing: dict[tuple[str, ...], Sharing] = {}
-        self.links: list[Link] = []
-        self.refusals: list[str] = []
-        if flow.parts or flow.in_place or flow.views:
-            self.links, self.refusals = open_links(Aliases(self.given))
+        self.links, self.refusals = Aliases(self.given).open_links()
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -101,8 +98,8 @@ class Choices:
             return
         sets = [
             self._needed(schedule),
-            [link for link in self.links if link.kind == "in_place"],
-            [link for link in self.links if link.kind == "parts"],
+            [link for link in self.links if link.kind.overwrites],
+            [link for link in self.links if not link.kind.overwrites],
             [],
         ]
         for index, links in enumerate(sets):
@@ -148,7 +145,7 @@ class Choices:
         place = {step: index for index, step in enumerate(schedule.order)}
         cost = (schedule.cost + schedule.saved).tolist()
         for link in self.links:
-            if link.kind == "parts":
+            if link.kind is PART:
                 cost[place[link.step]] += self.flow.size[link.input]
         peak = schedule.peak
         return [link for link in self.links if cost[place[link.step]] > peak]

@@ -1,0 +1,132 @@
+"""When an output may share bytes with an input. The planner takes every such rule from here.
+
+An output may overwrite an input only if its step lists that alias, and reads those bytes for the
+last time. All the inputs that hold any of the bytes written must be one window: they have the same
+start, size and strides. The verifier has its own reading of these rules, in `verifier/play.py`.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from memplan.core.graph import PART
+from memplan.core.plan import Plan
+from memplan.graph.flow import Flow, Link
+from memplan.graph.lifetimes import Lifetimes
+
+Address = Callable[[int], int | None]
+"""Gives the start of a tensor, or None if it lies apart from the tensors in question."""
+
+
+def reused_bytes(link: Link, size: Sequence[int]) -> int:
+    """The most of its input's first bytes that an output can overwrite through this link."""
+    fits = link.kind.overwrites and size[link.output] <= size[link.input]
+    return size[link.output] if fits else 0
+
+
+def reads_last(lifetimes: Lifetimes, step_output: int, tensor: int) -> bool:
+    """Whether the step that makes `step_output` is the last to need the earlier `tensor`."""
+    return lifetimes.born[tensor] < lifetimes.born[step_output] == lifetimes.last[tensor]
+
+
+def possible_links(flow: Flow) -> Iterator[Link]:
+    """The optional links that could save bytes in some order, pins and banks aside."""
+    has_parts = {link.output for link in flow.optional if link.kind is PART}
+    for link in flow.optional:
+        if not link.kind.overwrites:
+            if flow.size[link.input]:
+                yield link
+        elif (
+            reused_bytes(link, flow.size)
+            and not flow.kept[link.input]
+            and (link.output in has_parts or not _also_read_through_a_view(flow, link))
+        ):
+            yield link
+
+
+def links_taken(flow: Flow, plan: Plan) -> list[Link]:
+    """The optional links that a valid plan takes. Its rows must be the flow's tensors."""
+    bank, offset = plan.bank.tolist(), plan.offset.tolist()
+    return [
+        link
+        for link in flow.optional
+        if bank[link.output] == bank[link.input]
+        and offset[link.output] == offset[link.input] + link.shift
+        and flow.size[link.output]
+        and flow.size[link.input]
+    ]
+
+
+class Writes:
+    """Tells, for one order of the steps, whether making a tensor would destroy another."""
+
+    def __init__(self, lifetimes: Lifetimes) -> None:
+        self._lifetimes = lifetimes
+        self._flow = flow = lifetimes.flow
+        self._overwrites: defaultdict[int, list[Link]] = defaultdict(list)
+        self._parts: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        for link in flow.optional:
+            if reused_bytes(link, flow.size):
+                self._overwrites[link.output].append(link)
+            elif link.kind is PART and flow.size[link.input]:
+                self._parts[link.output].append((-link.shift, link.input))
+        for parts in self._parts.values():
+            parts.sort()
+
+    def destroys(self, output: int, victim: int, address: Address) -> bool:
+        """Whether the step that makes `output` writes over bytes that `victim` still needs."""
+        flow, life = self._flow, self._lifetimes
+        if life.born[victim] > life.born[output] or not self._writes_on(output, victim, address):
+            return False
+
+        def same_window(other: int) -> bool:
+            return address(other) == address(victim) and _same_extent(flow, other, victim)
+
+        return not (
+            reads_last(life, output, victim)
+            and address(output) == address(victim)
+            and any(same_window(link.input) for link in self._overwrites.get(output, ()))
+            and all(
+                same_window(other) or not self._writes_on(output, other, address)
+                for other in flow.reads[flow.maker[output]]
+            )
+        )
+
+    def _writes_on(self, output: int, other: int, address: Address) -> bool:
+        """Making a view writes nothing, and a part that already lies in place is not written."""
+        size, start, other_start = self._flow.size, address(output), address(other)
+        if start is None or other_start is None or self._flow.is_view(output):
+            return False
+        low = max(0, other_start - start)
+        high = min(size[output], other_start + size[other] - start)
+        parts = self._parts.get(output, [])
+        for index in range(max(0, bisect_left(parts, (low + 1,)) - 1), len(parts)):
+            offset, part = parts[index]
+            if low >= high or offset > low or address(part) != start + offset:
+                break
+            low = max(low, offset + size[part])
+        return low < high
+
+
+def _same_extent(flow: Flow, one: int, other: int) -> bool:
+    return (
+        flow.size[one] == flow.size[other]
+        and flow.tensors[one].strides == flow.tensors[other].strides
+    )
+
+
+def _also_read_through_a_view(flow: Flow, link: Link) -> bool:
+    """Whether the step reads the bytes that it would overwrite through another window too."""
+    start = flow.within_root[link.input]
+    end = start + reused_bytes(link, flow.size)
+    for other in flow.reads[link.step]:
+        begins = flow.within_root[other]
+        if (
+            flow.root[other] == flow.root[link.input]
+            and max(start, begins) < min(end, begins + flow.size[other])
+            and not (begins == start and _same_extent(flow, other, link.input))
+        ):
+            return True
+    return False
