@@ -19,8 +19,7 @@ from statistics import mean, median_high
 import memplan
 from benchmarks.suites import suites
 from memplan.analysis.bounds import max_live
-from memplan.api.inputs import read_with_plan
-from memplan.planner import layout
+from memplan.api.inputs import prepare_with_plan
 
 GRACE_SECONDS = 50  # beyond its time limit, before a run is killed
 
@@ -61,7 +60,8 @@ def run_once(job, problem):
     if plan_path.exists():
         # `layout` raises unless the verifier passes the plan.
         capacity = {"capacity": job["options"].get("capacity")}
-        run.peak = sum(layout(*read_with_plan(problem, plan_path, capacity)).plan.peaks())
+        prepared, plan = prepare_with_plan(problem, plan_path, capacity)
+        run.peak = sum(prepared.layout(plan).plan.peaks())
         run.gap = 100 * (run.peak / job["bound"] - 1)
     return run
 

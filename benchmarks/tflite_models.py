@@ -34,8 +34,9 @@ def row(path: Path) -> list[str]:
     for options in SETTINGS:
         began = time.perf_counter()
         graph = read_tflite(model, path.name, options)
-        result = planner.solve(graph, options)
-        planned = write_tflite(graph, result.plan, options)
+        prepared = planner.Prepared(graph, options)
+        result = planner.solve_prepared(prepared)
+        planned = write_tflite(prepared.layout(result.plan))
         seconds = time.perf_counter() - began
         replayed = result.details["tflite_micro"]
         own, head = replayed["head_before"], replayed["head_after"]

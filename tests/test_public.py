@@ -76,13 +76,7 @@ def test_the_commands_and_their_flags():
 
 
 def test_type_checkers_see_the_names_that_python_does():
-    seen = {
-        alias.name: node.module
-        for node in ast.walk(ast.parse(Path(memplan.__file__).read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("memplan.")
-        for alias in node.names
-    }
-    loaded = {name: f"memplan.{home}" for home, held in memplan._HOMES.items() for name in held}
-    assert seen == loaded
-    assert sorted(seen) == sorted(memplan.__all__)
-    assert dir(memplan) == sorted([*seen, "__version__"])
+    stub = ast.parse(Path(memplan.__file__).with_suffix(".pyi").read_text())
+    imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
+    seen = [alias.asname for node in imports for alias in node.names]
+    assert sorted(seen) == sorted(memplan.__all__) == dir(memplan)

@@ -9,20 +9,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from memplan import formats
 from memplan.analysis.diff import Diff, Growth, diff_plans
-from memplan.api.inputs import PlanSource
+from memplan.api.inputs import PlanSource, with_claims
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, NONE
-from memplan.core.result import Result
 from memplan.core.units import parse_size, quote
 from memplan.errors import MemplanError
 from memplan.formats.output import checked_outputs, write_whole
-from memplan.formats.plan_files import UNNAMED, PlanFile
+from memplan.formats.plan_files import UNNAMED
 from memplan.formats.text import FilePath, place_of
 from memplan.report.diff_text import diff_markdown
 from memplan.study.documents import to_json
+from memplan.verifier.claims import check_claims
 
 _PERCENTAGE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})\s*%")
 
@@ -64,10 +63,7 @@ def _parse_growth(growth: int | str) -> Growth:
 def _read(source: PlanSource, role: str) -> Plan:
     """Read a plan. There is no input to verify it against, so check that its peaks are sound."""
     place = place_of(source) if isinstance(source, str | os.PathLike) else role
-    if isinstance(source, Plan):
-        held: PlanFile | Result = PlanFile(source)
-    else:
-        held = source if isinstance(source, Result) else formats.read_plan(source)
+    held = with_claims(source)
     plan = held.plan
     if held.status in ("infeasible", "unknown"):
         raise MemplanError("NoPlan", f"{place}: holds no plan, as its status is {held.status}")
@@ -81,25 +77,16 @@ def _read(source: PlanSource, role: str) -> Plan:
     ):
         if faulty.any():
             raise MemplanError(code, f"{place}: {quote(plan.ids[int(faulty.argmax())])} {fault}")
-    _check_stated_peaks(held, place)
+    named = plan
+    if len(held.banks) == 1 and set(plan.bank_ids) <= {UNNAMED, held.banks[0].id}:
+        named = replace(plan, bank_ids=(held.banks[0].id,), bank=plan.bank * 0)
+    for finding in check_claims(held, named).findings:
+        raise MemplanError(
+            "InvalidPlan" if len(plan) else "NoPlan",
+            f"{place}: {finding.message}. The file was edited or cut short; make it again with "
+            "`memplan solve`",
+        )
     return plan
-
-
-def _check_stated_peaks(held: PlanFile | Result, place: str) -> None:
-    """Refuse a file whose placements do not add up to the peaks that it states."""
-    peaks = dict(zip(held.plan.bank_ids, held.plan.peaks(), strict=True))
-    if len(held.banks) == 1:
-        peaks[held.banks[0].id] = max(peaks.get(held.banks[0].id, 0), peaks.pop(UNNAMED, 0))
-    claims = [
-        (f" in bank {quote(each.id)}", each.peak, peaks.get(each.id, 0)) for each in held.banks
-    ]
-    for where, stated, real in (("", held.peak, sum(peaks.values())), *claims):
-        if stated not in (None, real):
-            raise MemplanError(
-                "InvalidPlan" if len(held.plan) else "NoPlan",
-                f"{place}: states a peak of {stated:,}{where}, but its placements need {real:,} "
-                "bytes. The file was edited or cut short; make it again with `memplan solve`",
-            )
 
 
 def _with_bank(plan: Plan, other: Plan) -> Plan:

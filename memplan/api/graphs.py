@@ -29,7 +29,7 @@ def repeats(
     loaded, settings = read_source(source, options, format)
     if settings.reorder:
         raise MemplanError("Option", "repeats are sought in the order given, so not with reorder")
-    graph = planner.shaped(loaded, settings) if isinstance(loaded, Graph) else None
+    graph = planner.Prepared(loaded, settings).shaped if isinstance(loaded, Graph) else None
     if not isinstance(graph, Graph):
         raise MemplanError("Format", "repeats needs a graph or a model; this input has no steps")
     return find_repeats(graph, min_length=min_length)

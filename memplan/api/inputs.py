@@ -17,41 +17,55 @@ from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.csv_problem import in_given_banks
 from memplan.formats.option_files import over_recorded
-from memplan.formats.plan_files import UNNAMED
+from memplan.formats.plan_files import UNNAMED, ObjectiveRow, PlanFile
 from memplan.formats.text import FilePath
 from memplan.graph import Graph, check_dim_names, open_dimensions
+from memplan.planner import Prepared
 
 Source = Problem | Graph | FilePath | Mapping[str, Any]
-PlanSource = Plan | Result | FilePath | Mapping[str, Any]
+PlanSource = Plan | Result | PlanFile | FilePath | Mapping[str, Any]
 
 
 def read_source(
     source: Source, keywords: Mapping[str, Any], format: str | None = None
 ) -> tuple[Problem | Graph, Options]:
-    """The input, not yet shaped by the options, and the options."""
+    """Read the input and check the options, which are not applied to it yet."""
     options = formats.read_options(**keywords)
     if options.dim and isinstance(source, Graph) and source.model is None:
         check_dim_names(options, open_dimensions(source), "")
     return _loaded(source, options, format), options
 
 
-def read_with_plan(
+def prepare_with_plan(
     source: Source, plan: PlanSource, keywords: Mapping[str, Any], format: str | None = None
-) -> tuple[Problem | Graph, Plan, Options]:
-    """As `read_source`, with the options that the plan recorded under those given."""
-    if isinstance(source, str) and isinstance(plan, str) and source == plan == "-":
-        raise MemplanError("Read", "standard input can give the input or the plan, but not both")
+) -> tuple[Prepared, Plan]:
+    """Read an input and a plan. The options that the plan recorded apply, unless given again."""
+    check_one_stdin(source, plan)
     given = formats.read_options(**keywords)
     placements = as_plan(plan)
     options = over_recorded(given, placements.options)
     loaded = _loaded(source, options, format)
-    return loaded, _with_bank_named(placements, loaded, options), options
+    placements = _with_bank_named(placements, loaded, options)
+    return Prepared(loaded, options).in_order_of(placements), placements
+
+
+def check_one_stdin(source: Source, plan: PlanSource) -> None:
+    if isinstance(source, str) and isinstance(plan, str) and source == plan == "-":
+        raise MemplanError("Read", "standard input can give the input or the plan, but not both")
 
 
 def as_plan(plan: PlanSource) -> Plan:
+    return with_claims(plan).plan
+
+
+def with_claims(plan: PlanSource) -> PlanFile:
+    """Read a plan together with the figures that it states."""
     if isinstance(plan, Result):
-        return plan.plan
-    return plan if isinstance(plan, Plan) else formats.read_plan(plan).plan
+        stated = ObjectiveRow(kind=plan.objective.kind, value=list(plan.objective.value))
+        return PlanFile(plan.plan, plan.status, plan.peak, plan.lower_bound, plan.banks, stated)
+    if isinstance(plan, PlanFile):
+        return plan
+    return PlanFile(plan) if isinstance(plan, Plan) else formats.read_plan(plan)
 
 
 def _loaded(source: Source, options: Options, format: str | None) -> Problem | Graph:

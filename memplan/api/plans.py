@@ -7,14 +7,23 @@ from typing import Any
 
 from memplan import formats, planner
 from memplan.api.export import with_picture
-from memplan.api.inputs import PlanSource, Source, read_source, read_with_plan
+from memplan.api.inputs import (
+    PlanSource,
+    Source,
+    check_one_stdin,
+    prepare_with_plan,
+    read_source,
+    with_claims,
+)
 from memplan.core.problem import Problem
-from memplan.core.result import ProgressCallback, Report, Result
+from memplan.core.result import Finding, ProgressCallback, Report, Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.output import write_whole
 from memplan.formats.text import FilePath
 from memplan.graph import Graph, bind_graph
+from memplan.planner.checking import completed
+from memplan.verifier.claims import check_claims
 
 
 def load(
@@ -60,9 +69,24 @@ def verify(
 ) -> Report:
     """Check a `Plan`, a `Result`, a plan file, `{id: offset}` or `{id: (bank, offset)}`.
 
-    The options that the plan recorded apply, unless they are given again here.
+    The options that the plan recorded apply, unless they are given again here. A plan that
+    states a false peak is invalid.
     """
-    return planner.verify(*read_with_plan(source, plan, options, format))
+    check_one_stdin(source, plan)
+    stated = with_claims(plan)
+    prepared, given = prepare_with_plan(source, stated, options, format)
+    if not (report := prepared.verify(given)):
+        return report
+    whole = completed(prepared.objective.problem, given)
+    report, value = check_claims(stated, whole), stated.objective.get("value")
+    same_terms = (
+        stated.objective.get("kind") == prepared.options.objective
+        and whole.bank_ids == given.bank_ids
+    )
+    if report and value and same_terms and (real := list(prepared.objective.value(whole))) != value:
+        message = f"the plan states an objective of {value}, but its placements give {real}"
+        return Report((Finding("Peak", None, None, message),))
+    return report
 
 
 def save(item: Result | Problem | Graph, path: FilePath, *, source: Source | None = None) -> None:

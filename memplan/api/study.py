@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from memplan import formats, study
-from memplan.api.inputs import PlanSource, Source, as_plan, read_source, read_with_plan
+from memplan.api.inputs import PlanSource, Source, as_plan, prepare_with_plan, read_source
 from memplan.core.comparison import Comparison, ComparisonRow
 from memplan.core.explanation import Explanation
 from memplan.core.plan import Plan
@@ -20,6 +20,7 @@ from memplan.errors import MemplanError
 from memplan.formats.option_files import over_recorded
 from memplan.formats.output import checked_outputs, write_whole
 from memplan.formats.text import FilePath
+from memplan.planner import Prepared
 from memplan.study.compare import RESERVED_METHODS
 from memplan.study.documents import comparison_csv, to_json
 
@@ -35,9 +36,8 @@ def explain(
     Options are those of `solve`; `time_limit` and `work_limit` cover all the solves together.
     """
     if plan is None:
-        loaded, settings = read_source(source, options, format)
-        return study.explain(loaded, None, settings)
-    return study.explain(*read_with_plan(source, plan, options, format))
+        return study.explain(Prepared(*read_source(source, options, format)), None)
+    return study.explain(*prepare_with_plan(source, plan, options, format))
 
 
 def compare(
@@ -71,7 +71,7 @@ def compare(
     rows: list[ComparisonRow] = []
     interrupted = False
     for name, source in loaded.items():
-        own = {label: read_with_plan(source, plan, keywords)[1] for label, plan in given.items()}
+        own = {label: prepare_with_plan(source, plan, keywords)[1] for label, plan in given.items()}
         try:
             more, interrupted = study.compare_input(name, source, settings, own, allocators)
         except KeyboardInterrupt:
@@ -134,4 +134,4 @@ def _allocate(name: str, allocator: Allocator, problem: Problem) -> Plan | None:
                 f"method {quote(name)} gave {len(answer):,} offsets for {len(problem):,} buffers",
             )
         answer = dict(zip(problem.ids, answer, strict=True))
-    return read_with_plan(problem, answer, {})[1]  # type: ignore[arg-type]
+    return prepare_with_plan(problem, answer, {})[1]  # type: ignore[arg-type]

@@ -79,7 +79,7 @@ def confirm(task: Task, result: Result) -> Answer:
     """Verify a cluster's plan, and the figures beside it, against this machine's input."""
 
     def checked() -> Result:
-        layout = planner.layout(task.load(), result.plan, task.options)
+        layout = planner.Prepared(task.load(), task.options).layout(result.plan)
         objective = Objective(task.options.objective, layout.problem)
         figures = attrgetter("status", "peak", "objective", "banks")
         try:

@@ -30,6 +30,10 @@ class Budget:
         """All the seconds that are left, and at most this much work."""
         return self._part(self.seconds_left, min(work, self.work_left))
 
+    def afresh(self, fraction: float, work: float) -> Budget:
+        """A fraction of the seconds that are left, and this much work however much is spent."""
+        return self._part(self.seconds_left * fraction, work)
+
     def leaving(self, seconds: float) -> Budget:
         """All that is left but these seconds, or half of the time if that is more."""
         return self._part(max(self.seconds_left - seconds, self.seconds_left / 2), self.work_left)

@@ -41,6 +41,8 @@ FORMATS = (
         binary=True,
         reader="formats.tflite:read_tflite",
         writes=(".tflite",),
+        writer="api.writers:tflite",
+        check="api.writers:check_tflite",
         holds_input=True,
     ),
     FileFormat(
@@ -48,6 +50,8 @@ FORMATS = (
         reads=(".csv", ".tsv"),
         reader="formats.csv_problem:read_csv_problem",
         writes=(".csv",),
+        writer="api.writers:plan_file",
+        check="api.writers:check_plan_file",
         holds_input=True,
     ),
     FileFormat(
@@ -56,6 +60,7 @@ FORMATS = (
         signature=rb"(\xef\xbb\xbf)?\s*[{\[]",
         reader="formats.inputs:read_any_json",
         writes=(".json",),
+        writer="api.writers:plan_file",
     ),
     FileFormat(
         "onednn",
@@ -72,9 +77,9 @@ FORMATS = (
         binary=True,
         reader="formats.onnx:read_onnx",
     ),
-    FileFormat("header", writes=(".h",)),
-    FileFormat("html", writes=(".html",)),
-    FileFormat("svg", writes=(".svg",)),
+    FileFormat("header", writes=(".h",), writer="api.writers:header"),
+    FileFormat("html", writes=(".html",), writer="api.writers:page"),
+    FileFormat("svg", writes=(".svg",), writer="api.writers:picture"),
 )
 READERS = {each.name: each for each in FORMATS if each.reader}
 INPUT_SUFFIXES = {suffix: each for each in FORMATS for suffix in each.reads}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from memplan.core.graph import GraphData
 from memplan.core.plan import Plan
@@ -22,3 +24,5 @@ class Layout:
     graph: GraphData | None  # shaped, with its steps in the plan's order
     storages: Problem
     storage: Ints  # for each row, its row in `storages`
+    notes: tuple[str, ...] = ()  # this and `details` are what a model's runtime makes of the plan
+    details: Mapping[str, Any] = field(default_factory=dict)

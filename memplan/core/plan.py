@@ -47,6 +47,15 @@ class Plan(Mapping[str, Placement]):
         return cls(problem.ids, bank_ids, bank, offset, problem.size, problem.lower, problem.upper)
 
     @classmethod
+    def of_offsets(cls, bank: str, offsets: Mapping[str, int], order: Sequence[str]) -> Plan:
+        """A graph's plan in one bank, which states no sizes or lifetimes."""
+        offset = np.array(list(offsets.values()), dtype=np.int64)
+        unstated = np.full(len(offset), NONE, dtype=np.int64)
+        return cls(
+            list(offsets), (bank,), offset * 0, offset, unstated, unstated, unstated, tuple(order)
+        )
+
+    @classmethod
     def empty(cls) -> Plan:
         none = np.empty(0, dtype=np.int64)
         return cls((), (), none, none, none, none, none)

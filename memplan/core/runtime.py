@@ -37,8 +37,8 @@ class Description:
 class Runtime(Protocol):
     """Each `graph` has the options applied, and each `plan` has a row for each planned tensor."""
 
-    def own_plans(self, graph: GraphData, like: Plan) -> Iterator[Plan]:
-        """Yield the plans that the model gets without memplan, in the rows of `like`."""
+    def own_plans(self, graph: GraphData) -> Iterator[Plan]:
+        """Yield the plans that the model gets without memplan. They are not verified."""
 
     def deploy(self, graph: GraphData, plan: Plan) -> Deployment:
         """Replay the runtime's set-up for a valid plan."""

@@ -17,7 +17,7 @@ from memplan.formats.csv_writer import (
     refusal,
 )
 from memplan.formats.json_writer import document_chunks, problem_chunks, result_chunks
-from memplan.formats.output import check_writable, suffix_of
+from memplan.formats.output import suffix_of
 from memplan.formats.text import FilePath, place_of
 from memplan.graph import Graph
 
@@ -28,7 +28,6 @@ def check_plan_output(path: FilePath, source: Problem | Graph) -> None:
     """Raise now what writing a plan of `source` is sure to raise after the solve."""
     if _is_csv(path) and isinstance(source, Problem):
         input_columns(source, place_of(path))
-    check_writable(path)
 
 
 def plan_content(

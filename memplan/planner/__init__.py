@@ -1,8 +1,7 @@
 """From a problem or a graph to a verified result."""
 
-from memplan.planner.baseline import greedy_beside
-from memplan.planner.checking import layout, verify
-from memplan.planner.preparing import Prepared, prepare, shaped
-from memplan.planner.solving import solve
+from memplan.planner.baseline import Buffers, as_buffers, greedy_beside
+from memplan.planner.prepared import Prepared
+from memplan.planner.solving import solve, solve_prepared
 
-__all__ = ["Prepared", "greedy_beside", "layout", "prepare", "shaped", "solve", "verify"]
+__all__ = ["Buffers", "Prepared", "as_buffers", "greedy_beside", "solve", "solve_prepared"]

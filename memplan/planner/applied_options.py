@@ -17,7 +17,8 @@ from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Ints, Pieces, Pro
 from memplan.core.units import quote
 from memplan.core.validate import check_banks, check_problem
 from memplan.errors import MemplanError, MemplanWarning
-from memplan.graph import Graph
+from memplan.graph import Graph, check_graph, topological_order
+from memplan.graph.flow import constant_names
 from memplan.planner.constraints import Match, match_constraints
 
 _GRAPH_OPTIONS = (
@@ -61,7 +62,15 @@ def shape_problem(problem: Problem, options: Options) -> Problem:
 
 
 def shape_graph(graph: Graph, options: Options) -> Graph:
-    """The result is not checked: its sizes may be unbound yet."""
+    """Apply the options to a graph whose tensors all have sizes, and check the result."""
+    if options.weights is not None:
+        graph = _views_follow_weights(graph, options.weights)
+    graph = _with_tensor_options(graph, options)
+    check_graph(graph, ordered=not options.reorder)
+    return graph
+
+
+def _with_tensor_options(graph: Graph, options: Options) -> Graph:
     if options.shaping().keys().isdisjoint(_TENSOR_OPTIONS):
         return graph
     banks = _shape_banks(graph.banks, options)
@@ -257,3 +266,19 @@ def _beside_weights(tensor: Tensor, weights: str, banks: tuple[str, ...]) -> dic
     if tensor.constant:
         return {"banks": (weights,)} if weights in (tensor.banks or banks) else {}
     return {} if tensor.banks else {"banks": tuple(name for name in banks if name != weights)}
+
+
+def _views_follow_weights(graph: Graph, bank: str) -> Graph:
+    """A view of a constant is wherever the constant is, though other tensors keep out of `bank`."""
+    if not any(step.views for step in graph.steps.values()):
+        return graph
+    steps = graph.steps
+    names = constant_names(graph, (steps[step_id] for step_id in topological_order(graph)))
+    return graph.copy(
+        tensors=[
+            replace(tensor, banks=(bank,))
+            if tensor.id in names and not (tensor.constant or tensor.banks or tensor.fixed_bank)
+            else tensor
+            for tensor in graph.tensors.values()
+        ]
+    )

@@ -5,36 +5,32 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from memplan.core.budget import Budget
-from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
-from memplan.core.result import (
-    ProgressCallback,
-    Report,
-    Result,
-    Stats,
-)
-from memplan.errors import InternalError
-from memplan.graph import Graph, bind_graph
-from memplan.planner.applied_options import shape_problem, warn_if_all_pinned
-from memplan.planner.checking import check_graph_plan, layout, verify
+from memplan.core.result import ProgressCallback, Result, Stats
+from memplan.errors import InternalError, MemplanError
+from memplan.graph import Graph
+from memplan.planner.applied_options import warn_if_all_pinned
+from memplan.planner.deployable import deployable
 from memplan.planner.graph_search.search import choose
 from memplan.planner.graph_search.space import Choices, portion
 from memplan.planner.notes import with_remarks
-from memplan.planner.preparing import flow_of, shape_sized
+from memplan.planner.prepared import Prepared
 from memplan.solvers import solve_problem
 from memplan.solvers.outcome import Outcome
-from memplan.verifier import check_plan
 
 logger = logging.getLogger(__name__)
 
 _UNSHARED_PORTION = 0.25
+_TIME_BEFORE_FEWER_FLAGS = 0.7
 _CHECK_SECONDS_PER_BUFFER = 1e-6
+_FEWER_FLAGS = (("in_place",), ("reorder",), ("in_place", "reorder"))
 
 T = TypeVar("T")
 
@@ -47,102 +43,140 @@ def solve(
     *,
     start: Plan | None = None,
 ) -> Result:
-    """The result is no worse than `start`, which must be valid."""
+    """Solve an input that has no other use; see `solve_prepared`."""
+    return solve_prepared(Prepared(source, options), on_progress, budget, start=start)
+
+
+def solve_prepared(
+    prepared: Prepared,
+    on_progress: ProgressCallback | None = None,
+    budget: Budget | None = None,
+    *,
+    start: Plan | None = None,
+) -> Result:
+    """Find a verified plan that is no worse than `start`, which must be valid."""
     began = time.perf_counter()
-    budget = Budget.of(options) if budget is None else budget
+    budget = Budget.of(prepared.options) if budget is None else budget
     work_before = budget.work
     if start is not None:
-        start = layout(source, start, options).plan
-    run = _Run(budget, on_progress)
-    if isinstance(source, Problem):
-        result = run.problem(source, options, start)
-    elif source.model is None:
-        result = run.graph(bind_graph(source, options), options, start)
-    else:
-        result = run.model(source, options, start)
-    shaping = options.shaping()
+        prepared = prepared.in_order_of(start)
+        start = prepared.layout(start).plan
+    result = _Run(prepared, budget, on_progress, start).best()
+    if prepared.flow is not None and prepared.runtime is not None and result.peak is not None:
+        said = prepared.runtime.describe(prepared.flow.graph, result.plan)
+        result = replace(
+            result, notes=result.notes + said.notes, details={**result.details, **said.details}
+        )
+    seconds = time.perf_counter() - began
+    logger.info(
+        "%s: peak %s, bound %d, %.3f s", result.status, result.peak, result.lower_bound, seconds
+    )
     stats = replace(
         result.stats,
-        solve_seconds=time.perf_counter() - began,
+        solve_seconds=seconds,
         work=round(budget.work - work_before),
         interrupted=budget.interrupted,
     )
-    logger.info(
-        "%s: peak %s, bound %d, %.3f s",
-        result.status,
-        result.peak,
-        result.lower_bound,
-        stats.solve_seconds,
-    )
-    plan = replace(result.plan, options=shaping)
-    return replace(result, plan=plan, options=shaping, stats=stats)
+    return replace(result, options=prepared.options.shaping(), stats=stats)
 
 
 class _Run:
-    def __init__(self, budget: Budget, on_progress: ProgressCallback | None) -> None:
+    def __init__(
+        self,
+        prepared: Prepared,
+        budget: Budget,
+        on_progress: ProgressCallback | None,
+        start: Plan | None,
+    ) -> None:
+        self._prepared = prepared
         self._budget = budget
         self._on_progress = on_progress
+        self._start = start
 
-    def problem(self, source: Problem, options: Options, start: Plan | None) -> Result:
-        warn_if_all_pinned(source, options)
-        problem = shape_problem(source, options)
-        if start is not None:
-            problem = replace(problem, hint_bank=start.bank, hint_offset=start.offset)
-        logger.info("planning %d buffers in %d banks", len(problem), len(problem.banks))
-        budget = self._budget.leaving(len(problem) * _CHECK_SECONDS_PER_BUFFER)
-        outcome = solve_problem(problem, options, budget, self._on_progress)
-        if (plan := outcome.plan) is not None:
-            self._insist(lambda: check_plan(problem, plan))
-        return _result(Objective(options.objective, problem), outcome, start)
+    def best(self) -> Result:
+        """Until its result is proved, a model is also solved as it would be with fewer flags.
 
-    def graph(self, sized: Graph, options: Options, start: Plan | None) -> Result:
+        Each such solve has the whole work limit, so a flag can never make the plan worse.
+        """
+        prepared, budget = self._prepared, self._budget
+        on = prepared.options.shaping().keys() if prepared.is_model else ()
+        fewer = [flags for flags in _FEWER_FLAGS if set(flags) <= set(on)]
+        work = budget.work_left
+        result = self._attempt(
+            prepared, budget.afresh(_TIME_BEFORE_FEWER_FLAGS, work) if fewer else budget
+        )
+        for done, flags in enumerate(fewer):
+            if self._settled(result):
+                break
+            # Options can hold with a flag and not without it, as a cycle-free order does.
+            with suppress(MemplanError):
+                plainer = prepared.under(**dict.fromkeys(flags, False))
+                other = self._attempt(plainer, budget.afresh(1 / (len(fewer) - done), work))
+                # A model's views are not optional, so a bound with them leaves out plans without.
+                bound = result.bound.either(other.bound) if flags == ("in_place",) else result.bound
+                result = min(result, other, key=_rank).under(bound)
+        return result
+
+    def _settled(self, result: Result) -> bool:
+        options = self._prepared.options
+        if self._budget.interrupted and self._start is None:
+            return True
+        if options.fit and result.peak is not None:
+            return True
+        return result.proved_by == "bound" if options.in_place else result.proved_by is not None
+
+    def _attempt(self, prepared: Prepared, budget: Budget) -> Result:
         began = time.perf_counter()
-        flow = flow_of(shape_sized(sized, options), options, unshaped=sized)
+        options, flow = prepared.options, prepared.flow
+        if flow is None:
+            return self._result(prepared, self._place_buffers(prepared, budget))
         logger.info("planning %d tensors over %d steps", len(flow.ids), len(flow.step_ids))
-        choices = Choices(flow, options)
+        choices, work = Choices(flow, options), budget.work_left
         # Checking the plan will take about as long as getting here did.
-        budget = self._budget.leaving(time.perf_counter() - began)
+        budget = budget.leaving(time.perf_counter() - began)
         unshared = None
         if options.share_repeats and not options.fit:
             free = choices.without_sharing(budget)
-            unshared = self._place(free, portion(budget, options, _UNSHARED_PORTION), None, None)
-        result = self._place(choices, budget, start, self._on_progress)
+            found = choose(free, portion(budget, options, _UNSHARED_PORTION), None)
+            unshared = Result.of(found.plan, prepared.objective, found.bound)
+        outcome = choose(choices, budget, self._on_progress)
+        result = self._result(prepared, outcome, budget.afresh(1, work))
         return self._despite_ctrl_c(lambda: with_remarks(result, choices, unshared))
 
-    def model(self, source: Graph, options: Options, start: Plan | None) -> Result:
-        assert source.model is not None
-        passed: list[tuple[Graph, Options, Plan]] = []
+    def _place_buffers(self, prepared: Prepared, budget: Budget) -> Outcome:
+        assert isinstance(prepared.source, Problem)
+        warn_if_all_pinned(prepared.source, prepared.options)
+        problem, start = prepared.objective.problem, self._start
+        if start is not None:
+            problem = replace(problem, hint_bank=start.bank, hint_offset=start.offset)
+        logger.info("planning %d buffers in %d banks", len(problem), len(problem.banks))
+        budget = budget.leaving(len(problem) * _CHECK_SECONDS_PER_BUFFER)
+        return solve_problem(problem, prepared.options, budget, self._on_progress)
 
-        def solve_graph(graph: Graph, options: Options) -> Result:
-            valid = start is not None and verify(graph.copy(), start, _sized(options)).valid
-            result = self.graph(bind_graph(graph), options, start if valid else None)
-            passed.append((graph, options, result.plan))
-            return result
-
-        result = source.model.solve(options, solve_graph)
-        own = source.model.graph(options)
-        if result.peak is not None and not any(
-            graph is own and used == options and plan is result.plan for graph, used, plan in passed
+    def _result(self, prepared: Prepared, outcome: Outcome, budget: Budget | None = None) -> Result:
+        """Verify the better of the outcome and the start, as the runtime would deploy it."""
+        objective, plan, start = prepared.objective, outcome.plan, self._start
+        if (
+            start is not None
+            and (plan is None or objective.value(start) < objective.value(plan))
+            and (not prepared.is_model or prepared.allows(start))
         ):
-            self._insist(lambda: verify(source, result.plan, options))
-        return result
-
-    def _place(
-        self,
-        choices: Choices,
-        budget: Budget,
-        start: Plan | None,
-        on_progress: ProgressCallback | None,
-    ) -> Result:
-        outcome = choose(choices, budget, on_progress)
+            outcome = replace(outcome, plan=start, found_by="start")
+        if prepared.runtime is not None and budget is not None:
+            found = outcome
+            outcome = self._despite_ctrl_c(lambda: deployable(prepared, found, budget))
         if (plan := outcome.plan) is not None:
-            self._insist(lambda: check_graph_plan(choices.flow, plan, choices.options))
-        return _result(Objective(choices.options.objective, choices.flow.timeless), outcome, start)
-
-    def _insist(self, check: Callable[[], Report]) -> None:
-        report = self._despite_ctrl_c(check)
-        if not report.valid:
-            raise InternalError(f"the verifier rejects the plan: {report.findings[0].message}")
+            stamped = plan = replace(plan, options=self._prepared.options.shaping())
+            report = self._despite_ctrl_c(lambda: prepared.verify(stamped))
+            if not report.valid:
+                raise InternalError(f"the verifier rejects the plan: {report.findings[0].message}")
+        result = Result.of(plan, objective, outcome.bound)
+        return replace(
+            result,
+            found_by=outcome.found_by,
+            reason=result.reason or outcome.shortfall,
+            stats=Stats(greedy_peaks=outcome.greedy_peaks),
+        )
 
     def _despite_ctrl_c(self, finish: Callable[[], T]) -> T:
         """Once there is a plan, the user still wants it, and it still needs its check."""
@@ -153,14 +187,5 @@ class _Run:
             return finish()
 
 
-def _sized(options: Options) -> Options:
-    """For a graph that a model has applied these to already."""
-    return options.model_copy(update={"dim": {}, "size": {}, "scratch": {}})
-
-
-def _result(objective: Objective, outcome: Outcome, start: Plan | None) -> Result:
-    plan, found_by = outcome.plan, outcome.found_by
-    if start is not None and (plan is None or objective.value(start) < objective.value(plan)):
-        plan, found_by = start, "start"
-    result = Result.of(plan, objective, outcome.bound)
-    return replace(result, found_by=found_by, stats=Stats(greedy_peaks=outcome.greedy_peaks))
+def _rank(result: Result) -> tuple[bool, tuple[int, ...], bool]:
+    return result.peak is None, result.objective.value, result.status == "infeasible"

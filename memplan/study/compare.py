@@ -14,11 +14,9 @@ from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.errors import InternalError, MemplanError
-from memplan.graph import Graph
 from memplan.solvers.heuristics import HEURISTICS
 from memplan.study.edits import Source
 from memplan.study.given_offsets import given_plan
-from memplan.study.solves import in_given_order
 
 INPUT_METHOD = "input"
 RESERVED_METHODS = frozenset({OWN_METHOD, INPUT_METHOD, *HEURISTICS})
@@ -49,59 +47,60 @@ def compare_input(
         plans = {INPUT_METHOD: own, **plans}
         if options.offsets == "pin":
             options = options.model_copy(update={"offsets": "ignore"})
-    prepared = in_given_order(source, options)
+    prepared = planner.Prepared(source, options)
+    buffers = planner.as_buffers(prepared)
     attempts = [
-        *(_checked(source, options, method, plan, None) for method, plan in plans.items()),
-        *(_allocate(source, options, prepared, *each) for each in allocators.items()),
-        *_heuristics(source, options, prepared),
+        *(_checked(prepared, method, plan, None) for method, plan in plans.items()),
+        *(_allocate(prepared, buffers, *each) for each in allocators.items()),
+        *_heuristics(prepared, buffers),
     ]
-    objective = Objective(options.objective, prepared.problem)
+    objective = prepared.objective
     start = min(
         (attempt.plan for attempt in attempts if attempt.plan is not None),
         key=objective.value,
         default=None,
     )
-    result = planner.solve(source, options, start=start)
+    result = planner.solve_prepared(prepared, start=start)
     found = result.plan if result.peak is not None else None
     first = _Attempt(OWN_METHOD, result.stats.solve_seconds, found, result.status, result.reason)
     rows = [_row(name, attempt, result, objective) for attempt in (first, *attempts)]
     return rows, result.stats.interrupted
 
 
-def _heuristics(source: Source, options: Options, prepared: planner.Prepared) -> Iterator[_Attempt]:
+def _heuristics(prepared: planner.Prepared, buffers: planner.Buffers) -> Iterator[_Attempt]:
     for method, heuristic in HEURISTICS.items():
         began = time.perf_counter()
-        placed = heuristic(prepared.problem)
+        placed = heuristic(buffers.problem)
         seconds = time.perf_counter() - began
         if placed is None:
             yield _Attempt(method, seconds)
             continue
-        attempt = _checked(source, options, method, prepared.plan(*placed), seconds)
+        attempt = _checked(prepared, method, buffers.plan(*placed), seconds)
         if attempt.plan is None:
             raise InternalError(f"the plan of {method} failed verification: {attempt.reason}")
         yield attempt
 
 
 def _allocate(
-    source: Source, options: Options, prepared: planner.Prepared, method: str, allocate: Allocator
+    prepared: planner.Prepared, buffers: planner.Buffers, method: str, allocate: Allocator
 ) -> _Attempt:
     began = time.perf_counter()
-    plan = allocate(prepared.problem)
+    plan = allocate(buffers.problem)
     seconds = time.perf_counter() - began
     if plan is None:
         return _Attempt(method, seconds)
-    attempt = _checked(prepared.problem, Options(), method, plan, seconds)
-    if attempt.plan is None or not isinstance(source, Graph):
+    attempt = _checked(planner.Prepared(buffers.problem, Options()), method, plan, seconds)
+    if attempt.plan is None or buffers.storages is None:
         return attempt
-    tensors = prepared.plan(attempt.plan.bank, attempt.plan.offset)
-    return _checked(source, options, method, tensors, seconds)
+    tensors = buffers.plan(attempt.plan.bank, attempt.plan.offset)
+    return _checked(prepared, method, tensors, seconds)
 
 
 def _checked(
-    source: Source, options: Options, method: str, plan: Plan, seconds: float | None
+    prepared: planner.Prepared, method: str, plan: Plan, seconds: float | None
 ) -> _Attempt:
     try:
-        return _Attempt(method, seconds, planner.layout(source, plan, options).plan)
+        return _Attempt(method, seconds, prepared.layout(plan).plan)
     except MemplanError as error:
         return _Attempt(method, seconds, None, "invalid", error.message)
 

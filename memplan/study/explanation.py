@@ -8,49 +8,59 @@ from memplan import planner
 from memplan.analysis.peak import bank_peaks
 from memplan.core.budget import Budget
 from memplan.core.explanation import Explanation, Remedy
-from memplan.core.objective import Objective
-from memplan.core.options import Options
+from memplan.core.layout import Layout
 from memplan.core.plan import Plan
 from memplan.core.result import Result
 from memplan.errors import InternalError
-from memplan.graph import Graph
+from memplan.planner import Prepared
 from memplan.study import remedies
 from memplan.study.capacities import Capacities
 from memplan.study.conflict import find_conflict, fits
-from memplan.study.edits import Source
-from memplan.study.solves import in_given_order, stoppable
+from memplan.study.solves import stoppable
 
 # The shares of what is left of the budget.
 _TO_SOLVE = 0.6
 _TO_IMPROVE = 0.35
 _FOR_CAPACITIES = 0.4
 
+_REPORT_WORK = 2000
 
-def explain(
-    source: Source, plan: Plan | None, options: Options, budget: Budget | None = None
-) -> Explanation:
+
+def explain(prepared: Prepared, plan: Plan | None, budget: Budget | None = None) -> Explanation:
     """Explain `plan`, which must be valid, or with none, the outcome of a solve."""
-    budget = budget or Budget.of(options)
+    budget = budget or Budget.of(prepared.options)
     if plan is not None:
-        explanation = _explain_plan(source, plan, None, options, budget)
+        explanation = _explain_plan(prepared, prepared.layout(plan), None, budget)
     else:
-        result = planner.solve(source, options, budget=budget.share(_TO_SOLVE))
+        result = planner.solve_prepared(prepared, budget=budget.share(_TO_SOLVE))
         if result.peak is None:
-            explanation = _explain_failure(source, result, options, budget)
+            explanation = _explain_failure(prepared, result, budget)
         else:
-            explanation = _explain_plan(source, result.plan, result, options, budget)
+            explanation = _explain_plan(prepared, prepared.layout(result.plan), result, budget)
     return replace(explanation, interrupted=budget.interrupted)
 
 
+def explain_for_report(prepared: Prepared, layout: Layout, result: Result | None) -> Explanation:
+    """Explain a plan on a budget of counted work, so that a report repeats exactly."""
+    options = prepared.options
+    budget = Budget.of(options)
+    # A solve's own budget is spent by now; one that was given to `export` is for the explanation.
+    if result is not None or (options.time_limit is None and options.work_limit is None):
+        budget = Budget(
+            None, 0 if result is not None and result.stats.interrupted else _REPORT_WORK
+        )
+    return _explain_plan(prepared, layout, result, budget)
+
+
 def _explain_plan(
-    source: Source, plan: Plan, best: Result | None, options: Options, budget: Budget
+    prepared: Prepared, layout: Layout, best: Result | None, budget: Budget
 ) -> Explanation:
     """`best` is the solve that gave the plan, if one did."""
-    base = layout = planner.layout(source, plan, options)
-    objective, peaks = Objective(options.objective, layout.problem), bank_peaks(layout)
+    base, objective, peaks = layout, prepared.objective, bank_peaks(layout)
     if best is None:
-        options = options.model_copy(update={"fit": False})
-        best = planner.solve(source, options, budget=budget.share(_TO_IMPROVE), start=layout.plan)
+        prepared = prepared.under(fit=False) if prepared.options.fit else prepared
+        best = planner.solve_prepared(prepared, budget=budget.share(_TO_IMPROVE), start=layout.plan)
+    source, options = prepared.source, prepared.options
 
     found: list[Remedy] = []
     notes: list[str] = []
@@ -60,12 +70,12 @@ def _explain_plan(
             "solve", None, "solve again, with no change", 0, lambda: source, options
         )
         found.append(remedies.remedy(again, objective, layout.plan, best))
-        base = planner.layout(source, best.plan, options)
+        base = prepared.layout(best.plan)
         notes.append("The other gains come on top of the one from solving again.")
     if best.status != "optimal":
         notes.append("No plan is proved optimal yet, so a gain may be due to further search.")
 
-    changes = remedies.propose(source, options, base, peaks if base is layout else bank_peaks(base))
+    changes = remedies.propose(prepared, base, peaks if base is layout else bank_peaks(base))
     measured, unanswered = remedies.measure(changes, objective, base.plan, budget)
     if unanswered:
         notes.append(f"The budget left {unanswered} of {len(changes)} changes unmeasured.")
@@ -79,17 +89,16 @@ def _explain_plan(
     )
 
 
-def _explain_failure(
-    source: Source, result: Result, options: Options, budget: Budget
-) -> Explanation:
+def _explain_failure(prepared: Prepared, result: Result, budget: Budget) -> Explanation:
+    options = prepared.options
     proved = result.status == "infeasible"
-    capacities = Capacities(planner.shaped(source, options), options)
+    capacities = Capacities(prepared.shaped, options)
     with stoppable(budget):
         capacities.search(budget.share(_FOR_CAPACITIES if proved else 1))
     if capacities.plan is not None:
         if proved:
             raise InternalError("a verified plan fits a problem that was proved infeasible")
-        return _explain_plan(source, capacities.plan, None, options, budget)
+        return _explain_plan(prepared, prepared.layout(capacities.plan), None, budget)
 
     notes = []
     if proved and capacities.hopeless:
@@ -98,9 +107,9 @@ def _explain_failure(
         notes.append("The budget ended before a capacity that would do was found.")
     conflict = None
     if proved:
-        problem = in_given_order(source, options).problem
+        problem = planner.as_buffers(prepared).problem
         # A graph can fail for a reason that its lifetimes do not show, such as shared repeats.
-        if not isinstance(source, Graph) or fits(problem, options, budget.share(0.5)) is False:
+        if prepared.flow is None or fits(problem, options, budget.share(0.5)) is False:
             conflict = find_conflict(problem, options, budget)
         if conflict is not None and options.reorder:
             notes.append("The conflict is that of the order given; every other order has one too.")

@@ -21,7 +21,7 @@ from memplan.core.problem import NONE
 from memplan.core.result import Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
-from memplan.graph import Graph
+from memplan.graph import Graph, has_model_aliases
 from memplan.study import edits
 from memplan.study.edits import Source
 from memplan.study.solves import stoppable
@@ -44,11 +44,9 @@ class Change:
     options: Options
 
 
-def propose(
-    source: Source, options: Options, layout: Layout, peaks: Sequence[BankPeak]
-) -> list[Change]:
+def propose(prepared: planner.Prepared, layout: Layout, peaks: Sequence[BankPeak]) -> list[Change]:
     """The most promising first, since the budget may not reach them all."""
-    shaped = planner.shaped(source, options)
+    source, options, shaped = prepared.source, prepared.options, prepared.shaped
     used = [index for index, bank in enumerate(peaks) if bank.peak]
     if not used:
         return []
@@ -81,9 +79,9 @@ def _solve(change: Change, plan: Plan, budget: Budget) -> Result | None:
     # Most changes leave the plan valid, once it no longer states the sizes.
     unsized = replace(plan, size=np.full(len(plan), NONE, dtype=np.int64))
     try:
-        source = change.edit()
-        start = unsized if planner.verify(source, unsized, change.options) else None
-        return planner.solve(source, change.options, budget=budget, start=start)
+        prepared = planner.Prepared(change.edit(), change.options)
+        start = unsized if prepared.verify(unsized) else None
+        return planner.solve_prepared(prepared, budget=budget, start=start)
     except MemplanError as error:
         logger.debug("cannot %s: %s", change.action, error)
         return None
@@ -105,7 +103,7 @@ def _flags(source: Source, options: Options, bank: int) -> Iterator[Change]:
         changed = options.model_copy(update={kind: True, "fit": False})
         return Change(kind, None, action, bank, lambda: source, changed)
 
-    if source.model is not None and not options.in_place:
+    if has_model_aliases(source) and not options.in_place:
         yield flag("in_place", "let operators work in place, with --in-place")
     if len(source.steps) > 1 and not options.reorder:
         yield flag("reorder", "run the steps in another order, with --reorder")

@@ -3,14 +3,15 @@ import random
 import memplan
 from memplan import planner
 from memplan.analysis.peak import bank_peaks, live_curve
-from memplan.api.inputs import read_with_plan
+from memplan.api.inputs import prepare_with_plan
 from memplan.core.options import Options
 from tests.planner.graphs import random_graph
 from tests.study.documents import buffer, cells, heuristic_plan, problem, random_document
 
 
 def peaks_of(source, plan):
-    return bank_peaks(planner.layout(*read_with_plan(source, plan, {})))
+    prepared, given = prepare_with_plan(source, plan, {})
+    return bank_peaks(prepared.layout(given))
 
 
 def test_the_peak_splits_into_live_bytes_padding_and_holes():
@@ -72,7 +73,7 @@ def test_shared_bytes_count_once():
     for _ in range(60):
         graph = random_graph(chance, 5, aliases=0.7)
         plan = heuristic_plan(graph, Options(), "greedy-by-size")
-        layout = planner.layout(graph, plan, Options())
+        layout = planner.Prepared(graph, Options()).layout(plan)
         (bank,) = bank_peaks(layout)
         if bank.step is not None:
             times, live = live_curve(layout, 0)

@@ -23,7 +23,7 @@ def small(cases):
 
 @pytest.fixture
 def no_solving(monkeypatch):
-    monkeypatch.setattr(planner, "solve", lambda *_: pytest.fail("the solve started"))
+    monkeypatch.setattr(planner, "solve_prepared", lambda *_: pytest.fail("the solve started"))
 
 
 def test_the_table_shows_each_bank_beside_greedy(small):
@@ -120,13 +120,13 @@ def test_ids_are_neither_markup_nor_control_codes(monkeypatch):
 
 
 def test_ctrl_c_while_the_plan_is_written_lets_it_finish(small, monkeypatch):
-    write = output.write_whole
+    write = output.os.fsync
 
     def interrupted_write(*args, **keywords):
         signal.raise_signal(signal.SIGINT)
         write(*args, **keywords)
 
-    monkeypatch.setattr(output, "write_whole", interrupted_write)
+    monkeypatch.setattr(output.os, "fsync", interrupted_write)
     before = signal.getsignal(signal.SIGINT)
     assert (
         run("solve", small, "--solver", "greedy", "-o", "plan.json", "-o", "plan.csv").code == 130

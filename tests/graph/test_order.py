@@ -11,7 +11,7 @@ from memplan.graph.order import best_order
 from memplan.graph.order_search import Search, stretch_of
 from memplan.graph.schedule import Schedule
 from memplan.planner.graph_search.space import Choices
-from memplan.planner.preparing import flow_of
+from memplan.planner.prepared import flow_of
 from memplan.verifier.play import check_order
 from tests.planner.graphs import legal_orders, random_graph
 
@@ -82,7 +82,9 @@ def test_no_order_runs_a_step_under_its_least_cost():
 def test_a_schedule_without_aliases_needs_exactly_max_live():
     for seed in range(50):
         graph = random_graph(random.Random(seed), 12, largest=30)
-        assert schedule_of(graph).peak == max_live(planner.prepare(graph, Options()).problem)
+        assert schedule_of(graph).peak == max_live(
+            planner.as_buffers(planner.Prepared(graph, Options())).problem
+        )
 
 
 @pytest.mark.parametrize("reach", [5, 12, 100])
@@ -139,8 +141,8 @@ def test_steps_listed_out_of_order_need_reorder():
     backwards = graph.copy(order=reversed(list(graph.steps)))
     result = planner.solve(backwards, REORDER)
     assert result.peak == planner.solve(graph, REORDER).peak
-    assert planner.verify(backwards, result.plan, Options()).valid
-    assert not planner.verify(backwards, replace(result.plan, order=None), REORDER).valid
+    assert planner.Prepared(backwards, Options()).verify(result.plan).valid
+    assert not planner.Prepared(backwards, REORDER).verify(replace(result.plan, order=None)).valid
     with pytest.raises(MemplanError) as caught:
         planner.solve(backwards, Options())
     assert caught.value.code == "UnavailableInput"

@@ -59,8 +59,8 @@ def test_the_verifier_insists_on_it():
     offset = plan.offset.copy()
     offset[plan.rows["a2"]] = 1000
     moved = replace(plan, offset=offset)
-    assert planner.verify(graph, moved, Options()).valid
-    (finding,) = planner.verify(graph, moved, SHARE).findings
+    assert planner.Prepared(graph, Options()).verify(moved).valid
+    (finding,) = planner.Prepared(graph, SHARE).verify(moved).findings
     assert (finding.code, finding.buffer) == ("Unshared", "a2")
 
 

@@ -14,7 +14,7 @@ from memplan.graph import group, pressure
 from memplan.planner.graph_search import search as choosing
 from memplan.planner.graph_search.alias_branching import resolve_conflicts
 from memplan.planner.graph_search.space import Choices
-from memplan.planner.preparing import flow_of
+from memplan.planner.prepared import flow_of
 from tests.planner.graphs import Reference, least_objective, random_graph
 
 

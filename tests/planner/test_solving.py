@@ -1,3 +1,4 @@
+import json
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -6,17 +7,18 @@ import numpy as np
 import pytest
 
 import memplan
-from memplan import Graph, MemplanError, Problem, Step, Tensor, planner
+from memplan import Graph, MemplanError, Problem, Step, Tensor, formats, planner
 from memplan.analysis.bounds import max_live
 from memplan.core.bound import Bound
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.errors import InternalError
-from memplan.planner import solving
+from memplan.planner import prepared, solving
 from memplan.planner.graph_search import candidates
 from memplan.planner.graph_search.space import Choices
-from memplan.planner.preparing import flow_of
+from memplan.planner.prepared import flow_of
 from memplan.solvers.outcome import Outcome
+from tests.cli.run import run
 
 PAIR = Problem.from_arrays(lower=[0, 1], upper=[2, 3], size=[8, 4])
 
@@ -101,13 +103,15 @@ def test_a_graphs_pins_become_hints():
         [Step("slice", ("x",), ("v", "y"), views=(memplan.Alias("v", "x", 4),))],
     )
     options = Options(offsets="hint")
-    choices = Choices(flow_of(planner.shaped(graph, options), options, unshaped=graph), options)
+    choices = Choices(
+        flow_of(planner.Prepared(graph, options).shaped, options, unshaped=graph), options
+    )
     assert choices.storages([0], []).problem.hint_offset.tolist() == [64, -1]
     assert planner.solve(graph, options).peak == 12
 
 
 def test_ctrl_c_in_the_verifier_still_gives_a_verified_plan(monkeypatch):
-    check, calls = solving.check_plan, []
+    check, calls = prepared.check_plan, []
 
     def interrupted_once(*arguments):
         calls.append(None)
@@ -115,7 +119,7 @@ def test_ctrl_c_in_the_verifier_still_gives_a_verified_plan(monkeypatch):
             raise KeyboardInterrupt
         return check(*arguments)
 
-    monkeypatch.setattr(solving, "check_plan", interrupted_once)
+    monkeypatch.setattr(prepared, "check_plan", interrupted_once)
     result = planner.solve(PAIR, Options())
     assert (result.peak, result.stats.interrupted, len(calls)) == (12, True, 2)
 
@@ -143,21 +147,27 @@ def test_too_little_room_for_any_order_says_how_much_is_needed(cases):
 def test_a_layout_counts_shared_bytes_once(cases):
     graph = memplan.load(cases / "in_place_order.json")
     plan = memplan.solve(graph, reorder=True).plan
-    layout = planner.layout(graph, plan, Options())
+    layout = planner.Prepared(graph, Options()).layout(plan)
     assert list(layout.graph.steps) == ["f", "g", "relu", "h"]
     assert (max_live(layout.problem), max_live(layout.storages)) == (36, 24)
     assert layout.storage[plan.rows["a"]] == layout.storage[plan.rows["b"]]
     with pytest.raises(MemplanError, match="InvalidPlan"):
-        planner.layout(graph, replace(plan, order=None), Options())
+        planner.Prepared(graph, Options()).layout(replace(plan, order=None))
 
 
 def test_prepare_gives_one_buffer_for_tensors_that_share_bytes(cases):
     graph = memplan.load(cases / "in_place_order.json")
-    assert list(planner.prepare(graph, Options()).problem.ids) == ["x", "a", "b", "c", "y"]
-    prepared = planner.prepare(graph, Options(reorder=True))
-    assert list(prepared.problem.ids) == ["x", "a", "c", "y"]
-    plan = prepared.plan(np.zeros(4, dtype=np.int64), np.array([16, 0, 20, 16]))
-    assert planner.verify(graph, plan, Options()).valid
+    assert list(planner.as_buffers(planner.Prepared(graph, Options())).problem.ids) == [
+        "x",
+        "a",
+        "b",
+        "c",
+        "y",
+    ]
+    buffers = planner.as_buffers(planner.Prepared(graph, Options(reorder=True)), best_order=True)
+    assert list(buffers.problem.ids) == ["x", "a", "c", "y"]
+    plan = buffers.plan(np.zeros(4, dtype=np.int64), np.array([16, 0, 20, 16]))
+    assert planner.Prepared(graph, Options()).verify(plan).valid
 
 
 def test_a_solve_is_logged(caplog):
@@ -171,8 +181,35 @@ def test_the_greedy_plan_of_a_report_is_the_one_that_the_solve_names(flags):
     options = Options(workers=1, **flags)
     model = memplan.load(Path(__file__).parents[2] / "models/gestures.tflite")
     result = planner.solve(model, options)
-    greedy = planner.greedy_beside(model, planner.layout(model, result.plan, options), options)
+    given = planner.Prepared(model, options)
+    greedy = planner.greedy_beside(given, given.layout(result.plan))
     assert (tuple(greedy.plan.peaks()), greedy.plan.order) == (
         result.stats.greedy_peaks,
         result.order,
     )
+
+
+def test_one_solve_with_three_outputs_shapes_and_verifies_once(monkeypatch, cases, tmp_path):
+    calls = []
+    for name in ("shape_graph", "check_graph_plan"):
+        real = getattr(prepared, name)
+        monkeypatch.setattr(prepared, name, lambda *given, f=real: calls.append(f) or f(*given))
+    outputs = [word for name in ("a.json", "a.h", "a.svg") for word in ("-o", tmp_path / name)]
+    assert run("solve", cases / "chain.json", *outputs).code == 0
+    assert [each.__name__ for each in calls] == ["shape_graph", "check_graph_plan"]
+
+
+@pytest.mark.parametrize(
+    "false",
+    [
+        {"peak": 11},
+        {"peak": 13},
+        {"lower_bound": 13},
+        {"banks": [{"id": "arena", "peak": 11}]},
+        {"objective": {"kind": "spill", "value": [11]}},
+    ],
+)
+def test_a_plan_that_states_a_false_figure_is_invalid(false):
+    true = json.loads(formats.result_json(memplan.solve(PAIR)))
+    assert memplan.verify(PAIR, dict(true)).valid
+    assert [each.code for each in memplan.verify(PAIR, true | false).findings] == ["Peak"]

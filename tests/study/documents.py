@@ -101,6 +101,6 @@ def has_plan(document):
 
 
 def heuristic_plan(source, options, method):
-    prepared = planner.prepare(source, options)
+    prepared = planner.as_buffers(planner.Prepared(source, options))
     placed = HEURISTICS[method](prepared.problem)
     return None if placed is None else prepared.plan(*placed)

@@ -105,7 +105,7 @@ def test_graphs_with_aliases_and_constraints_are_explained():
 
 
 def test_all_solves_draw_on_one_budget(monkeypatch, cases):
-    solve, offered = remedies.planner.solve, []
+    solve, offered = remedies.planner.solve_prepared, []
 
     def spend_it_all(*arguments, budget, **keywords):
         offered.append(budget.work_left)
@@ -113,9 +113,9 @@ def test_all_solves_draw_on_one_budget(monkeypatch, cases):
         budget.charge(budget.work_left)
         return result
 
-    monkeypatch.setattr(remedies.planner, "solve", spend_it_all)
+    monkeypatch.setattr(remedies.planner, "solve_prepared", spend_it_all)
     graph = memplan.load(cases / "branches.json")
-    study.explain(graph, None, Options(workers=1), Budget(None, 10_000))
+    study.explain(remedies.planner.Prepared(graph, Options(workers=1)), None, Budget(None, 10_000))
     assert len(offered) > 5
     assert sum(offered) == pytest.approx(10_000)
 

@@ -11,7 +11,7 @@ from tests.planner.graphs import Reference, plan_of, random_graph
 
 def findings(graph, offsets, order=None):
     plan = plan_of(graph, {name: (0, at) for name, at in offsets.items()}, order or graph.steps)
-    return planner.verify(graph, plan, Options()).findings
+    return planner.Prepared(graph, Options()).verify(plan).findings
 
 
 def faults(graph, offsets, order=None):
@@ -32,7 +32,7 @@ def test_it_agrees_with_the_reference_on_plans_near_a_valid_one(aliases, monkeyp
             moved = where | {chance.choice(list(where)): (0, chance.randint(0, result.peak + 2))}
             valid = reference.accepts(moved)
             plan = plan_of(graph, moved, result.order)
-            assert planner.verify(graph, plan, Options()).valid == valid, (seed, moved)
+            assert planner.Prepared(graph, Options()).verify(plan).valid == valid, (seed, moved)
             assert aliases or apart.surely_apart(graph, plan, result.order) == valid
             verdicts[valid] += 1
             where = moved if valid else where

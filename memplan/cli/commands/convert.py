@@ -42,21 +42,23 @@ def command(
     from memplan.graph import Graph
 
     loaded, settings = read_source(source, flags, format)
+    prepared = planner.Prepared(loaded, settings)
     options.protect_input(source, output)
     if to == "problem":
         if settings.reorder:
             raise MemplanError("Option", "a problem cannot hold a new order; add --to graph")
-        problem = planner.prepare(loaded, settings).problem
+        problem = planner.as_buffers(prepared).problem
         save(problem, output)
         counts = {"buffers": len(problem)}
     else:
         if settings.weights is not None:
             raise MemplanError("Option", "a graph file cannot hold --weights; give it to solve")
-        graph = planner.shaped(loaded, settings)
+        graph = prepared.shaped
         if not isinstance(graph, Graph):
             raise MemplanError("Option", f"--to graph: {source} has lifetimes, but no steps")
         if settings.reorder:
-            graph = graph.copy(order=planner.prepare(loaded, settings).order)
+            storages = planner.as_buffers(prepared, best_order=True).storages
+            graph = graph.copy(order=None if storages is None else storages.order)
         save(graph, output)
         counts = {"tensors": len(graph.tensors), "steps": len(graph.steps)}
     if as_json:

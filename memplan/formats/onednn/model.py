@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
 from memplan.core.graph import Step, Tensor
 from memplan.core.options import Options
-from memplan.core.result import Result
 from memplan.core.sizes import shape_bytes
 from memplan.errors import MemplanError
 from memplan.formats.onednn.document import Dimensions, LogicalTensor, read_document, show
@@ -136,9 +135,6 @@ class _Model:
         if options.in_place:
             graph = graph.copy(steps=[with_aliases(s, graph.tensors) for s in graph.steps.values()])
         return graph
-
-    def solve(self, options: Options, solve: Callable[[Graph, Options], Result]) -> Result:
-        return solve(self.graph(options), options)
 
     def _refuse_unknown_sizes(self, given: Mapping[str, int]) -> None:
         unknown = [each for each in self.causes if each not in given]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from memplan.core.graph import Step, Tensor
 from memplan.core.options import Options
-from memplan.core.result import Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.onnx.aliases import with_aliases
@@ -70,9 +69,6 @@ class OnnxModel:
         graph = bind_graph(draft, Options(scratch=options.scratch))
         graph.model = self
         return graph
-
-    def solve(self, options: Options, solve: Callable[[Graph, Options], Result]) -> Result:
-        return solve(self.graph(options), options)
 
     def _walk(self, options: Options) -> Walk:
         options = options.sized_over(self._given)

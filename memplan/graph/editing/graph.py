@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Unpack
 
 from memplan.core.graph import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
 from memplan.core.options import Options
 from memplan.core.problem import ARENA, Bank
-from memplan.core.result import Result
 from memplan.core.runtime import Runtime
 from memplan.core.validate import check_banks
 from memplan.graph.editing import edits, inference, rewiring
@@ -24,9 +23,6 @@ class Model(Protocol):
 
     def graph(self, options: Options) -> Graph:
         """The graph under `dim`, `size`, `scratch`, `alignment` and `in_place`."""
-
-    def solve(self, options: Options, solve: Callable[[Graph, Options], Result]) -> Result:
-        """Plan the model with `solve`, and add what its runtime makes of the plan."""
 
 
 class Origin(NamedTuple):

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from memplan.core.graph import Step, Tensor
@@ -34,7 +35,10 @@ class FlatModel:
     left_to_runtime: frozenset[str]  # those of them that must not be given an offset
     scratch: dict[str, tuple[str, ...]]  # tensor ids by operator, in the order requested
     state: frozenset[str]  # carried from run to run, which the runtime does not know
-    kept: frozenset[str]  # the state, and the inputs with --keep-inputs
+
+    @cached_property
+    def scratch_ids(self) -> frozenset[str]:
+        return frozenset(id for ids in self.scratch.values() for id in ids)
 
 
 def flatten(model: ModelFile, options: Options) -> FlatModel:
@@ -99,7 +103,6 @@ class _Flattener:
             self._left_to_runtime,
             {operator: ids for operator, ids in self._scratch.items() if ids},
             frozenset(self._named(self._state)),
-            frozenset(self._ids[index] for index in kept if index in self._sizes),
         )
 
     def _reach(self, number: int, callers: tuple[int, ...]) -> None:

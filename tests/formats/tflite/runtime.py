@@ -13,7 +13,7 @@ import pytest
 
 from memplan import planner
 from memplan.core.options import parse_options
-from memplan.formats.tflite import read_tflite, write_tflite
+from memplan.formats.tflite import check_tflite_output, read_tflite, write_tflite
 
 runtime = pytest.importorskip("tflite_micro").runtime  # it has wheels for few platforms
 schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")
@@ -76,12 +76,17 @@ def read(model, **keywords):
     return read_tflite(model, "model.tflite", parse_options(**keywords))
 
 
+def write(graph, plan, options):
+    check_tflite_output(graph, options)
+    return write_tflite(planner.Prepared(graph, options).layout(plan))
+
+
 def plan(model, **keywords):
     """The result of a solve, and the model written with it."""
     options = parse_options(**{"workers": 1, "work_limit": 500} | keywords)
     graph = read(model)
     result = planner.solve(graph, options)
-    return result, write_tflite(graph, result.plan, options)
+    return result, write(graph, result.plan, options)
 
 
 def offline_plan(model):

@@ -12,7 +12,6 @@ from memplan import planner
 from memplan.api.inputs import as_plan
 from memplan.core.options import Options, parse_options
 from memplan.errors import MemplanError, MemplanWarning
-from memplan.formats.tflite import write_tflite
 from models.tflite_builder import Subgraph, _Writer, build
 from tests.formats.tflite.random_models import ints, random_model
 from tests.formats.tflite.runtime import (
@@ -22,6 +21,7 @@ from tests.formats.tflite.runtime import (
     read,
     run,
     unpack,
+    write,
 )
 
 
@@ -100,7 +100,7 @@ def test_a_model_with_a_plan_is_planned_afresh(old):
 
 def test_operators_are_written_in_the_plans_order():
     order = ["MUL#0.1", "NEG#0.0", "ADD#0.2"]
-    planned = write_tflite(read(fork()), foreign(GOOD, order), Options())
+    planned = write(read(fork()), foreign(GOOD, order), Options())
     assert list(read(planned).steps) == ["MUL#0.0", "NEG#0.1", "ADD#0.2"]
     assert run(planned) == run(fork())
 
@@ -110,9 +110,9 @@ def test_operators_are_written_in_the_plans_order():
     [
         (GOOD | {"b": 96}, None, "overwrites"),
         (GOOD | {"y": 64}, None, "overwrites"),
-        (GOOD | {"y": -16}, None, "no offset"),
-        (GOOD | {"y": 2**40}, None, "no offset"),
-        ({"x": 0, "a": 64, "b": 128}, None, "'y' no offset"),
+        (GOOD | {"y": -16}, None, "outside any memory"),
+        (GOOD | {"y": 2**40}, None, "the limit is 2,147,483,647"),
+        ({"x": 0, "a": 64, "b": 128}, None, "'y' has no placement"),
         (GOOD | {"stranger": 0}, None, "'stranger'"),
         (GOOD | {"c": 192}, None, "'c'"),
         (GOOD, ["ADD#0.2", "NEG#0.0", "MUL#0.1"], "before"),
@@ -121,19 +121,19 @@ def test_operators_are_written_in_the_plans_order():
 )
 def test_a_wrong_plan_is_refused(offsets, order, cause):
     with pytest.raises(MemplanError, match=cause):
-        write_tflite(read(fork()), foreign(offsets, order), Options())
+        write(read(fork()), foreign(offsets, order), Options())
 
 
 def test_a_misaligned_plan_is_refused():
     offsets = {"x": 4, "a": 68, "b": 4, "y": 4}
     with pytest.raises(MemplanError, match="not a multiple of 16"):
-        write_tflite(read(fork()), foreign(offsets), Options(alignment=4, in_place=True))
+        write(read(fork()), foreign(offsets), Options(alignment=4, in_place=True))
 
 
 def test_a_worse_plan_leaves_the_placement_to_the_runtime():
     wasteful = foreign(GOOD | {"y": 192}, ["MUL#0.1", "NEG#0.0", "ADD#0.2"])
     with pytest.warns(MemplanWarning, match="No gain.* 192 bytes, and this plan 256"):
-        planned = write_tflite(read(fork()), wasteful, Options())
+        planned = write(read(fork()), wasteful, Options())
     assert offline_plan(planned)[1] == [-1] * 5
     assert planned.endswith(fork())
     assert run(planned) == run(fork())
@@ -148,11 +148,14 @@ def averaged():
     return build(graph)
 
 
+FAR_SCRATCH = {"MEAN#0.1:scratch0": 1024, "MEAN#0.1:scratch1": 2048}  # the runtime ignores these
+
+
 def test_a_plan_that_scratch_makes_worse_is_not_written():
-    blind = foreign({"x": 0, "a": 48, "y": 0})
+    blind = foreign({"x": 0, "a": 48, "y": 0} | FAR_SCRATCH)
     with pytest.warns(MemplanWarning, match="80 bytes, and this plan 96"):
-        write_tflite(read(averaged()), replace(blind, offset=np.array([0, 64, 0])), Options())
-    assert offline_plan(write_tflite(read(averaged()), blind, Options()))[1] == [0, 48, -1, 0]
+        write(read(averaged()), replace(blind, offset=np.array([0, 64, 0, 1024, 2048])), Options())
+    assert offline_plan(write(read(averaged()), blind, Options()))[1] == [0, 48, -1, 0]
 
 
 @pytest.mark.parametrize("flags", [{"keep_inputs": True}, {"constraints": {"x": {"retain": True}}}])
@@ -171,8 +174,10 @@ def test_the_runtimes_scratch_does_not_overwrite_a_kept_input(flags):
 
 def test_a_foreign_plan_whose_kept_input_would_be_lost_is_refused():
     with pytest.raises(MemplanError, match="would overwrite 'x'"):
-        write_tflite(
-            read(averaged()), foreign({"x": 0, "a": 32, "y": 64}), Options(keep_inputs=True)
+        write(
+            read(averaged()),
+            foreign({"x": 0, "a": 32, "y": 64} | FAR_SCRATCH),
+            Options(keep_inputs=True),
         )
 
 
@@ -195,14 +200,14 @@ def test_what_the_runtime_cannot_do_is_solved_but_not_written(flags, cause):
     assert result.status == "optimal"
     assert "cannot go into a model" in result.notes[-1]
     with pytest.raises(MemplanError, match=cause):
-        write_tflite(read(fork()), result.plan, options)
+        write(read(fork()), result.plan, options)
 
 
 def test_an_edited_graph_is_not_written():
     graph = read(fork())
     graph.add_tensor("more", bytes=16, source=True)
     with pytest.raises(MemplanError, match="not edited"):
-        write_tflite(graph, foreign(GOOD), Options())
+        write(graph, foreign(GOOD), Options())
 
 
 def test_the_notes_say_what_the_figures_leave_out():

@@ -1,0 +1,34 @@
+from .analysis.diff import Diff as Diff
+from .api.batch import run_batch as run_batch
+from .api.diff import diff as diff
+from .api.export import export as export
+from .api.graphs import register_shape_rule as register_shape_rule
+from .api.graphs import repeats as repeats
+from .api.plans import load as load
+from .api.plans import save as save
+from .api.plans import solve as solve
+from .api.plans import verify as verify
+from .api.study import compare as compare
+from .api.study import explain as explain
+from .batch.job import Batch as Batch
+from .batch.job import BatchJob as BatchJob
+from .core.comparison import Comparison as Comparison
+from .core.explanation import Explanation as Explanation
+from .core.graph import Alias as Alias
+from .core.graph import Port as Port
+from .core.graph import Step as Step
+from .core.graph import Tensor as Tensor
+from .core.plan import Placement as Placement
+from .core.plan import Plan as Plan
+from .core.problem import Bank as Bank
+from .core.problem import Problem as Problem
+from .core.result import Finding as Finding
+from .core.result import Progress as Progress
+from .core.result import Report as Report
+from .core.result import Result as Result
+from .errors import MemplanError as MemplanError
+from .errors import MemplanWarning as MemplanWarning
+from .graph import Graph as Graph
+from .graph.repeats import Repeat as Repeat
+
+__version__: str

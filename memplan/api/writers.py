@@ -1,0 +1,73 @@
+"""What the table of file formats names as writers, and as checks to make before a solve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from memplan import formats, planner
+from memplan.core.layout import Layout
+from memplan.core.plan import Plan
+from memplan.core.result import Result
+from memplan.formats.text import FilePath
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    """A plan with its input, from which any number of files can be written."""
+
+    prepared: planner.Prepared
+    plan: Plan
+    result: Result | None = None  # if the plan has just been solved for
+    name: str | None = None  # heads a picture or a report
+    prefix: str | None = None  # starts every name in C
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.prepared.layout(self.plan)
+
+
+def plan_file(planned: Planned, path: FilePath) -> Iterable[bytes]:
+    assert planned.result is not None
+    return formats.plan_content(planned.result, path, planned.prepared.source)
+
+
+def check_plan_file(prepared: planner.Prepared, path: FilePath) -> None:
+    formats.check_plan_output(path, prepared.source)
+
+
+def header(planned: Planned, path: FilePath) -> bytes:
+    from memplan.report.header import c_header
+
+    options = planned.prepared.options.shaping()
+    return c_header(planned.layout, planned.prefix or "memplan", options).encode()
+
+
+def picture(planned: Planned, path: FilePath) -> bytes:
+    from memplan.report.picture import plan_svg
+
+    return plan_svg(planned.layout, planned.name).encode()
+
+
+def page(planned: Planned, path: FilePath) -> bytes:
+    from memplan import study
+    from memplan.report.page import plan_page
+
+    prepared, layout = planned.prepared, planned.layout
+    explanation = study.explain_for_report(prepared, layout, planned.result)
+    return plan_page(
+        layout, explanation, planner.greedy_beside(prepared, layout), planned.name
+    ).encode()
+
+
+def tflite(planned: Planned, path: FilePath) -> bytes:
+    from memplan.formats.tflite import write_tflite
+
+    return write_tflite(planned.layout)
+
+
+def check_tflite(prepared: planner.Prepared, path: FilePath) -> None:
+    from memplan.formats.tflite import check_tflite_output
+
+    check_tflite_output(prepared.source, prepared.options)
