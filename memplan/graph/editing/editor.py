@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
+from itertools import chain
 from typing import Any, TypeVar
 
 from memplan.core.graph import Step, Tensor
@@ -106,7 +107,6 @@ class Editor:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.owners = store.owners
-        self.reshaped: dict[str, Tensor] = {}  # as they were when shapes were last inferred
         self._readers: dict[str, set[str]] = {}
         self._followers: dict[str, set[str]] = {}
         self._rank: dict[str, int] = {}
@@ -141,6 +141,7 @@ class Editor:
         if not draft.tensors.changes and not draft.steps.changes:
             return
         owners = self._check(draft)
+        self._note_stale_outputs(draft)
         for step_id, step in draft.steps.changes.items():
             if step_id in self.store.steps:
                 self._unlink(self.store.steps[step_id])
@@ -150,15 +151,26 @@ class Editor:
                 self._rank.setdefault(step_id, self._next_rank)
                 self._next_rank += 1
                 self._link(step)
-        for tensor_id, tensor in draft.tensors.changes.items():
-            old = self.store.tensors.get(tensor_id)
-            if tensor is None:
-                self.reshaped.pop(tensor_id, None)
-            elif old is not None and extent(old) != extent(tensor):
-                self.reshaped.setdefault(tensor_id, old)
         for overlay in (draft.tensors, draft.steps, owners):
             overlay.commit()
         self.store.changed()
+
+    def _note_stale_outputs(self, draft: Draft) -> None:
+        """Keep what `infer_shapes` needs in order to tell what an edit has changed."""
+        store, tensors = self.store, draft.tensors
+        resized = [
+            new.id
+            for new in tensors.written()
+            if new.id in store.tensors and extent(new) != extent(store.tensors[new.id])
+        ]
+        store.resized.update(resized)
+        changed = [store.steps[each] for each in draft.steps.changes if each in store.steps]
+        for step in chain(changed, *map(self.readers, resized)):
+            if fresh := [each for each in step.outputs if each not in store.made_by]:
+                store.made_by.update(dict.fromkeys(fresh, store.call(step)))
+        for removed in (each for each in tensors.changes if each not in tensors):
+            store.made_by.pop(removed, None)
+            store.resized.discard(removed)
 
     def _check(self, draft: Draft) -> Overlay[Step]:
         tensors, steps = draft.tensors, draft.steps

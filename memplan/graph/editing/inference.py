@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from memplan.core.graph import Step, Tensor
+from memplan.core.sizes import known_dtype
+from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.editor import Draft, Editor, extent
 from memplan.graph.editing.item_checks import ItemError, check_tensor
 from memplan.graph.editing.order import sorted_steps
+from memplan.graph.editing.rewiring import without_distances
+from memplan.graph.editing.store import Call, Store
 from memplan.graph.shapes import ShapeRule, find_rule
 from memplan.graph.shapes.arguments import Output
 
@@ -57,7 +61,7 @@ def _is_output(output: object) -> bool:
 
 
 def with_shape(tensor: Tensor, step: Step, output: Output) -> Tensor:
-    """`bytes` and `strides` spoke of the old shape, so a new one drops them."""
+    """The tensor with this shape and dtype. If they are new, its `bytes` and `strides` go."""
     shape, dtype = output
     if dtype is None:
         fault = f"({step.op}) needs the attribute 'dtype', as that of {tensor.id!r} does not follow"
@@ -68,72 +72,84 @@ def with_shape(tensor: Tensor, step: Step, output: Output) -> Tensor:
 
 
 def infer_shapes(editor: Editor, shapes: Mapping[str, Sequence[int | str]] | None) -> list[str]:
-    """Set these shapes and follow them downstream; with `None`, go over every step."""
-    draft = editor.draft()
-    before = dict(editor.reshaped)
+    """Set these shapes, and follow them and earlier edits downstream. `None` visits every step."""
+    draft, store = editor.draft(), editor.store
     for tensor_id, shape in (shapes or {}).items():
         old = draft.tensor(tensor_id)
         new = replace(old, shape=shape, bytes=None, strides=None)  # type: ignore[arg-type]
         check_tensor(new)
-        before.setdefault(tensor_id, old)
         draft.tensors[tensor_id] = old if new.shape == old.shape else new
-    stated = set(before)
-    everything = shapes is None
-    steps = list(editor.store.steps.values()) if everything else _downstream(editor, stated)
+    stated = store.resized.union(shapes or ())
+    steps = list(store.steps.values()) if shapes is None else _downstream(editor, shapes)
     for step in sorted_steps(steps, editor.owners):
-        changed = [
-            each
-            for each in step.inputs
-            if each in before and extent(before[each]) != extent(draft.tensors[each])
-        ]
-        if changed or everything:
-            _infer_step(draft, step, changed, before, stated)
-    old_tensors = editor.store.tensors
-    updated = [each.id for each in draft.tensors.written() if each != old_tensors[each.id]]
+        _infer_step(draft, store, step, stated, always=shapes is None)
+    updated = [each.id for each in draft.tensors.written() if each != store.tensors[each.id]]
     editor.apply(draft)
-    editor.reshaped.clear()
+    store.made_by = {k: call for k, call in store.made_by.items() if k not in editor.owners}
+    store.resized.clear()
     return updated
 
 
-def _downstream(editor: Editor, tensor_ids: set[str]) -> list[Step]:
+def _downstream(editor: Editor, tensor_ids: Iterable[str]) -> list[Step]:
+    """The steps that these tensors, or the edits since the last inference, may affect."""
+    waiting = [step for each in tensor_ids for step in editor.readers(each)]
+    waiting += [editor.owners[each] for each in editor.store.made_by if each in editor.owners]
     found: set[str] = set()
-    waiting = list(tensor_ids)
     while waiting:
-        for step in editor.readers(waiting.pop()):
-            if step.id not in found:
-                found.add(step.id)
-                waiting += step.outputs
+        if (step := waiting.pop()).id not in found:
+            found.add(step.id)
+            waiting += [reader for each in step.outputs for reader in editor.readers(each)]
     return editor.in_order(found)
 
 
-def _infer_step(
-    draft: Draft, step: Step, changed: list[str], before: dict[str, Tensor], stated: set[str]
-) -> None:
-    inputs = [draft.tensors[each] for each in step.inputs]
-    obstacle = why_not_inferred(step, inputs)
-    outputs = [] if obstacle else rule_outputs(step, inputs)
+def _infer_step(draft: Draft, store: Store, step: Step, stated: set[str], *, always: bool) -> None:
+    now, usual = Call(step, tuple(draft.tensors[each] for each in step.inputs)), store.call(step)
+    earlier = {each: store.made_by.get(each, usual) for each in step.outputs}
+    changes = {each: _changed_inputs(call, now) for each, call in earlier.items()}
+    if not always and all(changed == [] for changed in changes.values()):
+        return
+    obstacle = why_not_inferred(step, now.inputs)
+    outputs = [] if obstacle else rule_outputs(step, now.inputs)
     for tensor_id in step.outputs[len(outputs) :]:
-        if changed and tensor_id not in stated:
+        if (changed := changes[tensor_id]) and tensor_id not in stated:
             fault = (
                 f"reads {changed[0]!r}, which changed, but the shape of {tensor_id!r} cannot "
                 f"follow, since {obstacle or 'its rule gives fewer outputs'}; state that shape too"
             )
             raise ItemError("UnknownShape", step, fault)
-    # An output keeps the dtype that it was given, unless it had that of an input which changed.
-    retyped = {
-        before[each].dtype for each in changed if before[each].dtype != draft.tensors[each].dtype
-    }
     for tensor_id, (shape, dtype) in zip(step.outputs, outputs, strict=False):
-        old = draft.tensors[tensor_id]
-        follows = old.dtype is None or "dtype" in step.attributes or old.dtype in retyped
-        if old.shape is None and old.bytes is not None and not changed:
+        old, changed_call = draft.tensors[tensor_id], changes[tensor_id] != []
+        if old.shape is None and old.bytes is not None and not changed_call:
             continue
+        follows = old.dtype is None or "dtype" in step.attributes
+        follows = follows or (changed_call and _has_inferred_dtype(old, earlier[tensor_id]))
         new = with_shape(old, step, (shape, (dtype or old.dtype) if follows else old.dtype))
         if new is not old:
-            before.setdefault(tensor_id, old)
             draft.tensors[tensor_id] = new
-    if changed:
+    reshaped = (each for each in step.outputs if store.tensors[each].shape is not None)
+    if any(changes.values()) or any(draft.tensors[t] != store.tensors[t] for t in reshaped):
         _drop_stale_offsets(draft, step)
+
+
+def _changed_inputs(old: Call, new: Call) -> list[str] | None:
+    """The inputs whose shape or type differs, or None if the operation itself is another."""
+    if len(old.inputs) != len(new.inputs) or not (
+        old.step is new.step
+        or (old.step.op, attributes_key(old.step)) == (new.step.op, attributes_key(new.step))
+    ):
+        return None
+    pairs = zip(old.inputs, new.inputs, strict=True)
+    return [two.id for one, two in pairs if extent(one) != extent(two)]
+
+
+def _has_inferred_dtype(tensor: Tensor, made_by: Call) -> bool:
+    """Whether its dtype came from its step. If not, the user chose it, and it stays."""
+    try:
+        inferred = dict(zip(made_by.step.outputs, rule_outputs(*made_by), strict=False))
+        candidates = [inferred[tensor.id][1]] if tensor.id in inferred else []
+    except ItemError:
+        candidates = [each.dtype for each in made_by.inputs]
+    return known_dtype(tensor.dtype or "") in [known_dtype(each or "") for each in candidates]
 
 
 def _drop_stale_offsets(draft: Draft, step: Step) -> None:
@@ -144,5 +160,5 @@ def _drop_stale_offsets(draft: Draft, step: Step) -> None:
                 "move; remove the view first, and add it again afterwards"
             )
             raise ItemError("Alias", step, fault)
-    if step.parts:
-        draft.steps[step.id] = replace(step, parts=())
+    if step.aliases:
+        draft.steps[step.id] = without_distances(step)

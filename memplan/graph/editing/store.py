@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from memplan.core.graph import Step, Tensor
 from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
@@ -26,7 +26,7 @@ def check_count(count: int, kind: str, limit: int = MAX_ITEMS, place: str = "") 
 
 
 def free_id(wanted: str, taken: Container[str]) -> str:
-    """`wanted`, or else `wanted.N` for an N that is free."""
+    """Return `wanted`, or else `wanted.N` for an N that is free."""
     if wanted not in taken:
         return wanted
     # Doubling and then halving keeps the thousandth copy of a name as cheap as the second.
@@ -55,6 +55,13 @@ def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item
     return indexed
 
 
+class Call(NamedTuple):
+    """A step with the tensors that it reads: all that its shape rule depends on."""
+
+    step: Step
+    inputs: tuple[Tensor, ...]
+
+
 class Store:
     """The items of a graph, by id. It remembers the checks that they passed since the last edit."""
 
@@ -63,6 +70,10 @@ class Store:
         self.steps = steps
         self.place = place
         self.edited = False
+        # Since shapes were last inferred: how each output that may now be stale was made before,
+        # and the tensors that were given another size.
+        self.made_by: dict[str, Call] = {}
+        self.resized: set[str] = set()
         self._complete = False
         self._ordered = False
 
@@ -80,6 +91,7 @@ class Store:
                 dict(self.steps) if steps is None else by_id(steps, Step, self.place),
                 self.place,
             )
+        copy.made_by, copy.resized = dict(self.made_by), set(self.resized)
         copy.edited = self.edited or tensors is not None or steps is not None
         if order is not None:
             ids = list(order)
@@ -91,10 +103,14 @@ class Store:
     def with_same_wiring(self, tensors: dict[str, Tensor]) -> Store:
         """A copy that keeps what is known, for valid tensors that differ at most in size."""
         copy = Store(tensors, dict(self.steps), self.place)
+        copy.made_by, copy.resized = dict(self.made_by), set(self.resized)
         if "owners" in vars(self):
             copy.owners = dict(self.owners)
         copy.edited, copy._complete, copy._ordered = True, self._complete, self._ordered
         return copy
+
+    def call(self, step: Step) -> Call:
+        return Call(step, tuple(self.tensors[each] for each in step.inputs))
 
     def _set_order(self, steps: list[Step]) -> None:
         self.steps.clear()  # in place, as users may hold a view of it
@@ -166,7 +182,7 @@ class Store:
                         raise ItemError("AllowedBanks", tensor, fault)
 
     def sort(self) -> bool:
-        """Whether any step moved."""
+        """Put the steps in a legal order, and return whether any moved."""
         steps = self.sorted_steps()
         if self._ordered:
             return False

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import memplan
-from memplan import Alias, Graph, Tensor
+from memplan import Alias, Graph, Step, Tensor
 from memplan.graph import shapes as rules
 from tests.graph.editing.support import diamond, refused
 
@@ -107,6 +107,73 @@ def test_dtypes():
     graph.update_tensor("x", dtype="float64")
     graph.infer_shapes()
     assert [graph.tensors[each].dtype for each in ("y", "small")] == ["float64", "int8"]
+
+
+def narrow_relu():
+    graph = Graph()
+    graph.add_tensor("narrow", shape=(4,), dtype="int8", source=True)
+    graph.add_tensor("wide", shape=(4,), dtype="float32", source=True)
+    graph.add_step("f", ["narrow"], ["y"], op="relu")
+    graph.add_step("g", ["y"], ["z"], op="relu")
+    return graph
+
+
+def rebuilt(graph):
+    graph.remove_step("f")
+    graph.add_step("again", ["wide"], ["y"], op="relu")
+
+
+def without_the_old_input(graph):
+    graph.replace_input("f", 0, "wide")
+    graph.remove_tensor("narrow")
+
+
+@pytest.mark.parametrize("shapes", [None, {}])
+@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda graph: graph.replace_input("f", 0, "wide"),
+        lambda graph: graph.connect("f", "wide", 0),
+        lambda graph: (graph.disconnect("f", 0), graph.connect("f", "wide")),
+        lambda graph: graph.update_step("f", inputs=["narrow", "wide"], op="add"),
+        lambda graph: graph.update_step("f", attributes={"dtype": "float32"}),
+        lambda graph: graph.replace_step("f", Step("new", ["wide"], op="tanh")),
+        lambda graph: graph.update_tensor("narrow", dtype="float32"),
+        rebuilt,
+        without_the_old_input,
+    ],
+)
+def test_a_dtype_follows_any_edit(edit, copied, shapes):
+    graph = narrow_relu()
+    edit(graph)
+    graph = graph.copy() if copied else graph
+    assert graph.infer_shapes(shapes) == ("y", "z")
+    assert graph.tensors["z"].dtype == "float32"
+
+
+def test_a_dtype_follows_a_new_operator():
+    graph = narrow_relu()
+    graph.add_step("test", ["wide", "wide"], op="less")
+    graph.update_step("test", op="add")
+    graph.infer_shapes()
+    assert graph.tensors["test"].dtype == "float32"
+
+
+def test_a_dtype_that_the_user_chose_stays():
+    graph = narrow_relu()
+    graph.update_tensor("y", dtype="int64")
+    graph.replace_input("f", 0, "wide")
+    graph.infer_shapes()
+    assert [graph.tensors[each].dtype for each in "yz"] == ["int64", "int64"]
+
+
+def test_a_step_with_no_rule_cannot_follow_a_new_input():
+    graph = narrow_relu()
+    graph.add_step("own", ["narrow"], [Tensor("out", 4)])
+    graph.replace_input("own", 0, "wide")
+    with refused("UnknownShape", "'own'", "'wide'", graph=graph):
+        graph.infer_shapes()
 
 
 def test_a_new_shape_flows_downstream_or_changes_nothing():
