@@ -21,7 +21,7 @@ class Disagreement(Exception):
 
 
 class Demands(NamedTuple):
-    """On the offset of the lowest tensor, which must leave `residue` when divided by `modulus`."""
+    """What a group asks of its lowest offset, which must be `residue` modulo `modulus`."""
 
     size: int
     modulus: int
@@ -31,7 +31,7 @@ class Demands(NamedTuple):
     spacing: int = 0  # divides every distance between two of the tensors
 
     def join(self, other: Demands, shift: int, banks: Sequence[Bank]) -> Demands:
-        """Both demands, when `other` starts `shift` bytes higher."""
+        """Combine two demands, where `other` starts `shift` bytes higher, or raise `Disagreement`."""
         if shift < 0:
             return other.join(self, -shift, banks)
         solved = _solve(self.residue, self.modulus, other.residue - shift, other.modulus)

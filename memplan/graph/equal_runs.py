@@ -23,8 +23,8 @@ _CAREFUL_ROUNDS = 6
 
 
 def choose_runs(codes: StepCodes, values: Sequence[float], min_length: int) -> list[Runs]:
-    """The most valuable first."""
-    return _Chooser(codes, values, min_length).choose()
+    """Choose sets of equal runs that share no step, and list the most valuable first."""
+    return _RunPicker(codes, values, min_length).choose()
 
 
 def saving(values: Sequence[float], runs: Runs) -> float:
@@ -92,7 +92,7 @@ def _follow_one_step(codes: StepCodes, taken: bytearray, starts: list[int]) -> b
     )
 
 
-class _Chooser:
+class _RunPicker:
     def __init__(self, codes: StepCodes, values: Sequence[float], min_length: int) -> None:
         self._codes = codes
         self._values = values
@@ -131,7 +131,7 @@ class _Chooser:
         return True
 
     def _candidate(self, length: int, starts: list[int]) -> tuple[float, int, int, list[int]]:
-        """Ordered with the best first: by value, then by the steps that it covers."""
+        """A heap entry for these runs: the most value sorts first, then the most steps covered."""
         apart = _disjoint(starts, length)
         value = self._total(length, apart) * (len(apart) - 1) / len(apart)
         return -value, -length * len(apart), length, starts

@@ -11,7 +11,7 @@ _FEW = 32
 
 
 class Group:
-    """`address` is shared by all groups. An entry means something only within its own."""
+    """Tensors that move as one. All groups share `address`, each counting from its own origin."""
 
     __slots__ = ("_address", "_by_width", "_life", "_longest", "demands", "low", "members", "tidy")
 
@@ -36,7 +36,7 @@ class Group:
         self.demands, self.tidy = demands, False
 
     def near(self, tensor: int, bottom: int, top: int) -> list[int]:
-        """At least those members that hold any of these addresses while `tensor` is live."""
+        """The members that hold any of these addresses while `tensor` is live, and perhaps more."""
         born, last = self._life.born, self._life.last
         begin = bisect_left(self.members, born[tensor], key=last.__getitem__)
         end = bisect_right(self.members, last[tensor] + self._longest, key=last.__getitem__)

@@ -15,7 +15,7 @@ BEFORE_START = -1
 
 
 class Lifetimes:
-    """`born` and `last` are inclusive places in `order`."""
+    """Each tensor is live from position `born` in `order` to position `last`, both included."""
 
     def __init__(self, flow: Flow, order: Sequence[int]) -> None:
         self.flow = flow

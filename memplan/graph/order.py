@@ -9,11 +9,11 @@ import numpy as np
 
 from memplan.core.budget import Budget
 from memplan.graph.flow import Flow
-from memplan.graph.order_search import OutOfBudget, Search, Stretch, stretch_of
+from memplan.graph.order_search import OrderSearch, OutOfBudget, Subgraph, subgraph_of
 from memplan.graph.schedule import Schedule
 
-LONGEST_STRETCH = 4000
-_SHORTEST_STRETCH = 16
+LARGEST_SUBGRAPH = 4000
+_SMALLEST_SUBGRAPH = 16
 _FIRST_EFFORT = 20.0
 _WORK_PER_STEP = 0.02
 _PLACES_BOUNDED = 8
@@ -21,13 +21,15 @@ _PLACES_BOUNDED = 8
 
 @dataclass(frozen=True)
 class Ordering:
+    """The best order found, and what is proved about all orders."""
+
     schedule: Schedule
     bound: int  # on the sum of the banks' peaks, in any order
     only: bool  # no other order is legal
 
 
 def best_order(given: Schedule, budget: Budget) -> Ordering:
-    """The result is `given` itself unless it needs less. Ctrl-C gives the best so far."""
+    """Search for an order that needs less than `given`. Ctrl-C gives the best so far."""
     return _Reorder(given, budget).run()
 
 
@@ -41,7 +43,7 @@ class _Reorder:
         self._floor = given.pressure.at_start
         self._floor_at = (0, 1)
         self._goal = self._floor  # nothing is gained by going under it
-        self._solved: dict[Stretch, list[int]] = {}
+        self._solved: dict[Subgraph, list[int]] = {}
         self._rivals: list[Schedule] = []
 
     def run(self) -> Ordering:
@@ -63,7 +65,7 @@ class _Reorder:
         return Ordering(best if best.peak < given.peak else given, bound, only=False)
 
     def _lower_all(self, segments: list[tuple[int, int]]) -> None:
-        """Every segment gets a little effort before any gets more."""
+        """Work on the segments in rounds, so each gets a little effort before any gets more."""
         effort = _FIRST_EFFORT
         while segments:
             self._goal = self._floor
@@ -75,17 +77,17 @@ class _Reorder:
                     self._goal = max(self._goal, self._peak(start, stop))
             segments = [each for each in segments if self._peak(*each) > self._floor]
             segments.sort(key=lambda each: -self._peak(*each))
-            if segments and segments[0][1] - segments[0][0] > LONGEST_STRETCH and effort > 1000:
+            if segments and segments[0][1] - segments[0][0] > LARGEST_SUBGRAPH and effort > 1000:
                 return
             effort *= 4
 
     def _lower(self, start: int, stop: int, effort: float) -> None:
         if effort == _FIRST_EFFORT:
             self._prove(self._best.least_last_cost(start, stop), start, stop)
-            if stop - start > _SHORTEST_STRETCH:
+            if stop - start > _SMALLEST_SUBGRAPH:
                 self._take_a_rival(start, stop)
                 self._bound(start, stop)
-        width = stop - start if stop - start <= 2 * _SHORTEST_STRETCH else _SHORTEST_STRETCH
+        width = stop - start if stop - start <= 2 * _SMALLEST_SUBGRAPH else _SMALLEST_SUBGRAPH
         while not self._budget.spent and (peak := self._peak(start, stop)) > self._goal:
             place = start + int(self._best.cost[start:stop].argmax())
             low = max(start, min(place - width // 2, stop - width))
@@ -97,27 +99,27 @@ class _Reorder:
                     self._prove(self._peak(start, stop), start, stop)
                 return
             if self._peak(low, high) < peak:
-                width = max(_SHORTEST_STRETCH, width // 2)
-            elif width < LONGEST_STRETCH:
-                width = min(2 * width, LONGEST_STRETCH)
+                width = max(_SMALLEST_SUBGRAPH, width // 2)
+            elif width < LARGEST_SUBGRAPH:
+                width = min(2 * width, LARGEST_SUBGRAPH)
             else:
                 return
 
     def _search(self, start: int, stop: int, effort: float) -> bool:
         """Lower these places towards the goal. True if they are proved to go no lower."""
         steps = self._best.order[start:stop]
-        stretch = stretch_of(self._best, start, stop)
+        subgraph = subgraph_of(self._best, start, stop)
         self._budget.charge(len(steps) * _WORK_PER_STEP)
         # Repeated blocks are searched once, and stay equal to each other.
-        if (known := self._solved.get(stretch)) is not None:
+        if (known := self._solved.get(subgraph)) is not None:
             self._best.rearrange(start, [steps[place] for place in known])
-        search, budget = Search(stretch), self._budget.limited(effort)
+        search, budget = OrderSearch(subgraph), self._budget.limited(effort)
         try:
             while (peak := self._peak(start, stop)) > self._goal:
                 places = search.find(peak - 1, budget)
                 if places is None:
                     return True
-                self._solved[stretch] = places
+                self._solved[subgraph] = places
                 self._best.rearrange(start, [steps[place] for place in places])
                 budget.charge(len(steps) * _WORK_PER_STEP / 4)
         except OutOfBudget:
@@ -151,7 +153,7 @@ class _Reorder:
 
 
 def _depth_first(flow: Flow) -> list[int]:
-    """Go on with what the latest step has made ready."""
+    """The order that always goes on with a step which the latest one has made ready."""
     waiting = [len(earlier) for earlier in flow.earlier]
     ready = [step for step in reversed(range(len(waiting))) if not waiting[step]]
     order = []
@@ -165,7 +167,7 @@ def _depth_first(flow: Flow) -> list[int]:
 
 
 def _on_demand(flow: Flow) -> Sequence[int]:
-    """Run a step only when a result needs it, and the deepest of a step's inputs first."""
+    """The order that runs a step only when a result needs it, the deepest inputs first."""
     depth: list[int] = []
     for earlier in flow.earlier:
         depth.append(1 + max((depth[step] for step in earlier), default=0))

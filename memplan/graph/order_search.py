@@ -18,7 +18,7 @@ _MOST_DEAD_END_BITS = 2**31  # about 256 MiB
 class Move(NamedTuple):
     """One step, after any that are best run just before it. A set of moves is a bit mask."""
 
-    places: tuple[int, ...]  # counted from the start of the stretch
+    places: tuple[int, ...]  # counted from the start of the subgraph
     waits_for: int
     written: int
     frees: tuple[tuple[int, int, int], ...]  # value, size, and the moves that must be done
@@ -26,16 +26,16 @@ class Move(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Equal stretches have equal answers, wherever in the graph they are."""
+class Subgraph:
+    """Neighbouring steps to put in order. Equal blocks of a graph give equal subgraphs."""
 
     moves: tuple[Move, ...]
     held: int  # as it begins
     unread: int  # needed by its first step alone
 
 
-def stretch_of(schedule: Schedule, start: int, stop: int, *, fold: bool = True) -> Stretch:
-    """With `fold`, orders that cannot have a lower peak than some other are left out."""
+def subgraph_of(schedule: Schedule, start: int, stop: int, *, fold: bool = True) -> Subgraph:
+    """Cut these places out of a schedule. `fold` leaves out orders that cannot be the only best."""
     pressure, flow = schedule.pressure, schedule.pressure.flow
     steps = schedule.order[start:stop]
     unread = 0 if start else pressure.unread
@@ -83,7 +83,7 @@ def stretch_of(schedule: Schedule, start: int, stop: int, *, fold: bool = True) 
                 overwrites,
             )
         )
-    return Stretch(tuple(moves), schedule.held[start], unread)
+    return Subgraph(tuple(moves), schedule.held[start], unread)
 
 
 class OutOfBudget(Exception):
@@ -98,17 +98,17 @@ class _State(NamedTuple):
     untried: list[tuple[int, int]]  # growth and move, the most promising last
 
 
-class Search:
-    """Dead ends are remembered, so `limit` may only fall from one call to the next."""
+class OrderSearch:
+    """A depth-first search. It remembers dead ends, so `limit` may only fall between calls."""
 
-    def __init__(self, stretch: Stretch) -> None:
-        self._stretch = stretch
-        self._moves = stretch.moves
+    def __init__(self, subgraph: Subgraph) -> None:
+        self._subgraph = subgraph
+        self._moves = subgraph.moves
         self._dead_ends: set[int] = set()
-        self._most_dead_ends = _MOST_DEAD_END_BITS // (len(stretch.moves) + 600)
+        self._most_dead_ends = _MOST_DEAD_END_BITS // (len(subgraph.moves) + 600)
         self._weighed = 0
-        self._unblocks: list[list[int]] = [[] for _ in stretch.moves]
-        for index, move in enumerate(stretch.moves):
+        self._unblocks: list[list[int]] = [[] for _ in subgraph.moves]
+        for index, move in enumerate(subgraph.moves):
             for earlier in _bits(move.waits_for):
                 self._unblocks[earlier].append(index)
 
@@ -134,7 +134,7 @@ class Search:
             return _State(done, held, ready, move, untried)
 
         ready = sum(1 << index for index, move in enumerate(moves) if not move.waits_for)
-        path = [state(0, self._stretch.held, ready, -1)]
+        path = [state(0, self._subgraph.held, ready, -1)]
         fruitful = 0  # this many states of the path have led to an order
         while path:
             if self._weighed >= _MOVES_PER_WORK:
@@ -171,7 +171,7 @@ class Search:
     def _options(
         self, done: int, held: int, ready: int, limit: int, shortcuts: bool
     ) -> list[tuple[int, int]]:
-        room = limit - held - (0 if done else self._stretch.unread)
+        room = limit - held - (0 if done else self._subgraph.unread)
         options = []
         self._weighed += 4 + ready.bit_count()
         for index in _bits(ready):

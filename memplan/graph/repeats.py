@@ -117,7 +117,7 @@ def _working_set(
     tensors: Mapping[str, Tensor],
     last_read: Mapping[str, int],
 ) -> int:
-    """A view takes no room of its own."""
+    """The most bytes of the run's inner tensors that are live at once. Views count for nothing."""
     counted = set(instance.inner) - {view.output for step in run for view in step.views}
     changes = [0] * (len(run) + 1)
     for position, step in enumerate(run):

@@ -14,6 +14,8 @@ _PLACES_TRIED = 4
 
 
 class Schedule:
+    """The step at each place of the order, and its `cost`: the bytes that are live there."""
+
     def __init__(self, pressure: Pressure, order: Sequence[int]) -> None:
         self.pressure = pressure
         self.order = list(order)
@@ -107,7 +109,7 @@ class Schedule:
         return max(0, cost - padding * len(pressure.flow.graph.banks))
 
     def bound(self) -> int:
-        """No plan in this order has a lower sum of peaks."""
+        """A bound on the sum of the banks' peaks, for every plan in this order."""
         if not self.order:
             return self.unrounded(self.peak, 0, 0)
         highest = np.argsort(-self.cost, kind="stable")[:_PLACES_TRIED].tolist()

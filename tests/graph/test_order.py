@@ -8,7 +8,7 @@ from memplan.analysis.bounds import max_live
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.graph.order import best_order
-from memplan.graph.order_search import Search, stretch_of
+from memplan.graph.order_search import OrderSearch, subgraph_of
 from memplan.graph.schedule import Schedule
 from memplan.planner.graph_search.space import Choices
 from memplan.planner.prepared import flow_of
@@ -52,7 +52,7 @@ def test_shortcuts_never_lose_an_order():
     for seed in range(300):
         given = schedule_of(varied_graph(seed, 13))
         found = best_order(given, Budget(None, 1000))
-        plain = Search(stretch_of(given, 0, 13, fold=False))
+        plain = OrderSearch(subgraph_of(given, 0, 13, fold=False))
         assert found.bound == found.schedule.peak, seed
         assert next(plain.every(found.bound - 1, Budget(None, None)), None) is None, seed
 
@@ -61,7 +61,7 @@ def test_every_order_under_a_limit_is_listed_once():
     for seed in range(40):
         graph = varied_graph(seed, 6)
         given = schedule_of(graph)
-        search = Search(stretch_of(given, 0, 6, fold=False))
+        search = OrderSearch(subgraph_of(given, 0, 6, fold=False))
         expected = [each.order for each in every_schedule(graph) if each.peak <= given.peak]
         assert sorted(search.every(given.peak, Budget(None, None))) == sorted(expected), seed
 
@@ -113,7 +113,7 @@ def test_an_order_that_is_not_proved_is_not_called_optimal():
 
 def test_ctrl_c_in_the_search_leaves_the_best_order_so_far(monkeypatch):
     graph = random_graph(random.Random(0), 200, largest=1000, reach=60, extras=0.05)
-    find, calls = Search.find, []
+    find, calls = OrderSearch.find, []
 
     def interrupted(*arguments):
         calls.append(None)
@@ -121,7 +121,7 @@ def test_ctrl_c_in_the_search_leaves_the_best_order_so_far(monkeypatch):
             raise KeyboardInterrupt
         return find(*arguments)
 
-    monkeypatch.setattr(Search, "find", interrupted)
+    monkeypatch.setattr(OrderSearch, "find", interrupted)
     result = planner.solve(graph, REORDER)
     assert len(calls) == 20 and result.stats.interrupted
     assert result.peak < schedule_of(graph).peak

@@ -40,12 +40,12 @@ def _encoded(step: Step) -> str:
 
 
 def plain_attributes(step: Step) -> dict[str, Any]:
-    """A deep copy, made of JSON's types."""
+    """A deep copy of the step's attributes, made of JSON's types."""
     return {} if step.attributes == {} else dict(_DECODER.decode(_encoded(step)))
 
 
 def attributes_key(step: Step) -> str:
-    """Equal for equal attributes, whatever the order of keys, and with 2.0 the same as 2."""
+    """Text by which to compare attributes. It ignores the order of keys, and takes 2.0 as 2."""
     return (
         "{}" if step.attributes == {} else _KEY_ENCODER.encode(_KEY_DECODER.decode(_encoded(step)))
     )

@@ -50,7 +50,7 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
 
 
 def check_dim_names(options: Options, names: Collection[str], place: str) -> None:
-    """`names` are the open dimensions. A value for any other would change nothing, unnoticed."""
+    """Refuse a `--dim` that is not among the open dimensions `names`: it would go unnoticed."""
     for name in options.dim:
         if name not in names:
             fault = f"--dim names {quote(name)}, but no such dimension is open"

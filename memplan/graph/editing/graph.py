@@ -269,7 +269,7 @@ class Graph:
 
     @property
     def _editor(self) -> Editor:
-        """Made on first use: a graph that is only read and planned never needs its indexes."""
+        """The editor is made on first use, as a graph that is only planned needs no indexes."""
         if self._made_editor is None:
             self._made_editor = Editor(self._store)
         return self._made_editor
@@ -287,13 +287,13 @@ class Graph:
 
 
 def check_structure(graph: Graph) -> None:
-    """All that no option can mend: everything but the order, the sizes and the names of banks."""
+    """Check everything but the order, the sizes and the names of banks, which options may mend."""
     check_banks(graph.banks, graph._store.place or "graph")
     graph._store.check_structure()
 
 
 def check_graph(graph: Graph, *, ordered: bool = True) -> None:
-    """Without `ordered`, the steps may be listed in any order, as long as a legal one exists."""
+    """Check a whole graph. Without `ordered`, some legal order need only exist."""
     check_structure(graph)
     if ordered:
         graph._store.check_order()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import graphlib
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,7 +21,7 @@ def prerequisites(step: Step, owners: Mapping[str, Step]) -> Iterator[str]:
 
 
 def sorted_steps(steps: Sequence[Step], owners: Mapping[str, Step]) -> list[Step]:
-    """Always the first listed step that is ready, so a legal order stays as it is.
+    """Sort by always taking the first listed step that is ready, so a legal order stays as it is.
 
     Prerequisites that are not among `steps` count as done.
     """
@@ -43,19 +44,12 @@ def sorted_steps(steps: Sequence[Step], owners: Mapping[str, Step]) -> list[Step
                 heapq.heappush(ready, follower)
     if len(order) < len(steps):
         stuck = {step.id: step for step, count in zip(steps, waiting, strict=True) if count}
-        raise cycle_error(_find_cycle(stuck, owners))
+        waits_for = {name: list(prerequisites(step, owners)) for name, step in stuck.items()}
+        try:
+            graphlib.TopologicalSorter(waits_for).prepare()
+        except graphlib.CycleError as cycle:
+            raise cycle_error([stuck[name] for name in cycle.args[1][:-1]]) from None
     return order
-
-
-def _find_cycle(stuck: Mapping[str, Step], owners: Mapping[str, Step]) -> list[Step]:
-    """Each stuck step waits for another, so a walk backwards must meet itself."""
-    path: dict[str, int] = {}
-    step_id = next(iter(stuck))
-    while step_id not in path:
-        path[step_id] = len(path)
-        step_id = next(each for each in prerequisites(stuck[step_id], owners) if each in stuck)
-    first, *backwards = list(path)[path[step_id] :]
-    return [stuck[each] for each in (first, *reversed(backwards))]
 
 
 def cycle_error(cycle: Sequence[Step]) -> ItemError:

@@ -45,7 +45,7 @@ def claim_tensors(
 def check_references(
     step: Step, tensors: Container[str], steps: Container[str], owners: Mapping[str, Step]
 ) -> None:
-    """Its inputs exist and are not scratch, and the steps that it follows exist."""
+    """Check that the step's inputs exist and are not scratch, and that those it follows exist."""
     for tensor_id in step.inputs:
         owner = owners.get(tensor_id)
         if tensor_id not in tensors:
@@ -61,7 +61,7 @@ def check_references(
 def check_all_made(
     tensors: Mapping[str, Tensor], steps: Mapping[str, Step], owners: Container[str]
 ) -> None:
-    """Every tensor comes to life. Between two edits this need not hold."""
+    """Check that each tensor is made, or is a source or a constant. Edits may leave this open."""
     unmade = {
         tensor.id: tensor
         for tensor in tensors.values()

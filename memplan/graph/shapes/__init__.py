@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from memplan.core.graph import Tensor
 from memplan.graph.shapes import arithmetic, rearranging, windows
 from memplan.graph.shapes.arguments import Output, spelling
 
-if TYPE_CHECKING:
-    from memplan.core.graph import Tensor
-
-ShapeRule = Callable[[Sequence["Tensor"], Mapping[str, Any]], Sequence[Output]]
+ShapeRule = Callable[[Sequence[Tensor], Mapping[str, Any]], Sequence[Output]]
 """Gives `(shape, dtype)` for each output, or raises `ValueError` if the inputs do not fit."""
 
 _BUILT_IN: dict[ShapeRule, str] = {
@@ -46,7 +44,7 @@ _rules = {spelling(op): rule for rule, ops in _BUILT_IN.items() for op in ops.sp
 
 
 def find_rule(op: str | None) -> ShapeRule | None:
-    """Letter case and underscores in an operator's name do not matter."""
+    """The operator's rule, if it has one. Letter case and underscores in its name do not matter."""
     return None if op is None else _rules.get(spelling(op))
 
 

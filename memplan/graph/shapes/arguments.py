@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from memplan.core.graph import Tensor
 from memplan.core.sizes import Shape
-
-if TYPE_CHECKING:
-    from memplan.core.graph import Tensor
 
 Output = tuple[Sequence[int | str], str | None]
 """A shape and a dtype."""
@@ -33,7 +31,7 @@ def number(dimension: int | str) -> int:
 
 
 def same(one: int | str, other: int | str, what: str) -> int | str:
-    """Two names are never taken as equal, nor is a name taken as equal to a number."""
+    """Return the dimension if the two are equal. A named one equals only the same name."""
     if one != other:
         raise ValueError(f"{what} differ: {one!r} and {other!r}")
     return one
@@ -74,7 +72,7 @@ class Attributes:
         return value
 
     def integers(self, *names: str, repeat: int = 1) -> list[int] | None:
-        """A lone number stands for `repeat` of them."""
+        """Read a list of whole numbers. A lone number stands for `repeat` of them."""
         value = self.get(*names)
         if value is None:
             return None
@@ -84,7 +82,7 @@ class Attributes:
         return values
 
     def choice(self, *names: str, among: Mapping[str, str], default: str) -> str:
-        """`among` maps each spelling, in upper case, to its meaning."""
+        """Read one of several words. `among` maps each spelling, in upper case, to its meaning."""
         value = self.get(*names)
         if value is None:
             return default
@@ -93,7 +91,7 @@ class Attributes:
         return among[str(value).upper()]
 
     def refuse_others(self) -> None:
-        """A misspelt attribute would give a wrong size without a word."""
+        """Raise for any attribute not read so far, as a misspelt one would give a wrong size."""
         unread = [key for name, key in self._unread.items() if name not in _HARMLESS]
         if unread:
             raise ValueError(f"its rule does not know the attribute {unread[0]!r}")

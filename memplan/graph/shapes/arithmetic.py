@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from memplan.core.graph import Tensor
 from memplan.core.sizes import Shape, dtype_bits, known_dtype
 from memplan.graph.shapes.arguments import Attributes, Output, axis_in, same, shapes_of
 
-if TYPE_CHECKING:
-    from memplan.core.graph import Tensor
-
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
-    """NumPy's rule. A name beside a number above 1 can only be that number, or 1."""
+    """Broadcast shapes as NumPy does. A name beside a number above 1 gives that number."""
     result: list[int | str] = []
     for dimensions in zip_longest(*map(reversed, shapes), fillvalue=1):
         sizes = [each for each in dict.fromkeys(dimensions) if each != 1]
@@ -51,7 +49,7 @@ def select(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Outp
 
 
 def matmul(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Output]:
-    """A third input is a bias. A vector loses its dimension, as in NumPy."""
+    """The shape of a matrix product, as in NumPy. A third input is a bias."""
     left, right, *bias = shapes_of(inputs, 2, 3)
     given = Attributes(attributes)
     if not left or not right:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from memplan.core.graph import Tensor
 from memplan.core.limits import MAX_ITEMS
 from memplan.core.sizes import Shape
 from memplan.graph.shapes.arguments import Attributes, Output, axis_in, number, same, shapes_of
 from memplan.graph.shapes.arithmetic import widest_dtype
-
-if TYPE_CHECKING:
-    from memplan.core.graph import Tensor
 
 
 def _factors(shape: Sequence[int | str]) -> tuple[int, Counter[str]]:
@@ -80,7 +78,7 @@ def concat(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Outp
 
 
 def split(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Output]:
-    """Into `sizes`, or into `count` equal parts."""
+    """Split the input along an axis into the given `sizes`, or into `count` equal parts."""
     (shape,) = shapes_of(inputs, 1, 1)
     given = Attributes(attributes)
     axis = axis_in(given.integer("axis", "dim", default=0), len(shape))

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from memplan.core.graph import Tensor
 from memplan.core.sizes import Shape
 from memplan.graph.shapes.arguments import Attributes, Output, number, same, shapes_of
-
-if TYPE_CHECKING:
-    from memplan.core.graph import Tensor
 
 _LAYOUTS = {
     **dict.fromkeys(("NCHW", "NCW", "NCDHW", "NCX"), "first"),
@@ -50,7 +48,7 @@ class _Image(NamedTuple):
 
 
 class _Window(NamedTuple):
-    """Along one axis. `pads` is `None` where they are whatever keeps size / stride."""
+    """How a window slides along one axis. `pads` is `None` for "same" padding."""
 
     span: int
     stride: int

@@ -27,7 +27,7 @@ _WORK_PER_TENSOR = 0.02
 def resolve_conflicts(
     lifetimes: Lifetimes, links: Sequence[Link], bound: int, budget: Budget
 ) -> Iterator[tuple[Storages, int]]:
-    """Ever other sets of aliases, each with the bound so far on all plans in this order."""
+    """Yield one set of aliases after another, each with the bound so far on this order's plans."""
     flow = lifetimes.flow
     nodes: list[tuple[int, int, tuple[Link, ...]]] = [(bound, 0, ())]
     seen: set[frozenset[Link]] = set()

@@ -1,4 +1,4 @@
-"""Placing several forms of one graph, and keeping the best plan and an honest bound."""
+"""Placing candidate orders and sets of aliases, and keeping the best plan and a bound on all."""
 
 from __future__ import annotations
 
@@ -21,26 +21,28 @@ from memplan.solvers.outcome import Outcome
 
 _MORE_THAN_ANY_PEAK = 2**62
 _MOST_COMPARED_IN_PAIRS = 256
-_WORK_PER_ENTRY = 0.5
+_WORK_PER_CANDIDATE = 0.5
 _WORK_PER_TENSOR = 0.005
 _FIRST_SECONDS_PER_TENSOR = 3e-6
 
 
 def for_a_first_plan(budget: Budget, storages: Storages) -> Budget:
-    """Preparing a huge graph can take all the time. A little more then buys a far better plan."""
+    """The budget, with a little time even if preparing a huge graph has used it all up."""
     return budget.at_least(len(storages.storage) * _FIRST_SECONDS_PER_TENSOR)
 
 
 @dataclass(eq=False)
-class Entry:
+class Candidate:
     """One order with one set of aliases. What is proved of it says nothing of any other."""
 
     storages: Storages
     bound: Value | None  # None if it has no plan
-    relaxed: bool = False  # its plans are worthless, but its bound holds for every entry
+    relaxed: bool = False  # its plans are worthless, but its bound holds for every candidate
 
 
-class Contest:
+class Candidates:
+    """Solves each candidate with a little work at first, and the unfinished ones with more."""
+
     def __init__(
         self,
         objective: Objective,
@@ -53,8 +55,8 @@ class Contest:
         self._budget = budget
         self._on_progress = on_progress
         self._seen: set[bytes] = set()
-        self._unfinished: list[Entry] = []  # more work might help these
-        self._given_up: list[Entry] = []
+        self._unfinished: list[Candidate] = []  # more work might help these
+        self._given_up: list[Candidate] = []
         self._exact = True
         self._best: tuple[Value, int, Outcome] | None = None  # with its sum of peaks
         self._bound = Bound(objective.least(0) or (), 0)  # on every choice
@@ -62,6 +64,7 @@ class Contest:
 
     @property
     def over(self) -> bool:
+        """Whether the search can stop, as no other candidate could change the answer."""
         if self._bound.infeasible or self._budget.interrupted:
             return True
         return self._best is not None and (self._options.fit or self._best[0] <= self._bound.value)
@@ -72,14 +75,10 @@ class Contest:
 
     @property
     def most_live_to_win(self) -> int:
-        """A choice that needs more bytes at some step cannot beat the best plan."""
+        """The most bytes that a candidate may need at one step, and still beat the best plan."""
         sizes = range(_MORE_THAN_ANY_PEAK)
-        return (
-            bisect_left(
-                sizes, True, key=lambda live: not self._might_win(self._objective.least(live))
-            )
-            - 1
-        )
+        least = self._objective.least
+        return bisect_left(sizes, True, key=lambda live: not self._might_win(least(live))) - 1
 
     def needs_at_least(self, live: int) -> None:
         """Take a proof that every choice holds `live` bytes at some step."""
@@ -87,31 +86,33 @@ class Contest:
         value = least or self._objective.least(live, capped=False) or ()
         self._raise_bound(Bound(value, live, infeasible=None if least else self._too_small(live)))
 
-    def enter(self, storages: Storages, work: float, *, relaxed: bool = False) -> None:
-        self._budget.charge(_WORK_PER_ENTRY + len(storages.storage) * _WORK_PER_TENSOR)
+    def add(self, storages: Storages, work: float, *, relaxed: bool = False) -> None:
+        self._budget.charge(_WORK_PER_CANDIDATE + len(storages.storage) * _WORK_PER_TENSOR)
         if relaxed:
             if storages.exact:
-                self._place(Entry(storages, self._bound.value, relaxed), work)
+                self._place(Candidate(storages, self._bound.value, relaxed), work)
             return
         self._exact &= storages.exact
         if (key := _fingerprint(storages)) not in self._seen:
             self._seen.add(key)
-            self._place(Entry(storages, self._objective.least(max_live(storages.problem))), work)
+            self._place(
+                Candidate(storages, self._objective.least(max_live(storages.problem))), work
+            )
 
     def another_round(self, work: float) -> None:
-        entries, self._unfinished = self._unfinished, []
-        for index, entry in enumerate(entries):
-            self._unfinished.append(entry)
+        waiting, self._unfinished = self._unfinished, []
+        for index, candidate in enumerate(waiting):
+            self._unfinished.append(candidate)
             if not self.over and not self._budget.spent:
                 self._unfinished.pop()
-                alone = not self._unfinished and index == len(entries) - 1
-                self._place(entry, math.inf if alone else work)
+                alone = not self._unfinished and index == len(waiting) - 1
+                self._place(candidate, math.inf if alone else work)
 
-    def all_entered(self) -> None:
-        """Every choice that might win is among the entries, so the least of their bounds holds."""
+    def all_added(self) -> None:
+        """Take the least of the candidates' bounds, once all that might win have been added."""
         if self._exact:
-            entries = [each for each in (*self._unfinished, *self._given_up) if not each.relaxed]
-            bounds = [each.bound for each in entries if each.bound is not None]
+            waiting = [each for each in (*self._unfinished, *self._given_up) if not each.relaxed]
+            bounds = [each.bound for each in waiting if each.bound is not None]
             bounds += [] if self._best is None else [self._best[0]]
             reason = f"no choice of {'order and ' * self._options.reorder}aliases fits"
             if self._first_reason is not None:
@@ -124,31 +125,31 @@ class Contest:
             return Outcome(None, self._bound)
         return replace(self._best[2], bound=self._bound)
 
-    def _place(self, entry: Entry, work: float) -> None:
-        if not entry.relaxed and not self._might_win(entry.bound):
+    def _place(self, candidate: Candidate, work: float) -> None:
+        if not candidate.relaxed and not self._might_win(candidate.bound):
             return
         budget = self._budget.limited(work)
         if self._best is None:
-            budget = for_a_first_plan(budget, entry.storages)
-        report = None if entry.relaxed or self._on_progress is None else self._report
+            budget = for_a_first_plan(budget, candidate.storages)
+        report = None if candidate.relaxed or self._on_progress is None else self._report
         options = (
-            self._options.model_copy(update={"fit": False}) if entry.relaxed else self._options
+            self._options.model_copy(update={"fit": False}) if candidate.relaxed else self._options
         )
-        outcome = solve_problem(entry.storages.problem, options, budget, report)
+        outcome = solve_problem(candidate.storages.problem, options, budget, report)
         bound, value = outcome.bound, None
-        entry.bound = None if bound.infeasible else bound.value
+        candidate.bound = None if bound.infeasible else bound.value
         if outcome.plan is not None:
-            value = Objective(options.objective, entry.storages.problem).value(outcome.plan)
-        if entry.relaxed:
+            value = Objective(options.objective, candidate.storages.problem).value(outcome.plan)
+        if candidate.relaxed:
             self._raise_bound(bound)
         elif outcome.plan is not None:
-            plan = entry.storages.plan(outcome.plan.bank, outcome.plan.offset)
+            plan = candidate.storages.plan(outcome.plan.bank, outcome.plan.offset)
             if self._might_win(own := self._objective.value(plan)):
                 self._best = (own, sum(plan.peaks()), replace(outcome, plan=plan))
         self._first_reason = self._first_reason or bound.infeasible
         if bound.status(value) in ("feasible", "unknown"):
             more_helps = budget.spent and options.solver != "greedy"
-            (self._unfinished if more_helps else self._given_up).append(entry)
+            (self._unfinished if more_helps else self._given_up).append(candidate)
 
     def _report(self, progress: Progress) -> None:
         assert self._on_progress is not None
@@ -172,7 +173,7 @@ class Contest:
 
 
 def _fingerprint(storages: Storages) -> bytes:
-    """Many choices are one problem: links get refused, and orders keep the same pairs apart."""
+    """A key that is equal for candidates which come to the same placement problem."""
     lower, upper = storages.tensors.lower, storages.tensors.upper
     if len(lower) <= _MOST_COMPARED_IN_PAIRS:
         apart = upper[:, None] <= lower

@@ -15,8 +15,8 @@ from memplan.core.options import Options
 from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Flow, Link
 from memplan.graph.lifetimes import Lifetimes
-from memplan.graph.order import LONGEST_STRETCH, Ordering, best_order
-from memplan.graph.order_search import OutOfBudget, Search, stretch_of
+from memplan.graph.order import LARGEST_SUBGRAPH, Ordering, best_order
+from memplan.graph.order_search import OrderSearch, OutOfBudget, subgraph_of
 from memplan.graph.pressure import Pressure
 from memplan.graph.schedule import Schedule
 from memplan.graph.sharing import Sharing, find_sharing
@@ -37,6 +37,8 @@ def portion(budget: Budget, options: Options, fraction: float) -> Budget:
 
 
 class Choices:
+    """The orders and sets of aliases that a graph allows, and the problem that each one gives."""
+
     def __init__(self, flow: Flow, options: Options) -> None:
         self.flow = flow
         self.options = options
@@ -48,10 +50,11 @@ class Choices:
 
     @cached_property
     def schedule(self) -> Schedule:
-        """That of the order given."""
+        """The bytes that each step needs when the steps run in the order given."""
         return Schedule(Pressure(self.flow, self.links), self.given.order)
 
     def reorder(self, budget: Budget) -> Ordering:
+        """The best order that can be found. With `share_repeats`, it must keep the repeats."""
         if self._found is None:
             self._found = best_order(self.schedule, portion(budget, self.options, _ORDER_PORTION))
         found = self._found
@@ -62,7 +65,7 @@ class Choices:
         return found
 
     def without_sharing(self, budget: Budget) -> Choices:
-        """The search for the best order is done once, for both."""
+        """The same choices without `share_repeats`. The two share one search for the best order."""
         if self.options.reorder:
             self.reorder(budget)
         other = copy.copy(self)
@@ -70,7 +73,7 @@ class Choices:
         return other
 
     def unrounded_bound(self, order: Order, budget: Budget) -> int:
-        """Rounded sizes bound the peak only to within one padding; true sizes may do better."""
+        """A bound on all orders from the true sizes, which may beat that from rounded sizes."""
         schedule = Schedule(Pressure(self.flow, self.links, rounded=False), order)
         return best_order(schedule, budget.limited(_SEARCH_WORK)).bound
 
@@ -92,7 +95,7 @@ class Choices:
         return relaxed_storages(self._aliases(self.given.order), self.links)
 
     def likely_links(self, schedule: Schedule) -> Iterator[list[Link]]:
-        """All links free the most bytes; fewer leave the tensors freer to move."""
+        """The sets of links to try first. More links save bytes, but tie more tensors together."""
         yield self.links
         if not self.links:
             return
@@ -111,10 +114,10 @@ class Choices:
             yield from combinations(self.links, count)
 
     def sampled_orders(self, schedule: Schedule, limit: int, budget: Budget) -> Iterator[Order]:
-        """Others that need `limit` bytes or less, as this one does, and may be easier to place."""
-        if len(schedule.order) > LONGEST_STRETCH:
+        """Random orders that need `limit` bytes or less, one of which may be easier to place."""
+        if len(schedule.order) > LARGEST_SUBGRAPH:
             return
-        search = Search(stretch_of(schedule, 0, len(schedule.order), fold=False))
+        search = OrderSearch(subgraph_of(schedule, 0, len(schedule.order), fold=False))
         chance, effort = random.Random(self.options.seed), budget.limited(_SEARCH_WORK)
         for _ in range(_SAMPLED_ORDERS):
             try:
@@ -124,12 +127,12 @@ class Choices:
             yield [schedule.order[place] for place in places]
 
     def every_order(self, limit: int, most: int, budget: Budget) -> list[Order] | None:
-        """All that might need `limit` bytes or less; None if there are more than `most`."""
+        """All orders that might need `limit` bytes or less; None if there are more than `most`."""
         schedule = self.schedule
-        if len(schedule.order) > LONGEST_STRETCH:
+        if len(schedule.order) > LARGEST_SUBGRAPH:
             return None
         limit += max(schedule.pressure.padding, default=0) * len(self.flow.graph.banks)
-        search = Search(stretch_of(schedule, 0, len(schedule.order), fold=False))
+        search = OrderSearch(subgraph_of(schedule, 0, len(schedule.order), fold=False))
         orders: list[Order] = []
         try:
             for order in search.every(limit, budget.limited(_SEARCH_WORK + most)):
@@ -141,7 +144,7 @@ class Choices:
         return orders
 
     def _needed(self, schedule: Schedule) -> list[Link]:
-        """Without the links of steps that would stay under the peak anyway."""
+        """The links of those steps that would pass the schedule's peak without them."""
         place = {step: index for index, step in enumerate(schedule.order)}
         cost = (schedule.cost + schedule.saved).tolist()
         for link in self.links:
