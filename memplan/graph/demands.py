@@ -31,7 +31,7 @@ class Demands(NamedTuple):
     spacing: int = 0  # divides every distance between two of the tensors
 
     def join(self, other: Demands, shift: int, banks: Sequence[Bank]) -> Demands:
-        """Combine two demands, where `other` starts `shift` bytes higher, or raise `Disagreement`."""
+        """Combine two demands, where `other` starts `shift` bytes higher, or else raise."""
         if shift < 0:
             return other.join(self, -shift, banks)
         solved = _solve(self.residue, self.modulus, other.residue - shift, other.modulus)

@@ -103,15 +103,9 @@ class Flow:
         steps = list(map(self.graph.steps.__getitem__, self.step_ids))
         number = {step.id: index for index, step in enumerate(steps)}
         maker = {name: index for index, step in enumerate(steps) for name in step.outputs}
-        return [
-            tuple(
-                sorted(
-                    {maker[name] for name in step.inputs if name in maker}
-                    | {number[step_id] for step_id in step.after}
-                )
-            )
-            for step in steps
-        ]
+        makers = ({maker[name] for name in step.inputs if name in maker} for step in steps)
+        follows = (map(number.__getitem__, step.after) for step in steps)
+        return [tuple(sorted(one.union(other))) for one, other in zip(makers, follows, strict=True)]
 
     @cached_property
     def later(self) -> list[list[int]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from memplan.core.problem import NONE
 from memplan.graph.pressure import Pressure, saving
+from memplan.graph.reach import reachable
 
 _PLACES_TRIED = 4
 
@@ -96,16 +97,9 @@ class Schedule:
         """A bound on the banks' peaks, if one of these places needs `cost` rounded bytes."""
         pressure = self.pressure
         made = {NONE, *self.order[:stop]}
-        padding = max(
-            (
-                padding
-                for padding, maker, end in zip(
-                    pressure.padding, pressure.maker, self.end, strict=True
-                )
-                if padding and maker in made and max(end, 0) >= start
-            ),
-            default=0,
-        )
+        values = zip(pressure.padding, pressure.maker, self.end, strict=True)
+        live = (pad for pad, maker, end in values if pad and maker in made and max(end, 0) >= start)
+        padding = max(live, default=0)
         return max(0, cost - padding * len(pressure.flow.graph.banks))
 
     def bound(self) -> int:
@@ -117,11 +111,4 @@ class Schedule:
 
 
 def _reach(step: int, edges: Sequence[Sequence[int]], inside: set[int]) -> set[int]:
-    reached: set[int] = set()
-    pending = [step]
-    while pending:
-        for other in edges[pending.pop()]:
-            if other in inside and other not in reached:
-                reached.add(other)
-                pending.append(other)
-    return reached
+    return reachable([step], lambda each: inside.intersection(edges[each])) - {step}

@@ -46,7 +46,10 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
         raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
     if options.scratch:
         return _with_scratch(graph, dict(tensors), options.scratch)
-    return graph._with_store(store.with_same_wiring(tensors)) if unsized else graph
+    if unsized:
+        graph = graph.copy()  # the copy remembers its checks, which new sizes do not affect
+        graph._store.tensors, graph._store.edited = tensors, True
+    return graph
 
 
 def check_dim_names(options: Options, names: Collection[str], place: str) -> None:

@@ -73,19 +73,13 @@ class Draft:
     def step(self, step_id: str) -> Step:
         return _look_up(self.steps, step_id, "Step")
 
-    def add_tensor(self, tensor: Tensor) -> str:
-        check_id(tensor)
-        if tensor.id in self.tensors:
-            raise ItemError("TensorId", tensor, "is already in the graph")
-        self.tensors[tensor.id] = tensor
-        return tensor.id
-
-    def add_step(self, step: Step) -> str:
-        check_id(step)
-        if step.id in self.steps:
-            raise ItemError("StepId", step, "is already in the graph")
-        self.steps[step.id] = step
-        return step.id
+    def add(self, item: Tensor | Step) -> str:
+        items: Overlay[Any] = self.tensors if isinstance(item, Tensor) else self.steps
+        check_id(item)
+        if item.id in items:
+            raise ItemError(f"{type(item).__name__}Id", item, "is already in the graph")
+        items[item.id] = item
+        return item.id
 
 
 def extent(tensor: Tensor) -> tuple[object, ...]:
@@ -123,9 +117,8 @@ class Editor:
         self._next_rank = len(self._rank)
 
     def in_order(self, step_ids: set[str] | None) -> list[Step]:
-        return [
-            self.store.steps[each] for each in sorted(step_ids or (), key=self._rank.__getitem__)
-        ]
+        ranked = sorted(step_ids or (), key=self._rank.__getitem__)
+        return [self.store.steps[each] for each in ranked]
 
     def readers(self, tensor_id: str) -> list[Step]:
         return self.in_order(self._readers.get(tensor_id))

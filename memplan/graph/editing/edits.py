@@ -15,11 +15,12 @@ from memplan.graph.editing.order import prerequisites
 from memplan.graph.editing.rewiring import rewired
 from memplan.graph.editing.store import free_id
 from memplan.graph.editing.wiring import check_references
+from memplan.graph.reach import reachable
 
 
 def add_tensor(editor: Editor, tensor_id: str, size: int | None, fields: Mapping[str, Any]) -> str:
     draft = editor.draft()
-    draft.add_tensor(Tensor(tensor_id, size, **fields))
+    draft.add(Tensor(tensor_id, size, **fields))
     editor.apply(draft)
     return tensor_id
 
@@ -41,7 +42,7 @@ def add_step(
     check_references(step, draft.tensors, draft.steps, editor.owners)
     if outputs is None or not all(_has_size(draft, each) for each in step.outputs):
         step = _with_inferred_outputs(draft, step, named=outputs is not None)
-    draft.add_step(step)
+    draft.add(step)
     editor.apply(draft)
     return step.outputs
 
@@ -50,7 +51,7 @@ def _added(draft: Draft, entries: Any) -> Any:
     """The ids of these entries, once those that are tensors have been added."""
     if isinstance(entries, str) or not isinstance(entries, Iterable):
         return entries
-    return tuple(draft.add_tensor(each) if isinstance(each, Tensor) else each for each in entries)
+    return tuple(draft.add(each) if isinstance(each, Tensor) else each for each in entries)
 
 
 def _has_size(draft: Draft, tensor_id: str) -> bool:
@@ -143,7 +144,7 @@ def clone_tensor(editor: Editor, tensor_id: str, new_id: str | None) -> str:
     draft = editor.draft()
     tensor = draft.tensor(tensor_id)
     new_id = free_id(tensor_id, draft.tensors) if new_id is None else new_id
-    draft.add_tensor(replace(tensor, id=new_id, fixed_offset=None))
+    draft.add(replace(tensor, id=new_id, fixed_offset=None))
     editor.apply(draft)
     return new_id
 
@@ -155,7 +156,7 @@ def clone_step(editor: Editor, step_id: str, new_id: str | None) -> str:
     for tensor_id in (*step.outputs, *step.scratch):
         name = free_id(tensor_id, draft.tensors)
         copy = replace(draft.tensors[tensor_id], id=name, retain=False, fixed_offset=None)
-        names[tensor_id] = draft.add_tensor(copy)
+        names[tensor_id] = draft.add(copy)
     clone = replace(
         step,
         id=free_id(step_id, draft.steps) if new_id is None else new_id,
@@ -163,7 +164,7 @@ def clone_step(editor: Editor, step_id: str, new_id: str | None) -> str:
         scratch=tuple(names[each] for each in step.scratch),
         attributes=plain_attributes(step),
     ).with_aliases([(k, replace(alias, output=names[alias.output])) for k, alias in step.aliases])
-    draft.add_step(clone)
+    draft.add(clone)
     for follower in editor.followers(step_id):
         draft.steps[follower.id] = replace(follower, after=(*follower.after, clone.id))
     editor.apply(draft)
@@ -175,15 +176,10 @@ def prune(editor: Editor, keep: Iterable[str]) -> tuple[str, ...]:
     draft = editor.draft()
     tensors, steps, owners = editor.store.tensors, editor.store.steps, editor.owners
     used = {draft.tensor(each).id for each in keep}
-    waiting = [owners[each].id for each in used if each in owners]
-    waiting += _state_writers(editor)
-    needed: set[str] = set()
-    while waiting:
-        step = steps[waiting.pop()]
-        if step.id not in needed:
-            needed.add(step.id)
-            used.update(step.inputs, step.outputs, step.scratch)
-            waiting += prerequisites(step, owners)
+    wanted = [owners[each].id for each in used if each in owners] + _state_writers(editor)
+    needed = reachable(wanted, lambda step_id: prerequisites(steps[step_id], owners))
+    for step in map(steps.__getitem__, needed):
+        used.update(step.inputs, step.outputs, step.scratch)
     removed = tuple(step_id for step_id in steps if step_id not in needed)
     for step_id in removed:
         del draft.steps[step_id]
@@ -197,15 +193,13 @@ def prune(editor: Editor, keep: Iterable[str]) -> tuple[str, ...]:
 
 def _state_writers(editor: Editor) -> list[str]:
     """The steps that read state, or a view of it, and make nothing or share its storage."""
-    writers = []
-    state = {tensor.id for tensor in editor.store.tensors.values() if tensor.is_state}
-    waiting = list(state)
-    while waiting:
-        tensor_id = waiting.pop()
-        for step in editor.readers(tensor_id):
-            shared = {a.output for k, a in step.aliases if a.input == tensor_id and k is not PART}
-            if shared or not step.outputs:
-                writers.append(step.id)
-            waiting += shared - state
-            state |= shared
-    return writers
+
+    def shared(step: Step, tensor_id: str) -> list[str]:
+        return [a.output for kind, a in step.aliases if a.input == tensor_id and kind is not PART]
+
+    state = reachable(
+        (tensor.id for tensor in editor.store.tensors.values() if tensor.is_state),
+        lambda name: (each for step in editor.readers(name) for each in shared(step, name)),
+    )
+    readers = ((step, name) for name in state for step in editor.readers(name))
+    return [step.id for step, name in readers if shared(step, name) or not step.outputs]

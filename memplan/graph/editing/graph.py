@@ -137,12 +137,9 @@ class Graph:
 
     def find_consumer(self, tensor: str, op: str, port: int | None = None) -> Port | None:
         """The first step with this operator that reads the tensor, at `port` if one is given."""
-        for found in self.consumers(tensor):
-            if port in (None, found.port) and spelling(self.steps[found.step].op or "") == spelling(
-                op
-            ):
-                return found
-        return None
+        at_port = (each for each in self.consumers(tensor) if port in (None, each.port))
+        steps, wanted = self.steps, spelling(op)
+        return next((at for at in at_port if spelling(steps[at.step].op or "") == wanted), None)
 
     def add_tensor(
         self, id: str, bytes: int | None = None, **fields: Unpack[TensorKeywords]
@@ -229,9 +226,8 @@ class Graph:
 
     def prune(self, *, keep: Iterable[str] = ()) -> tuple[str, ...]:
         """Remove the steps that no output, state or tensor in `keep` needs. Return their ids."""
-        return edits.prune(
-            self._editor, (*self.outputs, *([keep] if isinstance(keep, str) else keep))
-        )
+        kept = [keep] if isinstance(keep, str) else keep
+        return edits.prune(self._editor, (*self.outputs, *kept))
 
     def infer_shapes(
         self, shapes: Mapping[str, Sequence[int | str]] | None = None
@@ -260,11 +256,9 @@ class Graph:
         order: Iterable[str] | None = None,
     ) -> Graph:
         """An independent graph, with other tensors, steps, banks or order of steps if given."""
-        return self._with_store(self._store.copy(tensors, steps, order), banks)
-
-    def _with_store(self, store: Store, banks: Sequence[Bank] | None = None) -> Graph:
         graph = Graph(banks=self.banks if banks is None else banks)
-        graph._store, graph._origin, graph.runtime = store, self._origin, self.runtime
+        graph._store = self._store.copy(tensors, steps, order)
+        graph._origin, graph.runtime = self._origin, self.runtime
         return graph
 
     @property

@@ -13,6 +13,7 @@ from memplan.graph.editing.item_checks import ItemError, check_tensor
 from memplan.graph.editing.order import sorted_steps
 from memplan.graph.editing.rewiring import without_distances
 from memplan.graph.editing.store import Call, Store
+from memplan.graph.reach import reachable
 from memplan.graph.shapes import ShapeRule, find_rule
 from memplan.graph.shapes.arguments import Output
 
@@ -92,14 +93,13 @@ def infer_shapes(editor: Editor, shapes: Mapping[str, Sequence[int | str]] | Non
 
 def _downstream(editor: Editor, tensor_ids: Iterable[str]) -> list[Step]:
     """The steps that these tensors, or the edits since the last inference, may affect."""
-    waiting = [step for each in tensor_ids for step in editor.readers(each)]
-    waiting += [editor.owners[each] for each in editor.store.made_by if each in editor.owners]
-    found: set[str] = set()
-    while waiting:
-        if (step := waiting.pop()).id not in found:
-            found.add(step.id)
-            waiting += [reader for each in step.outputs for reader in editor.readers(each)]
-    return editor.in_order(found)
+    steps, owners = editor.store.steps, editor.owners
+
+    def readers(tensors: Iterable[str]) -> list[str]:
+        return [step.id for each in tensors for step in editor.readers(each)]
+
+    starts = readers(tensor_ids) + [owners[t].id for t in editor.store.made_by if t in owners]
+    return editor.in_order(reachable(starts, lambda step: readers(steps[step].outputs)))
 
 
 def _infer_step(draft: Draft, store: Store, step: Step, stated: set[str], *, always: bool) -> None:

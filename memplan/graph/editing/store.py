@@ -79,34 +79,25 @@ class Store:
 
     def copy(
         self,
-        tensors: Iterable[Tensor] | None,
-        steps: Iterable[Step] | None,
-        order: Iterable[str] | None,
+        tensors: Iterable[Tensor] | None = None,
+        steps: Iterable[Step] | None = None,
+        order: Iterable[str] | None = None,
     ) -> Store:
+        copy = Store(
+            dict(self.tensors) if tensors is None else by_id(tensors, Tensor, self.place),
+            dict(self.steps) if steps is None else by_id(steps, Step, self.place),
+            self.place,
+        )
+        copy.made_by, copy.resized, copy.edited = dict(self.made_by), set(self.resized), True
         if tensors is None and steps is None:
-            copy = self.with_same_wiring(dict(self.tensors))
-        else:
-            copy = Store(
-                dict(self.tensors) if tensors is None else by_id(tensors, Tensor, self.place),
-                dict(self.steps) if steps is None else by_id(steps, Step, self.place),
-                self.place,
-            )
-        copy.made_by, copy.resized = dict(self.made_by), set(self.resized)
-        copy.edited = self.edited or tensors is not None or steps is not None
+            copy.edited, copy._complete, copy._ordered = self.edited, self._complete, self._ordered
+            if "owners" in vars(self):
+                copy.owners = dict(self.owners)
         if order is not None:
             ids = list(order)
             if len(ids) != len(copy.steps) or set(ids) != copy.steps.keys():
                 raise MemplanError("StepId", "an order must list each step once")
             copy._set_order([copy.steps[step_id] for step_id in ids])
-        return copy
-
-    def with_same_wiring(self, tensors: dict[str, Tensor]) -> Store:
-        """A copy that keeps what is known, for valid tensors that differ at most in size."""
-        copy = Store(tensors, dict(self.steps), self.place)
-        copy.made_by, copy.resized = dict(self.made_by), set(self.resized)
-        if "owners" in vars(self):
-            copy.owners = dict(self.owners)
-        copy.edited, copy._complete, copy._ordered = True, self._complete, self._ordered
         return copy
 
     def call(self, step: Step) -> Call:

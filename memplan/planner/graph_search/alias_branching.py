@@ -18,6 +18,7 @@ from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Link
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.pressure import Pressure
+from memplan.graph.reach import reachable
 from memplan.graph.schedule import Schedule
 from memplan.graph.storages import Storages, storages_of
 
@@ -77,10 +78,4 @@ def _linked(tensors: Iterable[int], links: Iterable[Link]) -> set[int]:
     for link in links:
         neighbours[link.input].append(link.output)
         neighbours[link.output].append(link.input)
-    pending = list(tensors)
-    reached = set(pending)
-    while pending:
-        fresh = set(neighbours[pending.pop()]) - reached
-        reached |= fresh
-        pending += fresh
-    return reached
+    return reachable(tensors, neighbours.__getitem__)
