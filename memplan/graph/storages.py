@@ -10,8 +10,8 @@ import numpy as np
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Ints, Pieces, Problem
 from memplan.graph.alias_rules import reads_last
-from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Link
+from memplan.graph.grouping import Grouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,28 +31,28 @@ class Storages:
         return replace(plan, order=self.order)
 
 
-def storages_of(aliases: Aliases, lower: Ints | None = None) -> Storages:
+def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
     """Make one buffer of each group. With `lower`, tensors take room only from those steps on."""
-    tensors, order = aliases.lifetimes.tensors, aliases.lifetimes.step_ids
+    tensors, order = grouping.lifetimes.tensors, grouping.lifetimes.step_ids
     if lower is not None:
         tensors = replace(tensors, lower=lower)
     head = np.arange(len(tensors), dtype=np.int64)
     within = np.zeros_like(head)
-    groups = [group for group in dict.fromkeys(aliases.group.values()) if len(group.members) > 1]
+    groups = [group for group in dict.fromkeys(grouping.group.values()) if len(group.members) > 1]
     if not groups:
-        return Storages(tensors, tensors, head, within, order, exact=aliases.complete)
+        return Storages(tensors, tensors, head, within, order, exact=grouping.complete)
 
     size, alignment = tensors.size.copy(), tensors.alignment.copy()
     allowed, fixed_bank = tensors.allowed.copy(), tensors.fixed_bank.copy()
     fixed_offset = tensors.fixed_offset.copy()
-    exact = aliases.complete
+    exact = grouping.complete
     for group in groups:
         first, demands = min(group.members), group.demands
         padding, least = demands.padding(tensors.banks)
         exact &= least
         for member in group.members:
             head[member] = first
-            within[member] = aliases.address[member] - group.low + padding
+            within[member] = grouping.address[member] - group.low + padding
         pinned = demands.pin != NONE
         size[first] = demands.size + padding
         alignment[first] = 1 if pinned else demands.modulus
@@ -83,13 +83,13 @@ def storages_of(aliases: Aliases, lower: Ints | None = None) -> Storages:
     return Storages(problem, tensors, storage, within, order, exact)
 
 
-def relaxed_storages(aliases: Aliases, links: Iterable[Link]) -> Storages:
+def relaxed_storages(grouping: Grouping, links: Iterable[Link]) -> Storages:
     """A problem that every plan in this order solves, whichever of `links` it takes.
 
-    `aliases` has taken none of them. An output that might go in place takes no room at its own
+    `grouping` has taken none of them. An output that might go in place takes no room at its own
     step, and whatever has to do with parts takes none at all.
     """
-    flow, life = aliases.flow, aliases.lifetimes
+    flow, life = grouping.flow, grouping.lifetimes
     lower = life.tensors.lower.copy()
     in_parts = np.zeros(len(lower), dtype=bool)
     for link in links:
@@ -97,7 +97,7 @@ def relaxed_storages(aliases: Aliases, links: Iterable[Link]) -> Storages:
             in_parts[[link.output, flow.root[link.input]]] = True
         elif reads_last(life, link.output, link.input):
             lower[link.output] = life.born[link.output] + 1
-    return storages_of(aliases, np.where(in_parts[flow.root], life.tensors.upper, lower))
+    return storages_of(grouping, np.where(in_parts[flow.root], life.tensors.upper, lower))
 
 
 def _fused(pieces: Pieces) -> Pieces:

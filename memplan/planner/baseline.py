@@ -11,7 +11,7 @@ from memplan.core.problem import Ints, Problem
 from memplan.graph import Graph
 from memplan.graph.alias_rules import links_taken
 from memplan.graph.storages import Storages
-from memplan.planner.graph_search.space import Choices
+from memplan.planner.graph_search.space import SearchSpace
 from memplan.planner.prepared import Prepared, flow_of
 from memplan.solvers.greedy import first_fit, largest_first
 
@@ -34,7 +34,7 @@ def as_buffers(prepared: Prepared, *, best_order: bool = False) -> Buffers:
     """A graph takes every alias that is safe, in the order given or in the best one found."""
     if prepared.flow is None:
         return Buffers(prepared.objective.problem)
-    choices = Choices(prepared.flow, prepared.options)
+    choices = SearchSpace(prepared.flow, prepared.options)
     order = choices.given.order
     if best_order:
         order = choices.reorder(Budget.of(prepared.options)).schedule.order
@@ -46,7 +46,7 @@ def greedy_beside(prepared: Prepared, best: Layout) -> Layout | None:
     """Greedy's verified plan with the order and the aliases of `best`; None if it has no room."""
     buffers, options = Buffers(best.problem), prepared.options
     if isinstance(best.graph, Graph):
-        choices = Choices(flow_of(best.graph, options, best.plan.order), options)
+        choices = SearchSpace(flow_of(best.graph, options, best.plan.order), options)
         storages = choices.storages(choices.given.order, links_taken(choices.flow, best.plan))
         buffers = Buffers(storages.problem, storages)
     placed = first_fit(buffers.problem, largest_first(buffers.problem))

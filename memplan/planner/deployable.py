@@ -9,8 +9,8 @@ from memplan.core.budget import Budget
 from memplan.core.plan import Plan
 from memplan.core.runtime import Restriction
 from memplan.errors import MemplanError
-from memplan.planner.graph_search.search import choose
-from memplan.planner.graph_search.space import Choices
+from memplan.planner.graph_search.search import search_graph
+from memplan.planner.graph_search.space import SearchSpace
 from memplan.planner.prepared import Prepared, flow_of
 from memplan.solvers.outcome import Outcome
 
@@ -57,7 +57,7 @@ def _restricted(prepared: Prepared, restriction: Restriction, budget: Budget) ->
     assert flow is not None
     graph = flow.graph.copy(tensors={**flow.graph.tensors, **restriction.tensors}.values())
     try:
-        outcome = choose(Choices(flow_of(graph, options), options), budget, None)
+        outcome = search_graph(SearchSpace(flow_of(graph, options), options), budget, None)
     except MemplanError:  # The runtime's pins contradict the user's.
         return None
     if outcome.plan is None:

@@ -9,16 +9,16 @@ from typing import Any
 from memplan.core.graph import ALIAS_KINDS
 from memplan.core.result import Result
 from memplan.graph.alias_rules import links_taken
-from memplan.planner.graph_search.space import Choices
+from memplan.planner.graph_search.space import SearchSpace
 
 _MOST_LISTED = 5
 
 
-def with_remarks(result: Result, choices: Choices, unshared: Result | None) -> Result:
+def with_notes(result: Result, space: SearchSpace, unshared: Result | None) -> Result:
     """Add the notes and details. `unshared` is the result of a solve without `share_repeats`."""
-    flow = choices.flow
-    notes = [f"At {refusal}." for refusal in choices.refusals[:_MOST_LISTED]]
-    if (more := len(choices.refusals) - _MOST_LISTED) > 0:
+    flow = space.flow
+    notes = [f"At {refusal}." for refusal in space.refusals[:_MOST_LISTED]]
+    if (more := len(space.refusals) - _MOST_LISTED) > 0:
         notes.append(f"Pins or banks rule out {more:,} more aliases.")
     details: dict[str, Any] = {}
     if result.peak is None or result.order is None:
@@ -28,12 +28,12 @@ def with_remarks(result: Result, choices: Choices, unshared: Result | None) -> R
         details["aliases"] = {kind.key: counts[kind] for kind in ALIAS_KINDS}
         listed = ", ".join(f"{counts[kind]:,} {kind.counted}" for kind in ALIAS_KINDS)
         notes.append(f"Tensors that share bytes: {listed}.")
-    if choices.options.reorder:
+    if space.options.reorder:
         moved = sum(one != other for one, other in zip(result.order, flow.graph.steps, strict=True))
-        details["reorder"] = {"moved": moved, "given_lower_bound": choices.schedule.bound()}
+        details["reorder"] = {"moved": moved, "given_lower_bound": space.schedule.bound()}
         notes.append(_order_note(moved, details["reorder"]["given_lower_bound"], result.peak))
-    if choices.options.share_repeats:
-        details["share_repeats"] = _sharing_details(result, choices, unshared)
+    if space.options.share_repeats:
+        details["share_repeats"] = _sharing_details(result, space, unshared)
         notes += _sharing_notes(details["share_repeats"])
     return replace(result, notes=tuple(notes), details=details)
 
@@ -47,9 +47,9 @@ def _order_note(moved: int, given_bound: int, peak: int) -> str:
     return note
 
 
-def _sharing_details(result: Result, choices: Choices, unshared: Result | None) -> dict[str, Any]:
-    number = {step_id: index for index, step_id in enumerate(choices.flow.step_ids)}
-    sharing = choices.sharing([number[step_id] for step_id in result.order or ()])
+def _sharing_details(result: Result, space: SearchSpace, unshared: Result | None) -> dict[str, Any]:
+    number = {step_id: index for index, step_id in enumerate(space.flow.step_ids)}
+    sharing = space.sharing([number[step_id] for step_id in result.order or ()])
     details: dict[str, Any] = {
         "repeats": [{"length": length, "starts": starts} for length, starts in sharing.repeats],
         "unshared_tensors": sharing.unshared,

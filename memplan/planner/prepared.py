@@ -19,8 +19,8 @@ from memplan.core.validate import check_pins
 from memplan.errors import MemplanError
 from memplan.graph import Graph, has_model_aliases, sized_graph, topological_order
 from memplan.graph.alias_rules import links_taken
-from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Flow
+from memplan.graph.grouping import Grouping
 from memplan.graph.storages import storages_of
 from memplan.planner.applied_options import shape_graph, shape_problem
 from memplan.planner.checking import check_graph_plan, completed, lifetimes_in
@@ -101,7 +101,7 @@ class Prepared:
             return Layout(problem, completed(problem, plan), None, problem, np.arange(len(problem)))
         lifetimes = lifetimes_in(flow, plan)
         plan = replace(completed(lifetimes.tensors, plan), order=lifetimes.step_ids)
-        aliases = Aliases(lifetimes)
+        aliases = Grouping(lifetimes)
         aliases.take(links_taken(flow, plan))
         storages = storages_of(aliases)
         graph = flow.graph.copy(order=lifetimes.step_ids)

@@ -18,9 +18,9 @@ from memplan.errors import InternalError, MemplanError
 from memplan.graph import Graph
 from memplan.planner.applied_options import warn_if_all_pinned
 from memplan.planner.deployable import deployable
-from memplan.planner.graph_search.search import choose
-from memplan.planner.graph_search.space import Choices, portion
-from memplan.planner.notes import with_remarks
+from memplan.planner.graph_search.search import search_graph
+from memplan.planner.graph_search.space import SearchSpace, portion
+from memplan.planner.notes import with_notes
 from memplan.planner.prepared import Prepared
 from memplan.solvers import solve_problem
 from memplan.solvers.outcome import Outcome
@@ -131,17 +131,17 @@ class _Run:
         if flow is None:
             return self._result(prepared, self._place_buffers(prepared, budget))
         logger.info("planning %d tensors over %d steps", len(flow.ids), len(flow.step_ids))
-        choices, work = Choices(flow, options), budget.work_left
+        choices, work = SearchSpace(flow, options), budget.work_left
         # Checking the plan will take about as long as getting here did.
         budget = budget.leaving(time.perf_counter() - began)
         unshared = None
         if options.share_repeats and not options.fit:
             free = choices.without_sharing(budget)
-            found = choose(free, portion(budget, options, _UNSHARED_PORTION), None)
+            found = search_graph(free, portion(budget, options, _UNSHARED_PORTION), None)
             unshared = Result.of(found.plan, prepared.objective, found.bound)
-        outcome = choose(choices, budget, self._on_progress)
+        outcome = search_graph(choices, budget, self._on_progress)
         result = self._result(prepared, outcome, budget.afresh(1, work))
-        return self._despite_ctrl_c(lambda: with_remarks(result, choices, unshared))
+        return self._despite_ctrl_c(lambda: with_notes(result, choices, unshared))
 
     def _place_buffers(self, prepared: Prepared, budget: Budget) -> Outcome:
         assert isinstance(prepared.source, Problem)

@@ -10,7 +10,7 @@ from memplan.core.options import Options
 from memplan.graph.order import best_order
 from memplan.graph.order_search import OrderSearch, subgraph_of
 from memplan.graph.schedule import Schedule
-from memplan.planner.graph_search.space import Choices
+from memplan.planner.graph_search.space import SearchSpace
 from memplan.planner.prepared import flow_of
 from memplan.verifier.play import check_order
 from tests.planner.graphs import legal_orders, random_graph
@@ -19,7 +19,7 @@ REORDER = Options(reorder=True, workers=1, work_limit=5000)
 
 
 def schedule_of(graph):
-    return Choices(flow_of(graph, REORDER), REORDER).schedule
+    return SearchSpace(flow_of(graph, REORDER), REORDER).schedule
 
 
 def every_schedule(graph):

@@ -13,7 +13,7 @@ from memplan.core.options import Options
 from memplan.graph import group, pressure
 from memplan.planner.graph_search import search as choosing
 from memplan.planner.graph_search.alias_branching import resolve_conflicts
-from memplan.planner.graph_search.space import Choices
+from memplan.planner.graph_search.space import SearchSpace
 from memplan.planner.prepared import flow_of
 from tests.planner.graphs import Reference, least_objective, random_graph
 
@@ -102,7 +102,7 @@ def test_dropping_links_bounds_and_finds_what_all_subsets_do():
     options, raised = Options(), 0
     for seed in range(250):
         graph = random_graph(random.Random(seed), 6, largest=9, aliases=0.9, reach=3, extras=0.3)
-        choices = Choices(flow_of(graph, options), options)
+        choices = SearchSpace(flow_of(graph, options), options)
         if len(choices.links) > 6:
             continue
         order, first = choices.given.order, choices.schedule.bound()

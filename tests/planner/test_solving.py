@@ -15,7 +15,7 @@ from memplan.core.plan import Plan
 from memplan.errors import InternalError
 from memplan.planner import prepared, solving
 from memplan.planner.graph_search import candidates
-from memplan.planner.graph_search.space import Choices
+from memplan.planner.graph_search.space import SearchSpace
 from memplan.planner.prepared import flow_of
 from memplan.solvers.outcome import Outcome
 from tests.cli.run import run
@@ -103,7 +103,7 @@ def test_a_graphs_pins_become_hints():
         [Step("slice", ("x",), ("v", "y"), views=(memplan.Alias("v", "x", 4),))],
     )
     options = Options(offsets="hint")
-    choices = Choices(
+    choices = SearchSpace(
         flow_of(planner.Prepared(graph, options).shaped, options, unshaped=graph), options
     )
     assert choices.storages([0], []).problem.hint_offset.tolist() == [64, -1]

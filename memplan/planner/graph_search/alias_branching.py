@@ -14,8 +14,8 @@ import numpy as np
 
 from memplan.analysis.bounds import live_bytes
 from memplan.core.budget import Budget
-from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Link
+from memplan.graph.grouping import Grouping
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.pressure import Pressure
 from memplan.graph.reach import reachable
@@ -36,12 +36,12 @@ def resolve_conflicts(
     while nodes and not budget.spent:
         bound, _, dropped = heapq.heappop(nodes)
         allowed = [link for link in links if link not in dropped]
-        aliases = Aliases(lifetimes)
-        aliases.take(allowed, budget)
-        storages = storages_of(aliases)
+        grouping = Grouping(lifetimes)
+        grouping.take(allowed, budget)
+        storages = storages_of(grouping)
         yield storages, bound if ceiling is None else ceiling
-        conflict = _conflict_at_peak(aliases, storages, allowed, bound)
-        if not (conflict and aliases.complete) and ceiling is None:
+        conflict = _conflict_at_peak(grouping, storages, allowed, bound)
+        if not (conflict and grouping.complete) and ceiling is None:
             ceiling = bound
         for link in conflict:
             if budget.spent:
@@ -55,19 +55,19 @@ def resolve_conflicts(
 
 
 def _conflict_at_peak(
-    aliases: Aliases, storages: Storages, allowed: Sequence[Link], bound: int
+    grouping: Grouping, storages: Storages, allowed: Sequence[Link], bound: int
 ) -> list[Link]:
     """Links that no plan of the node takes together, and that bear on its fullest step."""
     times, live = live_bytes(storages.problem.rectangles)
     if live.max(initial=0) <= bound:
         return []
-    fullest, tensors, views = times[live.argmax()], storages.tensors, aliases.flow.views
+    fullest, tensors, views = times[live.argmax()], storages.tensors, grouping.flow.views
     at_peak = np.flatnonzero((tensors.lower <= fullest) & (fullest < tensors.upper)).tolist()
     involved = _linked(at_peak, (*views, *allowed))
     before: list[Link] = []
-    for link in aliases.in_turn(link for link in allowed if link.input in involved):
+    for link in grouping.in_turn(link for link in allowed if link.input in involved):
         before.append(link)
-        if not aliases.holds(link):
+        if not grouping.holds(link):
             joined = _linked([link.input], (*views, *before))
             return [other for other in before if other.input in joined]
     return []

@@ -1,4 +1,4 @@
-"""The search over a graph's choices: the likely ones first, then all of them if they are few."""
+"""The search over orders and aliases: the likely ones first, then all of them if they are few."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.schedule import Schedule
 from memplan.planner.graph_search.alias_branching import resolve_conflicts
 from memplan.planner.graph_search.candidates import Candidates, for_a_first_plan
-from memplan.planner.graph_search.space import Choices, Order
+from memplan.planner.graph_search.space import Order, SearchSpace
 from memplan.solvers import solve_problem
 from memplan.solvers.outcome import Outcome
 
@@ -21,55 +21,57 @@ logger = logging.getLogger(__name__)
 
 _FIRST_WORK = 100.0
 _FIRST_WORK_PER_TENSOR = 0.01
-_MOST_TENSORS_ENUMERATED = 200_000  # summed over the choices
+_MOST_TENSORS_ENUMERATED = 200_000  # summed over the candidates
 _CONFLICT_WORK = 500.0
 _MOST_UNFINISHED = 8
 
 
-def choose(choices: Choices, budget: Budget, on_progress: ProgressCallback | None) -> Outcome:
+def search_graph(
+    space: SearchSpace, budget: Budget, on_progress: ProgressCallback | None
+) -> Outcome:
     """Find the best plan for the tensors, and a bound that holds for every order and alias."""
-    if not (choices.links or choices.options.reorder):
-        storages = choices.storages(choices.given.order, ())
+    if not (space.links or space.options.reorder):
+        storages = space.storages(space.given.order, ())
         if storages.exact:
             budget = for_a_first_plan(budget, storages)
-            outcome = solve_problem(storages.problem, choices.options, budget, on_progress)
+            outcome = solve_problem(storages.problem, space.options, budget, on_progress)
             if (placed := outcome.plan) is None:
                 return outcome
             return replace(outcome, plan=storages.plan(placed.bank, placed.offset))
-    objective = Objective(choices.options.objective, choices.flow.timeless)
-    candidates = Candidates(objective, choices.options, budget, on_progress)
+    objective = Objective(space.options.objective, space.flow.timeless)
+    candidates = Candidates(objective, space.options, budget, on_progress)
     try:
-        _GraphSearch(choices, candidates, budget).run()
+        _GraphSearch(space, candidates, budget).run()
     except KeyboardInterrupt:
         budget.interrupt()
     return candidates.outcome()
 
 
 class _GraphSearch:
-    def __init__(self, choices: Choices, candidates: Candidates, budget: Budget) -> None:
-        self._choices = choices
+    def __init__(self, space: SearchSpace, candidates: Candidates, budget: Budget) -> None:
+        self._space = space
         self._candidates = candidates
         self._budget = budget
-        self._work = _FIRST_WORK + len(choices.flow.ids) * _FIRST_WORK_PER_TENSOR
+        self._work = _FIRST_WORK + len(space.flow.ids) * _FIRST_WORK_PER_TENSOR
         self._one_order = True
 
     def run(self) -> None:
-        candidates, given = self._candidates, self._choices.schedule
+        candidates, given = self._candidates, self._space.schedule
         best = self._order()
         schedules = [best] if best is given else [best, given]
         self._try_likely(*schedules, must=True)
         if self._one_order:
             if self._going:
-                candidates.add(self._choices.relaxed(), self._work, relaxed=True)
+                candidates.add(self._space.relaxed(), self._work, relaxed=True)
         else:
             if self._going and any(best.pressure.padding):
-                candidates.needs_at_least(self._choices.unrounded_bound(best.order, self._budget))
-            if self._going and not self._choices.options.share_repeats:
+                candidates.needs_at_least(self._space.unrounded_bound(best.order, self._budget))
+            if self._going and not self._space.options.share_repeats:
                 self._try_other_orders(best, best.peak)
                 if self._going and candidates.most_live_to_win > best.peak:
                     self._try_other_orders(best, candidates.most_live_to_win)
         for schedule in schedules:
-            if self._going and self._choices.links and not self._choices.options.share_repeats:
+            if self._going and self._space.links and not self._space.options.share_repeats:
                 self._try_dropping_links(schedule)
         complete = self._going and self._try_all(schedules)
         work = self._work
@@ -86,14 +88,14 @@ class _GraphSearch:
         return not (self._candidates.over or self._budget.spent)
 
     def _order(self) -> Schedule:
-        choices = self._choices
-        if not choices.options.reorder:
-            self._candidates.needs_at_least(choices.schedule.bound())
-            return choices.schedule
-        found = choices.reorder(self._budget)
+        space = self._space
+        if not space.options.reorder:
+            self._candidates.needs_at_least(space.schedule.bound())
+            return space.schedule
+        found = space.reorder(self._budget)
         logger.info(
             "live bytes: %d in the order given, %d in the best found, %d at least",
-            choices.schedule.peak,
+            space.schedule.peak,
             found.schedule.peak,
             found.bound,
         )
@@ -104,26 +106,24 @@ class _GraphSearch:
     def _try_likely(self, *schedules: Schedule, must: bool = False) -> None:
         """Try the likely links in each order, whatever the work, so no flag makes a plan worse."""
         candidates, budget = self._candidates, self._budget
-        tries = [zip(repeat(each), self._choices.likely_links(each)) for each in schedules]
+        tries = [zip(repeat(each), self._space.likely_links(each)) for each in schedules]
         for schedule, links in filter(None, chain.from_iterable(zip_longest(*tries))):
             if not must and (candidates.over or budget.seconds_left <= 0):
                 return
             must = False
-            candidates.add(self._choices.storages(schedule.order, links, budget), self._work)
+            candidates.add(self._space.storages(schedule.order, links, budget), self._work)
 
     def _try_other_orders(self, best: Schedule, limit: int) -> None:
-        for order in self._choices.sampled_orders(best, limit, self._budget):
+        for order in self._space.sampled_orders(best, limit, self._budget):
             if not self._going or self._candidates.unfinished >= _MOST_UNFINISHED:
                 return
             self._try_likely(Schedule(best.pressure, order))
 
     def _try_dropping_links(self, schedule: Schedule) -> None:
-        choices, candidates = self._choices, self._candidates
-        lifetimes = Lifetimes(choices.flow, schedule.order)
+        space, candidates = self._space, self._candidates
+        lifetimes = Lifetimes(space.flow, schedule.order)
         effort = self._budget.limited(_CONFLICT_WORK)
-        for storages, bound in resolve_conflicts(
-            lifetimes, choices.links, schedule.bound(), effort
-        ):
+        for storages, bound in resolve_conflicts(lifetimes, space.links, schedule.bound(), effort):
             if self._one_order:
                 candidates.needs_at_least(bound)
             if candidates.over or bound > candidates.most_live_to_win:
@@ -137,21 +137,21 @@ class _GraphSearch:
 
         If the orders are too many, only those of `schedules` are tried.
         """
-        choices, candidates = self._choices, self._candidates
-        sharing = choices.options.share_repeats
-        most = _MOST_TENSORS_ENUMERATED // (len(choices.flow.ids) + 8) >> len(choices.links)
-        if not most or choices.options.solver == "greedy":
+        space, candidates = self._space, self._candidates
+        sharing = space.options.share_repeats
+        most = _MOST_TENSORS_ENUMERATED // (len(space.flow.ids) + 8) >> len(space.links)
+        if not most or space.options.solver == "greedy":
             return False
         every: list[Order] | None = None
         if self._one_order:
-            every = [choices.given.order]
+            every = [space.given.order]
         elif not sharing:
-            every = choices.every_order(candidates.most_live_to_win, most, self._budget)
+            every = space.every_order(candidates.most_live_to_win, most, self._budget)
         for order in [each.order for each in schedules] if every is None else every:
-            for links in choices.every_links():
+            for links in space.every_links():
                 if not self._going or candidates.unfinished > _MOST_UNFINISHED:
                     return False
-                candidates.add(choices.storages(order, links), self._work)
+                candidates.add(space.storages(order, links), self._work)
         # Across shared instances, parts that are safe together may be refused one by one.
-        in_doubt = sharing and any(not link.kind.overwrites for link in choices.links)
+        in_doubt = sharing and any(not link.kind.overwrites for link in space.links)
         return every is not None and not in_doubt

@@ -12,8 +12,8 @@ from itertools import combinations
 from memplan.core.budget import Budget
 from memplan.core.graph import PART
 from memplan.core.options import Options
-from memplan.graph.aliases import Aliases
 from memplan.graph.flow import Flow, Link
+from memplan.graph.grouping import Grouping
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.order import LARGEST_SUBGRAPH, Ordering, best_order
 from memplan.graph.order_search import OrderSearch, OutOfBudget, subgraph_of
@@ -36,7 +36,7 @@ def portion(budget: Budget, options: Options, fraction: float) -> Budget:
     return budget.share(min(0.8, 2 * fraction)).limited(work * fraction)
 
 
-class Choices:
+class SearchSpace:
     """The orders and sets of aliases that a graph allows, and the problem that each one gives."""
 
     def __init__(self, flow: Flow, options: Options) -> None:
@@ -46,7 +46,7 @@ class Choices:
         self._latest = self.given
         self._found: Ordering | None = None
         self._sharing: dict[tuple[str, ...], Sharing] = {}
-        self.links, self.refusals = Aliases(self.given).open_links()
+        self.links, self.refusals = Grouping(self.given).open_links()
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -64,7 +64,7 @@ class Choices:
                 return Ordering(self.schedule, found.bound, found.only)
         return found
 
-    def without_sharing(self, budget: Budget) -> Choices:
+    def without_sharing(self, budget: Budget) -> SearchSpace:
         """The same choices without `share_repeats`. The two share one search for the best order."""
         if self.options.reorder:
             self.reorder(budget)
@@ -86,13 +86,13 @@ class Choices:
     def storages(
         self, order: Order, links: Sequence[Link], budget: Budget | None = None
     ) -> Storages:
-        aliases = self._aliases(order)
-        aliases.take(links, budget)
-        return storages_of(aliases)
+        grouping = self._grouping(order)
+        grouping.take(links, budget)
+        return storages_of(grouping)
 
     def relaxed(self) -> Storages:
         """A problem that bounds every plan in the order given."""
-        return relaxed_storages(self._aliases(self.given.order), self.links)
+        return relaxed_storages(self._grouping(self.given.order), self.links)
 
     def likely_links(self, schedule: Schedule) -> Iterator[list[Link]]:
         """The sets of links to try first. More links save bytes, but tie more tensors together."""
@@ -153,12 +153,12 @@ class Choices:
         peak = schedule.peak
         return [link for link in self.links if cost[place[link.step]] > peak]
 
-    def _aliases(self, order: Order) -> Aliases:
-        aliases = Aliases(self._lifetimes(order))
+    def _grouping(self, order: Order) -> Grouping:
+        grouping = Grouping(self._lifetimes(order))
         if self.options.share_repeats:
             for tensors in self.sharing(order).sets:
-                aliases.share(tensors)
-        return aliases
+                grouping.share(tensors)
+        return grouping
 
     def _lifetimes(self, order: Order) -> Lifetimes:
         if order is not self._latest.order:

@@ -18,7 +18,7 @@ _WORK_PER_LINK = 0.02
 _WORK_PER_MEMBER = 0.0005
 
 
-class Aliases:
+class Grouping:
     """The groups of tensors that lie at fixed distances from each other, and so move as one.
 
     A view is in its input's group from the start, and `share` and `take` join more.
