@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
 from memplan.core.problem import NONE, Bank
 
 
+@dataclass
 class Disagreement(Exception):
     """No place suits all the tensors. It is not `certain` if only a limit of memplan's says so."""
 
-    def __init__(self, code: str, reason: str, *, certain: bool = True) -> None:
-        super().__init__(reason)
-        self.code = code
-        self.reason = reason
-        self.certain = certain
+    code: str
+    reason: str
+    certain: bool = True
 
 
 class Demands(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
-from itertools import chain
+from contextlib import contextmanager
+from itertools import chain, count
 from typing import Any, TypeVar
 
 from memplan.core.graph import Step, Tensor
@@ -103,18 +104,18 @@ class Editor:
         self.owners = store.owners
         self._readers: dict[str, set[str]] = {}
         self._followers: dict[str, set[str]] = {}
-        self._rank: dict[str, int] = {}
-        self._next_rank = 0
-        self.rank_steps()
+        self._ranks = count()
+        self._rank: dict[str, int] = {}  # ascends along the steps, with gaps
         for step in store.steps.values():
             self._link(step)
 
-    def draft(self) -> Draft:
-        return Draft(self.store)
-
-    def rank_steps(self) -> None:
-        self._rank = {step_id: rank for rank, step_id in enumerate(self.store.steps)}
-        self._next_rank = len(self._rank)
+    @contextmanager
+    def edit(self) -> Iterator[Draft]:
+        """Give a draft to change, and apply it unless the block or the checks raise."""
+        draft = Draft(self.store)
+        yield draft
+        if draft.tensors.changes or draft.steps.changes:
+            self._apply(draft)
 
     def in_order(self, step_ids: set[str] | None) -> list[Step]:
         ranked = sorted(step_ids or (), key=self._rank.__getitem__)
@@ -130,9 +131,7 @@ class Editor:
         """The steps that name this one in `after`."""
         return self.in_order(self._followers.get(step_id))
 
-    def apply(self, draft: Draft) -> None:
-        if not draft.tensors.changes and not draft.steps.changes:
-            return
+    def _apply(self, draft: Draft) -> None:
         owners = self._check(draft)
         self._note_stale_outputs(draft)
         for step_id, step in draft.steps.changes.items():
@@ -141,8 +140,6 @@ class Editor:
             if step is None:
                 self._rank.pop(step_id, None)
             else:
-                self._rank.setdefault(step_id, self._next_rank)
-                self._next_rank += 1
                 self._link(step)
         for overlay in (draft.tensors, draft.steps, owners):
             overlay.commit()
@@ -203,6 +200,7 @@ class Editor:
         return [step for step in found if step.id not in draft.steps.changes]
 
     def _link(self, step: Step) -> None:
+        self._rank.setdefault(step.id, next(self._ranks))
         for index, keys in ((self._readers, step.inputs), (self._followers, step.after)):
             for key in keys:
                 index.setdefault(key, set()).add(step.id)

@@ -19,9 +19,8 @@ from memplan.graph.reach import reachable
 
 
 def add_tensor(editor: Editor, tensor_id: str, size: int | None, fields: Mapping[str, Any]) -> str:
-    draft = editor.draft()
-    draft.add(Tensor(tensor_id, size, **fields))
-    editor.apply(draft)
+    with editor.edit() as draft:
+        draft.add(Tensor(tensor_id, size, **fields))
     return tensor_id
 
 
@@ -33,17 +32,16 @@ def add_step(
     scratch: Sequence[str | Tensor],
     fields: Mapping[str, Any],
 ) -> tuple[str, ...]:
-    draft = editor.draft()
-    given = () if outputs is None else _added(draft, outputs)
-    step = Step(step_id, inputs, given, _added(draft, scratch), **fields)  # type: ignore[arg-type]
-    if "attributes" in fields:
-        step = replace(step, attributes=plain_attributes(step))
-    check_fields(step)
-    check_references(step, draft.tensors, draft.steps, editor.owners)
-    if outputs is None or not all(_has_size(draft, each) for each in step.outputs):
-        step = _with_inferred_outputs(draft, step, named=outputs is not None)
-    draft.add(step)
-    editor.apply(draft)
+    with editor.edit() as draft:
+        given = () if outputs is None else _added(draft, outputs)
+        step = Step(step_id, inputs, given, _added(draft, scratch), **fields)  # type: ignore[arg-type]
+        if "attributes" in fields:
+            step = replace(step, attributes=plain_attributes(step))
+        check_fields(step)
+        check_references(step, draft.tensors, draft.steps, editor.owners)
+        if outputs is None or not all(_has_size(draft, each) for each in step.outputs):
+            step = _with_inferred_outputs(draft, step, named=outputs is not None)
+        draft.add(step)
     return step.outputs
 
 
@@ -84,23 +82,21 @@ def _with_inferred_outputs(draft: Draft, step: Step, *, named: bool) -> Step:
 
 
 def update_tensor(editor: Editor, tensor_id: str, fields: Mapping[str, Any]) -> None:
-    draft = editor.draft()
-    old = draft.tensor(tensor_id)
-    _refuse_new_id(old, fields)
-    new = replace(old, **fields)
-    if new.shape is not None and (new.shape, new.dtype) != (old.shape, old.dtype):
-        strides = old.strides if new.shape == old.shape else None
-        new = replace(replace(old, bytes=None, strides=strides), **fields)
-    draft.tensors[tensor_id] = new
-    editor.apply(draft)
+    with editor.edit() as draft:
+        old = draft.tensor(tensor_id)
+        _refuse_new_id(old, fields)
+        new = replace(old, **fields)
+        if new.shape is not None and (new.shape, new.dtype) != (old.shape, old.dtype):
+            strides = old.strides if new.shape == old.shape else None
+            new = replace(replace(old, bytes=None, strides=strides), **fields)
+        draft.tensors[tensor_id] = new
 
 
 def update_step(editor: Editor, step_id: str, fields: Mapping[str, Any]) -> None:
-    draft = editor.draft()
-    _refuse_new_id(draft.step(step_id), fields)
-    step = replace(draft.step(step_id), **fields)
-    draft.steps[step_id] = replace(step, attributes=plain_attributes(step))
-    editor.apply(draft)
+    with editor.edit() as draft:
+        _refuse_new_id(draft.step(step_id), fields)
+        step = replace(draft.step(step_id), **fields)
+        draft.steps[step_id] = replace(step, attributes=plain_attributes(step))
 
 
 def _refuse_new_id(item: Tensor | Step, fields: Mapping[str, Any]) -> None:
@@ -109,85 +105,82 @@ def _refuse_new_id(item: Tensor | Step, fields: Mapping[str, Any]) -> None:
 
 
 def remove_tensor(editor: Editor, tensor_id: str) -> None:
-    draft = editor.draft()
-    tensor = draft.tensor(tensor_id)
-    if editor.is_read(tensor_id):
-        fault = f"is read by step {editor.readers(tensor_id)[0].id!r}; disconnect it first"
-        raise ItemError("TensorInUse", tensor, fault)
-    del draft.tensors[tensor_id]
-    if (owner := editor.owners.get(tensor_id)) is not None:
-        outputs = tuple(each for each in owner.outputs if each != tensor_id)
-        scratch = tuple(each for each in owner.scratch if each != tensor_id)
-        draft.steps[owner.id] = rewired(owner, outputs=outputs, scratch=scratch)
-    editor.apply(draft)
+    with editor.edit() as draft:
+        tensor = draft.tensor(tensor_id)
+        if editor.is_read(tensor_id):
+            fault = f"is read by step {editor.readers(tensor_id)[0].id!r}; disconnect it first"
+            raise ItemError("TensorInUse", tensor, fault)
+        del draft.tensors[tensor_id]
+        if (owner := editor.owners.get(tensor_id)) is not None:
+            outputs = tuple(each for each in owner.outputs if each != tensor_id)
+            scratch = tuple(each for each in owner.scratch if each != tensor_id)
+            draft.steps[owner.id] = rewired(owner, outputs=outputs, scratch=scratch)
 
 
 def remove_step(editor: Editor, step_id: str) -> tuple[str, ...]:
-    draft = editor.draft()
-    step = draft.step(step_id)
-    wanted = dict.fromkeys(
-        each for each in step.outputs if editor.is_read(each) or draft.tensors[each].retain
-    )
-    del draft.steps[step_id]
-    for tensor_id in (*step.outputs, *step.scratch):
-        if tensor_id not in wanted:
-            del draft.tensors[tensor_id]
-    for follower in editor.followers(step_id):
-        after = dict.fromkeys((*follower.after, *step.after))
-        kept = tuple(each for each in after if each not in (step_id, follower.id))
-        draft.steps[follower.id] = replace(follower, after=kept)
-    editor.apply(draft)
+    with editor.edit() as draft:
+        step = draft.step(step_id)
+        wanted = dict.fromkeys(
+            each for each in step.outputs if editor.is_read(each) or draft.tensors[each].retain
+        )
+        del draft.steps[step_id]
+        for tensor_id in (*step.outputs, *step.scratch):
+            if tensor_id not in wanted:
+                del draft.tensors[tensor_id]
+        for follower in editor.followers(step_id):
+            after = dict.fromkeys((*follower.after, *step.after))
+            kept = tuple(each for each in after if each not in (step_id, follower.id))
+            draft.steps[follower.id] = replace(follower, after=kept)
     return tuple(wanted)
 
 
 def clone_tensor(editor: Editor, tensor_id: str, new_id: str | None) -> str:
-    draft = editor.draft()
-    tensor = draft.tensor(tensor_id)
-    new_id = free_id(tensor_id, draft.tensors) if new_id is None else new_id
-    draft.add(replace(tensor, id=new_id, fixed_offset=None))
-    editor.apply(draft)
+    with editor.edit() as draft:
+        tensor = draft.tensor(tensor_id)
+        new_id = free_id(tensor_id, draft.tensors) if new_id is None else new_id
+        draft.add(replace(tensor, id=new_id, fixed_offset=None))
     return new_id
 
 
 def clone_step(editor: Editor, step_id: str, new_id: str | None) -> str:
-    draft = editor.draft()
-    step = draft.step(step_id)
-    names = {}
-    for tensor_id in (*step.outputs, *step.scratch):
-        name = free_id(tensor_id, draft.tensors)
-        copy = replace(draft.tensors[tensor_id], id=name, retain=False, fixed_offset=None)
-        names[tensor_id] = draft.add(copy)
-    clone = replace(
-        step,
-        id=free_id(step_id, draft.steps) if new_id is None else new_id,
-        outputs=tuple(names[each] for each in step.outputs),
-        scratch=tuple(names[each] for each in step.scratch),
-        attributes=plain_attributes(step),
-    ).with_aliases([(k, replace(alias, output=names[alias.output])) for k, alias in step.aliases])
-    draft.add(clone)
-    for follower in editor.followers(step_id):
-        draft.steps[follower.id] = replace(follower, after=(*follower.after, clone.id))
-    editor.apply(draft)
+    with editor.edit() as draft:
+        step = draft.step(step_id)
+        names = {}
+        for tensor_id in (*step.outputs, *step.scratch):
+            name = free_id(tensor_id, draft.tensors)
+            copy = replace(draft.tensors[tensor_id], id=name, retain=False, fixed_offset=None)
+            names[tensor_id] = draft.add(copy)
+        clone = replace(
+            step,
+            id=free_id(step_id, draft.steps) if new_id is None else new_id,
+            outputs=tuple(names[each] for each in step.outputs),
+            scratch=tuple(names[each] for each in step.scratch),
+            attributes=plain_attributes(step),
+        ).with_aliases(
+            [(k, replace(alias, output=names[alias.output])) for k, alias in step.aliases]
+        )
+        draft.add(clone)
+        for follower in editor.followers(step_id):
+            draft.steps[follower.id] = replace(follower, after=(*follower.after, clone.id))
     return clone.id
 
 
 def prune(editor: Editor, keep: Iterable[str]) -> tuple[str, ...]:
     """Remove what neither `keep` nor an update of state depends on."""
-    draft = editor.draft()
-    tensors, steps, owners = editor.store.tensors, editor.store.steps, editor.owners
-    used = {draft.tensor(each).id for each in keep}
-    wanted = [owners[each].id for each in used if each in owners] + _state_writers(editor)
-    needed = reachable(wanted, lambda step_id: prerequisites(steps[step_id], owners))
-    for step in map(steps.__getitem__, needed):
-        used.update(step.inputs, step.outputs, step.scratch)
-    removed = tuple(step_id for step_id in steps if step_id not in needed)
-    for step_id in removed:
-        del draft.steps[step_id]
-    for tensor in tensors.values():
-        is_input = tensor.source and not tensor.constant
-        if not (tensor.id in used or tensor.retain or is_input):
-            del draft.tensors[tensor.id]
-    editor.apply(draft)
+    with editor.edit() as draft:
+        tensors, steps, owners = editor.store.tensors, editor.store.steps, editor.owners
+        used = {draft.tensor(each).id for each in keep}
+        wanted = [owners[each].id for each in used if each in owners] + _state_writers(editor)
+        needed = reachable(wanted, lambda step_id: prerequisites(steps[step_id], owners))
+        for step in map(steps.__getitem__, needed):
+            used.update(step.inputs, step.outputs, step.scratch)
+        removed = tuple(step_id for step_id in steps if step_id not in needed)
+        for step_id in removed:
+            del draft.steps[step_id]
+        for tensor in tensors.values():
+            is_input = tensor.source and not tensor.constant
+            if not (tensor.id in used or tensor.retain or is_input):
+                del draft.tensors[tensor.id]
     return removed
 
 

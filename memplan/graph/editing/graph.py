@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Unpack
 
@@ -13,7 +14,7 @@ from memplan.core.runtime import Runtime
 from memplan.core.validate import check_banks
 from memplan.graph.editing import edits, inference, rewiring
 from memplan.graph.editing.edges import items_of_edges
-from memplan.graph.editing.editor import Editor
+from memplan.graph.editing.editor import Draft, Editor
 from memplan.graph.editing.store import Store, by_id
 from memplan.graph.shapes.arguments import spelling
 
@@ -52,7 +53,6 @@ class Graph:
         """`place` names the file in errors. It and `model` are for memplan's own readers."""
         self._store = Store(by_id(tensors, Tensor, place), by_id(steps, Step, place), place)
         self._banks: tuple[Bank, ...] = (ARENA,) if banks is None else tuple(banks)
-        self._made_editor: Editor | None = None
         self._origin: Origin | None = None  # unlike `model`, it outlasts edits
         self.model = model
         self.runtime: Runtime | None = None  # what will run the plan, if the model's format says
@@ -120,14 +120,14 @@ class Graph:
 
     def producer(self, tensor: str) -> Port | None:
         """The step that makes this tensor, and its output port."""
-        owner = self._store.owners.get(self._editor.draft().tensor(tensor).id)
+        owner = self._store.owners.get(Draft(self._store).tensor(tensor).id)
         if owner is None or tensor not in owner.outputs:
             return None
         return Port(owner.id, owner.outputs.index(tensor))
 
     def consumers(self, tensor: str) -> tuple[Port, ...]:
         """Each step that reads this tensor, with its input port, in the order of the steps."""
-        readers = self._editor.readers(self._editor.draft().tensor(tensor).id)
+        readers = self._editor.readers(Draft(self._store).tensor(tensor).id)
         return tuple(
             Port(step.id, port)
             for step in readers
@@ -240,8 +240,8 @@ class Graph:
 
     def sort(self) -> None:
         """Put the steps in a legal order. Of those that are ready, the first listed goes first."""
-        if self._store.sort() and self._made_editor is not None:
-            self._made_editor.rank_steps()
+        if self._store.sort():
+            vars(self).pop("_editor", None)  # its indexes have the old order
 
     def validate(self) -> None:
         """Raise `MemplanError` unless the steps can run in the order listed."""
@@ -261,12 +261,10 @@ class Graph:
         graph._origin, graph.runtime = self._origin, self.runtime
         return graph
 
-    @property
+    @cached_property
     def _editor(self) -> Editor:
         """The editor is made on first use, as a graph that is only planned needs no indexes."""
-        if self._made_editor is None:
-            self._made_editor = Editor(self._store)
-        return self._made_editor
+        return Editor(self._store)
 
     def __copy__(self) -> Graph:
         return self.copy()

@@ -74,18 +74,18 @@ def with_shape(tensor: Tensor, step: Step, output: Output) -> Tensor:
 
 def infer_shapes(editor: Editor, shapes: Mapping[str, Sequence[int | str]] | None) -> list[str]:
     """Set these shapes, and follow them and earlier edits downstream. `None` visits every step."""
-    draft, store = editor.draft(), editor.store
-    for tensor_id, shape in (shapes or {}).items():
-        old = draft.tensor(tensor_id)
-        new = replace(old, shape=shape, bytes=None, strides=None)  # type: ignore[arg-type]
-        check_tensor(new)
-        draft.tensors[tensor_id] = old if new.shape == old.shape else new
-    stated = store.resized.union(shapes or ())
-    steps = list(store.steps.values()) if shapes is None else _downstream(editor, shapes)
-    for step in sorted_steps(steps, editor.owners):
-        _infer_step(draft, store, step, stated, always=shapes is None)
-    updated = [each.id for each in draft.tensors.written() if each != store.tensors[each.id]]
-    editor.apply(draft)
+    store = editor.store
+    with editor.edit() as draft:
+        for tensor_id, shape in (shapes or {}).items():
+            old = draft.tensor(tensor_id)
+            new = replace(old, shape=shape, bytes=None, strides=None)  # type: ignore[arg-type]
+            check_tensor(new)
+            draft.tensors[tensor_id] = old if new.shape == old.shape else new
+        stated = store.resized.union(shapes or ())
+        steps = list(store.steps.values()) if shapes is None else _downstream(editor, shapes)
+        for step in sorted_steps(steps, editor.owners):
+            _infer_step(draft, store, step, stated, always=shapes is None)
+        updated = [each.id for each in draft.tensors.written() if each != store.tensors[each.id]]
     store.made_by = {k: call for k, call in store.made_by.items() if k not in editor.owners}
     store.resized.clear()
     return updated

@@ -36,38 +36,35 @@ def _check_port(step: Step, port: object, count: int, side: str, use: str = "") 
 
 
 def connect(editor: Editor, step_id: str, tensor_id: str, port: int | None) -> int:
-    draft = editor.draft()
-    step = draft.step(step_id)
-    port = len(step.inputs) if port is None else port
-    _check_port(step, port, len(step.inputs) + 1, "input")
-    inputs = (*step.inputs[:port], tensor_id, *step.inputs[port:])
-    draft.steps[step_id] = rewired(step, inputs=inputs)
-    editor.apply(draft)
+    with editor.edit() as draft:
+        step = draft.step(step_id)
+        port = len(step.inputs) if port is None else port
+        _check_port(step, port, len(step.inputs) + 1, "input")
+        inputs = (*step.inputs[:port], tensor_id, *step.inputs[port:])
+        draft.steps[step_id] = rewired(step, inputs=inputs)
     return port
 
 
 def disconnect(editor: Editor, step_id: str, port: int) -> str:
-    draft = editor.draft()
-    step = draft.step(step_id)
-    _check_port(step, port, len(step.inputs), "input")
-    inputs = step.inputs[:port] + step.inputs[port + 1 :]
-    draft.steps[step_id] = rewired(step, inputs=inputs)
-    editor.apply(draft)
+    with editor.edit() as draft:
+        step = draft.step(step_id)
+        _check_port(step, port, len(step.inputs), "input")
+        inputs = step.inputs[:port] + step.inputs[port + 1 :]
+        draft.steps[step_id] = rewired(step, inputs=inputs)
     return step.inputs[port]
 
 
 def replace_input(editor: Editor, step_id: str, port: int, tensor_id: str) -> str:
-    draft = editor.draft()
-    step = draft.step(step_id)
-    _check_port(step, port, len(step.inputs), "input")
-    old = step.inputs[port]
-    inputs = (*step.inputs[:port], tensor_id, *step.inputs[port + 1 :])
-    if old not in inputs:
-        step = step.with_aliases(
-            [(k, replace(a, input=tensor_id) if a.input == old else a) for k, a in step.aliases]
-        )
-    draft.steps[step_id] = without_distances(replace(step, inputs=inputs))
-    editor.apply(draft)
+    with editor.edit() as draft:
+        step = draft.step(step_id)
+        _check_port(step, port, len(step.inputs), "input")
+        old = step.inputs[port]
+        inputs = (*step.inputs[:port], tensor_id, *step.inputs[port + 1 :])
+        if old not in inputs:
+            step = step.with_aliases(
+                [(k, replace(a, input=tensor_id) if a.input == old else a) for k, a in step.aliases]
+            )
+        draft.steps[step_id] = without_distances(replace(step, inputs=inputs))
     return old
 
 
@@ -78,25 +75,24 @@ def replace_step(
     input_ports: Mapping[int, int] | None,
     output_ports: Mapping[int, int] | None,
 ) -> Unconnected:
-    draft = editor.draft()
-    old = draft.step(step_id)
-    if not isinstance(new, Step):
-        raise MemplanError("Schema", f"step {step_id!r} can be replaced only by a Step")
-    check_fields(replace(new, id=step_id))
-    step = replace(
-        new,
-        id=step_id,
-        inputs=_ported(old, old.inputs, new.inputs, input_ports, "input"),
-        outputs=_ported(old, old.outputs, new.outputs, output_ports, "output"),
-        after=tuple(dict.fromkeys((*old.after, *new.after))),
-        attributes=plain_attributes(new),
-    )
-    draft.steps[step_id] = step
-    inputs, owned = set(step.inputs), {*step.outputs, *step.scratch}
-    for tensor_id in old.scratch:
-        if tensor_id not in owned:
-            del draft.tensors[tensor_id]
-    editor.apply(draft)
+    with editor.edit() as draft:
+        old = draft.step(step_id)
+        if not isinstance(new, Step):
+            raise MemplanError("Schema", f"step {step_id!r} can be replaced only by a Step")
+        check_fields(replace(new, id=step_id))
+        step = replace(
+            new,
+            id=step_id,
+            inputs=_ported(old, old.inputs, new.inputs, input_ports, "input"),
+            outputs=_ported(old, old.outputs, new.outputs, output_ports, "output"),
+            after=tuple(dict.fromkeys((*old.after, *new.after))),
+            attributes=plain_attributes(new),
+        )
+        draft.steps[step_id] = step
+        inputs, owned = set(step.inputs), {*step.outputs, *step.scratch}
+        for tensor_id in old.scratch:
+            if tensor_id not in owned:
+                del draft.tensors[tensor_id]
     return Unconnected(
         inputs=tuple(each for each in dict.fromkeys(old.inputs) if each not in inputs),
         outputs=tuple(each for each in old.outputs if each not in owned),
