@@ -6,11 +6,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 
 from memplan.analysis.diff import Diff, Growth, diff_plans
-from memplan.api.inputs import PlanSource, with_claims
+from memplan.api.inputs import PlanSource, with_bank_named, with_claims
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, NONE
@@ -44,7 +43,9 @@ def diff(
         raise MemplanError("Option", f"top: {top} must not be negative")
     paths = checked_outputs(output, (".json", ".md"))
     old, new = _read(before, "before"), _read(after, "after")
-    found = diff_plans(_with_bank(old, new), _with_bank(new, old), limit)
+    # A plan that names no bank, as a CSV file need not, means the only bank of the other.
+    banks = [name for name in dict.fromkeys(old.bank_ids + new.bank_ids) if name] or [ARENA.id]
+    found = diff_plans(with_bank_named(old, banks), with_bank_named(new, banks), limit)
     for path, suffix in paths.items():
         text = diff_markdown(found, top) if suffix == ".md" else to_json(found)
         write_whole(path, text.encode())
@@ -77,9 +78,7 @@ def _read(source: PlanSource, role: str) -> Plan:
     ):
         if faulty.any():
             raise MemplanError(code, f"{place}: {quote(plan.ids[int(faulty.argmax())])} {fault}")
-    named = plan
-    if len(held.banks) == 1 and set(plan.bank_ids) <= {UNNAMED, held.banks[0].id}:
-        named = replace(plan, bank_ids=(held.banks[0].id,), bank=plan.bank * 0)
+    named = with_bank_named(plan, [each.id for each in held.banks] or [UNNAMED])
     for finding in check_claims(held, named).findings:
         raise MemplanError(
             "InvalidPlan" if len(plan) else "NoPlan",
@@ -87,16 +86,3 @@ def _read(source: PlanSource, role: str) -> Plan:
             "`memplan solve`",
         )
     return plan
-
-
-def _with_bank(plan: Plan, other: Plan) -> Plan:
-    """Put a plan that names no bank, such as a CSV file, in the only bank of the other plan."""
-    if UNNAMED not in plan.bank_ids:
-        return plan
-    names = [name for name in dict.fromkeys(plan.bank_ids + other.bank_ids) if name != UNNAMED]
-    if len(names) > 1:
-        row = int((plan.bank == plan.bank_ids.index(UNNAMED)).argmax())
-        raise MemplanError(
-            "BankId", f"a plan gives no bank for {quote(plan.ids[row])}, and there are several"
-        )
-    return replace(plan, bank_ids=(names[0] if names else ARENA.id,), bank=plan.bank * 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +45,8 @@ def prepare_with_plan(
     placements = as_plan(plan)
     options = over_recorded(given, placements.options)
     loaded = _loaded(source, options, format)
-    placements = _with_bank_named(placements, loaded, options)
+    banks = [bank.id for bank in with_banks(loaded.banks, options.bank)]
+    placements = with_bank_named(placements, banks)
     return Prepared(loaded, options).in_order_of(placements), placements
 
 
@@ -76,16 +77,16 @@ def _loaded(source: Source, options: Options, format: str | None) -> Problem | G
     return formats.read_input(source, options, format)
 
 
-def _with_bank_named(plan: Plan, source: Problem | Graph, options: Options) -> Plan:
+def with_bank_named(plan: Plan, banks: Sequence[str]) -> Plan:
+    """Put the placements that name no bank into the only one of `banks`."""
     if UNNAMED not in plan.bank_ids:
         return plan
-    banks = with_banks(source.banks, options.bank)
     if len(banks) > 1:
         row = int((plan.bank == plan.bank_ids.index(UNNAMED)).argmax())
         raise MemplanError(
             "BankId", f"the plan gives no bank for {quote(plan.ids[row])}, and there are several"
         )
-    names = [name or banks[0].id for name in plan.bank_ids]
+    names = [name or banks[0] for name in plan.bank_ids]
     distinct = tuple(dict.fromkeys(names))
     renumbered = np.array([distinct.index(name) for name in names], dtype=np.int64)
     return replace(plan, bank_ids=distinct, bank=renumbered[plan.bank])

@@ -22,7 +22,7 @@ class Storages:
     tensors: Problem
     storage: Ints  # for each tensor, its buffer
     within: Ints  # and its offset there
-    order: tuple[str, ...]
+    order: tuple[str, ...] | None  # None if the input has no steps
     exact: bool  # every placement with these aliases is a plan of `problem`
 
     def plan(self, bank: Ints, offset: Ints) -> Plan:

@@ -14,6 +14,7 @@ from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.errors import InternalError, MemplanError
+from memplan.graph.storages import Storages
 from memplan.solvers.heuristics import HEURISTICS
 from memplan.study.edits import Source
 from memplan.study.given_offsets import given_plan
@@ -67,7 +68,7 @@ def compare_input(
     return rows, result.stats.interrupted
 
 
-def _heuristics(prepared: planner.Prepared, buffers: planner.Buffers) -> Iterator[_Attempt]:
+def _heuristics(prepared: planner.Prepared, buffers: Storages) -> Iterator[_Attempt]:
     for method, heuristic in HEURISTICS.items():
         began = time.perf_counter()
         placed = heuristic(buffers.problem)
@@ -82,7 +83,7 @@ def _heuristics(prepared: planner.Prepared, buffers: planner.Buffers) -> Iterato
 
 
 def _allocate(
-    prepared: planner.Prepared, buffers: planner.Buffers, method: str, allocate: Allocator
+    prepared: planner.Prepared, buffers: Storages, method: str, allocate: Allocator
 ) -> _Attempt:
     began = time.perf_counter()
     plan = allocate(buffers.problem)
@@ -90,7 +91,7 @@ def _allocate(
     if plan is None:
         return _Attempt(method, seconds)
     attempt = _checked(planner.Prepared(buffers.problem, Options()), method, plan, seconds)
-    if attempt.plan is None or buffers.storages is None:
+    if attempt.plan is None or prepared.flow is None:
         return attempt
     tensors = buffers.plan(attempt.plan.bank, attempt.plan.offset)
     return _checked(prepared, method, tensors, seconds)

@@ -57,8 +57,7 @@ def command(
         if not isinstance(graph, Graph):
             raise MemplanError("Option", f"--to graph: {source} has lifetimes, but no steps")
         if settings.reorder:
-            storages = planner.as_buffers(prepared, best_order=True).storages
-            graph = graph.copy(order=None if storages is None else storages.order)
+            graph = graph.copy(order=planner.as_buffers(prepared, best_order=True).order)
         save(graph, output)
         counts = {"tensors": len(graph.tensors), "steps": len(graph.steps)}
     if as_json:
