@@ -28,12 +28,10 @@ class Capacities:
         self.plan: Plan | None = None  # set if the search finds that the input fits as it is
 
     def search(self, budget: Budget) -> None:
-        left = len(self._bounded)
-        for bank in self._bounded:
+        for done, bank in enumerate(self._bounded):
             if budget.spent:
                 return
-            share = budget.share(1 / (left + (len(self._bounded) > 1)))
-            left -= 1
+            share = budget.share(1 / (len(self._bounded) - done + (len(self._bounded) > 1)))
             result = self._least(self._shaped.banks, bank, share)
             if len(self._bounded) == 1:
                 self.hopeless = result.status == "infeasible"

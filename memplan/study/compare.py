@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from operator import attrgetter
 
 from memplan import planner
-from memplan.core.comparison import OWN_METHOD, ComparisonRow, RowStatus
-from memplan.core.objective import Objective
+from memplan.core.comparison import OWN_METHOD, ComparisonRow
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
@@ -25,17 +25,6 @@ RESERVED_METHODS = frozenset({OWN_METHOD, INPUT_METHOD, *HEURISTICS})
 Allocator = Callable[[Problem], Plan | None]
 
 
-@dataclass(frozen=True)
-class _Attempt:
-    """`plan` is verified and complete. With none, `status` and `reason` say why."""
-
-    method: str
-    seconds: float | None
-    plan: Plan | None = None
-    status: RowStatus = "unknown"
-    reason: str | None = "found no plan"
-
-
 def compare_input(
     name: str,
     source: Source,
@@ -43,93 +32,75 @@ def compare_input(
     plans: Mapping[str, Plan],
     allocators: Mapping[str, Allocator],
 ) -> tuple[list[ComparisonRow], bool]:
-    """The rows, memplan's first, and whether Ctrl-C cut its search short."""
+    """Return the rows, memplan's first, and whether Ctrl-C cut its search short."""
     if (own := given_plan(source, options)) is not None:
         plans = {INPUT_METHOD: own, **plans}
         if options.offsets == "pin":
             options = options.model_copy(update={"offsets": "ignore"})
     prepared = planner.Prepared(source, options)
     buffers = planner.as_buffers(prepared)
-    attempts = [
+    rows = [
         *(_checked(prepared, method, plan, None) for method, plan in plans.items()),
         *(_allocate(prepared, buffers, *each) for each in allocators.items()),
         *_heuristics(prepared, buffers),
     ]
-    objective = prepared.objective
-    start = min(
-        (attempt.plan for attempt in attempts if attempt.plan is not None),
-        key=objective.value,
-        default=None,
+    best = min(
+        (row for row in rows if row.plan is not None), key=attrgetter("objective"), default=None
     )
-    result = planner.solve_prepared(prepared, start=start)
+    result = planner.solve_prepared(prepared, start=best.plan if best else None)
     found = result.plan if result.peak is not None else None
-    first = _Attempt(OWN_METHOD, result.stats.solve_seconds, found, result.status, result.reason)
-    rows = [_row(name, attempt, result, objective) for attempt in (first, *attempts)]
-    return rows, result.stats.interrupted
+    first = _checked(prepared, OWN_METHOD, found, result.stats.solve_seconds)
+    rows.insert(0, replace(first, status=result.status, reason=result.reason))
+    return [_ranked(row, name, result) for row in rows], result.stats.interrupted
 
 
-def _heuristics(prepared: planner.Prepared, buffers: Storages) -> Iterator[_Attempt]:
+def _heuristics(prepared: planner.Prepared, buffers: Storages) -> Iterator[ComparisonRow]:
     for method, heuristic in HEURISTICS.items():
         began = time.perf_counter()
         placed = heuristic(buffers.problem)
         seconds = time.perf_counter() - began
-        if placed is None:
-            yield _Attempt(method, seconds)
-            continue
-        attempt = _checked(prepared, method, buffers.plan(*placed), seconds)
-        if attempt.plan is None:
-            raise InternalError(f"the plan of {method} failed verification: {attempt.reason}")
-        yield attempt
+        row = _checked(prepared, method, placed and buffers.plan(*placed), seconds)
+        if row.status == "invalid":
+            raise InternalError(f"the plan of {method} failed verification: {row.reason}")
+        yield row
 
 
 def _allocate(
     prepared: planner.Prepared, buffers: Storages, method: str, allocate: Allocator
-) -> _Attempt:
+) -> ComparisonRow:
     began = time.perf_counter()
     plan = allocate(buffers.problem)
     seconds = time.perf_counter() - began
-    if plan is None:
-        return _Attempt(method, seconds)
-    attempt = _checked(planner.Prepared(buffers.problem, Options()), method, plan, seconds)
-    if attempt.plan is None or prepared.flow is None:
-        return attempt
-    tensors = buffers.plan(attempt.plan.bank, attempt.plan.offset)
-    return _checked(prepared, method, tensors, seconds)
+    row = _checked(planner.Prepared(buffers.problem, Options()), method, plan, seconds)
+    if row.plan is None:
+        return row
+    return _checked(prepared, method, buffers.plan(row.plan.bank, row.plan.offset), seconds)
 
 
 def _checked(
-    prepared: planner.Prepared, method: str, plan: Plan, seconds: float | None
-) -> _Attempt:
+    prepared: planner.Prepared, method: str, plan: Plan | None, seconds: float | None
+) -> ComparisonRow:
+    """Verify a method's plan. What needs memplan's own result is left to `_ranked`."""
+    if plan is None:
+        return ComparisonRow("", method, "unknown", None, 0, seconds, reason="found no plan")
     try:
-        return _Attempt(method, seconds, prepared.layout(plan).plan)
+        plan = prepared.layout(plan).plan
     except MemplanError as error:
-        return _Attempt(method, seconds, None, "invalid", error.message)
-
-
-def _row(name: str, attempt: _Attempt, best: Result, objective: Objective) -> ComparisonRow:
-    bound = best.lower_bound
-    if attempt.plan is None:
-        return ComparisonRow(
-            name,
-            attempt.method,
-            attempt.status,
-            None,
-            bound,
-            attempt.seconds,
-            reason=attempt.reason,
-        )
-    peaks = tuple(attempt.plan.peaks())
-    value = objective.value(attempt.plan)
-    peak = sum(peaks)
+        return ComparisonRow("", method, "invalid", None, 0, seconds, reason=error.message)
+    peaks, value = tuple(plan.peaks()), prepared.objective.value(plan)
     return ComparisonRow(
-        input=name,
-        method=attempt.method,
-        status=best.bound.status(value, peak),
-        peak=peak,
-        lower_bound=bound,
-        seconds=attempt.seconds,
+        "", method, "feasible", sum(peaks), 0, seconds, peaks=peaks, objective=value, plan=plan
+    )
+
+
+def _ranked(row: ComparisonRow, name: str, best: Result) -> ComparisonRow:
+    bound, peak = best.lower_bound, row.peak
+    row = replace(row, input=name, lower_bound=bound)
+    if row.plan is None or peak is None:
+        return row
+    return replace(
+        row,
+        status=best.bound.status(row.objective, peak),
         gap=100 * (peak - bound) / bound if bound else None if peak else 0.0,
-        peaks=peaks,
-        objective=value,
-        plan=replace(attempt.plan, options=best.options),
+        plan=replace(row.plan, options=best.options),
     )
