@@ -116,15 +116,8 @@ class Instance:
                 "the alignments of the buffers and their banks have common multiples so large "
                 "that offsets could pass 2^62",
             ) from None
-
-    @property
-    def horizon(self) -> int:
-        """No bank needs more bytes than this."""
-        return int(self._native.horizon)
-
-    @property
-    def largest_component(self) -> int:
-        return int(self._native.largest_component())
+        self.horizon: int = self._native.horizon  # no bank needs more bytes than this
+        self.largest_component: int = self._native.largest_component()
 
     @cached_property
     def grain(self) -> int:
@@ -172,14 +165,10 @@ class Instance:
         *,
         buffers: int,
         seed: int,
-        rules: int = ALL_RULES,
     ) -> bool:
         """True if the buffers around the plan's worst overflow alone cannot fit."""
-        return bool(
-            self._native.refute_near_overflow(
-                capacities, plan.bank, plan.offset, buffers, seed, rules, effort._native
-            )
-        )
+        arguments = (capacities, plan.bank, plan.offset, buffers, seed, ALL_RULES, effort._native)
+        return bool(self._native.refute_near_overflow(*arguments))
 
 
 class Fitting:

@@ -70,18 +70,12 @@ class Greedy(Lane):
         return Finding(plan)
 
 
-class Hinted(Lane):
+class Hinted(Greedy):
     """Takes the input's hints where they are legal and free, and first fit for the rest."""
 
     engine = "hint"
 
-    def __init__(self, instance: Instance) -> None:
-        self._instance = instance
-
-    def next_task(self, goal: Goal, work: float) -> Task:
-        return Task(len(self._instance.problem) / _BUFFERS_PER_WORK, self._run)
-
-    def _run(self, effort: Effort) -> Finding:
+    def _run(self, ideal: Capacities, effort: Effort) -> Finding:
         instance, problem = self._instance, self._instance.problem
         stoppable = len(problem) > _MOST_UNSTOPPABLE
         with effort.lend(_PATIENCE + effort.limit, stoppable=stoppable) as own:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import logging
 
 from memplan.analysis.bounds import BankBounds
 from memplan.core.bound import Bound
@@ -12,7 +11,7 @@ from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
-from memplan.core.result import Progress, ProgressCallback
+from memplan.core.result import ProgressCallback
 from memplan.kernel import MOST_SEARCHED, Instance
 from memplan.solvers import reasons
 from memplan.solvers.cpsat.lane import CpSat
@@ -22,8 +21,6 @@ from memplan.solvers.lanes import Dives, ExactSearch, FreshRepairs, Repairs, Sky
 from memplan.solvers.outcome import Outcome
 from memplan.solvers.race import USUAL_LANES, Lane, Race
 from memplan.solvers.total import Total
-
-logger = logging.getLogger(__name__)
 
 _LARGE = 500  # buffers in one component
 _FEWEST_FOR_WINDOWS = 30
@@ -45,7 +42,7 @@ def solve_problem(
     first: list[Lane] = [greedy]
     if (problem.hint_offset >= 0).any():
         first.append(Hinted(instance))
-    race = Race(goal, budget, options.workers, _Reporter(goal, on_progress))
+    race = Race(goal, budget, options.workers, on_progress)
     race.run(first, lambda: _lanes(instance, goal, options), 0.5 + len(problem) / 4000)
 
     if goal.infeasible:
@@ -114,20 +111,3 @@ def _kernel_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane
         lane.clock = len(instance.problem) / 250
     skylines = [Skylines(instance, next(seeds), 2, series) for series in (0, 1)]
     return [*skylines, FreshRepairs(instance, next(seeds), 1.0), *lanes]
-
-
-class _Reporter:
-    def __init__(self, goal: Goal, on_progress: ProgressCallback | None) -> None:
-        self._goal = goal
-        self._on_progress = on_progress
-        self._last: Progress | None = None
-
-    def __call__(self) -> None:
-        goal = self._goal
-        peak = None if goal.best is None else sum(goal.best.peaks)
-        now = Progress(peak, goal.lower_bound, goal.found_by)
-        if now != self._last:
-            self._last = now
-            logger.debug("peak %s by %s, bound %d", now.peak, now.engine, now.lower_bound)
-            if self._on_progress is not None:
-                self._on_progress(now)

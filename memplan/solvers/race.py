@@ -8,6 +8,7 @@ threads change only how soon the same things happen.
 from __future__ import annotations
 
 import heapq
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,9 +16,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 from memplan.core.budget import Budget
+from memplan.core.result import Progress, ProgressCallback
 from memplan.kernel import Assignment, Capacities, Effort, Stop
 from memplan.solvers.goals import Goal
 from memplan.solvers.total import Total
+
+logger = logging.getLogger(__name__)
 
 USUAL_LANES = 8  # so up to this many workers, their number does not change the plan
 _WORK_BEFORE_ALL_CORES = 500  # counting them takes a slow import, so two threads start
@@ -66,12 +70,13 @@ class _Turn:
 
 class Race:
     def __init__(
-        self, goal: Goal, budget: Budget, workers: int | None, on_change: Callable[[], None]
+        self, goal: Goal, budget: Budget, workers: int | None, on_progress: ProgressCallback | None
     ) -> None:
         self._goal = goal
         self._budget = budget
         self._workers = workers
-        self._on_change = on_change
+        self._on_progress = on_progress or (lambda _: None)
+        self._progress: Progress | None = None
         self._stop = Stop(budget.seconds_left)
         self._pools: dict[int, ThreadPoolExecutor] = {}  # by their number of threads
         self._turns: list[_Turn] = []  # a heap
@@ -159,7 +164,12 @@ class Race:
             goal.refute(finding.refuted, engine)
         if finding.least_total is not None and isinstance(goal, Total) and not late:
             goal.raise_bound(finding.least_total, engine)
-        self._on_change()
+        peak = None if goal.best is None else sum(goal.best.peaks)
+        now = Progress(peak, goal.lower_bound, goal.found_by)
+        if now != self._progress:
+            self._progress = now
+            logger.debug("peak %s by %s, bound %d", now.peak, now.engine, now.lower_bound)
+            self._on_progress(now)
 
     def _drain(self) -> None:
         """Ends every thread. If the clock or Ctrl-C ended the race, plans in flight count."""

@@ -82,7 +82,7 @@ class PackingModel:
         for variable, peak in zip(self.peaks, plan.peaks, strict=True):
             self.model.add_hint(variable, peak // self.scale)
 
-    def read(self, solution: cp_model.CpSolver | cp_model.CpSolverSolutionCallback) -> Assignment:
+    def read(self, solution: cp_model.CpSolver) -> Assignment:
         bank, offset = np.zeros((2, len(self._problem)), dtype=np.int64)
         for row, options in enumerate(self._options):
             for index, option in options.items():
