@@ -1,16 +1,13 @@
 """Reading and writing files."""
 
-from memplan.core.file_formats import READERS as FORMATS
 from memplan.formats.contents import TEXT_SUFFIXES, check_plan_output, input_content, plan_content
 from memplan.formats.inputs import read_input
 from memplan.formats.json_writer import result_chunks, result_json
 from memplan.formats.option_files import read_options
-from memplan.formats.plan_files import PlanFile, read_plan
+from memplan.formats.plan_files import read_plan
 
 __all__ = [
-    "FORMATS",
     "TEXT_SUFFIXES",
-    "PlanFile",
     "check_plan_output",
     "input_content",
     "plan_content",

@@ -25,7 +25,6 @@ from memplan.errors import MemplanError
 from memplan.formats.text import FilePath, check_schema, parse_object, place_of, read_bytes
 from memplan.graph import Graph, check_dim_names, open_dimensions
 
-FORMATS, SUFFIXES = READERS, INPUT_SUFFIXES
 MAX_MODEL_BYTES = 2**31  # neither FlatBuffers nor Protocol Buffers can address more
 _KEYS = ("buffers", "events", "tensors", "steps", "graph")
 

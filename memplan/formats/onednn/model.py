@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, TypeGuard
 
 from memplan.core.graph import Step, Tensor
@@ -108,12 +109,7 @@ def _sized(tensor: Tensor, logical: LogicalTensor) -> Tensor:
 
 
 def _is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    dense = 1
-    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if size > 1 and stride != dense:
-            return False
-        dense *= size
-    return True
+    return all(size <= 1 or strides[at] == prod(shape[at + 1 :]) for at, size in enumerate(shape))
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,8 @@ class _Resolver:
         node_id = proto.name if named else f"{proto.op_type}#{number}.{index}"
         if not proto.op_type:
             raise malformed(self._place, f"step {quote(node_id)} has no operator")
-        op = ".".join(filter(None, (domain_of(proto.domain), proto.op_type)))
+        proto.domain = domain_of(proto.domain)
+        op = ".".join(filter(None, (proto.domain, proto.op_type)))
         reader = f"an input of step {quote(node_id)}"
         outputs = [name and scope[name] for name in proto.output]
         if op == "Dropout" and len(outputs) == 2 and proto.output[1] not in used:

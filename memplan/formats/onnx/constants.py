@@ -104,7 +104,6 @@ class Constants:
             name: value.data for name, value in zip(node.proto.input, inputs, strict=True) if value
         }
         graph = onnx.GraphProto(node=[node.proto])  # a bare node would get the newest operator set
-        graph.node[0].domain = ""
         try:
             with np.errstate(all="ignore"):
                 evaluator = ReferenceEvaluator(graph, opsets=self._opsets)

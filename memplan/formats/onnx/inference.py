@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from memplan.core.sizes import element_count
-from memplan.formats.onnx.bodies import Node, domain_of
+from memplan.formats.onnx.bodies import Node
 from memplan.formats.onnx.constants import SHAPE_SIZED, Constants
 from memplan.formats.onnx.file import LIBRARY_ERRORS
 from memplan.formats.onnx.operators import DATA_DEPENDENT, RANDOM, SAME_COUNT
@@ -61,7 +61,7 @@ class Inference:
         ]
 
     def _schema(self, node: Node) -> onnx.defs.OpSchema | None:
-        domain = domain_of(node.proto.domain)
+        domain = node.proto.domain
         try:
             schema = onnx.defs.get_schema(node.proto.op_type, self._opsets[domain], domain)
         except (onnx.defs.SchemaError, KeyError):
@@ -91,9 +91,6 @@ class Inference:
         _check_counts(node, inputs)
         named = {name: value for name, value in zip(node.proto.input, inputs, strict=True) if value}
         proto = node.proto
-        if proto.domain == "ai.onnx":
-            proto = onnx.NodeProto.FromString(proto.SerializeToString())
-            proto.domain = ""
         types = onnx.shape_inference.infer_node_outputs(
             schema,
             proto,

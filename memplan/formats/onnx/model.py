@@ -76,15 +76,11 @@ class OnnxModel:
         latest = self._latest
         if latest is None or latest[0] != sizing:
             walk = Walk(self._main, self._opsets, self._place, sizing)
-            self._check_sized_tensors(walk, sizing)
+            if missing := [name for name in sizing.size if name not in walk.values]:
+                fault = f"--size names {quote(missing[0])}, but there is no such tensor"
+                raise MemplanError("TensorId", f"{self._place}: {fault}")
             latest = self._latest = sizing, walk
         return latest[1]
-
-    def _check_sized_tensors(self, walk: Walk, options: Options) -> None:
-        for name in options.size:
-            if name not in walk.values:
-                fault = f"--size names {quote(name)}, but there is no such tensor"
-                raise MemplanError("TensorId", f"{self._place}: {fault}")
 
 
 def _is_constant(node: Node, values: Mapping[str, Value]) -> bool:
