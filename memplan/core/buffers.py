@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Ints = NDArray[np.int64]
 BankMasks = NDArray[np.uint64]
+Traffic = NDArray[Any]
+"""Bytes x accesses for each buffer: int64 if any sum of them fits, and else Python's integers."""
 
 NONE = -1
 """Marks an absent bank index or offset in a column."""
@@ -21,12 +23,17 @@ ALL_BANKS = np.uint64(2**64 - 1)
 
 @dataclass(frozen=True)
 class Bank:
-    """One memory. A `capacity` of `None` is unbounded."""
+    """One memory. A `capacity` of `None` is unbounded.
+
+    `weight` is the price of a byte of its peak, for the objective `total`. `cost` is the price of
+    reading or writing a byte in it, for `traffic`; `None` is its place in the list, from 1.
+    """
 
     id: str
     capacity: int | None = None
     alignment: int = 1
     weight: int = 1
+    cost: int | None = None
 
 
 ARENA = Bank("arena")
@@ -39,6 +46,13 @@ def with_banks(banks: Sequence[Bank], capacities: Mapping[str, int]) -> tuple[Ba
     for bank_id, capacity in capacities.items():
         listed[bank_id] = replace(listed.get(bank_id, Bank(bank_id)), capacity=capacity)
     return tuple(listed.values())
+
+
+def traffic_of(size: ArrayLike, accesses: ArrayLike) -> Traffic:
+    """Multiply each size by its number of accesses, exactly."""
+    size, accesses = np.asarray(size, dtype=np.int64), np.asarray(accesses, dtype=np.int64)
+    kind = np.int64 if (size.astype(np.float64) * accesses).sum() < 2.0**62 else object
+    return np.asarray(size.astype(kind) * accesses.astype(kind))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +95,7 @@ class Buffers:
     banks: tuple[Bank, ...] = (ARENA,)
     pieces: Pieces | None = None  # when set, it covers every buffer, whole ones included
     origin: object = None  # what a reader keeps in order to write a plan back
+    traffic: Traffic | None = None  # None if each buffer is accessed once
 
     def __post_init__(self) -> None:
         for column in self.columns().values():
@@ -108,6 +123,17 @@ class Buffers:
         fixed = np.uint64(1) << np.maximum(self.fixed_bank, 0).astype(np.uint64)
         listed = np.uint64(2 ** len(self.banks) - 1)
         return np.where(self.fixed_bank == NONE, listed, fixed) & self.allowed
+
+    @property
+    def bytes_moved(self) -> Traffic:
+        """Each buffer's bytes times the number of times that it is read or written."""
+        return self.size if self.traffic is None else self.traffic
+
+    @property
+    def costs(self) -> tuple[int, ...]:
+        """The price of reading or writing a byte in each bank."""
+        banks = enumerate(self.banks, 1)
+        return tuple(place if bank.cost is None else bank.cost for place, bank in banks)
 
     @property
     def first_bank(self) -> Ints:

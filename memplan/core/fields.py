@@ -10,7 +10,14 @@ from typing import Annotated, Any
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, StringConstraints
 from pydantic_core import CoreSchema, core_schema
 
-from memplan.core.limits import MAX_ALIGNMENT, MAX_ID_LENGTH, MAX_SIZE, MAX_TIME, MAX_WEIGHT
+from memplan.core.limits import (
+    MAX_ACCESSES,
+    MAX_ALIGNMENT,
+    MAX_ID_LENGTH,
+    MAX_SIZE,
+    MAX_TIME,
+    MAX_WEIGHT,
+)
 from memplan.core.units import parse_bytes, parse_whole, span
 
 _EXACT_FLOATS = 2**53
@@ -65,6 +72,7 @@ SCHEMA = 1
 SIZE = Whole(0, MAX_SIZE)
 TIME = Whole(0, MAX_TIME)
 ALIGNMENT = Whole(1, MAX_ALIGNMENT)
+ACCESSES = Whole(0, MAX_ACCESSES)
 
 Integer = Annotated[int, Whole()]
 Schema = Annotated[int, Whole(SCHEMA, SCHEMA)]
@@ -73,6 +81,8 @@ Size = Annotated[int, SIZE]
 Time = Annotated[int, TIME]
 Alignment = Annotated[int, ALIGNMENT]
 Weight = Annotated[int, Whole(1, MAX_WEIGHT)]
+Cost = Annotated[int, Whole(0, MAX_WEIGHT)]
+Accesses = Annotated[int, ACCESSES]
 TypedSize = Annotated[int, Whole(0, MAX_SIZE, parse_bytes)]  # may be `256KiB`
 TypedAlignment = Annotated[int, Whole(1, MAX_ALIGNMENT, parse_bytes)]
 Id = Annotated[str, StringConstraints(strict=True, min_length=1, max_length=MAX_ID_LENGTH)]

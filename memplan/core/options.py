@@ -13,7 +13,7 @@ from memplan.core.limits import MAX_WORKERS
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 
-ObjectiveKind = Literal["spill", "total"]
+ObjectiveKind = Literal["spill", "total", "traffic"]
 SolverName = Literal["auto", "greedy", "search", "cpsat"]
 Pattern = Annotated[str, Field(strict=True, min_length=1)]
 

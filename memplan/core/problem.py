@@ -9,7 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from memplan.core.arrays import PLACE, read_arrays
-from memplan.core.buffers import ALL_BANKS, ARENA, NONE, Bank, Buffers, Ints, Pieces, with_banks
+from memplan.core.buffers import (
+    ALL_BANKS,
+    ARENA,
+    NONE,
+    Bank,
+    Buffers,
+    Ints,
+    Pieces,
+    Traffic,
+    with_banks,
+)
 from memplan.core.validate import check_problem
 
 __all__ = ["ALL_BANKS", "ARENA", "NONE", "Bank", "Ints", "Pieces", "Problem", "with_banks"]
@@ -63,6 +73,7 @@ def make_problem(
     banks: Sequence[Bank] = (ARENA,),
     pieces: Pieces | None = None,
     origin: object = None,
+    traffic: Traffic | None = None,
 ) -> Problem:
     """Assemble a problem without checking it. A scalar stands for a whole column."""
 
@@ -83,4 +94,5 @@ def make_problem(
         banks=tuple(banks),
         pieces=pieces,
         origin=origin,
+        traffic=traffic,
     )

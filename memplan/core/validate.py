@@ -57,6 +57,7 @@ def check_banks(banks: Sequence[Bank], place: str = "problem") -> None:
             ("Capacity", "capacity", capacity, 0, limits.MAX_SIZE),
             ("Alignment", "alignment", bank.alignment, 1, limits.MAX_ALIGNMENT),
             ("Weight", "weight", bank.weight, 1, limits.MAX_WEIGHT),
+            ("Cost", "cost", 0 if bank.cost is None else bank.cost, 0, limits.MAX_WEIGHT),
         ):
             if type(value) is not int or not low <= value <= high:
                 raise MemplanError(

@@ -10,6 +10,7 @@ from memplan.core.problem import Ints, Problem
 from memplan.kernel import ADDRESS_LIMIT, Capacities, Effort, Instance, Skyline
 from memplan.solvers.goals import Goal, with_capacity
 from memplan.solvers.race import Finding, Lane, Task
+from memplan.solvers.traffic import most_accessed_first
 
 _MOST_UNSTOPPABLE = 2000  # buffers; so few get their plan whatever the clock says
 _PATIENCE = 200  # work
@@ -40,9 +41,10 @@ class Greedy(Lane):
 
     engine = "greedy"
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, *, by_peaks: bool = True) -> None:
         self.peaks: tuple[int, ...] | None = None  # None if a buffer found no room
         self._instance = instance
+        self._order = largest_first if by_peaks else most_accessed_first
 
     def next_task(self, goal: Goal, work: float) -> Task:
         last = len(goal.banks) - 1
@@ -56,7 +58,7 @@ class Greedy(Lane):
         stoppable = len(instance.problem) > _MOST_UNSTOPPABLE
         capacities = (*instance.capacities[:-1], ADDRESS_LIMIT)
         with effort.lend(_PATIENCE, stoppable=stoppable) as own:
-            plan = instance.first_fit(capacities, largest_first(instance.problem), own)
+            plan = instance.first_fit(capacities, self._order(instance.problem), own)
         if plan is None and not own.stop.seconds_left:
             with effort.lend(len(instance.problem) / 4000, stoppable=False) as brief:
                 plan = instance.sweep(ideal, 0, brief)

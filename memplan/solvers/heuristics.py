@@ -14,6 +14,7 @@ import numpy as np
 from memplan.analysis.bounds import live_bytes
 from memplan.core.problem import NONE, Bank, Ints, Problem, make_problem
 from memplan.solvers import first_fit
+from memplan.solvers.traffic import cheapest_bank_first, most_accessed_first
 
 Placed = tuple[Ints, Ints]  # a bank and an offset for each buffer
 Heuristic = Callable[[Problem], Placed | None]
@@ -70,6 +71,12 @@ def _least_in_ranges(values: Ints, start: Ints, stop: Ints) -> Ints:
 
 def _in_order(order: Callable[[Problem], Ints], *, best_fit: bool = False) -> Heuristic:
     return lambda problem: first_fit(problem, order(problem), best_fit=best_fit)
+
+
+def _most_accesses_first(problem: Problem) -> Placed | None:
+    problem, old_bank = cheapest_bank_first(problem)
+    placed = first_fit(problem, most_accessed_first(problem))
+    return None if placed is None else (old_bank[placed[0]], placed[1])
 
 
 def _no_reuse(problem: Problem) -> Placed | None:
@@ -162,5 +169,6 @@ HEURISTICS: dict[str, Heuristic] = {
     "greedy-by-area": _in_order(_by_area),
     "greedy-by-length": _in_order(_by_length),
     "greedy-by-conflicts": _in_order(_by_conflicts),
+    "most-accesses-first": _most_accesses_first,
     "shared-objects": _shared_objects,
 }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 
+import numpy as np
+
 from memplan.analysis.bounds import BankBounds
 from memplan.core.bound import Bound
 from memplan.core.budget import Budget
@@ -21,6 +23,7 @@ from memplan.solvers.lanes import Dives, ExactSearch, FreshRepairs, Repairs, Sky
 from memplan.solvers.outcome import Outcome
 from memplan.solvers.race import USUAL_LANES, Lane, Race
 from memplan.solvers.total import Total
+from memplan.solvers.traffic import Traffic, cheapest_bank_first
 
 _LARGE = 500  # buffers in one component
 _FEWEST_FOR_WINDOWS = 30
@@ -32,13 +35,17 @@ _SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
 def solve_problem(
     problem: Problem, options: Options, budget: Budget, on_progress: ProgressCallback | None = None
 ) -> Outcome:
+    given, old_bank = problem, np.arange(len(problem.banks))
+    if options.objective == "traffic":
+        problem, old_bank = cheapest_bank_first(problem)
     instance = Instance(problem)
     several = options.objective == "total" and len(problem.banks) > 1
-    goal = (Total if several else Spill)(instance, BankBounds(instance), fit=options.fit)
+    kind = Traffic if options.objective == "traffic" else Total if several else Spill
+    goal = kind(instance, BankBounds(instance), fit=options.fit)
     if (problem.fixed_offset >= 0).any() and (pair := instance.colliding_pins()):
         return Outcome(None, _bound(goal, options, reasons.pins_collide(problem, pair)))
 
-    greedy = Greedy(instance)
+    greedy = Greedy(instance, by_peaks=goal.objective.by_peaks)
     first: list[Lane] = [greedy]
     if (problem.hint_offset >= 0).any():
         first.append(Hinted(instance))
@@ -47,7 +54,7 @@ def solve_problem(
 
     if goal.infeasible:
         return Outcome(None, _bound(goal, options, reasons.too_small(goal)))
-    plan = None if goal.best is None else Plan.of(problem, goal.best.bank, goal.best.offset)
+    plan = None if goal.best is None else Plan.of(given, old_bank[goal.best.bank], goal.best.offset)
     return Outcome(plan, _bound(goal, options), goal.found_by, greedy.peaks)
 
 
@@ -59,7 +66,7 @@ def _bound(goal: Goal, options: Options, infeasible: str | None = None) -> Bound
 
 
 def _lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane]:
-    if options.solver == "greedy":
+    if options.solver == "greedy" or (options.objective == "traffic" and goal.best is not None):
         return []
     if options.solver == "cpsat":
         # It wakes only once CP-SAT has given up, on numbers too large for its proofs.
