@@ -25,6 +25,7 @@ class FileFormat:
     signature: bytes | None = None  # a pattern for its first bytes, if the extension says nothing
     keys: tuple[set[str], ...] = ()  # a kind of JSON has all the top-level keys of one of these
     binary: bool = False
+    in_folders: bool = True  # whether a batch takes such files from a folder unasked
     reader: str | None = None  # takes the content, the file's name for messages, and the options
     writes: tuple[str, ...] = ()  # the extensions of its outputs
     writer: str | None = None  # takes a verified plan with its input, and returns the content
@@ -77,12 +78,23 @@ FORMATS = (
         binary=True,
         reader="formats.onnx:read_onnx",
     ),
+    FileFormat(
+        "c",
+        reads=(".cc", ".cpp", ".cxx", ".c", ".h", ".hpp", ".inc"),
+        signature=(
+            rb"(.{0,65536}?\b(char|u?int\d+_t)\s[\w\s*()]{1,200}\[\w*\][^;=\n]{0,200}=\s*[{\"]"
+            rb"|\s*(0x\w\w,\s*){8})"
+        ),
+        in_folders=False,
+        reader="formats.c_array:read_c_array",
+    ),
     FileFormat("header", writes=(".h",), writer="api.writers:header"),
     FileFormat("html", writes=(".html",), writer="api.writers:page"),
     FileFormat("svg", writes=(".svg",), writer="api.writers:picture"),
 )
 READERS = {each.name: each for each in FORMATS if each.reader}
-INPUT_SUFFIXES = {suffix: each for each in FORMATS for suffix in each.reads}
+# What a batch looks for in a folder. Most C files hold no model, so they must be named.
+INPUT_SUFFIXES = tuple(suffix for each in FORMATS if each.in_folders for suffix in each.reads)
 OUTPUT_SUFFIXES = {suffix: each for each in FORMATS for suffix in each.writes}
 
 

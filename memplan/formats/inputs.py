@@ -10,7 +10,6 @@ from typing import Any
 from memplan.core.checked import suggestion
 from memplan.core.collector import collector_paused
 from memplan.core.file_formats import (
-    INPUT_SUFFIXES,
     READERS,
     FileFormat,
     format_named,
@@ -61,13 +60,22 @@ def identify(
     path: FilePath, kind: FileFormat | None = None, data: bytes | None = None
 ) -> tuple[FileFormat, bytes]:
     """Return a file's format and content. Its extension tells the format, or else its start."""
-    kind = kind or INPUT_SUFFIXES.get(Path(path).suffix.lower())
+    suffix = Path(path).suffix.lower()
+    kind = kind or next((each for each in READERS.values() if suffix in each.reads), None)
     data = data or read_bytes(path, MAX_MODEL_BYTES if kind and kind.binary else MAX_TEXT_BYTES)
     kind = kind or format_signed(data)
     if kind is None and b"\0" in data[:4096]:
         fault = "not UTF-8 text; if it is a model, give --format tflite or onnx"
         raise MemplanError("Format", f"{place_of(path)}: {fault}")
     return kind or READERS["csv"], data
+
+
+def tflite_bytes(path: FilePath, format: str | None = None) -> bytes:
+    """Return the TFLite model in a file: the file itself, or the array in its C source."""
+    from memplan.formats.c_array import model_in_source
+
+    kind, data = identify(path, None if format is None else format_named(format))
+    return model_in_source(data, place_of(path)) if kind.name == "c" else data
 
 
 def read_any_json(data: bytes, place: str, options: Options) -> Problem | Graph:

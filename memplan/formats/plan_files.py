@@ -135,8 +135,8 @@ def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
         )
     place = place_of(source)
     kind, data = identify(source)
-    if kind.binary:
-        raise MemplanError("Format", f"{place}: this is a model, where a plan is needed")
+    if kind.name not in ("csv", "json"):
+        raise MemplanError("Format", f"{place}: a plan is a JSON or CSV file, and this is not")
     if kind.name == "csv":
         return _read_csv(data, place)
     return _read_document(parse_object(data, place), place)

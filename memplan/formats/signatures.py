@@ -14,7 +14,7 @@ _UNREADABLE = {
     rb"\x1f\x8b\x08": "compressed with gzip",
     rb"<": "HTML or XML, such as a download page saved in place of the model",
 }
-_TITLES = {"tflite": "a TFLite model", "json": "JSON"}
+_TITLES = {"tflite": "a TFLite model", "json": "JSON", "c": "C source"}
 
 
 def kind_of_file(data: bytes) -> str | None:
