@@ -10,12 +10,19 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from memplan.core.buffers import Traffic, traffic_of
+from memplan.core.fields import ACCESSES, Whole
 from memplan.core.options import Options
-from memplan.core.problem import Ints, Pieces, Problem
+from memplan.core.problem import NONE, Ints, Pieces, Problem
 from memplan.core.validate import Locate, check_pins, check_problem
+from memplan.errors import MemplanError
 
 Piece = tuple[int, int, int, int]
 """A piece is (lower, upper, offset, size): a half-open time and a range of a buffer's bytes."""
+
+BYTES_MOVED = Whole(0)
+TRAFFIC_COLUMNS = {"accesses": ACCESSES, "bytes_moved": BYTES_MOVED}
+"""Two ways to state a buffer's traffic. The second is for tensors that share one buffer."""
 
 _CHUNK = 8192
 
@@ -55,6 +62,33 @@ class Columns:
         table = np.concatenate([whole, np.array(self._pieces, dtype=np.int64).reshape(-1, 5)])
         order = np.argsort(table[:, 0], kind="stable")
         return Pieces(*(column[order] for column in table.T))
+
+    def traffic(self, default: Ints | int, locate: Locate) -> Traffic | None:
+        """Return each buffer's bytes x accesses, or None if each is accessed once."""
+        accesses, moved = self["accesses"], self["bytes_moved"]
+        if (doubled := (accesses != NONE) & (moved != NONE)).any():
+            where = locate(int(doubled.argmax()))
+            raise MemplanError("Accesses", f"{where}: give accesses or bytes_moved, not both")
+        accesses = np.where(accesses == NONE, default, accesses)
+        if (moved == NONE).all():
+            return None if (accesses == 1).all() else traffic_of(self["size"], accesses)
+        stated = moved != NONE
+        return traffic_of(np.where(stated, moved, self["size"]), np.where(stated, 1, accesses))
+
+
+def traffic_columns(problem: Problem, place: str) -> dict[str, Ints]:
+    """State the problem's traffic as a file does. A column is NONE where it has nothing to say."""
+    if problem.traffic is None:
+        return {}
+    accesses = np.where(problem.size > 0, problem.traffic // np.maximum(problem.size, 1), 1)
+    whole = (accesses * problem.size == problem.traffic) & (accesses <= ACCESSES.high)
+    moved = np.where(whole, NONE, problem.traffic)
+    if (moved > BYTES_MOVED.high).any():
+        raise MemplanError("Format", f"{place}: a file cannot hold a buffer's traffic above 2^62")
+    columns = {"accesses": np.where(whole, accesses, NONE), "bytes_moved": moved}
+    if (~whole | (accesses == 1)).all():
+        del columns["accesses"]
+    return {name: each.astype(np.int64) for name, each in columns.items() if (each != NONE).any()}
 
 
 def divided_rows(problem: Problem, rows: slice) -> Iterator[tuple[int, list[Piece]]]:

@@ -56,7 +56,7 @@ def input_content(source: Problem | Graph, path: FilePath) -> Iterable[bytes]:
         return problem_csv(source, place)
     if extras := ", ".join(quote(name) for name, _ in extra_columns(source)):
         warnings.warn(f"{place}: leaves out the columns {extras}", MemplanWarning, stacklevel=3)
-    return problem_chunks(source)
+    return problem_chunks(source, place)
 
 
 def _is_csv(path: FilePath) -> bool:

@@ -18,7 +18,7 @@ from memplan.core.problem import ARENA, NONE, Bank, Ints, Problem, make_problem,
 from memplan.core.units import quote
 from memplan.core.validate import Locate
 from memplan.errors import MemplanError, MemplanWarning
-from memplan.formats.columns import Columns, check_as_read
+from memplan.formats.columns import TRAFFIC_COLUMNS, Columns, check_as_read
 from memplan.formats.csv_gaps import pieces_of
 from memplan.formats.csv_header import COLUMNS, column_name
 from memplan.formats.csv_table import Rows, Table
@@ -34,6 +34,7 @@ class CsvOrigin:
 
     header: tuple[str, ...]  # the known names in their plain spelling, the others as they were
     text: Mapping[int, Sequence[str]]  # by position: the gaps and the extra columns
+    states_traffic: bool  # it has `accesses` or `bytes_moved`, and they hold numbers
 
 
 def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
@@ -47,8 +48,15 @@ def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
     ids: list[str] = []
     columns = Columns()
     banks: dict[str, int] = {}
+    traffic = {
+        column_name(cell): at
+        for at, cell in enumerate(table.header)
+        if column_name(cell) in TRAFFIC_COLUMNS
+    }
+    table.index |= traffic
     for rows in table:
         _read_rows(rows, len(ids), columns)
+        _read_traffic(rows, columns, options)
         columns.extend(bank=_bank_indices(rows, banks))
         ids += rows.text(table.index["id"])
         for position, cells in kept.items():
@@ -58,6 +66,11 @@ def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
         for position, cell in enumerate(table.header)
     )
     lower, upper, size, hint = (columns[name] for name in ("lower", "upper", "size", "hint"))
+
+    def locate(row: int) -> str:
+        return f"{place}: row {columns['number'][row]}"
+
+    states_traffic = bool(traffic) and traffic.keys() <= table.index.keys()
     problem = make_problem(
         ids,
         lower,
@@ -71,16 +84,13 @@ def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
         hint_offset=np.maximum(hint, NONE),
         banks=(ARENA,) if banks.keys() <= {ARENA.id} else tuple(map(Bank, banks)),
         pieces=columns.pieces(lower, upper, size),
-        origin=CsvOrigin(header, kept),
+        origin=CsvOrigin(header, kept, states_traffic),
+        traffic=columns.traffic(1, locate) if states_traffic else None,
     )
-
-    def locate(row: int) -> str:
-        return f"{place}: row {columns['number'][row]}"
-
     problem = in_given_banks(problem, options, locate)
     check_as_read(problem, place, locate, options)
     _refuse_totals(problem, locate)
-    _warn_of_misspellings(table)
+    _warn_of_misspellings(table, options)
     if not ids:
         warnings.warn(f"{place}: there are no rows below the header", MemplanWarning, stacklevel=2)
     return problem
@@ -140,6 +150,22 @@ def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
                 raise rows.error(row, "gaps", "Lifetime", str(error)) from None
 
 
+def _read_traffic(rows: Rows, columns: Columns, options: Options) -> None:
+    """Read the traffic columns. Unless traffic is the objective, they may hold other notes."""
+    index = rows.table.index
+    if index.keys().isdisjoint(TRAFFIC_COLUMNS):
+        return
+    for name, rule in TRAFFIC_COLUMNS.items():
+        try:
+            columns.extend(**{name: rows.integers(name, rule, "Accesses", empty=NONE)})
+        except MemplanError as error:
+            if options.objective == "traffic":
+                raise
+            del index[name]
+            fault = f"{error.message}, so the column is only copied to a CSV plan"
+            warnings.warn(fault, MemplanWarning, stacklevel=3)
+
+
 def _bank_indices(rows: Rows, banks: dict[str, int]) -> Ints:
     """Return each row's bank as a number. A bank that is new gets the next number in `banks`."""
     if "bank" not in rows.table.index:
@@ -165,12 +191,11 @@ def _refuse_totals(problem: Problem, locate: Locate) -> None:
         )
 
 
-def _warn_of_misspellings(table: Table) -> None:
-    absent = {
-        spelling: name
-        for spelling, name in (COLUMNS | _JSON_KEYS).items()
-        if name not in table.index
-    }
+def _warn_of_misspellings(table: Table, options: Options) -> None:
+    spellings = COLUMNS | _JSON_KEYS
+    if options.objective == "traffic":
+        spellings["accesses"] = "accesses"
+    absent = {spelling: name for spelling, name in spellings.items() if name not in table.index}
     for cell in table.header:
         name = column_name(cell)
         close = get_close_matches(name[:64], absent, n=1, cutoff=0.72)

@@ -15,7 +15,7 @@ from memplan.core.problem import ARENA, NONE, Ints, Problem, make_problem
 from memplan.core.spreadsheet import guard_all
 from memplan.core.units import quote
 from memplan.errors import MemplanError
-from memplan.formats.columns import chunks, divided_rows
+from memplan.formats.columns import TRAFFIC_COLUMNS, chunks, divided_rows, traffic_columns
 from memplan.formats.csv_gaps import gaps_of
 from memplan.formats.csv_header import COLUMNS, column_name
 from memplan.formats.csv_problem import CsvOrigin
@@ -27,8 +27,7 @@ def problem_csv(problem: Problem, place: str) -> Iterator[bytes]:
     _check_banks_fit(problem, place)
     columns = _problem_columns(problem, place)
     if (problem.fixed_offset != NONE).any():
-        offsets = problem.fixed_offset.tolist()
-        columns.append(("offset", ["" if offset == NONE else str(offset) for offset in offsets]))
+        columns.append(("offset", _optional(problem.fixed_offset)))
     if len(problem.banks) > 1:
         columns.append(
             ("bank", _bank_names([bank.id for bank in problem.banks], problem.fixed_bank))
@@ -77,7 +76,11 @@ def extra_columns(problem: Problem) -> list[Column]:
     if not isinstance(origin, CsvOrigin):
         return []
     columns = [(origin.header[at], cells) for at, cells in origin.text.items()]
-    return [(name, cells) for name, cells in columns if column_name(name) not in COLUMNS]
+    known = {
+        *COLUMNS,
+        *(TRAFFIC_COLUMNS if origin.states_traffic or problem.traffic is not None else ()),
+    }
+    return [(name, cells) for name, cells in columns if column_name(name) not in known]
 
 
 def refusal(place: str, what: str) -> MemplanError:
@@ -98,8 +101,15 @@ def _problem_columns(problem: Problem, place: str) -> list[Column]:
         columns.append(("alignment", problem.alignment))
     if (problem.hint_offset != NONE).any():
         columns.append(("hint", problem.hint_offset))
+    columns += [(name, _optional(each)) for name, each in traffic_columns(problem, place).items()]
     gaps = _gaps(problem, place)
     return [*columns, ("gaps", gaps)] if any(gaps) else columns
+
+
+def _optional(column: Ints) -> Ints | list[str]:
+    if (column != NONE).all():
+        return column
+    return ["" if value == NONE else str(value) for value in column.tolist()]
 
 
 def _gaps(problem: Problem, place: str) -> list[str]:
@@ -119,8 +129,8 @@ def _check_banks_fit(problem: Problem, place: str) -> None:
     for bank in problem.banks:
         if bank.capacity is not None:
             raise refusal(place, f"the capacity of bank {quote(bank.id)}")
-        if (bank.alignment, bank.weight) != (1, 1):
-            raise refusal(place, f"the alignment or weight of bank {quote(bank.id)}")
+        if (bank.alignment, bank.weight, bank.cost) != (1, 1, None):
+            raise refusal(place, f"the cost, alignment or weight of bank {quote(bank.id)}")
     _check_names([bank.id for bank in problem.banks], place)
     count = len(problem.banks)
     limited = (problem.fixed_bank == NONE) & (np.bitwise_count(problem.usable) < count)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from json.encoder import encode_basestring as quoted
 from typing import Any
@@ -12,9 +12,9 @@ import numpy as np
 
 from memplan.core.fields import SCHEMA
 from memplan.core.plan import Plan
-from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Problem
+from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Ints, Problem
 from memplan.core.result import Result
-from memplan.formats.columns import Piece, chunks, divided_rows
+from memplan.formats.columns import Piece, chunks, divided_rows, traffic_columns
 
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
@@ -90,15 +90,16 @@ def bank_rows(banks: Sequence[Bank]) -> list[dict[str, Any]]:
     ]
 
 
-def problem_chunks(problem: Problem) -> Iterator[bytes]:
+def problem_chunks(problem: Problem, place: str) -> Iterator[bytes]:
     document: dict[str, Any] = {"schema": SCHEMA}
     if problem.banks[0] is not ARENA or len(problem.banks) > 1:
         document["banks"] = bank_rows(problem.banks)
-    document["buffers"] = (_buffers(problem, part) for part in chunks(len(problem)))
+    traffic = traffic_columns(problem, place)
+    document["buffers"] = (_buffers(problem, traffic, part) for part in chunks(len(problem)))
     return document_chunks(document)
 
 
-def _buffers(problem: Problem, part: slice) -> list[str]:
+def _buffers(problem: Problem, traffic: Mapping[str, Ints], part: slice) -> list[str]:
     lower, upper = problem.lower[part], problem.upper[part]
     columns = (problem.size[part], lower, np.maximum(upper - 1, lower))
     rows = zip(map(quoted, problem.ids[part]), *(each.tolist() for each in columns), strict=True)
@@ -112,14 +113,16 @@ def _buffers(problem: Problem, part: slice) -> list[str]:
     def allowed(mask: int) -> str:
         return f"[{', '.join(bank for at, bank in enumerate(banks) if mask >> at & 1)}]"
 
-    for key, column, default, show in (
+    optional: list[tuple[str, Any, Any, Callable[[int], str]]] = [
         ("alignment", problem.alignment[part], 1, str),
         ("banks", problem.allowed[part], ALL_BANKS, allowed),
         ("fixed_bank", problem.fixed_bank[part], NONE, banks.__getitem__),
         ("fixed_offset", problem.fixed_offset[part], NONE, str),
         ("hint_bank", np.where(hinted, problem.hint_bank[part], NONE), NONE, banks.__getitem__),
         ("hint_offset", problem.hint_offset[part], NONE, str),
-    ):
+        *((name, column[part], NONE, str) for name, column in traffic.items()),
+    ]
+    for key, column, default, show in optional:
         differing = np.flatnonzero(column != default)
         for at, value in zip(differing.tolist(), column[differing].tolist(), strict=True):
             lines[at] += f', "{key}": {show(value)}'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -38,7 +39,7 @@ _OFFSET = Whole()  # a negative offset is for the verifier to report
 _NO_OFFSET = _OFFSET.low - 1
 _CODES = {"id": "BufferId", "bank": "BankId", "bytes": "BufferSize"}
 
-Total = Annotated[int, Whole(0, 2**127)]
+Total = Annotated[int, Whole(0, 2**160)]
 
 
 @with_config(CLOSED)
@@ -136,16 +137,21 @@ def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
     place = place_of(source)
     kind, data = identify(source)
     if kind.name not in ("csv", "json"):
-        raise MemplanError("Format", f"{place}: a plan is a JSON or CSV file, and this is not")
+        raise _not_a_plan("Format", place, "a model")
     if kind.name == "csv":
         return _read_csv(data, place)
     return _read_document(parse_object(data, place), place)
 
 
+def _not_a_plan(code: str, place: str, what: str) -> MemplanError:
+    advice = f"make one with `memplan solve {shlex.quote(place)} -o plan.json`"
+    return MemplanError(code, f"{place}: this is {what}, where a plan is needed; {advice}")
+
+
 def _read_document(document: Mapping[str, Any], place: str) -> PlanFile:
     check_schema(document, place)
-    if "placements" not in document and ("buffers" in document or "tensors" in document):
-        raise MemplanError("Schema", f"{place}: this is an input, where a plan is needed")
+    if "placements" not in document and ("buffers" in document or "tensors" in document or "graph" in document):
+        raise _not_a_plan("Schema", place, "an input")
     head = checked(ResultDocument, outline(document, "placements"), place)
     check_buffer_count(len(document["placements"]), place)
     banks = tuple(

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from memplan.core.checked import checked, checked_rows, suggestion
-from memplan.core.fields import Alignment, Id, Schema, Size, Time, Weight
+from memplan.core.fields import Accesses, Alignment, Cost, Id, Schema, Size, Time, Weight
 from memplan.core.limits import MAX_BANKS
 from memplan.core.options import Options
 from memplan.core.problem import (
@@ -26,11 +26,17 @@ from memplan.core.problem import (
 from memplan.core.units import quote
 from memplan.core.validate import check_banks, check_buffer_count
 from memplan.errors import MemplanError
-from memplan.formats.columns import Columns, Piece, check_as_read
+from memplan.formats.columns import BYTES_MOVED, TRAFFIC_COLUMNS, Columns, Piece, check_as_read
 from memplan.formats.text import check_schema, outline
 
 CLOSED = ConfigDict(extra="forbid")
-_BANK_CODES = {"id": "BankId", "capacity": "Capacity", "alignment": "Alignment", "weight": "Weight"}
+_BANK_CODES = {
+    "id": "BankId",
+    "capacity": "Capacity",
+    "alignment": "Alignment",
+    "weight": "Weight",
+    "cost": "Cost",
+}
 _BUFFER_CODES = {
     "id": "BufferId",
     "bytes": "BufferSize",
@@ -43,7 +49,17 @@ _BUFFER_CODES = {
     "hint_bank": "AllowedBanks",
     "fixed_offset": "FixedOffset",
     "hint_offset": "FixedOffset",
+    "accesses": "Accesses",
+    "bytes_moved": "Accesses",
 }
+_OPTIONAL_COLUMNS = (
+    "alignment",
+    "fixed_offset",
+    "hint_offset",
+    "fixed_bank",
+    "hint_bank",
+    *TRAFFIC_COLUMNS,
+)
 
 
 @with_config(CLOSED)
@@ -54,6 +70,7 @@ class BankRow(TypedDict):
     capacity: NotRequired[Size | None]
     alignment: NotRequired[Alignment | None]
     weight: NotRequired[Weight | None]
+    cost: NotRequired[Cost | None]
 
 
 @with_config(CLOSED)
@@ -76,6 +93,8 @@ class UntimedRow(TypedDict):
     fixed_offset: NotRequired[Size | None]
     hint_bank: NotRequired[Id | None]
     hint_offset: NotRequired[Size | None]
+    accesses: NotRequired[Accesses | None]
+    bytes_moved: NotRequired[Annotated[int, BYTES_MOVED] | None]
     pieces: NotRequired[Annotated[list[PieceRow], Field(fail_fast=True)] | None]
 
 
@@ -122,7 +141,13 @@ def read_banks(rows: Sequence[Any] | None, place: str) -> tuple[Bank, ...]:
     if len(rows) > MAX_BANKS:
         raise MemplanError("BankCount", f"{place}: {len(rows)} banks; the limit is {MAX_BANKS}")
     banks = tuple(
-        Bank(row["id"], row.get("capacity"), row.get("alignment") or 1, row.get("weight") or 1)
+        Bank(
+            row["id"],
+            row.get("capacity"),
+            row.get("alignment") or 1,
+            row.get("weight") or 1,
+            row.get("cost"),
+        )
         for chunk in checked_rows(BankRow, rows, place, "banks", _BANK_CODES)
         for row in chunk
     )
@@ -151,7 +176,8 @@ class Buffers:
             self._add(rows)
             yield rows
 
-    def problem(self, lower: Ints, upper: Ints) -> Problem:
+    def problem(self, lower: Ints, upper: Ints, accesses: Ints | int = 1) -> Problem:
+        """Assemble and check the problem. `accesses` is for buffers that state none."""
         columns = self.columns
         pinned = columns["fixed_offset"] != NONE
         hinted = (columns["hint_offset"] != NONE) & ~pinned
@@ -175,6 +201,7 @@ class Buffers:
             hint_offset=np.where(hinted, columns["hint_offset"], NONE),
             banks=self._banks,
             pieces=columns.pieces(lower, upper, columns["size"]),
+            traffic=columns.traffic(accesses, self._locate),
         )
         check_as_read(problem, self._place, self._locate, self._options)
         return problem
@@ -195,7 +222,7 @@ class Buffers:
             values = [row.get(key) for row in rows] if key in used else []
             return [(at, value) for at, value in enumerate(values) if value is not None]
 
-        for key in ("alignment", "fixed_offset", "hint_offset", "fixed_bank", "hint_bank"):
+        for key in _OPTIONAL_COLUMNS:
             column = np.full(len(rows), 1 if key == "alignment" else NONE, dtype=np.int64)
             for at, value in given(key):
                 column[at] = self._bank(start + at, value) if key.endswith("bank") else value

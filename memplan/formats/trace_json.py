@@ -66,17 +66,18 @@ def read_trace(document: Mapping[str, Any], place: str, options: Options) -> Pro
             if buffer["id"] in rows:
                 raise buffers.error(len(rows), "BufferId", "the id is used twice")
             rows[buffer["id"]] = len(rows)
-    first, last = _play(document["events"], rows, place)
+    first, last, uses = _play(document["events"], rows, place)
     if NONE in first:
         raise buffers.error(first.index(NONE), "TraceCoverage", "no event begins this buffer")
     if NONE in last:
         raise buffers.error(last.index(NONE), "TraceIncomplete", "it begins but never ends")
-    return buffers.problem(np.array(first, dtype=np.int64), np.array(last, dtype=np.int64) + 1)
+    lower, end, accesses = (np.array(each, dtype=np.int64) for each in (first, last, uses))
+    return buffers.problem(lower, end + 1, accesses)
 
 
-def _play(events: list[Any], rows: Mapping[str, int], place: str) -> tuple[list[int], list[int]]:
-    """Return the step at which each buffer begins and ends, or NONE where it does not."""
-    first, last = [NONE] * len(rows), [NONE] * len(rows)
+def _play(events: list[Any], rows: Mapping[str, int], place: str) -> tuple[list[int], ...]:
+    """Return each buffer's first and last step, or NONE, and its count of reads and writes."""
+    first, last, uses = [NONE] * len(rows), [NONE] * len(rows), [0] * len(rows)
     now = 0
 
     def error(code: str, complaint: str) -> MemplanError:
@@ -101,4 +102,6 @@ def _play(events: list[Any], rows: Mapping[str, int], place: str) -> tuple[list[
             raise error("TraceLifecycle", f"{op} before its begin")
         elif op == "end":
             last[row] = step
-    return first, last
+        else:
+            uses[row] += 1
+    return first, last, uses
