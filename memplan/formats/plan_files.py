@@ -101,6 +101,7 @@ class PlanFile:
     lower_bound: int | None = None
     banks: tuple[BankUse, ...] = ()
     objective: ObjectiveRow = field(default_factory=ObjectiveRow)
+    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -150,7 +151,7 @@ def _not_a_plan(code: str, place: str, what: str) -> MemplanError:
 
 def _read_document(document: Mapping[str, Any], place: str) -> PlanFile:
     check_schema(document, place)
-    if "placements" not in document and ("buffers" in document or "tensors" in document or "graph" in document):
+    if "placements" not in document and document.keys() & {"buffers", "tensors", "graph"}:
         raise _not_a_plan("Schema", place, "an input")
     head = checked(ResultDocument, outline(document, "placements"), place)
     check_buffer_count(len(document["placements"]), place)
@@ -177,7 +178,7 @@ def _read_document(document: Mapping[str, Any], place: str) -> PlanFile:
         options=check_options(head.get("options") or {}, f"{place}: options").shaping(),
     )
     stated = (head.get("status"), head.get("peak"), head.get("lower_bound"))
-    return PlanFile(plan, *stated, banks, head.get("objective") or {})
+    return PlanFile(plan, *stated, banks, head.get("objective") or {}, head.get("details") or {})
 
 
 def _read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
