@@ -20,8 +20,9 @@ class Tensor:
     shape: Sequence[int]
     dtype: str | int = "float32"
     data: NDArray[Any] | None = None
-    quantization: tuple[float, int] | None = None
+    quantization: tuple[Any, Any] | None = None  # a scale and a zero point, or a list of each
     variable: bool = False
+    quantized_dimension: int = 0
 
 
 @dataclass
@@ -149,8 +150,9 @@ class _Writer:
         dtype = tensor.dtype
         quantization = tensor.quantization and self.table(
             "QuantizationParameters",
-            Scale=np.array(tensor.quantization[:1], dtype=np.float32),
-            ZeroPoint=np.array(tensor.quantization[1:], dtype=np.int64),
+            Scale=np.ravel(tensor.quantization[0]).astype(np.float32),
+            ZeroPoint=np.ravel(tensor.quantization[1]).astype(np.int64),
+            QuantizedDimension=tensor.quantized_dimension,
         )
         return self.table(
             "Tensor",

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tflite
 from flatbuffers.number_types import Int32Flags, Uint32Flags
+from numpy.typing import NDArray
 
 from memplan.core.limits import MAX_ID_LENGTH, MAX_ITEMS
 from memplan.core.units import quote
@@ -18,6 +19,7 @@ from memplan.formats.signatures import kind_of_file
 from memplan.formats.tflite.tables import CheckedBytes, TableReader, field
 from memplan.runtimes.tflite_micro.model_file import (
     ABSENT,
+    PLAN_METADATA,
     ModelFile,
     OperatorRecord,
     SubgraphRecord,
@@ -63,6 +65,12 @@ def _what_else(data: bytes) -> str:
     return "it lacks the identifier TFL3"
 
 
+def _plan_offsets(plan: bytes | NDArray[np.uint8]) -> tuple[int, ...]:
+    """As many offsets as the plan's header counts and its bytes hold."""
+    words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
+    return tuple(words[3:][: max(words[2], 0)]) if len(words) > 3 else ()
+
+
 def _numbered(name: str, subgraph: int, index: int) -> str:
     """`NAME#SUBGRAPH.INDEX`, with room left for the suffixes of scratch and of calls."""
     return f"{name[: MAX_ID_LENGTH - 64]}#{subgraph}.{index}"
@@ -76,9 +84,12 @@ class _Parser:
         self._root = tflite.Model.GetRootAs(CheckedBytes(data))
         self._tensors: list[TensorRecord] = []
         self._absolute_offsets: set[int] = set()
-        self._buffer_sizes = [
-            self._buffer_size(buffer)
-            for buffer in self._read.tables(self._root.BuffersLength(), self._root.Buffers)
+        self._appended_buffers: dict[int, range] = {}
+        self._buffers = [
+            self._buffer(buffer, number)
+            for number, buffer in enumerate(
+                self._read.tables(self._root.BuffersLength(), self._root.Buffers)
+            )
         ]
         self._codes = [
             self._operator_code(code)
@@ -89,12 +100,14 @@ class _Parser:
 
     def model(self) -> ModelFile:
         root = self._root
-        metadata = []
+        metadata, plan = [], None
         for entry in self._read.tables(root.MetadataLength(), root.Metadata):
             name = self._read.text(entry.Name())
             where = f"metadata {quote(name)}"
-            self._check_index(entry.Buffer(), len(self._buffer_sizes), where, "buffer")
+            self._check_index(entry.Buffer(), len(self._buffers), where, "buffer")
             metadata.append(entry.Name() or b"")
+            if metadata[-1] == PLAN_METADATA:
+                plan = self._buffers[entry.Buffer()]
         if b"vela_version" in metadata or ("ethos-u", True) in self._codes:
             raise MemplanError(
                 "Unsupported",
@@ -120,6 +133,8 @@ class _Parser:
             subgraphs,
             tuple(metadata),
             frozenset(self._absolute_offsets),
+            None if plan is None else _plan_offsets(plan),
+            self._appended_buffers,
         )
 
     def _touch_unplanned_parts(self) -> None:
@@ -153,10 +168,15 @@ class _Parser:
         self._absolute_offsets.add(table._tab.Pos + table._tab.Offset(field(offset_field)))
         return size
 
-    def _buffer_size(self, buffer: Any) -> int:
-        appended = self._appended_size(buffer, 1, buffer.Offset(), buffer.Size())
-        data = buffer.DataAsNumpy()
-        return max(appended, len(data) if isinstance(data, np.ndarray) else 0)
+    def _buffer(self, buffer: Any, number: int) -> bytes | NDArray[np.uint8]:
+        start, inline = buffer.Offset(), buffer.DataAsNumpy()
+        appended = self._appended_size(buffer, 1, start, buffer.Size())
+        if isinstance(inline, np.ndarray) and len(inline):
+            return inline
+        if not appended:
+            return b""
+        self._appended_buffers[number] = range(start, start + appended)
+        return np.frombuffer(self._data, np.uint8, appended, start)
 
     def _operator_code(self, code: Any) -> tuple[str, bool]:
         # The bindings' own accessor reads a file that sets only the newer field as ADD.
@@ -204,7 +224,7 @@ class _Parser:
         name = read.text(tensor.Name())
         where = f"tensor {quote(name or _numbered(name, subgraph, index))}"
         buffer, dtype, shape = tensor.Buffer(), tensor.Type(), read.array(tensor.ShapeAsNumpy())
-        self._check_index(buffer, len(self._buffer_sizes), where, "buffer")
+        self._check_index(buffer, len(self._buffers), where, "buffer")
         if dtype not in _TYPES:
             raise MemplanError("Model", f"{self._place}: {where} has the unknown type {dtype}")
         if len(shape) > _MAX_RANK:
@@ -219,14 +239,17 @@ class _Parser:
                 " cannot read",
             )
         read.array(tensor.ShapeSignatureAsNumpy())
+        quantization = tensor.Quantization()
         return TensorRecord(
             name,
             tuple(shape.tolist()),
             _TYPES[dtype].lower(),
-            self._quantization(tensor.Quantization()),
+            self._quantization(quantization),
             buffer,
-            self._buffer_sizes[buffer],
+            len(self._buffers[buffer]),
             tensor.IsVariable(),
+            self._buffers[buffer],
+            quantization.QuantizedDimension() if quantization else 0,
         )
 
     def _quantization(self, table: Any) -> tuple[bytes, bytes]:
@@ -252,9 +275,8 @@ class _Parser:
             self._check_index(callee, self._root.SubgraphsLength(), where, "subgraph")
             calls[role] = callee
         self._appended_size(
-            operator, 8, operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
+            operator, 9, operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
         )
-        self._references(operator.IntermediatesAsNumpy(), tensors, where)
         return OperatorRecord(
             operator_id,
             name,
@@ -265,6 +287,7 @@ class _Parser:
             self._read.array(operator.CustomOptionsAsNumpy()).tobytes(),
             calls,
             operator._tab.Pos,
+            self._references(operator.IntermediatesAsNumpy(), tensors, where),
         )
 
     def _options(self, operator: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The operators whose reference kernels stay right when an output shares an input's bytes."""
+"""The operators whose kernels stay right when an output shares an input's bytes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from memplan.core.graph import Alias
 from memplan.core.sizes import element_count
+from memplan.runtimes.tflite_micro.kernels.rule import element_bytes
 from memplan.runtimes.tflite_micro.model_file import ABSENT, OperatorRecord, TensorRecord
 from memplan.runtimes.tflite_micro.sizes import exact_bytes, rounded
+from memplan.runtimes.tflite_micro.target import Target
+from memplan.runtimes.tflite_micro.targets.reference import REFERENCE
 
 RESHAPES = frozenset({"EXPAND_DIMS", "RESHAPE", "SQUEEZE"})
 CONVERSIONS = frozenset({"CAST", "QUANTIZE"})
@@ -30,18 +33,27 @@ class Aliases(NamedTuple):
 
 
 def operator_aliases(
-    operator: OperatorRecord, tensors: Sequence[TensorRecord], shareable: Container[str]
+    operator: OperatorRecord,
+    tensors: Sequence[TensorRecord],
+    shareable: Container[str],
+    target: Target = REFERENCE,
 ) -> Aliases:
-    """What the operator allows among the `shareable` tensors, whose sizes must be exact."""
+    """How the operator's output may share bytes with its inputs, among the `shareable` tensors."""
     if operator.custom or len(operator.outputs) != 1:
         return Aliases()
     output = tensors[operator.outputs[0]]
     if output.id not in shareable or not operator.inputs or operator.inputs[0] == ABSENT:
         return Aliases()
+    needs = target.needs(operator, tensors)
+    if needs is None or not needs.shares_bytes:
+        return Aliases()
     inputs = [tensors[index] for index in operator.inputs if index != ABSENT]
     if operator.name == "CONCATENATION":
         parts = _parts(output, inputs, operator.options.get("axis", 0))
         return Aliases(parts=tuple(part for part in parts if part.input in shareable))
+    if operator.name == "SLICE":
+        offset = _slice_offset(output, inputs) if inputs[0].id in shareable else None
+        return Aliases(views=() if offset is None else (Alias(output.id, inputs[0].id, offset),))
     # An input with fewer elements is broadcast, and so is read again after the first write.
     aliases = tuple(
         dict.fromkeys(
@@ -64,6 +76,21 @@ def _types_agree(name: str, source: TensorRecord, output: TensorRecord) -> bool:
         return source.dtype == output.dtype
     # A compiler may move a store ahead of loads of another type, unless it stores single bytes.
     return output.dtype in ("int8", "uint8") or exact_bytes(source) == exact_bytes(output)
+
+
+def _slice_offset(output: TensorRecord, inputs: Sequence[TensorRecord]) -> int | None:
+    """Where a slice starts in its input, if it is one aligned run of the input's bytes."""
+    whole, begins = inputs[0], inputs[1].integers() if len(inputs) == 3 else None
+    if begins is None or not len(begins) == len(whole.shape) == len(output.shape):
+        return None
+    first = last = 0
+    for size, begin, count in zip(whole.shape, begins, output.shape, strict=True):
+        if not 0 <= begin < begin + count <= size:
+            return None
+        first, last = first * size + begin, last * size + begin + count - 1
+    offset = first * element_bytes(whole)
+    is_run = last - first + 1 == element_count(output.shape)
+    return offset if is_run and whole.dtype == output.dtype and offset == rounded(offset) else None
 
 
 def _parts(output: TensorRecord, inputs: Sequence[TensorRecord], axis: int) -> list[Alias]:

@@ -1,4 +1,4 @@
-"""What planning needs from a model file.
+"""A model file as records: its tensors, operators and subgraphs.
 
 Tensors are numbered through all subgraphs in turn, as the offline plan lists them.
 """
@@ -6,8 +6,11 @@ Tensors are numbered through all subgraphs in turn, as the offline plan lists th
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 PLAN_METADATA = b"OfflineMemoryAllocation"
 ABSENT = -1  # an optional input that is left out
@@ -20,10 +23,27 @@ class TensorRecord:
     id: str
     shape: tuple[int, ...]
     dtype: str
-    quantization: tuple[bytes, bytes]  # scales and zero points, only ever compared
+    quantization: tuple[bytes, bytes]  # the scales as float32, and the zero points as int64
     buffer: int
     stored_bytes: int  # 0 unless the file gives the tensor's value
     variable: bool
+    data: bytes | NDArray[np.uint8] = field(default=b"", compare=False, repr=False)
+    quantized_dimension: int = 0
+    stored_shape: tuple[int, ...] | None = None  # the file's, where a kernel sets another `shape`
+
+    @property
+    def channels(self) -> int:
+        """The number of scales, or 0 if the runtime takes the tensor as not quantized."""
+        scales, zero_points = self.quantization
+        return len(scales) // 4 if zero_points else 0
+
+    def integers(self) -> list[int] | None:
+        """The values of an int32 or int64 constant, flattened; `None` for any other tensor."""
+        width = {"int32": 4, "int64": 8}.get(self.dtype)
+        if width is None or not len(self.data) or len(self.data) % width:
+            return None
+        values: list[int] = np.frombuffer(self.data, f"<i{width}").tolist()
+        return values
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +57,7 @@ class OperatorRecord:
     custom_options: bytes
     calls: Mapping[str, int]  # subgraphs by their role, in the order that the runtime visits them
     position: int  # of its table in the file
+    intermediates: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +77,9 @@ class ModelFile:
     subgraphs: tuple[SubgraphRecord, ...]
     metadata: tuple[bytes, ...]  # the entries' names
     absolute_offsets: frozenset[int]  # where the file holds a uint64 counted from its start
+    plan: tuple[int, ...] | None = None  # the offline plan: an offset for each tensor, or -1
+    # The buffers whose bytes lie after the flatbuffer, where the runtime does not look.
+    appended_buffers: Mapping[int, range] = field(default_factory=dict)
 
     @property
     def operators(self) -> list[OperatorRecord]:

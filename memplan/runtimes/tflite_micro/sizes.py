@@ -26,12 +26,13 @@ _STORED_AS = {"int4": "int8", "resource": "int32"}
 _UNSIZED = {"string", "variant"}
 
 
-def rounded(size: int) -> int:
-    return -(-size // ARENA_ALIGNMENT) * ARENA_ALIGNMENT
+def rounded(size: int, multiple: int = ARENA_ALIGNMENT) -> int:
+    """The size rounded up, by default to the arena's alignment."""
+    return -(-size // multiple) * multiple
 
 
 def exact_bytes(tensor: TensorRecord, place: str = "") -> int | None:
-    """The tensor's bytes before rounding, if its shape and type tell."""
+    """The tensor's bytes before rounding, or `None` if its shape or type has no fixed size."""
     if tensor.dtype in _UNSIZED or min(tensor.shape, default=0) < 0:
         return None
     dtype = _STORED_AS.get(tensor.dtype, tensor.dtype)
@@ -75,6 +76,7 @@ def head_sizes(model: ModelFile, given: Mapping[str, int]) -> dict[int, int | No
 
 
 def arena_bytes(size: int, where: str) -> int:
+    """The rounded size of a buffer, which must be one that the runtime can hold."""
     if not 0 <= rounded(size) <= MAX_ARENA or size < 0:
         raise MemplanError(
             "BufferSize", f"{where} needs {size:,} bytes; TFLite Micro allows from 0 to 2 GiB"
@@ -83,6 +85,7 @@ def arena_bytes(size: int, where: str) -> int:
 
 
 def unknown_size(model: ModelFile, unknown: Sequence[int]) -> MemplanError:
+    """The error for tensors that have no fixed size, with the flags that would give them one."""
     first = model.tensors[unknown[0]]
     makers = (operator for operator in model.operators if unknown[0] in operator.outputs)
     origin = next((f"made by {quote(operator.id)}" for operator in makers), "an input")
@@ -110,8 +113,9 @@ def with_prepared_shapes(model: ModelFile) -> ModelFile:
         # The runtime refuses an operator that is malformed in these ways.
         with suppress(LookupError, ZeroDivisionError):
             if all(min(shape, default=0) >= 0 for shape in inputs):
-                shape = rule(operator, inputs, output.shape)
-                tensors[operator.outputs[0]] = replace(output, shape=shape)
+                stored = output.shape if output.stored_shape is None else output.stored_shape
+                shape = rule(operator, inputs, stored)
+                tensors[operator.outputs[0]] = replace(output, shape=shape, stored_shape=stored)
     return replace(model, tensors=tuple(tensors))
 
 

@@ -138,3 +138,21 @@ def test_a_custom_operator_with_a_built_in_name_is_not_trusted():
     model = elementwise("Neg", "float32", SHAPE).replace(b"Neg\0", b"NEG\0")
     assert first_step(model).op == "NEG"
     assert first_step(model).in_place == ()
+
+
+@pytest.mark.parametrize(
+    ("begin", "shape", "offset"),
+    [
+        ([0, 1, 0, 0], [1, 2, 4, 8], 128),
+        ([0, 3, 1, 0], [1, 1, 2, 8], 416),
+        ([0, 0, 1, 0], [1, 2, 2, 8], None),  # two runs
+        ([0, 0, 0, 1], [1, 1, 1, 4], None),  # not aligned
+    ],
+)
+def test_a_slice_that_is_one_aligned_run_is_a_view(begin, shape, offset):
+    graph = Subgraph()
+    inputs = [graph.input("x", SHAPE), ints(graph, *begin), ints(graph, -1, *shape[1:])]
+    graph.outputs = [graph.apply("SLICE", inputs, "y", shape=shape)]
+    result, _ = check_in_interpreter(build(graph), in_place=True)
+    start = result.plan["y"].offset - result.plan["x"].offset
+    assert (start if result.peak == 512 else None) == offset

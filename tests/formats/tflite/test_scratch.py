@@ -1,37 +1,17 @@
 """Each rule for scratch and for prepared shapes, against the head that the interpreter reports."""
 
-import numpy as np
 import pytest
-from flatbuffers import flexbuffers
 
 from memplan.errors import MemplanError
-from models.tflite_builder import Operator, Subgraph, Tensor, build
 from tests.formats.tflite.runtime import check_in_interpreter, plan, read
-
-SCALE = (0.05, 0)
-
-
-def tensor(shape, dtype="float32", **rest):
-    quantized = dtype in ("int4", "int8", "int16")
-    return Tensor("", shape, dtype, quantization=SCALE if quantized else None, **rest)
-
-
-def weights(shape, dtype="float32"):
-    return tensor(shape, dtype, data=np.ones(shape, "int8" if dtype == "int4" else dtype))
-
-
-def indices(*values):
-    return Tensor("", np.shape(values), "int32", np.array(values, np.int32))
-
-
-def one_operator(name, inputs, outputs, options=None, custom=None):
-    tensors = [each for each in inputs if each] + outputs
-    numbers = iter(range(len(tensors)))
-    ports = [next(numbers) if each else -1 for each in inputs]
-    results = list(numbers)
-    fed = [n for n in ports if n >= 0 and tensors[n].data is None and not tensors[n].variable]
-    custom = custom and bytes(flexbuffers.Dumps(custom))
-    return build(Subgraph(tensors, [Operator(name, ports, results, options, custom)], fed, results))
+from tests.runtimes.tflite_micro.operators import (
+    DETECTION,
+    STRIDES,
+    indices,
+    one_operator,
+    tensor,
+    weights,
+)
 
 
 def reduction(name, dtype):
@@ -69,17 +49,8 @@ def lstm(time_major):
     return one_operator("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [tensor([*shape, 6])], options)
 
 
-STRIDES = {"StrideW": 1, "StrideH": 1}
-DETECTION = {
-    "max_detections": 3,
-    "max_classes_per_detection": 1,
-    "num_classes": 5,
-    "nms_score_threshold": 0.0,
-    "nms_iou_threshold": 0.5,
-} | dict.fromkeys(["y_scale", "x_scale", "h_scale", "w_scale"], 10.0)
-
 WITH_SCRATCH = {
-    "add_n": one_operator("ADD_N", [tensor([8])] * 5, [tensor([8])]),
+    "add_n": one_operator("ADD_N", [tensor([8])] * 2, [tensor([8])]),
     "mean": reduction("MEAN", "float32"),
     "mean_int8": reduction("MEAN", "int8"),
     "sum_int16": reduction("SUM", "int16"),

@@ -1,0 +1,1 @@
+"""What each kernel takes from the arena, and what it cannot run."""
