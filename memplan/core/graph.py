@@ -65,15 +65,20 @@ class Tensor:
 
 @dataclass(frozen=True, slots=True)
 class Alias:
-    """An output and an input of one step that share storage, or may."""
+    """An output and an input of one step that share storage, or may.
+
+    A view or a part lies at `offset` in the other tensor. An output that overlaps its input starts
+    `lead` bytes or more below it.
+    """
 
     output: str
     input: str
     offset: int = 0
+    lead: int = 0
 
     def __post_init__(self) -> None:
-        if type(self.offset) is not int:
-            _make_plain(self, "offset")
+        if type(self.offset) is not int or type(self.lead) is not int:
+            _make_plain(self, "offset", "lead")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,18 +86,22 @@ class AliasKind:
     """One way in which an output can share bytes with an input of its step."""
 
     key: str  # the field of `Step` that lists such aliases, and their key in a graph file
-    direction: int  # 1 if the output starts `offset` after the input, -1 if before, 0 if with it
+    distance: str | None  # the field of `Alias` that says how far apart the two tensors start
+    direction: int  # 1 if the output starts that far above the input, -1 if below
     overwrites: bool  # if not, one of the two tensors is a window on the bytes of the other
     counted: str  # how a result counts them
     refused: str  # how a message says that one cannot be taken
 
 
 VIEW = AliasKind(
-    "views", 1, False, "as views", "{output} cannot be a view of {input} at offset {n}"
+    "views", "offset", 1, False, "as views", "{output} cannot be a view of {input} at offset {n}"
 )
-IN_PLACE = AliasKind("in_place", 0, True, "in place", "{output} does not go in place of {input}")
-PART = AliasKind("parts", -1, False, "as parts", "{input} is not built inside {output}")
-ALIAS_KINDS = (VIEW, IN_PLACE, PART)
+IN_PLACE = AliasKind(
+    "in_place", None, 0, True, "in place", "{output} does not go in place of {input}"
+)
+PART = AliasKind("parts", "offset", -1, False, "as parts", "{input} is not built inside {output}")
+OVERLAP = AliasKind("overlaps", "lead", -1, True, "overlapping", "{output} cannot overlap {input}")
+ALIAS_KINDS = (VIEW, IN_PLACE, PART, OVERLAP)
 """A plan must take every view, and may take any of the others."""
 
 ID_LISTS = ("inputs", "outputs", "scratch", "after")
@@ -117,6 +126,7 @@ class Step:
     views: tuple[Alias, ...] = ()
     in_place: tuple[Alias, ...] = ()
     parts: tuple[Alias, ...] = ()
+    overlaps: tuple[Alias, ...] = ()
 
     def __post_init__(self) -> None:
         if set(map(type, _lists_of(self))) != {tuple}:
@@ -188,3 +198,4 @@ class StepKeywords(TypedDict, total=False):
     views: Sequence[Alias]
     in_place: Sequence[Alias]
     parts: Sequence[Alias]
+    overlaps: Sequence[Alias]

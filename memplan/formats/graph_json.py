@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from memplan.core.checked import checked, checked_rows
 from memplan.core.fields import SCHEMA, Alignment, Count, Id, Schema, Size, Whole
-from memplan.core.graph import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
+from memplan.core.graph import ALIAS_KINDS, ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
 from memplan.core.limits import MAX_SIZE
 from memplan.core.problem import ARENA
 from memplan.formats.json_writer import bank_rows
@@ -32,7 +32,7 @@ _TENSOR_CODES = {
     "fixed_bank": "AllowedBanks",
     "fixed_offset": "FixedOffset",
 }
-_STEP_CODES = {"id": "StepId", "offset": "Alias"}
+_STEP_CODES = {"id": "StepId", "offset": "Alias", "lead": "Alias"}
 _LIKE_A_NUMBER = re.compile(r"\s*[-+]?[\d.,\s]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 _WHOLE = Whole(0)
 
@@ -91,6 +91,13 @@ class WindowRow(InPlaceRow):
 
 
 @with_config(CLOSED)
+class OverlapRow(InPlaceRow):
+    """An output that may start `lead` bytes or more below the start of an input."""
+
+    lead: Size
+
+
+@with_config(CLOSED)
 class StepRow(TypedDict):
     """One operation. Its inputs, outputs and scratch are all live together."""
 
@@ -105,6 +112,7 @@ class StepRow(TypedDict):
     views: NotRequired[Annotated[list[WindowRow], _FAIL_FAST] | None]
     in_place: NotRequired[Annotated[list[InPlaceRow], _FAIL_FAST] | None]
     parts: NotRequired[Annotated[list[WindowRow], _FAIL_FAST] | None]
+    overlaps: NotRequired[Annotated[list[OverlapRow], _FAIL_FAST] | None]
 
 
 @with_config(CLOSED)
@@ -181,9 +189,9 @@ def _step_row(step: Step) -> dict[str, Any]:
     row.setdefault("outputs", [])
     if "attributes" in row:
         row["attributes"] = plain_attributes(step)
-    for key in ALIAS_LISTS:
-        if key in row:
-            row[key] = [
-                _row(alias, {"output": None, "input": None, "offset": 0}) for alias in row[key]
-            ]
+    for kind in ALIAS_KINDS:
+        if kind.key in row:
+            lead = None if kind.distance == "lead" else 0  # a file must state even a lead of 0
+            defaults = {"output": None, "input": None, "offset": 0, "lead": lead}
+            row[kind.key] = [_row(alias, defaults) for alias in row[kind.key]]
     return row

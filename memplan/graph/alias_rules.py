@@ -22,8 +22,15 @@ Address = Callable[[int], int | None]
 
 def reused_bytes(link: Link, size: Sequence[int]) -> int:
     """The most of its input's first bytes that an output can overwrite through this link."""
+    if link.slides:
+        return max(0, min(size[link.output] + link.shift, size[link.input]))
     fits = link.kind.overwrites and size[link.output] <= size[link.input]
     return size[link.output] if fits else 0
+
+
+def allows(link: Link, shift: int) -> bool:
+    """Whether the link lets its output start `shift` bytes after its input."""
+    return shift <= link.shift if link.slides else shift == link.shift
 
 
 def reads_last(lifetimes: Lifetimes, step_output: int, tensor: int) -> bool:
@@ -41,21 +48,25 @@ def possible_links(flow: Flow) -> Iterator[Link]:
         elif (
             reused_bytes(link, flow.size)
             and not flow.kept[link.input]
-            and (link.output in has_parts or not _also_read_through_a_view(flow, link))
+            and (
+                link.slides or link.output in has_parts or not _also_read_through_a_view(flow, link)
+            )
         ):
             yield link
 
 
 def links_taken(flow: Flow, plan: Plan) -> list[Link]:
-    """The optional links that a valid plan takes. Its rows must be the flow's tensors."""
-    bank, offset = plan.bank.tolist(), plan.offset.tolist()
+    """The optional links that a valid plan takes, each fixed at its distance in that plan.
+
+    The plan's rows must be the flow's tensors.
+    """
+    bank, offset, size = plan.bank.tolist(), plan.offset.tolist(), flow.size
     return [
-        link
+        link._replace(shift=shift, slides=False) if link.slides else link
         for link in flow.optional
         if bank[link.output] == bank[link.input]
-        and offset[link.output] == offset[link.input] + link.shift
-        and flow.size[link.output]
-        and flow.size[link.input]
+        and allows(link, shift := offset[link.output] - offset[link.input])
+        and max(shift, 0) < min(shift + size[link.output], size[link.input])
     ]
 
 
@@ -78,24 +89,27 @@ class Writes:
     def destroys(self, output: int, victim: int, address: Address) -> bool:
         """Whether the step that makes `output` writes over bytes that `victim` still needs."""
         flow, life = self._flow, self._lifetimes
-        if life.born[victim] > life.born[output] or not self._writes_on(output, victim, address):
+        if life.born[victim] > life.born[output] or not self.writes_on(output, victim, address):
             return False
-
-        def same_window(other: int) -> bool:
-            return address(other) == address(victim) and _same_extent(flow, other, victim)
-
+        shift = (address(output) or 0) - (address(victim) or 0)
         return not (
             reads_last(life, output, victim)
-            and address(output) == address(victim)
-            and any(same_window(link.input) for link in self._overwrites.get(output, ()))
+            and any(
+                allows(link, shift) and same_window(flow, link.input, victim, address)
+                for link in self._overwrites.get(output, ())
+            )
             and all(
-                same_window(other) or not self._writes_on(output, other, address)
+                same_window(flow, other, victim, address)
+                or not self.writes_on(output, other, address)
                 for other in flow.reads[flow.maker[output]]
             )
         )
 
-    def _writes_on(self, output: int, other: int, address: Address) -> bool:
-        """Making a view writes nothing, and a part that already lies in place is not written."""
+    def writes_on(self, output: int, other: int, address: Address) -> bool:
+        """Whether making `output` writes any byte of `other`.
+
+        Making a view writes nothing, and a part that already lies in place is not written.
+        """
         size, start, other_start = self._flow.size, address(output), address(other)
         if start is None or other_start is None or self._flow.is_view(output):
             return False
@@ -110,9 +124,11 @@ class Writes:
         return low < high
 
 
-def _same_extent(flow: Flow, one: int, other: int) -> bool:
+def same_window(flow: Flow, one: int, other: int, address: Address) -> bool:
+    """Whether two tensors have the same start, size and strides."""
     return (
-        flow.size[one] == flow.size[other]
+        address(one) == address(other)
+        and flow.size[one] == flow.size[other]
         and flow.tensors[one].strides == flow.tensors[other].strides
     )
 
@@ -126,7 +142,7 @@ def _also_read_through_a_view(flow: Flow, link: Link) -> bool:
         if (
             flow.root[other] == flow.root[link.input]
             and max(start, begins) < min(end, begins + flow.size[other])
-            and not (begins == start and _same_extent(flow, other, link.input))
+            and not same_window(flow, other, link.input, flow.within_root.__getitem__)
         ):
             return True
     return False

@@ -11,20 +11,24 @@ from typing import NamedTuple
 import numpy as np
 
 from memplan.core.collector import collector_paused
-from memplan.core.graph import PART, VIEW, AliasKind, Step
+from memplan.core.graph import OVERLAP, PART, VIEW, AliasKind, Step
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
 from memplan.errors import MemplanError
 from memplan.graph import Graph
 
 
 class Link(NamedTuple):
-    """One alias of a step. If it is taken, `output` starts `shift` bytes after `input`."""
+    """One alias of a step. If it is taken, `output` starts `shift` bytes after `input`.
+
+    If the link `slides`, the output may also start anywhere below that.
+    """
 
     kind: AliasKind
     step: int
     output: int
     input: int
     shift: int
+    slides: bool
 
 
 class Flow:
@@ -67,7 +71,14 @@ class Flow:
                 self.maker[tensor] = index
 
         links = dict.fromkeys(
-            Link(kind, index, number[each.output], number[each.input], kind.direction * each.offset)
+            Link(
+                kind,
+                index,
+                number[each.output],
+                number[each.input],
+                kind.direction * (each.offset + each.lead),
+                slides=kind is OVERLAP,
+            )
             for index, step in enumerate(steps)
             for kind, each in step.aliases
             if each.output in number and each.input in number

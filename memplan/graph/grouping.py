@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from memplan.core.budget import Budget
 from memplan.core.graph import PART
 from memplan.errors import MemplanError
-from memplan.graph.alias_rules import Writes, possible_links
+from memplan.graph.alias_rules import Writes, allows, possible_links, reads_last, same_window
 from memplan.graph.demands import Demands, Disagreement
 from memplan.graph.flow import Link
 from memplan.graph.group import Group
 from memplan.graph.lifetimes import Lifetimes
+from memplan.graph.ticks import Overlap
 
 _ALWAYS_TRIED = 2000  # links, even when time is up
 _WORK_PER_LINK = 0.02
@@ -30,6 +32,7 @@ class Grouping:
         self.flow = flow = lifetimes.flow
         self.group: dict[int, Group] = {}
         self.address = [0] * len(flow.ids)
+        self.overlaps: dict[int, list[Overlap]] = {}  # between groups, by the place of the step
         self.complete = True  # no link was passed over for lack of time, or for a limit
         self._sharing = False
         self._looked_at = 0
@@ -45,7 +48,8 @@ class Grouping:
         links, refusals = [], []
         for link in possible_links(self.flow):
             try:
-                self._joint_demands(*_ends(link))
+                if not link.slides:
+                    self._joint_demands(*_ends(link))
             except Disagreement as fault:
                 if fault.certain:
                     if fault.code != "Alignment":
@@ -85,15 +89,24 @@ class Grouping:
     def in_turn(self, links: Iterable[Link]) -> list[Link]:
         """Sort links so that any which are safe together are also safe one after another."""
         born = self.lifetimes.born
-        return sorted(links, key=lambda link: (born[link.output], link.kind.overwrites))
+        return sorted(
+            links, key=lambda link: (link.slides, born[link.output], link.kind.overwrites)
+        )
 
     def holds(self, link: Link) -> bool:
-        """Whether the link's two tensors lie as it asks."""
-        return (
-            link.input in self.group
-            and self.group[link.input] is self.group.get(link.output)
-            and self.address[link.output] - self.address[link.input] == link.shift
+        """Whether the link's two tensors lie as it asks, or are free to."""
+        if (start := self._address_beside(link.input, link.output)) is not None:
+            return allows(link, start - self.address[link.input])
+        taken = self.overlaps.get(self.lifetimes.born[link.output], ())
+        return link.slides and any(
+            each.output == link.output and link.input in each.inputs and each.lead <= -link.shift
+            for each in taken
         )
+
+    def _address_beside(self, anchor: int, tensor: int) -> int | None:
+        """The address of `tensor`, if it is in the group of `anchor`."""
+        together = self._group_of(anchor) is self._group_of(tensor)
+        return self.address[tensor] if together else None
 
     def _joint_demands(self, anchor: int, tensor: int, shift: int) -> Demands:
         """What the two groups would ask, were `tensor` to start `shift` bytes after `anchor`."""
@@ -111,6 +124,9 @@ class Grouping:
         source, output = self._group_of(link.input), self._group_of(link.output)
         if source is output:
             return
+        if link.slides:
+            self._slide(link)
+            return
         # Parts that keep to their own windows cannot meet, which keeps a wide concat linear.
         tidy = (
             link.kind is PART
@@ -120,6 +136,21 @@ class Grouping:
         )
         if tidy or not self._collide(source, output, self._move(*_ends(link))):
             self._merge(*_ends(link)).tidy = tidy
+
+    def _slide(self, link: Link) -> None:
+        """Let an output overlap an input in another group, if neither has such a partner yet."""
+        flow, life, output = self.flow, self.lifetimes, link.output
+        reads, place = flow.reads[link.step], life.born[output]
+        beside_input = partial(self._address_beside, link.input)
+        beside_output = partial(self._address_beside, output)
+        inputs = tuple(each for each in reads if same_window(flow, each, link.input, beside_input))
+        taken = self.overlaps.get(place, [])
+        if (
+            all(reads_last(life, output, each) for each in inputs)
+            and not any(each.output == output or each.inputs == inputs for each in taken)
+            and not any(self._writes.writes_on(output, each, beside_output) for each in reads)
+        ):
+            self.overlaps[place] = [*taken, Overlap(output, inputs, -link.shift)]
 
     def _group_of(self, tensor: int) -> Group:
         group = self.group.get(tensor)

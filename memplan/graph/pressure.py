@@ -29,7 +29,7 @@ class Overwrite(NamedTuple):
     output: int
     most: int  # the bytes that the output writes
     values: tuple[int, ...] | None  # None if they are too many to list
-    partly: bool  # a value that is still needed might have a copy elsewhere
+    partly: bool  # it may stop short of a value that is still needed, or that may have a copy
 
 
 def saving(overwrites: Sequence[Overwrite], dying: Mapping[int, int]) -> int:
@@ -75,7 +75,11 @@ class Pressure:
         self._allowance = _ALLOWANCE + len(flow.ids)
         self._rough: set[int] = set()  # tensors that list only some of their values
         parts = [each for each in links if each.kind is PART and each.shift % self._unit == 0]
-        in_place = [each for each in links if each.kind.overwrites]
+        in_place = [  # a lead is rounded up, as all distances are multiples of the unit
+            each._replace(shift=each.shift - each.shift % self._unit) if each.slides else each
+            for each in links
+            if each.kind.overwrites
+        ]
         self._runs = self._trace(parts)
 
         self.size: list[int] = []
@@ -218,12 +222,13 @@ class Pressure:
         copied = {root[tensor] for part in parts for tensor in (part.input, part.output)}
         for link in in_place:
             output, size = link.output, self._rounded[link.output]
-            values = self._values(link.input, reused_bytes(link, self._rounded), 1)
+            reused = reused_bytes(link, self._rounded)
+            values = self._values(link.input, reused, 1) if reused else ()
             own = self._window(self._runs, output, 0, size)
             overwrite = Overwrite(
                 output,
-                sum(run.end - run.start for run in own if run.origin == output),
+                min(reused, sum(run.end - run.start for run in own if run.origin == output)),
                 None if link.input in self._rough else values,
-                partly=root[link.input] in copied or output in self._runs,
+                partly=link.slides or root[link.input] in copied or output in self._runs,
             )
             self.overwrites[link.step] += (overwrite,)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from memplan.core.problem import NONE, Ints, Pieces, Problem
 from memplan.graph.alias_rules import reads_last
 from memplan.graph.flow import Link
 from memplan.graph.grouping import Grouping
+from memplan.graph.ticks import Overlap, in_ticks
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,14 @@ class Storages:
     within: Ints  # and its offset there
     order: tuple[str, ...] | None  # None if the input has no steps
     exact: bool  # every placement with these aliases is a plan of `problem`
+    overlaps: tuple[Overlap, ...] = ()
+    first_tick: Ints | None = None  # of each step, if overlaps give `problem` a finer time
+
+    def step_at(self, time: int) -> int:
+        """The place in `order` of the step that runs at this time of `problem`."""
+        if self.first_tick is None:
+            return time
+        return int(np.searchsorted(self.first_tick, time, side="right")) - 1
 
     def plan(self, bank: Ints, offset: Ints) -> Plan:
         """One placement for each tensor, from one for each buffer."""
@@ -39,7 +49,7 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
     head = np.arange(len(tensors), dtype=np.int64)
     within = np.zeros_like(head)
     groups = [group for group in dict.fromkeys(grouping.group.values()) if len(group.members) > 1]
-    if not groups:
+    if not (groups or grouping.overlaps):
         return Storages(tensors, tensors, head, within, order, exact=grouping.complete)
 
     size, alignment = tensors.size.copy(), tensors.alignment.copy()
@@ -60,9 +70,10 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
         fixed_bank[first] = demands.banks.bit_length() - 1 if pinned else NONE
         fixed_offset[first] = demands.pin
 
-    begin, end = tensors.lower.copy(), tensors.upper.copy()
-    np.minimum.at(begin, head, tensors.lower)
-    np.maximum.at(end, head, tensors.upper)
+    rows, first_tick = in_ticks(tensors, grouping.overlaps)
+    begin, end = rows.lower[: len(head)].copy(), rows.upper[: len(head)].copy()
+    np.minimum.at(begin, head[rows.buffer], rows.lower)
+    np.maximum.at(end, head[rows.buffer], rows.upper)
     hint_offset = np.maximum(tensors.hint_offset - within, NONE)
     heads, storage = np.unique(head, return_inverse=True)
     problem = replace(
@@ -77,17 +88,23 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
         hint_bank=np.where(hint_offset == NONE, NONE, tensors.hint_bank),
         hint_offset=hint_offset,
     ).select(heads)
-    pieces = _fused(Pieces(storage, tensors.lower, tensors.upper, within, tensors.size))
+    pieces = _fused(
+        replace(rows, buffer=storage[rows.buffer], offset=within[rows.buffer] + rows.offset)
+    )
     if not _all_whole(pieces, problem):
         problem = replace(problem, pieces=pieces)
-    return Storages(problem, tensors, storage, within, order, exact)
+    overlaps = tuple(chain.from_iterable(grouping.overlaps.values()))
+    return Storages(
+        problem, tensors, storage, within, order, exact, overlaps, first_tick if overlaps else None
+    )
 
 
-def relaxed_storages(grouping: Grouping, links: Iterable[Link]) -> Storages:
+def relaxed_storages(grouping: Grouping, links: Iterable[Link], sure: Iterable[Link]) -> Storages:
     """A problem that every plan in this order solves, whichever of `links` it takes.
 
     `grouping` has taken none of them. An output that might go in place takes no room at its own
-    step, and whatever has to do with parts takes none at all.
+    step, and whatever has to do with parts takes none at all. The `sure` links are overlaps that
+    exclude no other, and stay as they are.
     """
     flow, life = grouping.flow, grouping.lifetimes
     lower = life.tensors.lower.copy()
@@ -97,7 +114,14 @@ def relaxed_storages(grouping: Grouping, links: Iterable[Link]) -> Storages:
             in_parts[[link.output, flow.root[link.input]]] = True
         elif reads_last(life, link.output, link.input):
             lower[link.output] = life.born[link.output] + 1
-    return storages_of(grouping, np.where(in_parts[flow.root], life.tensors.upper, lower))
+    in_parts = in_parts[flow.root]
+    lower = np.where(in_parts, life.tensors.upper, lower)
+    grouping.take(
+        link
+        for link in sure
+        if lower[link.output] == life.born[link.output] and not in_parts[link.input]
+    )
+    return storages_of(grouping, lower)
 
 
 def _fused(pieces: Pieces) -> Pieces:

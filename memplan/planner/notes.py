@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from memplan.core.graph import ALIAS_KINDS
+from memplan.core.graph import ALIAS_KINDS, OVERLAP
 from memplan.core.result import Result
 from memplan.graph.alias_rules import links_taken
 from memplan.planner.graph_search.space import SearchSpace
@@ -25,8 +25,10 @@ def with_notes(result: Result, space: SearchSpace, unshared: Result | None) -> R
         return replace(result, notes=tuple(notes))
     if flow.views or flow.optional:
         counts = Counter(link.kind for link in (*flow.views, *links_taken(flow, result.plan)))
-        details["aliases"] = {kind.key: counts[kind] for kind in ALIAS_KINDS}
-        listed = ", ".join(f"{counts[kind]:,} {kind.counted}" for kind in ALIAS_KINDS)
+        may_overlap = any(link.kind is OVERLAP for link in flow.optional)
+        kinds = [kind for kind in ALIAS_KINDS if may_overlap or kind is not OVERLAP]
+        details["aliases"] = {kind.key: counts[kind] for kind in kinds}
+        listed = ", ".join(f"{counts[kind]:,} {kind.counted}" for kind in kinds)
         notes.append(f"Tensors that share bytes: {listed}.")
     if space.options.reorder:
         moved = sum(one != other for one, other in zip(result.order, flow.graph.steps, strict=True))

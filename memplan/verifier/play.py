@@ -190,7 +190,7 @@ class _Player:
             return
         for write, where in self._memory.since(window, time):
             self._overlap(write.tensor, _Write(time, name), where)
-        if step is not None and step.in_place:
+        if step is not None and (step.in_place or step.overlaps):
             # The write would hide an earlier one that spoilt the input which it replaces.
             for source in step.inputs:
                 if source in self._born and self._replaces(step, name, source):
@@ -198,7 +198,7 @@ class _Player:
         self._memory.write(window, _Write(time, name))
 
     def _check(self, name: str, step: Step | None = None) -> None:
-        """Report each write into a tensor since it was made, but for in-place outputs of `step`."""
+        """Report each write into a tensor since it was made, but those that `step` may make."""
         born = self._born[name]
         for write, where in self._memory.since(self._window[name], born):
             if write.tensor == name or (
@@ -211,14 +211,16 @@ class _Player:
             self._overlap(name, write, where)
 
     def _replaces(self, step: Step, output: str, name: str) -> bool:
-        """Whether `output` is rightly in place of `name`, or of another name for its window.
+        """Whether `output` may lie on `name` as it does, through any name for that window.
 
         If a second window held any of the bytes written, the step would read its own results there.
         """
         start, end = self._window[output]
         low, high = self._window[name]
-        listed = {self._seen_as(each.input) for each in step.in_place if each.output == output}
-        if low != start or high < end or self._seen_as(name) not in listed:
+        allowed = [each for each in step.in_place if start == low and end <= high]
+        allowed += [each for each in step.overlaps if start + each.lead <= low]
+        listed = {self._seen_as(each.input) for each in allowed if each.output == output}
+        if self._seen_as(name) not in listed:
             return False
         written = list(self._not_built_already(step, output))
         held = {

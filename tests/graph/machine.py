@@ -43,6 +43,10 @@ def runs_correctly(graph, start, order):
             if each.output == output
             and start[output] == start[each.input]
             and size <= graph.tensors[each.input].bytes
+        ] + [
+            loads(each.input)
+            for each in step.overlaps
+            if each.output == output and start[output] + each.lead <= start[each.input]
         ]
 
     before = {}

@@ -9,7 +9,7 @@ import pytest
 import memplan
 from memplan import Alias, Graph, Step, Tensor
 from tests.graph.machine import runs_correctly
-from tests.planner.graphs import random_graph, transposed
+from tests.planner.graphs import overlapping, random_graph, transposed
 
 CASES = Path(__file__).parents[1] / "cases" / "faults"
 
@@ -46,7 +46,7 @@ def nudged(chance, graph, start):
     step = chance.choice(list(graph.steps.values()))
     name = chance.choice(step.outputs if chance.random() < 0.7 else list(start))
     near = start[chance.choice(step.inputs or list(start))]
-    moved = start | {name: max(0, near + chance.choice([0, 0, 0, chance.randint(-6, 6)]))}
+    moved = start | {name: max(0, near + chance.choice([0, 0, -1, chance.randint(-6, 6)]))}
     for view in (view for each in graph.steps.values() for view in each.views):
         if chance.random() < 0.98:
             moved[view.output] = moved[view.input] + view.offset
@@ -58,7 +58,7 @@ def test_the_solver_and_the_verifier_agree_with_a_machine_that_plays_each_byte()
     for seed in range(250):
         chance = random.Random(seed)
         graph = random_graph(chance, chance.randint(2, 6), largest=6, aliases=0.9, reach=3)
-        graph = transposed(chance, graph)
+        graph = overlapping(chance, transposed(chance, graph), often=seed % 3 * 0.3)
         result = memplan.solve(graph, solver="greedy", reorder=seed % 2 == 0)
         start = {each.id: each.offset for each in result.plan.values()}
         assert runs_correctly(graph, start, result.order), seed

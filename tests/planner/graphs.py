@@ -83,6 +83,22 @@ def transposed(chance, graph):
     return graph.copy(tensors=map(turned, graph.tensors.values()))
 
 
+def overlapping(chance, graph, often=0.6):
+    """The graph with overlaps between some outputs and inputs, with leads from 0 up."""
+
+    def listed(step):
+        views = {view.output for view in step.views}
+        overlaps = [
+            Alias(output, source, lead=chance.randint(0, max(0, graph.tensors[output].bytes - 1)))
+            for output in step.outputs
+            for source in dict.fromkeys(step.inputs)
+            if output not in views and chance.random() < often
+        ]
+        return replace(step, overlaps=overlaps)
+
+    return graph.copy(steps=map(listed, graph.steps.values()))
+
+
 def _constrained(chance, tensors, steps, often, largest):
     capacity = chance.choice([None, None, chance.randint(2 * largest, 4 * largest)])
     banks = [Bank("far", capacity, chance.choice([1, 1, 1, 2]), chance.randint(1, 3))]
@@ -195,12 +211,14 @@ class Reference:
                 if other not in step.inputs or self.last[other] > time:
                     return False
                 windows.add(self._window(where, other))
-        return not windows or any(
-            alias.output == name
-            and windows == {self._window(where, alias.input)}
-            and where[alias.input] == where[name]
-            and self.tensors[alias.input].bytes >= tensor.bytes
+        allowed = [
+            alias
             for alias in step.in_place
+            if where[alias.input] == where[name] and self.tensors[alias.input].bytes >= tensor.bytes
+        ] + [alias for alias in step.overlaps if offset + alias.lead <= where[alias.input][1]]
+        return not windows or any(
+            alias.output == name and windows == {self._window(where, alias.input)}
+            for alias in allowed
         )
 
     def _window(self, where, name):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from memplan.core.graph import ALIAS_LISTS, ID_LISTS, VIEW, Alias, Step, Tensor
+from memplan.core.graph import ALIAS_LISTS, ID_LISTS, VIEW, Alias, AliasKind, Step, Tensor
 from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
 from memplan.core.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
 from memplan.core.validate import id_fault
@@ -130,6 +130,16 @@ def check_fields(step: Step) -> None:
         raise ItemError("Schema", step, f"has the value {value!r:.40}; give a number, 0 to 2^50")
 
 
+def _distance_fault(kind: AliasKind, alias: Alias) -> str | None:
+    for key, value in ("offset", alias.offset), ("lead", alias.lead):
+        if type(value) is not int or not 0 <= value <= MAX_SIZE:
+            return f"the {key} {value!r}; use 0 to 2^50"
+        if value and key != kind.distance:
+            takes = f"take a {kind.distance!r}" if kind.distance else "starts with its input"
+            return f"the {key} {value}, but {kind.key} {takes}"
+    return None
+
+
 def _check_aliases(step: Step) -> None:
     inputs, outputs = set(step.inputs), set(step.outputs)
     views: set[str] = set()
@@ -138,10 +148,8 @@ def _check_aliases(step: Step) -> None:
             fault = f"names {alias.input!r} in {kind.key}, but does not read it"
         elif not isinstance(alias.output, str) or alias.output not in outputs:
             fault = f"names {alias.output!r} in {kind.key}, but does not make it"
-        elif type(alias.offset) is not int or not 0 <= alias.offset <= MAX_SIZE:
-            fault = f"gives {alias.output!r} the offset {alias.offset!r}; use 0 to 2^50"
-        elif alias.offset and not kind.direction:
-            fault = f"gives {alias.output!r} an offset, but in place it starts with its input"
+        elif wrong := _distance_fault(kind, alias):
+            fault = f"gives {alias.output!r} {wrong}"
         elif alias.output in views:
             fault = f"makes {alias.output!r} a view, so it can share no other storage ({kind.key})"
         else:

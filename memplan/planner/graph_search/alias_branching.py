@@ -61,7 +61,11 @@ def _conflict_at_peak(
     times, live = live_bytes(storages.problem.rectangles)
     if live.max(initial=0) <= bound:
         return []
-    fullest, tensors, views = times[live.argmax()], storages.tensors, grouping.flow.views
+    fullest, tensors, views = (
+        storages.step_at(times[live.argmax()]),
+        storages.tensors,
+        grouping.flow.views,
+    )
     at_peak = np.flatnonzero((tensors.lower <= fullest) & (fullest < tensors.upper)).tolist()
     involved = _linked(at_peak, (*views, *allowed))
     before: list[Link] = []

@@ -180,4 +180,5 @@ def _fingerprint(storages: Storages) -> bytes:
         times = np.packbits(apart | apart.T).tobytes()
     else:
         times = lower.tobytes() + upper.tobytes()
-    return blake2b(storages.storage.tobytes() + storages.within.tobytes() + times).digest()
+    aliases = storages.storage.tobytes() + storages.within.tobytes()
+    return blake2b(aliases + times + repr(sorted(storages.overlaps)).encode()).digest()

@@ -61,7 +61,7 @@ class _GraphSearch:
         schedules = [best] if best is given else [best, given]
         self._try_likely(*schedules, must=True)
         if self._one_order:
-            if self._going:
+            if self._going and (self._space.doubtful or not self._space.sure):
                 candidates.add(self._space.relaxed(), self._work, relaxed=True)
         else:
             if self._going and any(best.pressure.padding):
@@ -71,7 +71,7 @@ class _GraphSearch:
                 if self._going and candidates.most_live_to_win > best.peak:
                     self._try_other_orders(best, candidates.most_live_to_win)
         for schedule in schedules:
-            if self._going and self._space.links and not self._space.options.share_repeats:
+            if self._going and self._space.doubtful and not self._space.options.share_repeats:
                 self._try_dropping_links(schedule)
         complete = self._going and self._try_all(schedules)
         work = self._work
@@ -139,7 +139,7 @@ class _GraphSearch:
         """
         space, candidates = self._space, self._candidates
         sharing = space.options.share_repeats
-        most = _MOST_TENSORS_ENUMERATED // (len(space.flow.ids) + 8) >> len(space.links)
+        most = _MOST_TENSORS_ENUMERATED // (len(space.flow.ids) + 8) >> len(space.doubtful)
         if not most or space.options.solver == "greedy":
             return False
         every: list[Order] | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
@@ -47,6 +48,10 @@ class SearchSpace:
         self._found: Ordering | None = None
         self._sharing: dict[tuple[str, ...], Sharing] = {}
         self.links, self.refusals = Grouping(self.given).open_links()
+        # An overlap ties nothing together, so a step's only one is never worth leaving out.
+        overlaps = Counter(link.step for link in self.links if link.slides)
+        self.sure = [link for link in self.links if link.slides and overlaps[link.step] == 1]
+        self.doubtful = [link for link in self.links if not link.slides or overlaps[link.step] > 1]
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -92,7 +97,7 @@ class SearchSpace:
 
     def relaxed(self) -> Storages:
         """A problem that bounds every plan in the order given."""
-        return relaxed_storages(self._grouping(self.given.order), self.links)
+        return relaxed_storages(self._grouping(self.given.order), self.doubtful, self.sure)
 
     def likely_links(self, schedule: Schedule) -> Iterator[list[Link]]:
         """The sets of links to try first. More links save bytes, but tie more tensors together."""
@@ -110,8 +115,10 @@ class SearchSpace:
                 yield links
 
     def every_links(self) -> Iterator[Sequence[Link]]:
-        for count in reversed(range(len(self.links) + 1)):
-            yield from combinations(self.links, count)
+        """Enough sets of links that one of them gives the best plan."""
+        for count in reversed(range(len(self.doubtful) + 1)):
+            for links in combinations(self.doubtful, count):
+                yield (*links, *self.sure)
 
     def sampled_orders(self, schedule: Schedule, limit: int, budget: Budget) -> Iterator[Order]:
         """Random orders that need `limit` bytes or less, one of which may be easier to place."""
