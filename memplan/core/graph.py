@@ -48,12 +48,13 @@ class Tensor:
     banks: tuple[str, ...] | None = None
     fixed_bank: str | None = None
     fixed_offset: int | None = None
+    accesses: int | None = None  # None is the number of steps that read or write it
 
     def __post_init__(self) -> None:
         if self.shape is not None:
             _make_plain(self, "shape", "strides")
-        if self.banks is not None or self.fixed_offset is not None:
-            _make_plain(self, "banks", "fixed_offset")
+        if self.banks is not None or self.fixed_offset is not None or self.accesses is not None:
+            _make_plain(self, "banks", "fixed_offset", "accesses")
         if type(self.bytes) is not int or type(self.alignment) is not int:
             _make_plain(self, "bytes", "alignment")
 
@@ -186,6 +187,7 @@ class TensorKeywords(TypedDict, total=False):
     banks: Sequence[str] | None
     fixed_bank: str | None
     fixed_offset: int | None
+    accesses: int | None
 
 
 class StepKeywords(TypedDict, total=False):

@@ -11,7 +11,7 @@ from pydantic import Field, PlainValidator, StrictBool, StrictStr, with_config
 from typing_extensions import TypedDict
 
 from memplan.core.checked import checked, checked_rows
-from memplan.core.fields import SCHEMA, Alignment, Count, Id, Schema, Size, Whole
+from memplan.core.fields import SCHEMA, Accesses, Alignment, Count, Id, Schema, Size, Whole
 from memplan.core.graph import ALIAS_KINDS, ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
 from memplan.core.limits import MAX_SIZE
 from memplan.core.problem import ARENA
@@ -31,6 +31,7 @@ _TENSOR_CODES = {
     "banks": "AllowedBanks",
     "fixed_bank": "AllowedBanks",
     "fixed_offset": "FixedOffset",
+    "accesses": "Accesses",
 }
 _STEP_CODES = {"id": "StepId", "offset": "Alias", "lead": "Alias"}
 _LIKE_A_NUMBER = re.compile(r"\s*[-+]?[\d.,\s]*(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -73,6 +74,7 @@ class TensorRow(TypedDict):
     banks: NotRequired[_Ids | None]
     fixed_bank: NotRequired[Id | None]
     fixed_offset: NotRequired[Size | None]
+    accesses: NotRequired[Accesses | None]
 
 
 @with_config(CLOSED)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from memplan.core.buffers import Traffic, traffic_of
 from memplan.core.collector import collector_paused
 from memplan.core.graph import OVERLAP, PART, VIEW, AliasKind, Step
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
@@ -39,11 +41,20 @@ class Flow:
 
     @collector_paused()
     def __init__(
-        self, graph: Graph, order: Sequence[str], *, constants: bool, hints: Graph | None = None
+        self,
+        graph: Graph,
+        order: Sequence[str],
+        *,
+        constants: bool,
+        hints: Graph | None = None,
+        traffic: bool = False,
     ) -> None:
-        """The pins of `hints`, a graph with the same tensors, are where the solvers start."""
+        """The pins of `hints`, a graph with the same tensors, are where the solvers start.
+
+        Accesses are counted only if `traffic` asks for it, or if some tensor states its own.
+        """
         self.graph = graph
-        self._hints = hints
+        self._hints, self._traffic = hints, traffic
         self.step_ids = list(order)
         steps = list(map(graph.steps.__getitem__, order))
         unplanned = set() if constants else constant_names(graph, steps)
@@ -146,6 +157,7 @@ class Flow:
             fixed_bank=[NONE if t.fixed_bank is None else bank[t.fixed_bank] for t in tensors],
             fixed_offset=[NONE if t.fixed_offset is None else t.fixed_offset for t in tensors],
             banks=self.graph.banks,
+            traffic=self._bytes_moved(),
         )
         if self._hints is None:
             return problem
@@ -153,6 +165,13 @@ class Flow:
         offset = np.array([NONE if pin is None else pin for pin in pins], dtype=np.int64)
         hint_bank = np.where(offset == NONE, NONE, problem.first_bank)
         return replace(problem, hint_bank=hint_bank, hint_offset=offset)
+
+    def _bytes_moved(self) -> Traffic | None:
+        stated = [tensor.accesses for tensor in self.tensors]
+        if not self._traffic and stated.count(None) == len(stated):
+            return None
+        uses = Counter(chain(*self.reads, *self.makes))
+        return traffic_of(self.size, [uses[at] if n is None else n for at, n in enumerate(stated)])
 
 
 def constant_names(graph: Graph, steps: Iterable[Step]) -> set[str]:

@@ -75,6 +75,8 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
     np.minimum.at(begin, head[rows.buffer], rows.lower)
     np.maximum.at(end, head[rows.buffer], rows.upper)
     hint_offset = np.maximum(tensors.hint_offset - within, NONE)
+    traffic = np.zeros_like(tensors.bytes_moved)
+    np.add.at(traffic, head, tensors.bytes_moved)
     heads, storage = np.unique(head, return_inverse=True)
     problem = replace(
         tensors,
@@ -87,6 +89,7 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
         fixed_offset=fixed_offset,
         hint_bank=np.where(hint_offset == NONE, NONE, tensors.hint_bank),
         hint_offset=hint_offset,
+        traffic=None if tensors.traffic is None else traffic,
     ).select(heads)
     pieces = _fused(
         replace(rows, buffer=storage[rows.buffer], offset=within[rows.buffer] + rows.offset)

@@ -149,6 +149,7 @@ def flow_of(
     if order is None:
         order = topological_order(graph) if options.reorder else list(graph.steps)
     hints = unshaped if options.offsets == "hint" else None
-    flow = Flow(graph, order, constants=options.weights is not None, hints=hints)
+    constants, traffic = options.weights is not None, options.objective == "traffic"
+    flow = Flow(graph, order, constants=constants, hints=hints, traffic=traffic)
     check_pins(flow.timeless, "graph")
     return flow

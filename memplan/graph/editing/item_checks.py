@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from memplan.core.graph import ALIAS_LISTS, ID_LISTS, VIEW, Alias, AliasKind, Step, Tensor
-from memplan.core.limits import MAX_ALIGNMENT, MAX_SIZE
+from memplan.core.limits import MAX_ACCESSES, MAX_ALIGNMENT, MAX_SIZE
 from memplan.core.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
 from memplan.core.validate import id_fault
 from memplan.errors import MemplanError
@@ -51,6 +51,8 @@ def check_tensor(tensor: Tensor) -> None:
     if tensor.bytes is not None:
         _check_range(tensor, "bytes", 0, MAX_SIZE, "BufferSize")
     _check_range(tensor, "alignment", 1, MAX_ALIGNMENT, "Alignment")
+    if tensor.accesses is not None:
+        _check_range(tensor, "accesses", 0, MAX_ACCESSES, "Accesses")
     if not bool is type(tensor.source) is type(tensor.retain) is type(tensor.constant):
         raise ItemError("Schema", tensor, "needs true or false for source, retain and constant")
     if tensor.dtype is not None and not isinstance(tensor.dtype, str):
