@@ -1,5 +1,7 @@
 """Trying models in the real interpreter, which may crash when it is given too little."""
 
+import contextlib
+import io
 import os
 import pickle
 import re
@@ -39,24 +41,32 @@ def _outcome(log):
     return Outcome(RUNS if log.endswith(RUNS) else LOADS, int(head[1]), int(tail[1]), log)
 
 
-def _log_of_child(runtime, model, arena, run):
+def _try(runtime, model, arena, run):
+    loaded = runtime.Interpreter.from_bytes(model, arena_size=arena)
+    loaded.print_allocations()
+    if run:
+        main = runtime.schema_fb.Model.GetRootAs(model).Subgraphs(0)
+        for port in range(main.InputsLength()):
+            details = loaded.get_input_details(port)
+            loaded.set_input(np.ones(details["shape"], details["dtype"]), port)
+        loaded.invoke()
+        os.write(2, RUNS.encode())
+
+
+def _logs_until_crash(runtime, jobs):
+    """What a child process prints for each job, up to the first that kills it."""
     with tempfile.TemporaryFile() as log:
         if child := os.fork():
             os.waitpid(child, 0)
             log.seek(0)
-            return log.read().decode(errors="replace")
+            return log.read().decode(errors="replace").split("\f")[1:]
         try:
-            os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
-            loaded = runtime.Interpreter.from_bytes(model, arena_size=arena)
-            loaded.print_allocations()
-            if run:
-                main = runtime.schema_fb.Model.GetRootAs(model).Subgraphs(0)
-                for port in range(main.InputsLength()):
-                    details = loaded.get_input_details(port)
-                    loaded.set_input(np.ones(details["shape"], details["dtype"]), port)
-                loaded.invoke()
-                os.write(2, RUNS.encode())
+            sys.stdout = io.StringIO()
+            for job in jobs:
+                os.write(2, b"\f")
+                with contextlib.suppress(Exception):
+                    _try(runtime, *job)
         finally:
             os._exit(0)
 
@@ -64,5 +74,7 @@ def _log_of_child(runtime, model, arena, run):
 if __name__ == "__main__":
     from tflite_micro import runtime
 
-    logs = [_log_of_child(runtime, *job) for job in pickle.load(sys.stdin.buffer)]
+    jobs, logs = pickle.load(sys.stdin.buffer), []
+    while len(logs) < len(jobs):
+        logs += _logs_until_crash(runtime, jobs[len(logs) :])
     sys.stdout.buffer.write(pickle.dumps(logs))
