@@ -67,6 +67,8 @@ REFUSED_MODELS = {
         [BYTES, weights([6, 6], "int4", quantization=([1] * 6, [0] * 6))],
         [BYTES],
     ),
+    "needs a scale": one_operator("ADD", [BYTES] * 2, [tensor(ROW, "int8", quantization=None)]),
+    "no kernel for int8 to float32": one_operator("QUANTIZE", [BYTES], [X]),
     "zero point -128": one_operator("SOFTMAX", [BYTES], [BYTES]),
     "has custom options": one_operator("RELU", [X], [X], custom={"a": 1}),
     "makes 32 elements": one_operator("PAD", [X, indices([1, 1], [1, 1])], [X]),
@@ -125,7 +127,9 @@ def test_a_model_that_only_litert_runs(cases, name, words):
         "RESIZE_BILINEAR",
         "SLICE",
         "STRIDED_SLICE",
+        "SVDF",
         "TRANSPOSE_CONV",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
     ],
 )
 def test_a_placeholder_is_told_with_the_true_number_of_elements(name):

@@ -16,7 +16,8 @@ from memplan.runtimes.tflite_micro.kernels.support import Fault
 # These kernels check the output's shape in Prepare. The others write past its end, or stop short.
 _CHECKED = frozenset(
     {"BATCH_MATMUL", "BROADCAST_TO", "CEIL", "CUMSUM", "EXP", "EXPAND_DIMS", "FILL", "LOG_SOFTMAX"}
-    | {"PAD", "PADV2", "RESHAPE", "ROUND", "SELECT_V2", "STRIDED_SLICE"}
+    | {"PAD", "PADV2", "RESHAPE", "ROUND", "SELECT_V2", "STRIDED_SLICE", "SVDF"}
+    | {"UNIDIRECTIONAL_SEQUENCE_LSTM"}
 )
 
 
@@ -135,7 +136,8 @@ _RULES: dict[Callable[[Node], int], str] = {
     lambda node: math.prod(_constant(node, 1)): "BROADCAST_TO",
     lambda node: 4 * node.custom_option("max_detections"): "TFLite_Detection_PostProcess",
     _batch_to_space: "BATCH_TO_SPACE_ND",
-    _dense: "FULLY_CONNECTED",
+    _dense: "FULLY_CONNECTED UNIDIRECTIONAL_SEQUENCE_LSTM",
+    lambda node: _dense(node) // node.option("rank"): "SVDF",
     _matrix_product: "BATCH_MATMUL",
     _reduced: "ARG_MAX ARG_MIN MEAN REDUCE_ALL REDUCE_MAX REDUCE_MIN SUM",
     _resized: "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",

@@ -108,6 +108,16 @@ _MAX_RANKS = by_name(
         6: "CONCATENATION REVERSE_V2",
     }
 )
+_QUANTIZED_PORTS = by_name(
+    {
+        "o0": "ADD QUANTIZE",
+        "i0 o0": "RSQRT",
+        "i0 i1": "CONV_2D DEPTHWISE_CONV_2D",
+        "i1 i2": "TRANSPOSE_CONV",
+    }
+)
+_HYBRIDS = (["float32", "int8"], ["float32", "uint8"], ["float32", "int4"])
+_MAX_LISTED = 8  # more choices of types than this would not help the reader
 _MAX_CONCATENATED = 10
 _FIXED_INT8_OUTPUTS = {"SOFTMAX": (1 / 256, -128), "LOG_SOFTMAX": (1 / 16, 127)}
 _LSTM_EXTRAS = {
@@ -125,29 +135,35 @@ def unsupported(node: Node) -> Iterator[Fault]:
         ports, allowed = table.get(name, ("", ""))
         types = [tensor.dtype for tensor in node.at(ports)]
         if types and "/".join(types) not in allowed.split():
-            yield Fault(_wrong_types(name, types, allowed), loads)
+            yield Fault(_wrong_types(name, ports, types, allowed.split()), loads)
     for tensor in node.at(_CONSTANT_PORTS.get(name, "")):
         if not tensor.stored_bytes:
             yield Fault(f"needs a constant for {quote(tensor.id)}, which is computed at run time")
+    for tensor in node.at(_QUANTIZED_PORTS.get(name, "")):
+        if tensor.dtype in ("int8", "int16") and not tensor.channels:
+            yield Fault(f"needs a scale and a zero point for {quote(tensor.id)}")
     if name in _MAX_RANKS and (rank := len(node.input(0).shape)) > _MAX_RANKS[name]:
         yield Fault(f"has an input of {rank} dimensions, and takes at most {_MAX_RANKS[name]}")
     yield from map(Fault, _other_limits(node))
 
 
-def _wrong_types(name: str, types: list[str], allowed: str) -> str:
+def _wrong_types(name: str, ports: str, types: list[str], allowed: list[str]) -> str:
     if name == "DEQUANTIZE" and types == ["float16"]:
         return "expands float16 weights, which the runtime lacks; use float32 or int8 weights"
-    if types in (["float32", "int8"], ["float32", "uint8"], ["float32", "int4"]) and (
-        "float32/float32" in allowed and name != "CAST"
-    ):
+    if "float32/float32" in allowed and "o0" not in ports and types in _HYBRIDS:
         return (
-            f"is hybrid, with float32 inputs and {types[1]} weights; quantize the whole model,"
+            f"is hybrid, with float32 inputs and {types[-1]} weights; quantize the whole model,"
             " or none of it"
         )
-    choices = ", ".join(
-        each.replace("/", " with ") for each in allowed.split() if each != "uint8/uint8"
-    )
-    return f"has no kernel for {' with '.join(types)}, only for {choices}"
+
+    def in_words(types: list[str]) -> str:
+        words = (" to " if port == "o0" else " with " for port in ports.split()[1:])
+        return types[0] + "".join(map(str.__add__, words, types[1:]))
+
+    # These kernels let uint8 through their Prepare, but cannot compute with it.
+    choices = [in_words(each.split("/")) for each in allowed if each != "uint8/uint8"]
+    only = f", only for {', '.join(choices)}" if len(choices) <= _MAX_LISTED else ""
+    return f"has no kernel for {in_words(types)}{only}"
 
 
 def _other_limits(node: Node) -> Iterator[str]:
