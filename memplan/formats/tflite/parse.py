@@ -7,15 +7,14 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import tflite
 from flatbuffers.number_types import Int32Flags, Uint32Flags
-from numpy.typing import NDArray
 
 from memplan.core.limits import MAX_ID_LENGTH, MAX_ITEMS
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.signatures import kind_of_file
+from memplan.formats.tflite.buffers import Buffers
 from memplan.formats.tflite.tables import CheckedBytes, TableReader, field
 from memplan.runtimes.tflite_micro.model_file import (
     ABSENT,
@@ -65,12 +64,6 @@ def _what_else(data: bytes) -> str:
     return "it lacks the identifier TFL3"
 
 
-def _plan_offsets(plan: bytes | NDArray[np.uint8]) -> tuple[int, ...]:
-    """As many offsets as the plan's header counts and its bytes hold."""
-    words = np.frombuffer(plan, "<i4", len(plan) // 4).tolist()
-    return tuple(words[3:][: max(words[2], 0)]) if len(words) > 3 else ()
-
-
 def _numbered(name: str, subgraph: int, index: int) -> str:
     """`NAME#SUBGRAPH.INDEX`, with room left for the suffixes of scratch and of calls."""
     return f"{name[: MAX_ID_LENGTH - 64]}#{subgraph}.{index}"
@@ -83,14 +76,10 @@ class _Parser:
         self._read = TableReader(len(data), place)
         self._root = tflite.Model.GetRootAs(CheckedBytes(data))
         self._tensors: list[TensorRecord] = []
-        self._absolute_offsets: set[int] = set()
-        self._appended_buffers: dict[int, range] = {}
-        self._buffers = [
-            self._buffer(buffer, number)
-            for number, buffer in enumerate(
-                self._read.tables(self._root.BuffersLength(), self._root.Buffers)
-            )
-        ]
+        self._buffers = Buffers(
+            data, self._read.tables(self._root.BuffersLength(), self._root.Buffers)
+        )
+        self._old_codes: set[str] = set()
         self._codes = [
             self._operator_code(code)
             for code in self._read.tables(
@@ -100,14 +89,14 @@ class _Parser:
 
     def model(self) -> ModelFile:
         root = self._root
-        metadata, plan = [], None
+        metadata, plan_buffer = [], None
         for entry in self._read.tables(root.MetadataLength(), root.Metadata):
             name = self._read.text(entry.Name())
             where = f"metadata {quote(name)}"
-            self._check_index(entry.Buffer(), len(self._buffers), where, "buffer")
+            self._check_index(entry.Buffer(), len(self._buffers.contents), where, "buffer")
             metadata.append(entry.Name() or b"")
             if metadata[-1] == PLAN_METADATA:
-                plan = self._buffers[entry.Buffer()]
+                plan_buffer = entry.Buffer()
         if b"vela_version" in metadata or ("ethos-u", True) in self._codes:
             raise MemplanError(
                 "Unsupported",
@@ -132,9 +121,10 @@ class _Parser:
             self._uniquely_named(subgraphs),
             subgraphs,
             tuple(metadata),
-            frozenset(self._absolute_offsets),
-            None if plan is None else _plan_offsets(plan),
-            self._appended_buffers,
+            frozenset(self._buffers.absolute_offsets),
+            None if plan_buffer is None else self._buffers.plan_offsets(plan_buffer),
+            self._buffers.appended,
+            frozenset(self._old_codes),
         )
 
     def _touch_unplanned_parts(self) -> None:
@@ -159,31 +149,16 @@ class _Parser:
                 f" there are {count}",
             )
 
-    def _appended_size(self, table: Any, offset_field: int, offset: int, size: int) -> int:
-        """The size of data kept after the flatbuffer, as in files of over 2 GB."""
-        if offset <= 1:
-            return 0
-        if offset + size > len(self._data):
-            raise IndexError(offset + size)
-        self._absolute_offsets.add(table._tab.Pos + table._tab.Offset(field(offset_field)))
-        return size
-
-    def _buffer(self, buffer: Any, number: int) -> bytes | NDArray[np.uint8]:
-        start, inline = buffer.Offset(), buffer.DataAsNumpy()
-        appended = self._appended_size(buffer, 1, start, buffer.Size())
-        if isinstance(inline, np.ndarray) and len(inline):
-            return inline
-        if not appended:
-            return b""
-        self._appended_buffers[number] = range(start, start + appended)
-        return np.frombuffer(self._data, np.uint8, appended, start)
-
     def _operator_code(self, code: Any) -> tuple[str, bool]:
         # The bindings' own accessor reads a file that sets only the newer field as ADD.
-        number = max(code.DeprecatedBuiltinCode(), code._tab.GetSlot(field(3), 0, Int32Flags))
+        newer = code._tab.GetSlot(field(3), 0, Int32Flags)
+        number = max(code.DeprecatedBuiltinCode(), newer)
         if number == tflite.BuiltinOperator.CUSTOM:
             return self._read.text(code.CustomCode()) or "CUSTOM", True
-        return _OPERATORS.get(number, f"BUILTIN_{number}"), False
+        name = _OPERATORS.get(number, f"BUILTIN_{number}")
+        if newer != number:
+            self._old_codes.add(name)
+        return name, False
 
     def _subgraph(self, subgraph: Any, number: int) -> SubgraphRecord:
         read = self._read
@@ -224,7 +199,7 @@ class _Parser:
         name = read.text(tensor.Name())
         where = f"tensor {quote(name or _numbered(name, subgraph, index))}"
         buffer, dtype, shape = tensor.Buffer(), tensor.Type(), read.array(tensor.ShapeAsNumpy())
-        self._check_index(buffer, len(self._buffers), where, "buffer")
+        self._check_index(buffer, len(self._buffers.contents), where, "buffer")
         if dtype not in _TYPES:
             raise MemplanError("Model", f"{self._place}: {where} has the unknown type {dtype}")
         if len(shape) > _MAX_RANK:
@@ -246,10 +221,11 @@ class _Parser:
             _TYPES[dtype].lower(),
             self._quantization(quantization),
             buffer,
-            len(self._buffers[buffer]),
+            len(self._buffers.contents[buffer]),
             tensor.IsVariable(),
-            self._buffers[buffer],
+            self._buffers.contents[buffer],
             quantization.QuantizedDimension() if quantization else 0,
+            bool(tensor._tab.Offset(field(6))),
         )
 
     def _quantization(self, table: Any) -> tuple[bytes, bytes]:
@@ -274,7 +250,7 @@ class _Parser:
                 raise MemplanError("Model", f"{self._place}: {where} names no subgraph to call")
             self._check_index(callee, self._root.SubgraphsLength(), where, "subgraph")
             calls[role] = callee
-        self._appended_size(
+        self._buffers.appended_size(
             operator, 9, operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
         )
         return OperatorRecord(

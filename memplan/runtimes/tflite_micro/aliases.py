@@ -24,6 +24,7 @@ BINARY = frozenset(
     {"ADD", "DIV", "FLOOR_DIV", "FLOOR_MOD", "LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM"}
     | {"MUL", "PRELU", "SQUARED_DIFFERENCE", "SUB"}
 )
+_SHARING = RESHAPES | CONVERSIONS | UNARY | BINARY | {"CONCATENATION", "SLICE"}
 
 
 class Aliases(NamedTuple):
@@ -39,7 +40,7 @@ def operator_aliases(
     target: Target = REFERENCE,
 ) -> Aliases:
     """How the operator's output may share bytes with its inputs, among the `shareable` tensors."""
-    if operator.custom or len(operator.outputs) != 1:
+    if operator.name not in _SHARING or operator.custom or len(operator.outputs) != 1:
         return Aliases()
     output = tensors[operator.outputs[0]]
     if output.id not in shareable or not operator.inputs or operator.inputs[0] == ABSENT:
@@ -64,11 +65,7 @@ def operator_aliases(
             and _types_agree(operator.name, source, output)
         )
     )
-    if operator.name in RESHAPES:
-        return Aliases(views=aliases)
-    if operator.name in UNARY or operator.name in BINARY or operator.name in CONVERSIONS:
-        return Aliases(in_place=aliases)
-    return Aliases()
+    return Aliases(views=aliases) if operator.name in RESHAPES else Aliases(in_place=aliases)
 
 
 def _types_agree(name: str, source: TensorRecord, output: TensorRecord) -> bool:

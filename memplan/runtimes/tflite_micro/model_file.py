@@ -16,6 +16,7 @@ PLAN_METADATA = b"OfflineMemoryAllocation"
 ABSENT = -1  # an optional input that is left out
 ARENA_ALIGNMENT = 16
 MAX_ARENA = 2**31 - 1  # the runtime keeps sizes and offsets in an int32
+_SHORT_CONSTANT = 1024  # bytes: enough for two int64 values for each dimension
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,7 @@ class TensorRecord:
     variable: bool
     data: bytes | NDArray[np.uint8] = field(default=b"", compare=False, repr=False)
     quantized_dimension: int = 0
+    sparse: bool = False
     stored_shape: tuple[int, ...] | None = None  # the file's, where a kernel sets another `shape`
 
     @property
@@ -38,9 +40,9 @@ class TensorRecord:
         return len(scales) // 4 if zero_points else 0
 
     def integers(self) -> list[int] | None:
-        """The values of an int32 or int64 constant, flattened; `None` for any other tensor."""
+        """The values of a short int32 or int64 constant, such as a shape, or else `None`."""
         width = {"int32": 4, "int64": 8}.get(self.dtype)
-        if width is None or not len(self.data) or len(self.data) % width:
+        if width is None or not 0 < len(self.data) <= _SHORT_CONSTANT or len(self.data) % width:
             return None
         values: list[int] = np.frombuffer(self.data, f"<i{width}").tolist()
         return values
@@ -80,6 +82,8 @@ class ModelFile:
     plan: tuple[int, ...] | None = None  # the offline plan: an offset for each tensor, or -1
     # The buffers whose bytes lie after the flatbuffer, where the runtime does not look.
     appended_buffers: Mapping[int, range] = field(default_factory=dict)
+    # The operators whose code is only in the field that converters wrote before TensorFlow 2.4.
+    old_codes: frozenset[str] = frozenset()
 
     @property
     def operators(self) -> list[OperatorRecord]:

@@ -66,8 +66,25 @@ def _operator_faults(model: ModelFile, operator: OperatorRecord, target: Target)
             yield Fault(f"has an output of the dynamic or empty shape {list(tensor.shape)}")
     if any(0 not in model.tensors[index].shape for index in operator.intermediates):
         yield Fault("has intermediate tensors that are not empty")
+    if any(tensor.sparse for tensor in node.inputs()):
+        yield Fault("has sparse weights, which the runtime reads as dense ones", loads=True)
+    if not target.python:
+        yield from _mended_later(model, node)
     with suppress(*MALFORMED):
         yield from placeholders(node)
+
+
+def _mended_later(model: ModelFile, node: Node) -> Iterator[Fault]:
+    """Faults of the runtime that the Python package, being a later version, no longer has."""
+    name = node.operator.name
+    if node.operator.calls and name in model.old_codes:
+        yield Fault(
+            "is stored as before TensorFlow 2.4, so the runtime's own planner overlaps its"
+            " subgraphs with their caller, and the arena may differ; convert the model again",
+            loads=True,
+        )
+    if name == "CAST" and any(tensor.dtype == "bool" for tensor in node.outputs):
+        yield Fault("has no kernel for a bool output", loads=True)
 
 
 def _file_faults(model: ModelFile) -> Iterator[Fault]:

@@ -4,13 +4,15 @@ import math
 import struct
 from dataclasses import replace
 
+import flatbuffers
 import pytest
 import tflite
 
 from memplan.runtimes.tflite_micro.kernels.reference import REFERENCE_RULES
 from memplan.runtimes.tflite_micro.refusals import refusals
-from memplan.runtimes.tflite_micro.targets.reference import HOST
+from memplan.runtimes.tflite_micro.targets.reference import HOST, REFERENCE
 from models.tflite_builder import Subgraph, build
+from tests.formats.tflite.runtime import run, schema, unpack
 from tests.runtimes.tflite_micro.interpreter import REFUSED, try_models
 from tests.runtimes.tflite_micro.operators import (
     IMAGE,
@@ -79,7 +81,6 @@ REFUSED_MODELS = {
 
 
 def test_each_reason_stops_the_real_interpreter():
-    pytest.importorskip("tflite_micro")
     outcomes = try_models([(model, 1 << 20, False) for model in REFUSED_MODELS.values()])
     for (words, model), outcome in zip(REFUSED_MODELS.items(), outcomes, strict=True):
         (sentence,) = refusals(records(model), HOST)
@@ -88,7 +89,6 @@ def test_each_reason_stops_the_real_interpreter():
 
 
 def test_the_interpreter_has_no_built_in_operator_that_lacks_a_rule():
-    pytest.importorskip("tflite_micro")
     names = [name for name in vars(tflite.BuiltinOperator) if name.isupper()]
     lacking = sorted(set(names) - set(REFERENCE_RULES) - {"CUSTOM"})
     outcomes = try_models([(chain(1, name=name), 1 << 20, False) for name in lacking])
@@ -138,3 +138,36 @@ def test_a_placeholder_is_told_with_the_true_number_of_elements(name):
     model = replace(model, tensors=(*others, replace(output, shape=(1,) * len(output.shape))))
     (sentence,) = refusals(model, HOST)
     assert f"makes {math.prod(output.shape)} elements" in sentence
+
+
+def repacked(model, edit):
+    unpacked, builder = unpack(model), flatbuffers.Builder()
+    edit(unpacked)
+    builder.Finish(unpacked.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def test_control_flow_with_only_the_old_operator_code(cases):
+    def drop_newer_codes(unpacked):
+        for code in unpacked.operatorCodes:
+            code.builtinCode = 0
+
+    model = (cases / "tflite" / "if_twice.tflite").read_bytes()
+    old = repacked(model, drop_newer_codes)
+    assert run(old) == run(model) and refusals(records(old), HOST) == []
+    # In an emulator, the reference build gives this model other outputs.
+    assert "before TensorFlow 2.4" in refusals(records(old), REFERENCE)[0]
+    assert refusals(records(repacked(chain(2), drop_newer_codes)), REFERENCE) == []
+
+
+def test_only_the_host_casts_to_bool():
+    model = records(every_operator("bool")["CAST from float32"])
+    assert [len(refusals(model, target)) for target in (HOST, REFERENCE)] == [0, 1]
+
+
+def test_sparse_weights():
+    def make_sparse(unpacked):
+        unpacked.subgraphs[0].tensors[1].sparsity = schema.SparsityParametersT()
+
+    model = repacked(every_operator("float32")["FULLY_CONNECTED"], make_sparse)
+    assert "sparse weights" in refusals(records(model), HOST)[0]
