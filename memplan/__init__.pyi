@@ -1,4 +1,5 @@
 from .analysis.diff import Diff as Diff
+from .api.arena import arena as arena
 from .api.batch import run_batch as run_batch
 from .api.diff import diff as diff
 from .api.export import export as export
@@ -12,6 +13,7 @@ from .api.study import compare as compare
 from .api.study import explain as explain
 from .batch.job import Batch as Batch
 from .batch.job import BatchJob as BatchJob
+from .core.arena import Arena as Arena
 from .core.comparison import Comparison as Comparison
 from .core.explanation import Explanation as Explanation
 from .core.graph import Alias as Alias

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from memplan.api.inputs import PlanSource, Source, prepare_with_plan
+from memplan.api.inputs import PlanSource, Source, option_files, prepare_with_plan
 from memplan.api.writers import Planned, picture
 from memplan.core.file_formats import OUTPUT_SUFFIXES, FileFormat, imported
 from memplan.core.options import Options
@@ -18,7 +18,7 @@ from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.errors import MemplanError
 from memplan.formats import TEXT_SUFFIXES
-from memplan.formats.output import check_writable, suffix_of, write_whole
+from memplan.formats.output import check_outputs, suffix_of, write_all
 from memplan.formats.text import FilePath
 from memplan.graph import Graph
 from memplan.planner import Prepared
@@ -60,7 +60,7 @@ def export_all(
     prepared, given = prepare_with_plan(source, plan, keywords, format)
     for path in paths:
         suffix_of(path, _EXPORT_SUFFIXES)
-        check_output(prepared, path, prefix)
+    check_plan_outputs(prepared, paths, prefix, source, [plan, *option_files(keywords)])
     planned = Planned(prepared, given, None, title or name_of(source), prefix)
     write_outputs(planned, paths)
     return planned.layout.notes
@@ -71,26 +71,33 @@ def name_of(source: Source) -> str | None:
     return Path(source).name if isinstance(source, str | os.PathLike) and source != "-" else None
 
 
-def output_format(path: FilePath) -> FileFormat:
-    return OUTPUT_SUFFIXES[suffix_of(path, OUTPUT_SUFFIXES)]
-
-
-def check_output(prepared: Prepared, path: FilePath, prefix: str | None) -> None:
-    """Refuse, before any long work, what could not be written."""
+def check_plan_outputs(
+    prepared: Prepared,
+    paths: Sequence[FilePath],
+    prefix: str | None,
+    source: Source,
+    other_inputs: Sequence[object],
+) -> None:
+    """Refuse, before any long work, what could not be written or would replace an input."""
     if prefix is not None:
         from memplan.report.header import check_prefix
 
         check_prefix(prefix)
-    if (check := output_format(path).check) is not None:
-        imported(check)(prepared, path)
-    check_writable(path)
+    for path in paths:
+        kind = _format_of(path)
+        if kind.check is not None:
+            imported(kind.check)(prepared, path)
+        check_outputs([path], [] if kind.holds_input else [source])
+    check_outputs(paths, other_inputs)
 
 
 def write_outputs(planned: Planned, paths: Sequence[FilePath]) -> None:
-    """Write files that `check_output` has passed. If one is refused, none is written."""
-    contents = [imported(output_format(path).writer)(planned, path) for path in paths]
-    for path, content in zip(paths, contents, strict=True):
-        write_whole(path, content)
+    """Write files that `check_plan_outputs` has passed: all of them, or none."""
+    write_all({path: imported(_format_of(path).writer)(planned, path) for path in paths})
+
+
+def _format_of(path: FilePath) -> FileFormat:
+    return OUTPUT_SUFFIXES[suffix_of(path, OUTPUT_SUFFIXES)]
 
 
 def with_picture(result: Result, source: Problem | Graph, options: Options) -> Result:

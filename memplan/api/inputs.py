@@ -50,6 +50,11 @@ def prepare_with_plan(
     return Prepared(loaded, options).in_order_of(placements), placements
 
 
+def option_files(keywords: Mapping[str, Any]) -> list[object]:
+    """The values of the options that may name a file, which no output may replace."""
+    return [keywords.get("constraints"), keywords.get("scratch")]
+
+
 def check_one_stdin(source: Source, plan: PlanSource) -> None:
     if isinstance(source, str) and isinstance(plan, str) and source == plan == "-":
         raise MemplanError("Read", "standard input can give the input or the plan, but not both")
@@ -63,7 +68,15 @@ def with_claims(plan: PlanSource) -> PlanFile:
     """Read a plan together with the figures that it states."""
     if isinstance(plan, Result):
         stated = ObjectiveRow(kind=plan.objective.kind, value=list(plan.objective.value))
-        return PlanFile(plan.plan, plan.status, plan.peak, plan.lower_bound, plan.banks, stated)
+        return PlanFile(
+            plan.plan,
+            plan.status,
+            plan.peak,
+            plan.lower_bound,
+            plan.banks,
+            stated,
+            dict(plan.details),
+        )
     if isinstance(plan, PlanFile):
         return plan
     return PlanFile(plan) if isinstance(plan, Plan) else formats.read_plan(plan)

@@ -15,14 +15,15 @@ from memplan.api.inputs import (
     read_source,
     with_claims,
 )
-from memplan.core.problem import Problem
+from memplan.core.plan import Plan
+from memplan.core.problem import NONE, Problem
 from memplan.core.result import Finding, ProgressCallback, Report, Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.output import write_whole
+from memplan.formats.plan_files import PlanFile
 from memplan.formats.text import FilePath
 from memplan.graph import Graph, bind_graph
-from memplan.planner.checking import completed
 from memplan.verifier.claims import check_claims
 
 
@@ -33,16 +34,22 @@ def load(
     dim: Mapping[str, int] | None = None,
     size: Mapping[str, int | str] | None = None,
     scratch: Mapping[str, Sequence[int | str]] | FilePath | None = None,
+    target: str | None = None,
 ) -> Problem | Graph:
     """Read a file, or a dict in one of the JSON formats. A model becomes a graph.
 
-    `dim`, `size` and `scratch` supply what a model does not say. They can wait until `solve`.
+    `dim`, `size`, `scratch` and `target` supply what a model does not say. They can wait until
+    `solve`, unless you edit the graph first.
     """
-    loaded, options = read_source(source, {"dim": dim, "size": size, "scratch": scratch}, format)
+    loaded, options = read_source(
+        source, {"dim": dim, "size": size, "scratch": scratch, "target": target}, format
+    )
     if not options.shaping():
         return loaded
     if isinstance(loaded, Problem):
-        raise MemplanError("Option", "dim, size and scratch apply to graphs and models only")
+        raise MemplanError(
+            "Option", "dim, size, scratch and target apply to graphs and models only"
+        )
     if loaded.model is None:
         return bind_graph(loaded, options)
     return loaded.model.graph(options) if loaded is source else loaded
@@ -65,24 +72,34 @@ def solve(
 
 
 def verify(
-    source: Source, plan: PlanSource, *, format: str | None = None, **options: Any
+    source: Source, plan: PlanSource | None = None, *, format: str | None = None, **options: Any
 ) -> Report:
     """Check a `Plan`, a `Result`, a plan file, `{id: offset}` or `{id: (bank, offset)}`.
 
     The options that the plan recorded apply, unless they are given again here. A plan that
-    states a false peak is invalid.
+    states a false peak is invalid. With no `plan`, the one inside a TFLite model is checked.
     """
+    if plan is None:
+        from memplan.api.arena import verify_held_plan
+
+        return verify_held_plan(source, options, format)
     check_one_stdin(source, plan)
     stated = with_claims(plan)
     prepared, given = prepare_with_plan(source, stated, options, format)
-    if not (report := prepared.verify(given)):
-        return report
-    whole = completed(prepared.objective.problem, given)
-    report, value = check_claims(stated, whole), stated.objective.get("value")
-    same_terms = (
-        stated.objective.get("kind") == prepared.options.objective
-        and whole.bank_ids == given.bank_ids
-    )
+    report = prepared.verify(given)
+    return _check_figures(prepared, given, stated) if report.valid else report
+
+
+def _check_figures(prepared: planner.Prepared, plan: Plan, stated: PlanFile) -> Report:
+    """Hold the figures that a valid plan states against its placements."""
+    whole = prepared.completed(plan)
+    # A plan for other kernels states the peak that it has with their scratch.
+    sized = whole if (plan.size == NONE).any() else plan
+    report, value = check_claims(stated, sized), stated.objective.get("value")
+    same_terms = stated.objective.get("kind") == prepared.options.objective and (
+        whole.bank_ids,
+        whole.peaks(),
+    ) == (plan.bank_ids, sized.peaks())
     if report and value and same_terms and (real := list(prepared.objective.value(whole))) != value:
         message = f"the plan states an objective of {value}, but its placements give {real}"
         return Report((Finding("Peak", None, None, message),))

@@ -21,8 +21,19 @@ from memplan.errors import MemplanError, MemplanWarning
 
 _log = logging.getLogger(__name__)
 
-_FIRST_IN_HELP = ("solve", "verify", "explain", "compare", "diff", "export", "convert")
+_FIRST_IN_HELP = (
+    "arena",
+    "shrink",
+    "solve",
+    "verify",
+    "explain",
+    "compare",
+    "diff",
+    "export",
+    "convert",
+)
 _EXAMPLES = (
+    "memplan arena model.tflite --target cortex-m7",
     "memplan solve model.tflite -o planned.tflite",
     "memplan solve lifetimes.csv --capacity 256KiB -o plan.json -o plan.h",
     "memplan verify lifetimes.csv plan.json",

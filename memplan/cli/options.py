@@ -66,18 +66,30 @@ BUDGET = _group(
     fit=(bool, None, "Stop at the first plan that fits the capacities."),
 )
 MODEL = _group(
+    target=(str, "NAME", "The chip that runs a TFLite model, such as cortex-m7 or esp32-s3."),
     dim=(list[str], "NAME=N", "The value of a named dimension. May be repeated."),
     size=(list[str], "TENSOR=SIZE", "The most that a tensor can need. May be repeated."),
     scratch=(Path, "FILE", "JSON from a step's id to its scratch sizes."),
 )
 SHAPING = (
     _group(
-        capacity=(str, "SIZE", "The capacity of the only bank, such as 4096, 0x1000 or 256KiB."),
+        capacity=(
+            str,
+            "SIZE",
+            "The room that there is, such as 4096, 0x1000 or 256KiB. With --target, it is that of"
+            " the whole arena.",
+        ),
         bank=(list[str], "ID=SIZE", "Set a bank's capacity, or add a bank. May be repeated."),
         objective=(
-            Literal["spill", "total"],
+            Literal["spill", "total", "traffic"],
             None,
-            "spill, the default, fills the first banks first; total is the sum of weight x peak.",
+            "What to minimise. spill, the default: the last bank's peak, then the one before it."
+            " total: the sum of weight x peak. traffic: the sum of bytes x accesses x cost.",
+        ),
+        bank_cost=(
+            list[str],
+            "ID=N",
+            "What a byte moved costs in a bank, for traffic. May be repeated.",
         ),
         alignment=(str, "N", "Align every buffer to N, besides its own alignment."),
         offsets=(
@@ -88,7 +100,8 @@ SHAPING = (
         constraints=(
             Path,
             "FILE",
-            "JSON from an id or a glob to banks, alignment, fixed_bank, fixed_offset or retain.",
+            "JSON from an id or a glob to banks, alignment, fixed_bank, fixed_offset, retain or"
+            " accesses.",
         ),
         keep_inputs=(bool, None, "Never overwrite the graph's inputs."),
         weights=(str, "BANK", "Plan the constants too, in this bank."),

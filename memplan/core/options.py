@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StringConstraints
 
 from memplan.core.checked import checked, suggestion
-from memplan.core.fields import Id, Size, TypedAlignment, TypedSize, Whole
+from memplan.core.fields import Accesses, Cost, Id, Size, TypedAlignment, TypedSize, Whole
 from memplan.core.limits import MAX_WORKERS
 from memplan.core.units import quote
 from memplan.errors import MemplanError
@@ -30,6 +30,7 @@ class Constraint(BaseModel):
     fixed_bank: Id | None = None
     fixed_offset: TypedSize | None = None
     retain: StrictBool | None = None
+    accesses: Accesses | None = None
 
 
 class Options(BaseModel):
@@ -46,7 +47,9 @@ class Options(BaseModel):
 
     capacity: TypedSize | None = None
     bank: dict[Id, TypedSize] = {}
+    bank_cost: dict[Id, Cost] = {}
     objective: ObjectiveKind = "spill"
+    target: Annotated[str, StringConstraints(strict=True, to_lower=True)] | None = None
     alignment: TypedAlignment | None = None
     offsets: Literal["pin", "hint", "ignore"] = "pin"
     constraints: dict[Pattern, Constraint] = {}
@@ -67,11 +70,14 @@ class Options(BaseModel):
         return self.time_limit
 
     def sized_over(self, earlier: Options) -> Options:
-        """With the sizes that were given when a model was read, unless they are given again."""
+        """Add the sizes and the target that a model was read with, unless they are given again."""
         sizing = ("dim", "size", "scratch")
-        return self.model_copy(
-            update={name: getattr(earlier, name) | getattr(self, name) for name in sizing}
-        )
+        sizes = {name: getattr(earlier, name) | getattr(self, name) for name in sizing}
+        return self.model_copy(update={**sizes, "target": self.target or earlier.target})
+
+    def after_shaping(self) -> Options:
+        """Keep the options that still matter for an input which has had the others applied."""
+        return Options(**self.model_dump(include={*_BUDGET, *_NOT_APPLIED}))
 
     def shaping(self) -> dict[str, Any]:
         """The options that shape the problem, as a plan records them."""
@@ -79,10 +85,13 @@ class Options(BaseModel):
 
 
 _BUDGET = {"time_limit", "work_limit", "seed", "workers", "solver", "fit"}
-_PAIRS = {"bank": "ID=SIZE", "dim": "NAME=N", "size": "TENSOR=SIZE"}
+_NOT_APPLIED = {"objective", "weights", "reorder", "share_repeats"}
+_PAIRS = {"bank": "ID=SIZE", "bank_cost": "ID=N", "dim": "NAME=N", "size": "TENSOR=SIZE"}
 _CODES = {
     "capacity": "Capacity",
     "bank": "Capacity",
+    "bank_cost": "Cost",
+    "accesses": "Accesses",
     "alignment": "Alignment",
     "banks": "AllowedBanks",
     "fixed_bank": "AllowedBanks",
@@ -96,7 +105,7 @@ def parse_options(**keywords: Any) -> Options:
 
 
 def check_options(keywords: Mapping[str, Any], place: str) -> Options:
-    """`bank`, `dim` and `size` may be mappings, or `NAME=VALUE` texts as on the command line."""
+    """Check options. Those that name things may be mappings, or texts such as `NAME=VALUE`."""
     for name in keywords:
         if name not in Options.model_fields:
             hint = suggestion(str(name), Options.model_fields)

@@ -26,6 +26,7 @@ class BankUse:
     id: str
     capacity: int | None
     peak: int | None
+    traffic: int | None = None  # bytes x accesses, if that is the objective
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Result:
         """The result for a verified plan, or for none, given what is proved."""
         banks = objective.problem.banks
         peaks = None if plan is None else plan.peaks()
+        shares = None if plan is None or objective.by_peaks else objective.shares(plan)
         return cls(
             status="unknown",
             peak=None if peaks is None else sum(peaks),
@@ -70,7 +72,12 @@ class Result:
                 objective.kind, () if plan is None else objective.value(plan), ()
             ),
             banks=tuple(
-                BankUse(bank.id, bank.capacity, None if peaks is None else peaks[index])
+                BankUse(
+                    bank.id,
+                    bank.capacity,
+                    None if peaks is None else peaks[index],
+                    None if shares is None else shares[index],
+                )
                 for index, bank in enumerate(banks)
             ),
             plan=Plan.empty() if plan is None else plan,

@@ -32,10 +32,22 @@ class Description:
 
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    reason: str | None = None  # why there is no plan, in the runtime's terms
 
 
 class Runtime(Protocol):
     """Each `graph` has the options applied, and each `plan` has a row for each planned tensor."""
+
+    @property
+    def target(self) -> str:
+        """The name of the chip and the kernels that the figures are for."""
+
+    def room_for_plan(self, capacity: int) -> int:
+        """The bytes that the runtime leaves for a plan in a memory of this size."""
+
+    def completed(self, graph: GraphData, plan: Plan) -> Plan:
+        """Add the runtime's own buffers to a plan that lacks them, or was made for others."""
 
     def own_plans(self, graph: GraphData) -> Iterator[Plan]:
         """Yield the plans that the model gets without memplan. They are not verified."""
@@ -48,3 +60,6 @@ class Runtime(Protocol):
 
     def describe(self, graph: GraphData, plan: Plan) -> Description:
         """Say what the model needs with this plan and without it."""
+
+    def describe_shortage(self, graph: GraphData, least: int) -> Description:
+        """Say what the model needs in all, given that no plan is below `least` bytes."""

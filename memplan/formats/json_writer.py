@@ -54,7 +54,14 @@ def result_chunks(result: Result, *, stats: bool = False) -> Iterator[bytes]:
         "proved_by": result.proved_by,
         **{key: value for key, value in optional.items() if value},
         "options": dict(result.options),
-        "banks": [asdict(bank) for bank in result.banks],
+        "banks": [
+            {
+                key: value
+                for key, value in asdict(bank).items()
+                if key != "traffic" or value is not None
+            }
+            for bank in result.banks
+        ],
         "placements": _placements(result.plan),
     }
     if result.order is not None:

@@ -59,6 +59,7 @@ class BankUseRow(TypedDict):
     id: Id
     capacity: NotRequired[Size | None]
     peak: NotRequired[Total | None]
+    traffic: NotRequired[Total | None]
 
 
 @with_config(CLOSED)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from memplan.core.buffers import traffic_of
 from memplan.core.graph import Tensor
 from memplan.core.limits import MAX_ALIGNMENT
 from memplan.core.options import Options
@@ -24,6 +25,7 @@ from memplan.planner.constraints import Match, match_constraints
 _GRAPH_OPTIONS = (
     "keep_inputs",
     "weights",
+    "target",
     "dim",
     "size",
     "scratch",
@@ -34,6 +36,7 @@ _GRAPH_OPTIONS = (
 _TENSOR_OPTIONS = (
     "capacity",
     "bank",
+    "bank_cost",
     "alignment",
     "offsets",
     "constraints",
@@ -66,8 +69,26 @@ def shape_graph(graph: Graph, options: Options) -> Graph:
     if options.weights is not None:
         graph = _views_follow_weights(graph, options.weights)
     graph = _with_tensor_options(graph, options)
+    if options.target is not None:
+        graph = _on_target(graph, options.target)
     check_graph(graph, ordered=not options.reorder)
     return graph
+
+
+def _on_target(graph: Graph, target: str) -> Graph:
+    """With a target, a capacity is that of the whole arena, of which the plan gets only a part."""
+    runtime, bank = graph.runtime, graph.banks[0]
+    if runtime is None:
+        raise MemplanError("Option", "--target is for TFLite models, and this input is not one")
+    if runtime.target != target:
+        raise MemplanError(
+            "Option",
+            f"the graph has the scratch of the target {quote(runtime.target)}, and has been edited;"
+            f" load the model with target={quote(target)} before you edit it",
+        )
+    if len(graph.banks) > 1 or bank.capacity is None:
+        return graph
+    return graph.copy(banks=[replace(bank, capacity=runtime.room_for_plan(bank.capacity))])
 
 
 def _with_tensor_options(graph: Graph, options: Options) -> Graph:
@@ -121,6 +142,19 @@ def _one_listed(banks: Sequence[Bank]) -> bool:
 
 
 def _shape_banks(banks: tuple[Bank, ...], options: Options) -> tuple[Bank, ...]:
+    banks = _with_capacities(banks, options)
+    if not options.bank_cost:
+        return banks
+    known = [bank.id for bank in banks]
+    for name in options.bank_cost:
+        if name not in known:
+            raise MemplanError(
+                "BankId", f"--bank-cost: unknown bank {quote(name)}; the banks are {known}"
+            )
+    return tuple(replace(bank, cost=options.bank_cost.get(bank.id, bank.cost)) for bank in banks)
+
+
+def _with_capacities(banks: tuple[Bank, ...], options: Options) -> tuple[Bank, ...]:
     if options.capacity is not None:
         if options.bank:
             raise MemplanError("Option", "give --capacity or --bank, not both")
@@ -188,6 +222,7 @@ def _constrain_buffers(problem: Problem, matches: list[Match]) -> Problem:
     alignment = problem.alignment.copy()
     fixed_bank, fixed_offset = problem.fixed_bank.copy(), problem.fixed_offset.copy()
     retained = np.zeros(len(problem), dtype=bool)
+    accesses = np.full(len(problem), NONE, dtype=np.int64)
     for _, constraint, rows, _ in matches:
         if constraint.banks is not None:
             allowed[rows] = sum(1 << index[name] for name in set(constraint.banks))
@@ -201,6 +236,12 @@ def _constrain_buffers(problem: Problem, matches: list[Match]) -> Problem:
             fixed_offset[rows] = constraint.fixed_offset
         if constraint.retain is not None:
             retained[rows] = constraint.retain
+        if constraint.accesses is not None:
+            accesses[rows] = constraint.accesses
+    if (accesses != NONE).any():
+        kept = problem.bytes_moved // np.maximum(problem.size, 1)
+        accesses = np.where(accesses == NONE, kept.astype(np.int64), accesses)
+        problem = replace(problem, traffic=traffic_of(problem.size, accesses))
     return replace(
         _retain(problem, np.flatnonzero(retained)),
         allowed=allowed & problem.allowed,

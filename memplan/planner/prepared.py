@@ -19,6 +19,7 @@ from memplan.core.validate import check_pins
 from memplan.errors import MemplanError
 from memplan.graph import Graph, has_model_aliases, sized_graph, topological_order
 from memplan.graph.alias_rules import links_taken
+from memplan.graph.copies import with_copies
 from memplan.graph.flow import Flow
 from memplan.graph.grouping import Grouping
 from memplan.graph.storages import storages_of
@@ -84,12 +85,19 @@ class Prepared:
         return self.in_order_of(plan) is self and self._check(plan).valid
 
     def verify(self, plan: Plan) -> Report:
-        """Check anyone's plan. It may have any legal order, and may pass over `in_place`."""
-        return self._judged(plan)[1]
+        """Check anyone's plan. It may have any legal order, and need not take a model's views."""
+        return self._judged(plan)[2]
+
+    def completed(self, plan: Plan) -> Plan:
+        """Give a valid plan the input's rows and sizes, and any scratch that it leaves out."""
+        graph = self.shaped
+        if isinstance(graph, Graph) and graph.runtime is not None:
+            plan = graph.runtime.completed(graph, plan)
+        return completed(self.objective.problem, plan)
 
     def layout(self, plan: Plan) -> Layout:
         """Join a plan to what it places. One that is not valid raises `MemplanError`."""
-        prepared, report = self._judged(plan)
+        prepared, plan, report = self._judged(plan)
         if report.findings:
             more = " `memplan verify` lists the other faults." * (len(report.findings) > 1)
             first = report.findings[0].message
@@ -112,22 +120,29 @@ class Prepared:
             graph,
             storages.problem,
             storages.storage,
-            said.notes,
+            self._sized.notes + said.notes,
             said.details,
         )
 
-    def _judged(self, plan: Plan) -> tuple[Prepared, Report]:
-        """The verdict on a plan, and the form of the input that it was reached on."""
+    def _judged(self, plan: Plan) -> tuple[Prepared, Plan, Report]:
+        """Judge a plan, and return the forms of the input and of the plan that were checked."""
         prepared = self.in_order_of(plan)
-        report = prepared._check(plan)
-        if not report and self.options.in_place and self.is_model:
-            plain = prepared.under(in_place=False)
-            if plain._check(plan):
-                return plain, Report()
-        return prepared, report
+        graph = prepared.shaped
+        if isinstance(graph, Graph) and not prepared._has_passed(plan):
+            if graph.runtime is not None:
+                plan = graph.runtime.completed(graph, plan)
+            if self.options.in_place and self.is_model:
+                assert isinstance(self.source, Graph)
+                own = self.source.steps if self.source.model is None else {}
+                if (copying := with_copies(graph, plan, own)) is not graph:
+                    prepared = Prepared(copying, prepared.options.after_shaping())
+        return prepared, plan, prepared._check(plan)
+
+    def _has_passed(self, plan: Plan) -> bool:
+        return any(plan is each for each in self._passed)
 
     def _check(self, plan: Plan) -> Report:
-        if any(plan is each for each in self._passed):
+        if self._has_passed(plan):
             return Report()
         if self.flow is None:
             report = check_plan(self.objective.problem, plan)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,8 @@ from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import ProgressCallback, Result, Stats
-from memplan.errors import InternalError, MemplanError
+from memplan.core.runtime import Description
+from memplan.errors import InternalError, MemplanError, MemplanWarning
 from memplan.graph import Graph
 from memplan.planner.applied_options import warn_if_all_pinned
 from memplan.planner.deployable import deployable
@@ -56,17 +58,14 @@ def solve_prepared(
 ) -> Result:
     """Find a verified plan that is no worse than `start`, which must be valid."""
     began = time.perf_counter()
+    top_level = budget is None
     budget = Budget.of(prepared.options) if budget is None else budget
     work_before = budget.work
     if start is not None:
         prepared = prepared.in_order_of(start)
         start = prepared.layout(start).plan
     result = _Run(prepared, budget, on_progress, start).best()
-    if prepared.flow is not None and prepared.runtime is not None and result.peak is not None:
-        said = prepared.runtime.describe(prepared.flow.graph, result.plan)
-        result = replace(
-            result, notes=result.notes + said.notes, details={**result.details, **said.details}
-        )
+    result = _with_model_notes(prepared, result, warn=top_level)
     seconds = time.perf_counter() - began
     logger.info(
         "%s: peak %s, bound %d, %.3f s", result.status, result.peak, result.lower_bound, seconds
@@ -78,6 +77,25 @@ def solve_prepared(
         interrupted=budget.interrupted,
     )
     return replace(result, options=prepared.options.shaping(), stats=stats)
+
+
+def _with_model_notes(prepared: Prepared, result: Result, *, warn: bool) -> Result:
+    """Add what the model's reader and its runtime have to say."""
+    if prepared.flow is None:
+        return result
+    graph, said = prepared.flow.graph, Description()
+    if graph.runtime is not None and result.peak is not None:
+        said = graph.runtime.describe(graph, result.plan)
+    elif graph.runtime is not None and result.status == "infeasible":
+        said = graph.runtime.describe_shortage(graph, result.lower_bound)
+    for warning in said.warnings if warn else ():
+        warnings.warn(warning, MemplanWarning, stacklevel=2)
+    return replace(
+        result,
+        notes=graph.notes + result.notes + said.notes,
+        details={**result.details, **said.details},
+        reason=said.reason or result.reason,
+    )
 
 
 class _Run:

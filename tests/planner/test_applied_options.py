@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
+import memplan
 from memplan.core.graph import Step, Tensor
 from memplan.core.options import parse_options
 from memplan.core.problem import ARENA, NONE, Bank, Pieces, make_problem
@@ -204,3 +205,14 @@ def test_a_tensor_may_name_another_bank_than_weights_would_give_it():
 def test_an_option_for_graphs_is_refused_for_a_problem(keywords):
     flag = "--" + next(iter(keywords)).replace("_", "-")
     assert refusal(problem(), **keywords).message.startswith(f"{flag} needs a graph")
+
+
+def test_costs_and_accesses_come_from_flags_and_constraints():
+    problem = memplan.Problem.from_arrays([0, 0], [1, 1], [8, 8], ids=["cold", "hot"])
+    options = {"bank": {"a": 8, "b": 8}, "constraints": {"hot": {"accesses": 5}}}
+    for costs, bank, value in (({}, "a", 56), ({"a": 3}, "b", 104)):
+        result = memplan.solve(problem, objective="traffic", bank_cost=costs, **options)
+        assert (result.plan["hot"].bank, result.objective.value) == (bank, (value,))
+        assert sorted(each.traffic for each in result.banks) == [8, 40]
+    with pytest.raises(MemplanError, match="--bank-cost: unknown bank 'c'"):
+        memplan.solve(problem, bank_cost={"c": 1}, **options)

@@ -37,13 +37,14 @@ def command(
     The options are worked into the new file. What that kind of file cannot hold is refused.
     """
     from memplan import planner
-    from memplan.api.inputs import read_source
+    from memplan.api.inputs import option_files, read_source
     from memplan.api.plans import save
+    from memplan.formats.output import check_outputs
     from memplan.graph import Graph
 
     loaded, settings = read_source(source, flags, format)
     prepared = planner.Prepared(loaded, settings)
-    options.protect_input(source, output)
+    check_outputs([output], [source, *option_files(flags)])
     if to == "problem":
         if settings.reorder:
             raise MemplanError("Option", "a problem cannot hold a new order; add --to graph")

@@ -39,16 +39,13 @@ def command(
     neither a plan nor a proof. Ctrl-C writes the best plan so far and exits 130.
     """
     from memplan import planner
-    from memplan.api.export import check_output, name_of, output_format, write_outputs
-    from memplan.api.inputs import read_source
+    from memplan.api.export import check_plan_outputs, name_of, write_outputs
+    from memplan.api.inputs import option_files, read_source
     from memplan.api.writers import Planned
 
     prepared = planner.Prepared(*read_source(source, flags, format))
     paths = list(dict.fromkeys(outputs or []))
-    for path in paths:
-        if not output_format(path).holds_input:
-            options.protect_input(source, path)
-        check_output(prepared, path, prefix)
+    check_plan_outputs(prepared, paths, prefix, source, option_files(flags))
     with watch_interrupts() as interrupts:
         with live_progress() as on_progress:
             result = planner.solve_prepared(prepared, on_progress)

@@ -12,20 +12,25 @@ from memplan.cli import console, options
 EXAMPLES = [
     "memplan verify lifetimes.csv plan.json",
     "memplan verify lifetimes.csv their_plan.csv --capacity 1MiB --json",
+    "memplan verify planned.tflite --target cortex-m7",
 ]
 
 
 @options.shared(options.SHAPING)
 def command(
     source: options.Input,
-    plan: Annotated[
-        str, typer.Argument(metavar="PLAN", help="A .json or .csv plan, from any tool.")
-    ],
     flags: options.Flags,
+    plan: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[PLAN]",
+            help="A .json or .csv plan, from any tool. Without it, the plan inside a TFLite model.",
+        ),
+    ] = None,
     format: options.Format = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check a plan against its input.
+    """Check a plan against its input, or the plan inside a TFLite model.
 
     The options that the plan records apply, unless they are typed anew. Exits 0 if the plan is
     valid and 1 if it is not.

@@ -6,54 +6,74 @@ import warnings
 
 from memplan.core.layout import Layout
 from memplan.core.options import Options
-from memplan.core.problem import NONE, with_banks
+from memplan.core.problem import with_banks
 from memplan.errors import MemplanError, MemplanWarning
+from memplan.formats.tflite.inline import with_weights_inline
 from memplan.formats.tflite.parse import parse_model
 from memplan.formats.tflite.patch import with_plan
 from memplan.graph import Graph, check_dim_names
-from memplan.runtimes.tflite_micro.flatten import FlatModel, flatten
-from memplan.runtimes.tflite_micro.model_file import MAX_ARENA
+from memplan.runtimes.tflite_micro.description import verdict
+from memplan.runtimes.tflite_micro.flatten import flatten
+from memplan.runtimes.tflite_micro.model_file import MAX_ARENA, ModelFile
 from memplan.runtimes.tflite_micro.runtime import TfliteMicro
 from memplan.runtimes.tflite_micro.sizes import unknown_size, with_prepared_shapes
 
 
 class TfliteModel:
-    def __init__(self, data: bytes, place: str, options: Options) -> None:
-        self._file = with_prepared_shapes(parse_model(data, place))
-        self._given = options
-        self._latest: tuple[Options, FlatModel] | None = None
+    """A model file, which gives a graph for any options."""
 
-    def draft(self, options: Options) -> FlatModel:
-        """The model as far as it is known: some tensors may have no size."""
+    def __init__(self, data: bytes, place: str, options: Options) -> None:
+        self._file = read_model_file(data, place)
+        self._given = options
+        self._latest: TfliteMicro | None = None
+        self._warned: set[str] = set()
+
+    def runtime(self, options: Options) -> TfliteMicro:
+        """The model on the target, as far as it is known: some tensors may have no size."""
         check_dim_names(options, (), self._file.place)
         options = options.sized_over(self._given)
         key = Options(
+            target=options.target,
             size=options.size,
             scratch=options.scratch,
             alignment=options.alignment,
             in_place=options.in_place,
             keep_inputs=options.keep_inputs,
         )
-        latest = self._latest
-        if latest is None or latest[0] != key:
-            flat = flatten(self._file, key)
-            flat.graph.model, flat.graph.runtime = self, TfliteMicro(flat, key)
-            latest = self._latest = key, flat
-        return latest[1]
-
-    def flat(self, options: Options) -> FlatModel:
-        flat = self.draft(options)
-        if flat.unknown:
-            raise unknown_size(flat.file, flat.unknown)
-        return flat
+        if self._latest is None or self._latest.options != key:
+            self._latest = runtime = TfliteMicro(flatten(self._file, key), key)
+            runtime.flat.graph.model, runtime.flat.graph.runtime = self, runtime
+            for warning in runtime.warnings:
+                if warning not in self._warned:
+                    warnings.warn(warning, MemplanWarning, stacklevel=2)
+            self._warned.update(runtime.warnings)
+        return self._latest
 
     def graph(self, options: Options) -> Graph:
-        return self.flat(options).graph
+        flat = self.runtime(options).flat
+        if flat.unknown:
+            raise unknown_size(flat.file, flat.unknown)
+        return flat.graph
+
+
+def read_model_file(data: bytes, place: str) -> ModelFile:
+    """Read a model as the runtime will see it once memplan has written it."""
+    file = parse_model(data, place)
+    if any(tensor.buffer in file.appended_buffers for tensor in file.tensors):
+        warnings.warn(
+            f"{place}: the weights are stored after the flatbuffer, where TFLite Micro does not"
+            " look, so it would compute garbage. The figures are for the model that memplan"
+            " writes, which has them inline.",
+            MemplanWarning,
+            stacklevel=2,
+        )
+        file = parse_model(with_weights_inline(file), place)
+    return with_prepared_shapes(file)
 
 
 def read_tflite(data: bytes, place: str, options: Options) -> Graph:
     model = TfliteModel(data, place, options)
-    graph = model.draft(options).graph.copy()  # users may edit it
+    graph = model.runtime(options).flat.graph.copy()  # users may edit it
     graph.model = model
     return graph
 
@@ -76,12 +96,12 @@ def write_tflite(layout: Layout) -> bytes:
     graph = layout.graph
     assert isinstance(graph, Graph) and isinstance(graph.runtime, TfliteMicro)
     comparison = graph.runtime.compare(graph, layout.plan)
-    run, file = comparison.written, graph.runtime.flat.file
-    if fault := (comparison.planned if comparison.planned.head > MAX_ARENA else run).fault:
+    planned, run = comparison.planned.run, comparison.written.run
+    if fault := (planned if planned.head > MAX_ARENA else run).fault:
         raise _refusal(fault)
-    if comparison.planned.head > comparison.given.head:
-        warnings.warn(comparison.verdict, MemplanWarning, stacklevel=2)
-    return with_plan(file, [run.fixed.get(tensor.id, NONE) for tensor in file.tensors], run.order)
+    if comparison.is_surprise:
+        warnings.warn(verdict(comparison), MemplanWarning, stacklevel=2)
+    return with_plan(graph.runtime.flat.file, graph.runtime.offline_plan(run), run.order)
 
 
 def _refusal(reason: str) -> MemplanError:

@@ -7,7 +7,7 @@ So the old bytes stay, behind a new root table that points into them.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flatbuffers
@@ -19,7 +19,7 @@ from memplan.formats.tflite.tables import field
 from memplan.runtimes.tflite_micro.model_file import ARENA_ALIGNMENT, PLAN_METADATA, ModelFile
 
 _PLAN_VERSION = 1
-_KEPT_ALIGNMENT = 64  # the old bytes move by a multiple of this
+KEPT_ALIGNMENT = 64  # the old bytes move by a multiple of this
 _ROOT_FIELDS = 10
 _VERSION, _BUFFERS, _METADATA = 0, 4, 6  # every other field of the root is an offset to copy
 
@@ -34,7 +34,18 @@ def with_plan(model: ModelFile, offsets: Sequence[int], order: Sequence[str]) ->
     if (start := _old_plan(model, root, len(plan))) is not None:
         data[start : start + len(plan)] = plan
         return bytes(data)
-    prefix = _new_root(model, root, plan)
+    return behind_new_root(model, data, plan=plan)
+
+
+def behind_new_root(
+    model: ModelFile,
+    data: bytearray,
+    *,
+    plan: bytes | None = None,
+    buffers: Mapping[int, bytes] | None = None,
+) -> bytes:
+    """Put a root in front of the model's `data` that has this plan, and these buffers replaced."""
+    prefix = _new_root(model, plan, buffers or {})
     for position in model.absolute_offsets:
         (offset,) = struct.unpack_from("<Q", model.data, position)
         struct.pack_into("<Q", data, position, offset + len(prefix))
@@ -66,26 +77,28 @@ def _old_plan(model: ModelFile, root: Any, size: int) -> int | None:
     return None if start % 4 else start
 
 
-def _new_root(model: ModelFile, old: Any, plan: bytes) -> bytes:
+def _new_root(model: ModelFile, plan: bytes | None, replaced: Mapping[int, bytes]) -> bytes:
     # A builder counts back from its own end, so it knows position p of the old bytes as -p.
-    builder = flatbuffers.Builder(len(plan) + 4 * old.BuffersLength() + 1024)
-    builder.Prep(_KEPT_ALIGNMENT, 0)
-
-    builder.Prep(ARENA_ALIGNMENT, len(plan))
-    plan_vector = builder.CreateByteVector(plan)
-    tflite.BufferStart(builder)
-    tflite.BufferAddData(builder, plan_vector)
-    buffer = tflite.BufferEnd(builder)
-    name = builder.CreateString(PLAN_METADATA)
-    tflite.MetadataStart(builder)
-    tflite.MetadataAddName(builder, name)
-    tflite.MetadataAddBuffer(builder, old.BuffersLength())
-    entry = tflite.MetadataEnd(builder)
-
-    others = [number for number, name in enumerate(model.metadata) if name != PLAN_METADATA]
-    fields = _root_offsets(model, old)
-    fields[_BUFFERS] = _extended(builder, old.Buffers, range(old.BuffersLength()), buffer)
-    fields[_METADATA] = _extended(builder, old.Metadata, others, entry)
+    old = tflite.Model.GetRootAs(model.data)
+    builder = flatbuffers.Builder(4 * old.BuffersLength() + 1024)
+    builder.Prep(KEPT_ALIGNMENT, 0)
+    fields = root_offsets(model, old)
+    buffers = [
+        _buffer(builder, replaced[index]) if index in replaced else -old.Buffers(index)._tab.Pos
+        for index in range(old.BuffersLength())
+    ]
+    if plan is not None:
+        buffers.append(_buffer(builder, plan))
+        name = builder.CreateString(PLAN_METADATA)
+        tflite.MetadataStart(builder)
+        tflite.MetadataAddName(builder, name)
+        tflite.MetadataAddBuffer(builder, len(buffers) - 1)
+        entry = tflite.MetadataEnd(builder)
+        others = [at for at, name in enumerate(model.metadata) if name != PLAN_METADATA]
+        fields[_METADATA] = _tables(
+            builder, [*(-old.Metadata(at)._tab.Pos for at in others), entry]
+        )
+    fields[_BUFFERS] = _tables(builder, buffers)
     builder.StartObject(_ROOT_FIELDS)
     builder.PrependUint32Slot(_VERSION, old.Version(), 0)
     for number, target in fields.items():
@@ -94,7 +107,7 @@ def _new_root(model: ModelFile, old: Any, plan: bytes) -> bytes:
     return bytes(builder.Output())
 
 
-def _root_offsets(model: ModelFile, old: Any) -> dict[int, int]:
+def root_offsets(model: ModelFile, old: Any) -> dict[int, int]:
     table = old._tab
     try:
         vtable = table.Pos - struct.unpack_from("<i", model.data, table.Pos)[0]
@@ -114,12 +127,18 @@ def _root_offsets(model: ModelFile, old: Any) -> dict[int, int]:
     return {number: -target for number, target in targets.items()}
 
 
-def _extended(builder: Any, old_at: Callable[[int], Any], kept: Sequence[int], new: int) -> int:
-    """A vector of the `kept` old tables and then a new one."""
-    builder.StartVector(4, len(kept) + 1, 4)
-    builder.PrependUOffsetTRelative(new)
-    for number in reversed(kept):
-        builder.PrependUOffsetTRelative(-old_at(number)._tab.Pos)
+def _buffer(builder: Any, content: bytes) -> int:
+    builder.Prep(ARENA_ALIGNMENT, len(content))
+    vector = builder.CreateByteVector(content)
+    tflite.BufferStart(builder)
+    tflite.BufferAddData(builder, vector)
+    return int(tflite.BufferEnd(builder))
+
+
+def _tables(builder: Any, tables: Sequence[int]) -> int:
+    builder.StartVector(4, len(tables), 4)
+    for table in reversed(tables):
+        builder.PrependUOffsetTRelative(table)
     return int(builder.EndVector())
 
 

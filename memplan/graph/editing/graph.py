@@ -56,6 +56,7 @@ class Graph:
         self._origin: Origin | None = None  # unlike `model`, it outlasts edits
         self.model = model
         self.runtime: Runtime | None = None  # what will run the plan, if the model's format says
+        self.notes: tuple[str, ...] = ()  # what the model's reader has to say beside any plan
 
     @classmethod
     def from_edges(
@@ -258,7 +259,7 @@ class Graph:
         """An independent graph, with other tensors, steps, banks or order of steps if given."""
         graph = Graph(banks=self.banks if banks is None else banks)
         graph._store = self._store.copy(tensors, steps, order)
-        graph._origin, graph.runtime = self._origin, self.runtime
+        graph._origin, graph.runtime, graph.notes = self._origin, self.runtime, self.notes
         return graph
 
     @cached_property

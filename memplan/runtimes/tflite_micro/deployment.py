@@ -1,42 +1,40 @@
-"""Which placement goes into a written model: the plan's, or the one that the runtime finds."""
+"""Which placement goes into a written model: the new plan, the one it holds, or the runtime's."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from memplan.runtimes.tflite_micro.arena import ArenaUse
 from memplan.runtimes.tflite_micro.replay import Run
+
+
+class Placement(NamedTuple):
+    """One way to lay out the head, with the whole arena that it leads to."""
+
+    run: Run
+    use: ArenaUse
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        return self.use.arena, self.run.head
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The runtime's set-up for the model as it was given, and with a new plan."""
+    """The model with a new plan, beside the model as it was given and with no plan at all."""
 
-    given: Run
-    planned: Run
-
-    @property
-    def falls_back(self) -> bool:
-        """Whether the model as given needs less, and also does all that the options ask."""
-        return self.given.head < self.planned.head and self.given.fault is None
+    planned: Placement
+    given: Placement
+    unplanned: Placement
 
     @property
-    def written(self) -> Run:
-        return self.given if self.falls_back else self.planned
+    def written(self) -> Placement:
+        """The new plan, unless another placement needs less and also does all that is asked."""
+        others = [each for each in (self.given, self.unplanned) if each.run.fault is None]
+        return min(self.planned, *others, key=lambda each: each.cost) if others else self.planned
 
     @property
-    def verdict(self) -> str:
-        before, after = self.given.head, self.planned.head
-        if self.falls_back:
-            return (
-                f"No gain: TFLite Micro's own planner needs an arena head of {before:,} bytes, and"
-                f" this plan {after:,}, so a written model leaves the placement to the runtime."
-            )
-        figures = f"TFLite Micro's arena head: {before:,} bytes with its own planner, {after:,}"
-        if after < before:
-            return f"{figures} with this plan ({1 - after / before:.1%} less)."
-        if after == before:
-            return f"{figures} with this plan: no gain."
-        return (
-            f"{figures} with this plan: no gain, but the price of the options given."
-            f" Without a plan, {self.given.fault}."
-        )
+    def is_surprise(self) -> bool:
+        """Whether a written model would not get the new plan, or would need more than before."""
+        return self.written is not self.planned or self.planned.cost > self.given.cost

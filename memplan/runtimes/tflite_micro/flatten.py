@@ -14,6 +14,7 @@ from typing import Any
 
 from memplan.core.graph import Step, Tensor
 from memplan.core.options import Options
+from memplan.core.problem import NONE
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.graph import Graph
@@ -21,7 +22,9 @@ from memplan.runtimes.tflite_micro.aliases import Aliases, operator_aliases
 from memplan.runtimes.tflite_micro.model_file import ARENA_ALIGNMENT, ModelFile, OperatorRecord
 from memplan.runtimes.tflite_micro.ordering import predecessors
 from memplan.runtimes.tflite_micro.scratch import scratch_requests
-from memplan.runtimes.tflite_micro.sizes import head_sizes
+from memplan.runtimes.tflite_micro.sizes import exact_bytes, head_sizes, rounded
+from memplan.runtimes.tflite_micro.target import Target
+from memplan.runtimes.tflite_micro.targets import target_named
 
 _MAX_CALL_DEPTH = 64
 
@@ -29,6 +32,7 @@ _MAX_CALL_DEPTH = 64
 @dataclass(frozen=True)
 class FlatModel:
     file: ModelFile
+    target: Target
     graph: Graph
     planned: dict[int, str]  # the ids of the tensors in the head, by their number
     unknown: list[int]  # those of them that have no size
@@ -41,16 +45,19 @@ class FlatModel:
         return frozenset(id for ids in self.scratch.values() for id in ids)
 
 
-def flatten(model: ModelFile, options: Options) -> FlatModel:
-    return _Flattener(model, options).flat_model()
+def flatten(model: ModelFile, options: Options, *, as_held: bool = False) -> FlatModel:
+    """With `as_held`, the graph also has what only a plan from elsewhere puts into the head."""
+    return _Flattener(model, options, as_held).flat_model()
 
 
 class _Flattener:
-    def __init__(self, model: ModelFile, options: Options) -> None:
+    def __init__(self, model: ModelFile, options: Options, as_held: bool) -> None:
         self._model = model
         self._options = options
-        self._sizes = head_sizes(model, options.size)
-        self._requests = scratch_requests(model, options.scratch)
+        self._target = target_named(options.target)
+        variables = _variables_in_head(model) if as_held else {}
+        self._sizes = dict(sorted((head_sizes(model, options.size) | variables).items()))
+        self._requests = scratch_requests(model, options.scratch, self._target)
         self._ids = {
             index: tensor.id
             for index, tensor in enumerate(model.tensors)
@@ -71,7 +78,7 @@ class _Flattener:
             if operator.name == "CIRCULAR_BUFFER"
             for index in operator.outputs
             if index in self._sizes
-        }
+        } | variables.keys()
         self._writes = Counter(index for operator in self._operators for index in operator.outputs)
         self._writes.update({i for number in self._reached for i in model.subgraphs[number].inputs})
         self._flowing = {
@@ -97,6 +104,7 @@ class _Flattener:
         tensors = self._tensors(sources, kept | set(main.outputs))
         return FlatModel(
             self._model,
+            self._target,
             Graph(tensors, self._steps, place=self._model.place),
             {index: self._ids[index] for index in self._sizes},
             [index for index, size in self._sizes.items() if size is None],
@@ -145,7 +153,9 @@ class _Flattener:
             self._ids[index]
             for subgraph in self._model.subgraphs[1:]
             for index, tensor in enumerate(subgraph.tensors)
-            if self._model.tensors[tensor].variable and index in self._sizes
+            if self._model.tensors[tensor].variable
+            and index in self._sizes
+            and tensor not in self._sizes
         )
 
     def _start(self) -> set[int]:
@@ -202,7 +212,7 @@ class _Flattener:
         rewritten = [index for index in operator.outputs if index in self._alive]
         aliases = Aliases()
         if self._options.in_place:
-            aliases = operator_aliases(operator, self._model.tensors, self._shareable)
+            aliases = operator_aliases(operator, self._model.tensors, self._shareable, self._target)
         attributes: dict[str, Any] = dict(operator.options)
         if operator.custom_options:
             attributes["custom_options"] = operator.custom_options.hex()
@@ -277,6 +287,17 @@ class _Flattener:
         for operator_id, ids in self._scratch.items():
             for tensor_id, size in zip(ids, self._requests[operator_id], strict=True):
                 yield Tensor(tensor_id, size, alignment=alignment)
+
+
+def _variables_in_head(model: ModelFile) -> dict[int, int | None]:
+    """The sizes of the variables that the model's plan moves from the tail into the head."""
+    return {
+        index: rounded(exact_bytes(tensor, model.place) or 0)
+        for index, (tensor, offset) in enumerate(
+            zip(model.tensors, model.usable_plan or (), strict=False)
+        )
+        if tensor.variable and offset != NONE
+    }
 
 
 def _with_lasting_scratch(step: Step) -> Step:

@@ -86,5 +86,10 @@ class ModelFile:
     old_codes: frozenset[str] = frozenset()
 
     @property
+    def usable_plan(self) -> tuple[int, ...] | None:
+        """The offline plan, unless the runtime would refuse it for its length."""
+        return self.plan if len(self.plan or ()) == len(self.tensors) else None
+
+    @property
     def operators(self) -> list[OperatorRecord]:
         return [operator for subgraph in self.subgraphs for operator in subgraph.operators]

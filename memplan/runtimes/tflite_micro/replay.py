@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,10 +28,15 @@ class Run:
 
 
 def replay(
-    flat: FlatModel, graph: GraphData, order: Sequence[str], fixed: Mapping[str, int]
+    flat: FlatModel,
+    graph: GraphData,
+    order: Sequence[str],
+    fixed: Mapping[str, int],
+    *,
+    scratch: bool = True,
 ) -> Run:
     """Replay the set-up of `graph`, which is the model's, perhaps with options or edits."""
-    head = _Head(flat, graph, order)
+    head = _Head(flat, graph, order, () if scratch else flat.scratch_ids)
     offset = head.place(fixed)
     offsets = dict(zip(head.ids, offset.tolist(), strict=True))
     size, overwritten = int((offset + head.size).max(initial=0)), head.overwritten(offset, fixed)
@@ -42,9 +47,13 @@ def replay(
 class _Head:
     """The buffers of the head, with the lifetimes that the runtime finds for an order of steps."""
 
-    def __init__(self, flat: FlatModel, graph: GraphData, order: Sequence[str]) -> None:
+    def __init__(
+        self, flat: FlatModel, graph: GraphData, order: Sequence[str], left_out: Container[str]
+    ) -> None:
         self._tensors = tensors = graph.tensors
-        self.ids = [id for id, tensor in tensors.items() if not tensor.constant]
+        self.ids = [
+            id for id, tensor in tensors.items() if not tensor.constant and id not in left_out
+        ]
         self._state, self._end = flat.state, len(order)
         first = {id: 0 for id in self.ids if tensors[id].source and id not in flat.state}
         last = dict(first)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
@@ -11,11 +12,19 @@ import numpy as np
 from memplan.core.graph import GraphData, Tensor
 from memplan.core.options import Options
 from memplan.core.plan import Plan
+from memplan.core.problem import NONE
 from memplan.core.runtime import Deployment, Description, Restriction
-from memplan.runtimes.tflite_micro.deployment import Comparison
+from memplan.core.units import quote
+from memplan.runtimes.tflite_micro.arena import ArenaUse, Tenant, arena_use, shared_arena_use
+from memplan.runtimes.tflite_micro.deployment import Comparison, Placement
+from memplan.runtimes.tflite_micro.description import Terms, describe_plan, describe_shortage
 from memplan.runtimes.tflite_micro.flatten import FlatModel
+from memplan.runtimes.tflite_micro.held_plan import HeldPlan
+from memplan.runtimes.tflite_micro.refusals import refusals
 from memplan.runtimes.tflite_micro.replay import Run, replay
+from memplan.runtimes.tflite_micro.scratch_room import scratch_restrictions, with_runtime_scratch
 
+_MOST_NAMED = 5
 _wiring = attrgetter("inputs", "outputs", "scratch")
 
 
@@ -26,10 +35,43 @@ class TfliteMicro:
     flat: FlatModel
     options: Options
 
+    @property
+    def target(self) -> str:
+        return self.flat.target.name
+
+    @cached_property
+    def held(self) -> HeldPlan:
+        return HeldPlan(self.flat.file, self.options)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """Why the runtime cannot run the model, or may need more than the figures say."""
+        said = refusals(self.flat.file, self.flat.target)
+        if missing := self._use.without_rule:
+            more = f" and {len(missing) - _MOST_NAMED:,} more" * (len(missing) > _MOST_NAMED)
+            names = ", ".join(map(quote, missing[:_MOST_NAMED])) + more
+            said.append(
+                f"memplan has no rule for {names}, so the arena figure leaves out their kernels'"
+                " own memory. --scratch can add their scratch."
+            )
+        return tuple(f"{self.flat.file.place}: {each}" for each in said)
+
+    @cached_property
+    def _use(self) -> ArenaUse:
+        """The arena around an empty head."""
+        return arena_use(self.flat.file, self.flat.target, 0, self.options.scratch)
+
+    def room_for_plan(self, capacity: int) -> int:
+        return self._use.largest_head(capacity) or 0
+
+    def completed(self, graph: GraphData, plan: Plan) -> Plan:
+        return with_runtime_scratch(self.flat, graph, plan)
+
     def own_plans(self, graph: GraphData) -> Iterator[Plan]:
         if self._is_the_model(graph):
-            run = self._given(graph)
-            yield Plan.of_offsets(graph.banks[0].id, run.offsets, run.order)
+            held = [self.held.run] if self.flat.file.plan else []
+            for run in (*held, self._unplanned(graph)):
+                yield Plan.of_offsets(graph.banks[0].id, run.offsets, run.order)
 
     def deploy(self, graph: GraphData, plan: Plan) -> Deployment:
         if _needs_more_than_an_arena(graph, plan):
@@ -37,6 +79,11 @@ class TfliteMicro:
         run = self._planned(graph, plan)
         if run.fault is not None:
             return Deployment(plan, run.fault)
+        if self.options.target and (room := graph.banks[0].capacity) is not None:
+            # Set-up borrows for each operator in turn, so a new order can change what it needs.
+            needed = self._placement(run).use.arena
+            if needed > self._use.with_head(room).arena:
+                return Deployment(plan, f"setting the model up would take {needed:,} bytes")
         if all(_may_lie_at(graph.tensors[id], offset) for id, offset in run.offsets.items()):
             offset = np.array([run.offsets[id] for id in plan.ids], dtype=np.int64)
             return Deployment(replace(plan, offset=offset), None)
@@ -46,26 +93,10 @@ class TfliteMicro:
         return Deployment(plan, None)
 
     def restrictions(self, graph: GraphData, plan: Plan) -> Iterator[Restriction]:
-        """Plan each operator's scratch as one block, and keep the runtime from passing it by.
-
-        The runtime takes the lowest gap for each request, so it never goes above such a block. It
-        may still go below, over a retained tensor, unless that is on top or the block is at 0.
-        """
-        if _needs_more_than_an_arena(graph, plan):
-            return
-        run, top = self._planned(graph, plan), sum(plan.peaks())
-        if run.head <= top and run.fault is None:
-            return
-        tensors, inside = self._scratch_blocks(graph)
-        on_top = {}
-        for id in run.overwritten:
-            tensor = graph.tensors[id]
-            top = max(0, top - (tensor.bytes or 0)) // tensor.alignment * tensor.alignment
-            on_top[id] = replace(tensor, fixed_offset=top)
-        yield Restriction(tensors | on_top, inside)
-        if any(tensor.retain and tensor.source for tensor in graph.tensors.values()) or on_top:
-            at_zero = {id: replace(tensors[id], fixed_offset=0) for id, _ in inside.values()}
-            yield Restriction(tensors | at_zero, inside)
+        if not _needs_more_than_an_arena(graph, plan):
+            run, top = self._planned(graph, plan), sum(plan.peaks())
+            if run.head > top or run.fault is not None:
+                yield from scratch_restrictions(self.flat, graph, run, top)
 
     def describe(self, graph: GraphData, plan: Plan) -> Description:
         if _needs_more_than_an_arena(graph, plan):
@@ -76,14 +107,38 @@ class TfliteMicro:
         if not self._is_the_model(graph):
             note = "The graph is no longer the model's, so this plan cannot go into the model."
             return Description((note,))
-        comparison = self.compare(graph, plan)
-        heads = {"head_before": comparison.given.head, "head_after": comparison.written.head}
-        return Description(tuple(self._notes(comparison)), {"tflite_micro": heads})
+        return describe_plan(self.compare(graph, plan), self._terms(graph))
+
+    def describe_shortage(self, graph: GraphData, least: int) -> Description:
+        room = graph.banks[0].capacity
+        if len(graph.banks) > 1 or room is None or least <= room or not self._is_the_model(graph):
+            return Description()
+        return describe_shortage(self._use.with_head(least), self._given(graph), self._terms(graph))
 
     def compare(self, graph: GraphData, plan: Plan) -> Comparison:
-        return Comparison(self._given(graph), self._planned(graph, plan))
+        planned, unplanned = self._planned(graph, plan), self._unplanned(graph)
+        return Comparison(self._placement(planned), self._given(graph), self._placement(unplanned))
 
-    def _given(self, graph: GraphData) -> Run:
+    def offline_plan(self, run: Run) -> list[int]:
+        """An offset for each tensor of the file. The runtime places those that have -1."""
+        return [run.fixed.get(tensor.id, NONE) for tensor in self.flat.file.tensors]
+
+    def tenant(self, run: Run) -> Tenant:
+        """The model with this placement, as one of those that may share an arena."""
+        return Tenant(
+            self.flat.file, run.head, self.options.scratch, run.order, self.offline_plan(run)
+        )
+
+    def _placement(self, run: Run) -> Placement:
+        return Placement(run, shared_arena_use([self.tenant(run)], self.flat.target))
+
+    def _given(self, graph: GraphData) -> Placement:
+        if self.flat.file.usable_plan is None:
+            return self._placement(self._unplanned(graph))
+        faults = (finding.message for finding in self.held.check(graph).findings)
+        return self._placement(replace(self.held.run, fault=next(faults, None)))
+
+    def _unplanned(self, graph: GraphData) -> Run:
         return replay(self.flat, graph, tuple(self.flat.graph.steps), {})
 
     def _planned(self, graph: GraphData, plan: Plan) -> Run:
@@ -101,35 +156,9 @@ class TfliteMicro:
 
         return outline(graph) == outline(self.flat.graph)
 
-    def _scratch_blocks(
-        self, graph: GraphData
-    ) -> tuple[dict[str, Tensor], dict[str, tuple[str, int]]]:
-        """Let each operator's first request stand for all of them, laid end to end."""
-        tensors, inside = {}, {}
-        for requests in self.flat.scratch.values():
-            ids, end = [id for id in requests if id in graph.tensors], 0
-            for id in ids:
-                tensor = graph.tensors[id]
-                start = end + -end % tensor.alignment
-                inside[id], end = (ids[0], start), start + (tensor.bytes or 0)
-                tensors[id] = replace(tensor, bytes=0)
-                tensors[ids[0]] = replace(tensors[ids[0]], bytes=end)
-        return tensors, inside
-
-    def _notes(self, comparison: Comparison) -> Iterator[str]:
-        options = self.options
-        kernels = (
-            "where --scratch names none" if options.scratch else "(--scratch describes others)"
-        )
-        yield comparison.verdict
-        yield "The head is not the whole arena: the runtime's own structures come on top of it."
-        yield f"These figures assume reference kernels {kernels}."
-        if options.in_place:
-            yield "--in-place relies on reference kernels too: check the outputs on the target."
-        if b"COMPRESSION_METADATA" in self.flat.file.metadata:
-            yield "The scratch for decompressing weights is counted only if --scratch gives it."
-        if comparison.written.fault is not None:
-            yield f"This plan cannot go into the model: {comparison.written.fault}."
+    def _terms(self, graph: GraphData) -> Terms:
+        named = self.options.target is not None
+        return Terms(self.target, named, graph.banks[0].capacity, self.warnings)
 
 
 def _needs_more_than_an_arena(graph: GraphData, plan: Plan) -> bool:

@@ -140,10 +140,11 @@ def check_no_overlap(planned):
 
 def check_in_interpreter(model, invocations=3, **keywords):
     """Plan a model, and hold the outputs and both heads against the interpreter's."""
-    result, planned = plan(model, **keywords)
+    result, planned = plan(model, target="host", **keywords)
     if not keywords.get("in_place"):
         check_no_overlap(planned)
     before, after = run(model, invocations), run(planned, invocations)
     assert after.outputs == before.outputs
-    assert result.details["tflite_micro"] == {"head_before": before.head, "head_after": after.head}
+    figures = result.details["tflite_micro"]
+    assert (figures["head_before"], figures["head_after"]) == (before.head, after.head)
     return result, after.head

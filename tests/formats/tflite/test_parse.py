@@ -160,7 +160,7 @@ def test_a_damaged_file_gives_a_sound_graph_or_an_error():
     read_whole = 0
     for seed in range(200):
         with contextlib.suppress(MemplanError):
-            flat = read(damaged(seed)).model.flat(Options(in_place=True))
+            flat = read(damaged(seed)).model.graph(Options(in_place=True)).runtime.flat
             check_graph(flat.graph)
             with_plan(flat.file, [-1] * len(flat.file.tensors), list(flat.graph.steps))
             read_whole += 1

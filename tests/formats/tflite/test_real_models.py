@@ -61,10 +61,8 @@ def test_a_planned_model_has_the_optimal_head_and_the_same_outputs(corpus, expec
     assert after.outputs == before.outputs
     assert result.status == "optimal"
     assert after.head == result.peak == int(row["optimal_head"])
-    assert result.details["tflite_micro"] == {
-        "head_before": int(row["greedy_head"]),
-        "head_after": after.head,
-    }
+    figures = result.details["tflite_micro"]
+    assert (figures["head_before"], figures["head_after"]) == (int(row["greedy_head"]), after.head)
     assert before.head == int(row["greedy_head"])
     assert sum(offset >= 0 for offset in offline_plan(planned)[1]) == int(row["planned_tensors"])
     assert len(result.plan) == int(row["planned_tensors"]) + int(row["ref_scratch_buffers"])

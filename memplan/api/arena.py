@@ -1,0 +1,115 @@
+"""The arena that TFLite models need on a chip, and the check of the plan inside a model."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from memplan import formats
+from memplan.api.inputs import Source, read_source
+from memplan.core.arena import Arena, ModelArena
+from memplan.core.options import Options
+from memplan.core.result import Report
+from memplan.errors import MemplanError, MemplanWarning
+from memplan.formats.text import FilePath, place_of
+from memplan.formats.tflite.model import TfliteModel
+from memplan.graph import Graph
+from memplan.planner import Prepared
+from memplan.runtimes.tflite_micro.arena import Tenant, shared_arena_use
+from memplan.runtimes.tflite_micro.replay import replay
+from memplan.runtimes.tflite_micro.runtime import TfliteMicro
+
+
+def arena(
+    models: FilePath | Graph | Sequence[FilePath | Graph],
+    *,
+    target: str | None = None,
+    capacity: int | str | None = None,
+    size: Mapping[str, int | str] | None = None,
+    scratch: Mapping[str, Sequence[int | str]] | FilePath | None = None,
+) -> Arena:
+    """Work out the arena that TFLite Micro needs for a model, or for several that share one.
+
+    Each model counts as it is, with any plan that it holds. `size` and `scratch` supply what a
+    single model does not say, as they do for `solve`.
+    """
+    options = formats.read_options(target=target, capacity=capacity, size=size, scratch=scratch)
+    listed = (
+        list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+    )
+    if not listed:
+        raise MemplanError("Option", "there is no model to measure")
+    if len(listed) > 1 and (options.size or options.scratch):
+        raise MemplanError("Option", "--size and --scratch name the parts of one model only")
+    runtimes = [_runtime(_loaded(model, options), options) for model in listed]
+    if len({each.target for each in runtimes}) > 1:
+        raise MemplanError("Option", "the models were loaded for different targets; name one")
+    tenants = [each.tenant(each.held.run) for each in runtimes]
+    shared = shared_arena_use(tenants, runtimes[0].flat.target)
+    rows = tuple(map(_model_arena, listed, runtimes, tenants))
+    notes = tuple(dict.fromkeys(shared.notes))
+    return Arena(runtimes[0].target, rows, shared.arena, options.capacity, notes)
+
+
+def verify_held_plan(source: Source, keywords: Mapping[str, Any], format: str | None) -> Report:
+    """Check the offline plan inside a TFLite model, as the target would run it."""
+    loaded, options = read_source(source, keywords, format)
+    if not (isinstance(loaded, Graph) and isinstance(loaded.model, TfliteModel)):
+        raise MemplanError("Usage", "give a plan to verify; only a TFLite model can hold its own")
+    runtime = _runtime(loaded, options)
+    if runtime.flat.file.plan is None:
+        raise MemplanError(
+            "NoPlan",
+            f"{runtime.flat.file.place}: holds no offline plan, so the runtime places its tensors"
+            " itself; `memplan solve MODEL -o planned.tflite` adds one",
+        )
+    asked = Prepared(loaded, options).shaped
+    assert isinstance(asked, Graph)
+    return runtime.held.check(asked)
+
+
+def _loaded(model: FilePath | Graph, options: Options) -> Graph:
+    loaded = model if isinstance(model, Graph) else formats.read_input(model, options)
+    if not (isinstance(loaded, Graph) and isinstance(loaded.model, TfliteModel)):
+        name = "the graph" if isinstance(model, Graph | Mapping) else place_of(model)
+        raise MemplanError(
+            "Format",
+            f"{name}: not a TFLite model as it was read, and only those have a TFLite Micro arena;"
+            " `memplan solve` gives the peak of any input",
+        )
+    return loaded
+
+
+def _runtime(loaded: Graph, options: Options) -> TfliteMicro:
+    assert isinstance(loaded.model, TfliteModel)
+    return loaded.model.runtime(options)
+
+
+def _model_arena(model: FilePath | Graph, runtime: TfliteMicro, tenant: Tenant) -> ModelArena:
+    held, file = runtime.held, runtime.flat.file
+    use = shared_arena_use([tenant], runtime.flat.target)
+    bare = replay(held.flat, held.flat.graph, held.run.order, held.fixed, scratch=False)
+    tensors = min(use.head, bare.head)
+    faults = list(runtime.warnings)
+    if held.fixed and not (report := held.check(held.flat.graph)):
+        faults.append(
+            f"{file.place}: the plan in the model is not safe on the target {runtime.target}:"
+            f" {report.findings[0].message}. `memplan verify` lists every fault."
+        )
+        warnings.warn(faults[-1], MemplanWarning, stacklevel=3)
+    return ModelArena(
+        input=file.place if isinstance(model, Graph) else os.fspath(model),
+        head=use.head,
+        tail=use.tail,
+        arena=use.arena,
+        tensors=tensors,
+        scratch=use.head - tensors,
+        tail_parts=use.tail_parts,
+        set_up=use.set_up,
+        flash=len(file.data),
+        planned=file.plan is not None,
+        without_rule=use.without_rule,
+        warnings=tuple(faults),
+    )
