@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from memplan.core.checked import suggestion
 from memplan.core.collector import collector_paused
@@ -28,15 +28,22 @@ MAX_MODEL_BYTES = 2**31  # neither FlatBuffers nor Protocol Buffers can address 
 _KEYS = ("buffers", "events", "tensors", "steps", "graph")
 
 
+@runtime_checkable
+class Proto(Protocol):
+    """An `onnx.ModelProto`, described so that `onnx` need not be imported."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
 @collector_paused()
 def read_input(
-    source: FilePath | Mapping[str, Any],
+    source: FilePath | Mapping[str, Any] | Proto,
     options: Options,
     format: str | None = None,
     *,
     data: bytes | None = None,
 ) -> Problem | Graph:
-    """Read a file, `-` for standard input, or a dict in one of the JSON formats.
+    """Read a file, `-` for standard input, a dict in one of the JSON formats, or a ModelProto.
 
     `data` is the file's content, if it has been read already.
     """
@@ -47,10 +54,13 @@ def read_input(
         if not kind.keys:
             raise MemplanError("Format", f"a dict cannot be read as {kind.name}")
         return _read(kind, source, "input", options)
+    if isinstance(source, Proto):
+        from memplan.formats.onnx import read_proto
+
+        return read_proto(source, options)
     if not isinstance(source, str | os.PathLike):
-        raise MemplanError(
-            "Format", f"an input is a path, a dict, a Problem or a Graph, not {quote(source)}"
-        )
+        kinds = "a path, a dict, an onnx.ModelProto, a Problem or a Graph"
+        raise MemplanError("Format", f"an input is {kinds}, not {quote(source)}")
     place = place_of(source)
     kind, data = identify(source, kind, data)
     return _read(kind, parse_object(data, place) if kind.keys else data, place, options)

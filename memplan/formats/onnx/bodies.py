@@ -54,6 +54,14 @@ class Body:
     declared: dict[str, onnx.TypeProto]  # what the file says; it may be stale
 
 
+def bodies_in(body: Body) -> Iterator[Body]:
+    """Yield a body, then each body inside it."""
+    yield body
+    for node in body.nodes:
+        for inner in node.bodies.values():
+            yield from bodies_in(inner)
+
+
 def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
 

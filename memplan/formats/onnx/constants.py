@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -34,8 +34,7 @@ _LITERALS = {
 
 
 class Constants:
-    def __init__(self, opsets: Mapping[str, int], folder: Path | None) -> None:
-        self._opsets = dict(opsets)
+    def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._room = _ALL_FOLDED
 
@@ -59,7 +58,9 @@ class Constants:
             content = onnx.numpy_helper.from_array(np.array(content, _LITERALS[attribute.name]))
         return self.weight(content)
 
-    def fold(self, node: Node, inputs: Sequence[Value | None], outputs: list[Value]) -> list[Value]:
+    def fold(
+        self, node: Node, inputs: Sequence[Value | None], outputs: list[Value], opset: int
+    ) -> list[Value]:
         """Compute the contents of a node's outputs, if they are small and its inputs are known."""
         given = [each for each in inputs if each is not None]
         if node.op not in FOLDABLE or any(each.data is None for each in given):
@@ -71,7 +72,7 @@ class Constants:
             return outputs
         elif all(each.bytes == 0 for each in outputs):  # the way to an empty result may be huge
             return [replace(each, data=_empty(each)) for each in outputs]
-        arrays = self._evaluate(node, inputs)
+        arrays = self._evaluate(node, inputs, opset)
         if len(arrays) != len(outputs):
             return outputs
         return [_holding(value, array) for value, array in zip(outputs, arrays, strict=True)]
@@ -97,7 +98,9 @@ class Constants:
             load_external_data_for_tensor(weight, str(self._folder))
         return onnx.numpy_helper.to_array(weight)
 
-    def _evaluate(self, node: Node, inputs: Sequence[Value | None]) -> list[NDArray[Any]]:
+    def _evaluate(
+        self, node: Node, inputs: Sequence[Value | None], opset: int
+    ) -> list[NDArray[Any]]:
         from onnx.reference import ReferenceEvaluator
 
         feeds = {
@@ -106,7 +109,7 @@ class Constants:
         graph = onnx.GraphProto(node=[node.proto])  # a bare node would get the newest operator set
         try:
             with np.errstate(all="ignore"):
-                evaluator = ReferenceEvaluator(graph, opsets=self._opsets)
+                evaluator = ReferenceEvaluator(graph, opsets={"": opset})
                 results = evaluator.run(list(node.proto.output), feeds)
         except Exception:  # it raises what NumPy does; a shape that needs this stays unknown
             return []

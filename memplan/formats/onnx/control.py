@@ -7,10 +7,12 @@ from dataclasses import replace
 
 import onnx
 
+from memplan.errors import MemplanError
 from memplan.formats.onnx.bodies import Body, Node
 from memplan.formats.onnx.values import (
     UNNAMED,
     Dimension,
+    Inputs,
     Open,
     Origin,
     Value,
@@ -20,17 +22,32 @@ from memplan.formats.onnx.values import (
 )
 
 RunBody = Callable[[Body, Sequence[Value]], list[Value]]
-Inputs = Sequence[Value | None]
+LeaveOut = Callable[[Body, str, "CannotRunError"], None]
 
 
-def run_if(node: Node, inputs: Inputs, run: RunBody) -> list[Value]:
+class CannotRunError(MemplanError):
+    """A standard node cannot run on inputs of these shapes."""
+
+    cause = ""  # the message without the file's name and the advice
+
+
+def run_if(node: Node, inputs: Inputs, run: RunBody, leave_out: LeaveOut) -> list[Value]:
     (condition,) = _required(inputs)
     branches = [_body(node, "else_branch"), _body(node, "then_branch")]
     if condition.data is not None:  # the other branch need not even make sense for these shapes
         return run(branches[bool(condition.data.item())], [])
+    results = []
+    for index, branch in enumerate(branches):
+        try:
+            results.append(run(branch, []))
+        except CannotRunError as error:
+            if index and not results:
+                raise
+            leave_out(branch, f"the {('else', 'then')[index]} branch of {node}", error)
+    if len(results) == 1:
+        return results[0]
     origin = Origin("data", f"its size depends on the branch that {node} takes")
-    pairs = zip(*(run(branch, []) for branch in branches), strict=True)
-    return [_either(first, second, origin) for first, second in pairs]
+    return [_either(first, second, origin) for first, second in zip(*results, strict=True)]
 
 
 def run_loop(node: Node, inputs: Inputs, run: RunBody) -> list[Value]:
@@ -148,6 +165,3 @@ def _required(inputs: Inputs) -> list[Value]:
     if None in inputs:
         raise ValueError("one of its inputs is missing")
     return list(filter(None, inputs))
-
-
-CONTROL_FLOW = {"If": run_if, "Loop": run_loop, "Scan": run_scan}

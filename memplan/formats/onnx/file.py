@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import shlex
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 
 from memplan.core.limits import MAX_ITEMS, MAX_TEXT_BYTES
+from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.signatures import kind_of_file
 
@@ -38,6 +40,12 @@ def malformed(place: str, fault: str) -> MemplanError:
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:300]
+
+
+def flag(option: str, name: str, value: str) -> str:
+    """Spell a flag for a message, so that it can be pasted into a shell."""
+    argument = f"{name}={value}"
+    return f"{option} {shlex.quote(argument) if argument.isprintable() else quote(argument)}"
 
 
 def parse_model(data: bytes, place: str) -> onnx.ModelProto:

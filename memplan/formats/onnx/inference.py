@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,19 @@ import onnx
 from memplan.core.sizes import element_count
 from memplan.formats.onnx.bodies import Node
 from memplan.formats.onnx.constants import SHAPE_SIZED, Constants
+from memplan.formats.onnx.dialects import (
+    as_runtimes_accept,
+    other_versions,
+    standard_readings,
+    with_own_types,
+)
 from memplan.formats.onnx.file import LIBRARY_ERRORS
 from memplan.formats.onnx.operators import DATA_DEPENDENT, RANDOM, SAME_COUNT
 from memplan.formats.onnx.rules import RULES
 from memplan.formats.onnx.values import (
     MAX_RANK,
     UNNAMED,
+    Inputs,
     Open,
     Origin,
     Value,
@@ -29,18 +37,50 @@ _SHAPE_PORT = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Unsqueeze": 1}
 _SEQUENCE_BUILDERS = {"SequenceConstruct": None, "SequenceInsert": 2, "SplitToSequence": 1}
 
 
+class ShapeError(ValueError):
+    """A node cannot run on inputs of these shapes, in any runtime."""
+
+
 class Inference:
     def __init__(self, opsets: Mapping[str, int], constants: Constants) -> None:
         self._opsets = opsets
         self._imports = [onnx.helper.make_opsetid(*each) for each in opsets.items()]
         self._constants = constants
 
-    def outputs(self, node: Node, inputs: Sequence[Value | None]) -> list[Value]:
+    def outputs(self, node: Node, inputs: Inputs) -> list[Value]:
         """Return a value for each output. A node that makes no sense raises a `LIBRARY_ERRORS`."""
-        schema = self._schema(node)
+        opset = self._opsets.get(node.proto.domain, 0)
+        node, inputs = as_runtimes_accept(node, inputs, opset)
+        schema = _schema(node, opset)
         if schema is None and node.op not in RULES:
-            return without_rule(node, inputs)
-        inputs = _as_specified(node, inputs)
+            outputs = without_rule(node, inputs)
+        else:
+            outputs = self._under(schema, node, inputs, opset)
+        if _all_exact(inputs) and any(_is_opaque(each) for each in outputs):
+            # An operator may be newer than the operator set, or have inference only from later on.
+            for later in other_versions(node, opset):
+                with suppress(*LIBRARY_ERRORS):
+                    if later.since_version > opset and _all_exact(
+                        found := self._under(later, node, inputs, later.since_version)
+                    ):
+                        return found
+        return outputs
+
+    def nearest_standard(self, node: Node, inputs: Inputs) -> list[Value] | None:
+        """Infer a node that breaks the standard as the standard node that is most like it."""
+        opset = self._opsets.get(node.proto.domain, 0)
+        node, inputs = as_runtimes_accept(node, inputs, opset)
+        with suppress(*LIBRARY_ERRORS):
+            for schema, standard, typed in standard_readings(node, inputs, opset):
+                with suppress(*LIBRARY_ERRORS):
+                    outputs = self._under(schema, standard, typed, schema.since_version)
+                    return with_own_types(outputs, inputs, schema)
+        return None
+
+    def _under(
+        self, schema: onnx.defs.OpSchema | None, node: Node, inputs: Inputs, opset: int
+    ) -> list[Value]:
+        """Infer by one version of the operator or, with no `schema`, by memplan's own rule."""
         given = [each for each in inputs if each is not None]
         if node.op == "Constant":
             outputs = [self._constants.literal(node)]
@@ -49,8 +89,8 @@ class Inference:
         else:
             outputs = self._shapes(node, schema, inputs)
             if node.op not in RANDOM and all(each.constant for each in given):
-                outputs = self._constants.fold(node, inputs, outputs)
-                if all(each.exact for each in outputs):
+                outputs = self._constants.fold(node, inputs, outputs, opset)
+                if _all_exact(outputs):
                     outputs = [replace(each, constant=True) for each in outputs]
         outputs += [Value()] * (len(node.outputs) - len(outputs))
         if outputs and outputs[0].bytes is None and given:
@@ -60,34 +100,19 @@ class Inference:
             for each in outputs[: len(node.outputs)]
         ]
 
-    def _schema(self, node: Node) -> onnx.defs.OpSchema | None:
-        domain = node.proto.domain
-        try:
-            schema = onnx.defs.get_schema(node.proto.op_type, self._opsets[domain], domain)
-        except (onnx.defs.SchemaError, KeyError):
-            return None
-        if node.op in ("GreaterOrEqual", "LessOrEqual"):  # version 12 comes with no inference
-            return onnx.defs.get_schema(node.op, 16)
-        return schema if schema.has_type_and_shape_inference_function else None
-
-    def _shapes(
-        self, node: Node, schema: onnx.defs.OpSchema | None, inputs: Sequence[Value | None]
-    ) -> list[Value]:
-        given = [each for each in inputs if each is not None]
-        if any(not each.element and each.container is None for each in given):
+    def _shapes(self, node: Node, schema: onnx.defs.OpSchema | None, inputs: Inputs) -> list[Value]:
+        if any(each and not each.element and each.container is None for each in inputs):
             return [Value() for _ in node.outputs]
         try:
             if schema is None:
                 return RULES[node.op](node.attributes, inputs)
             return self._ask_onnx(node, schema, inputs)
         except LIBRARY_ERRORS:
-            if all(each.exact for each in given):
+            if _all_exact(inputs):
                 raise
             return [Value() for _ in node.outputs]
 
-    def _ask_onnx(
-        self, node: Node, schema: onnx.defs.OpSchema, inputs: Sequence[Value | None]
-    ) -> list[Value]:
+    def _ask_onnx(self, node: Node, schema: onnx.defs.OpSchema, inputs: Inputs) -> list[Value]:
         _check_counts(node, inputs)
         named = {name: value for name, value in zip(node.proto.input, inputs, strict=True) if value}
         proto = node.proto
@@ -109,7 +134,7 @@ class Inference:
                     opened[each.name] = each
         for output in types.values():
             if any(each.dim_value < 0 for each in output.tensor_type.shape.dim):
-                raise ValueError("an output would have a negative dimension")
+                raise ShapeError("an output would have a negative dimension")
         outputs = [
             from_type(types.get(name, onnx.TypeProto()), lambda name: opened.get(name, UNNAMED))
             for name in proto.output
@@ -117,19 +142,37 @@ class Inference:
         if node.op == "Reshape" and outputs[0].exact and inputs[0] and inputs[0].exact:
             before, after = (element_count(each.numbers or ()) for each in (inputs[0], outputs[0]))
             if before != after:
-                raise ValueError(f"{before} elements cannot take the shape {outputs[0].numbers}")
+                raise ShapeError(f"{before} elements cannot take the shape {outputs[0].numbers}")
         if node.op == "Dropout" and len(outputs) == 2 and outputs[1].shape is None:
             outputs[1] = outputs[0]  # the mask, which old versions leave out
         return outputs
 
 
-def without_rule(node: Node, inputs: Sequence[Value | None]) -> list[Value]:
+def _schema(node: Node, opset: int) -> onnx.defs.OpSchema | None:
+    try:
+        schema = onnx.defs.get_schema(node.proto.op_type, opset, node.proto.domain)
+    except onnx.defs.SchemaError:
+        return None
+    if node.op in ("GreaterOrEqual", "LessOrEqual"):  # version 12 comes with no inference
+        return onnx.defs.get_schema(node.op, 16)
+    return schema if schema.has_type_and_shape_inference_function else None
+
+
+def _all_exact(values: Inputs) -> bool:
+    return all(each.exact for each in values if each)
+
+
+def _is_opaque(value: Value) -> bool:
+    return value.origin is not None and value.origin.kind == "opaque"
+
+
+def without_rule(node: Node, inputs: Inputs) -> list[Value]:
     varying = (i.origin for i in inputs if i and i.origin and i.origin.kind != "opaque")
     origin = next(varying, Origin("opaque", f"memplan has no shape rule for {node}"))
     return [Value(origin=origin) for _ in node.outputs]
 
 
-def _check_counts(node: Node, inputs: Sequence[Value | None]) -> None:
+def _check_counts(node: Node, inputs: Inputs) -> None:
     """Refuse the numbers that onnx would allocate for, or divide by, without a check."""
     port = _SHAPE_PORT.get(node.op, len(inputs))
     for value in filter(None, inputs[port : port + 1]):
@@ -137,19 +180,6 @@ def _check_counts(node: Node, inputs: Sequence[Value | None]) -> None:
             raise ValueError(f"its output would have more than {MAX_RANK} dimensions")
     if node.op == "Split" and node.attributes.get("num_outputs") not in (None, len(node.outputs)):
         raise ValueError("num_outputs is not the number of its outputs")
-
-
-def _as_specified(node: Node, inputs: Sequence[Value | None]) -> Sequence[Value | None]:
-    """Correct the ranks that exporters get wrong, which runtimes accept and onnx does not."""
-    if node.op == "Range":
-        return [_scalar(each) if each and each.shape == (1,) else each for each in inputs]
-    if node.op == "STFT" and (signal := inputs[0]) and signal.shape and len(signal.shape) == 2:
-        return [replace(signal, shape=(*signal.shape, 1), data=None), *inputs[1:]]
-    return inputs
-
-
-def _scalar(value: Value) -> Value:
-    return replace(value, shape=(), data=None if value.data is None else value.data.reshape(()))
 
 
 def _measured(node: Node, value: Value) -> Value | None:
@@ -182,6 +212,9 @@ def _origin(node: Node, inputs: Sequence[Value]) -> Origin:
             return min(inherited, key=lambda origin: origin.kind == "opaque")
         if any(each.constant and each.data is None and _is_short(each) for each in inputs):
             return Origin("opaque", f"{node} needs a constant whose contents are not in the file")
+        # Only a short tensor, such as a list of sizes or axes, can give another one its shape.
+        if all(each.constant or not _is_short(each) for each in inputs):
+            return Origin("opaque", f"memplan has no shape rule for {node}")
     return Origin("data", f"its size depends on the data that reaches {node}")
 
 

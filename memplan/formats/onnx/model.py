@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 
 from memplan.core.graph import Step, Tensor
 from memplan.core.options import Options
 from memplan.core.units import quote
-from memplan.errors import MemplanError
+from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.onnx.aliases import with_aliases
-from memplan.formats.onnx.bodies import Node, domain_of, resolve
+from memplan.formats.onnx.bodies import Node, bodies_in, domain_of, resolve
 from memplan.formats.onnx.file import malformed, parse_model
-from memplan.formats.onnx.unknown import unknown_shape
+from memplan.formats.onnx.unknown import check_dims, unknown_shape
 from memplan.formats.onnx.values import DTYPES, Value
-from memplan.formats.onnx.walk import Walk, bodies_in
-from memplan.graph import Graph, bind_graph, check_dim_names
+from memplan.formats.onnx.walk import Walk
+from memplan.graph import Graph, bind_graph
 
 _ALIGNMENT = 16
 
@@ -30,6 +31,7 @@ class OnnxModel:
                 raise malformed(place, f"its operator set {quote(domain)} is damaged")
         self._opsets.setdefault("", 1)
         self._latest: tuple[Options, Walk] | None = None
+        self._warned = False
 
     def draft(self, options: Options) -> Graph:
         """Return the graph as far as it is known: some tensors may have no size yet."""
@@ -57,7 +59,9 @@ class OnnxModel:
             for tensor_id, value in values.items()
             if tensor_id in used
         ]
-        return Graph(tensors, steps, model=self, place=self._place)
+        graph = Graph(tensors, steps, model=self, place=self._place)
+        graph.notes = tuple(self._walk(options).left_out.values())
+        return graph
 
     def graph(self, options: Options) -> Graph:
         options = options.sized_over(self._given)
@@ -65,10 +69,24 @@ class OnnxModel:
         unsized = [each.id for each in draft.tensors.values() if each.bytes is None]
         if unsized:
             raise unknown_shape(self._main, self._walk(options).values, unsized, self._place)
-        check_dim_names(options, self._walk(options).bound, self._place)
+        check_dims(self._main, self._walk(options), options, self._place)
+        self._warn_of_doubts(self._walk(options))
         graph = bind_graph(draft, Options(scratch=options.scratch))
         graph.model = self
         return graph
+
+    def _warn_of_doubts(self, walk: Walk) -> None:
+        if not walk.doubts or self._warned:
+            return
+        self._warned = True
+        first, *others = walk.doubts.values()
+        more = f", and likewise for {len(others)} more" if others else ""
+        warnings.warn(
+            f"{self._place}: {first}{more}. The sizes there come from the shapes noted in the file,"
+            " or else from the nearest standard operator; if your runtime needs more, give --size",
+            MemplanWarning,
+            stacklevel=2,
+        )
 
     def _walk(self, options: Options) -> Walk:
         options = options.sized_over(self._given)

@@ -35,13 +35,13 @@ RANDOM = _names(
     RandomUniformLike"""
 )
 
-DATA_DEPENDENT = _names("Compress NonMaxSuppression NonZero Unique")
+DATA_DEPENDENT = _names("Compress ImageDecoder NonMaxSuppression NonZero Unique")
 
 FOLDABLE = (
     RESHAPES
     | BINARY
     | VARIADIC
-    | (DATA_DEPENDENT - {"NonMaxSuppression"})
+    | (DATA_DEPENDENT - {"ImageDecoder", "NonMaxSuppression"})
     | _names(
         """Abs ArgMax ArgMin Cast CastLike Ceil Clip Concat ConstantOfShape CumSum Exp Expand Floor
         Gather GatherElements GatherND Log Neg Not Range Reciprocal ReduceMax ReduceMin ReduceProd

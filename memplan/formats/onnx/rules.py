@@ -1,4 +1,4 @@
-"""Shapes that `onnx` does not infer: mostly of the fused operators that ONNX Runtime's tools write.
+"""Shapes that `onnx` does not infer: mostly of operators from ONNX Runtime's tools and from QONNX.
 
 A rule may assume well-formed inputs; the errors that it then raises are reported for the node.
 """
@@ -12,10 +12,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from memplan.formats.onnx.values import Open, Value, from_type, to_type
+from memplan.formats.onnx.values import Inputs, Open, Value, from_type, to_type
 
 Attributes = Mapping[str, Any]
-Inputs = Sequence[Value | None]
 Rule = Callable[[Attributes, Inputs], list[Value]]
 
 _STANDARD_OPSET = 22
@@ -93,6 +92,10 @@ def _attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
     return [Value(_input(inputs, 0).element, (batch, length, int(hidden)))]
 
 
+def _quantized_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(_input(inputs, 2).element, _attention(attributes, inputs)[0].shape)]
+
+
 def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
     query, heads = _shape(inputs, 0), int(attributes["num_heads"])
     element = _input(inputs, 0).element
@@ -147,10 +150,35 @@ def _standard(op: str, operands: slice, typed_by: int = 0) -> Rule:
     return rule
 
 
+def _dequantized(_: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(_input(inputs, 1).element, _shape(inputs, 0))]
+
+
+def _quantized(_: Attributes, inputs: Inputs) -> list[Value]:
+    zero = _optional(inputs, 2)
+    return [Value(zero.element if zero else TensorProto.UINT8, _shape(inputs, 0))]
+
+
+def _fake_quantized(_: Attributes, inputs: Inputs) -> list[Value]:
+    """Infer QONNX's quantizers, which keep the input's type and broadcast it with the scale."""
+    shape = np.broadcast_shapes(_shape(inputs, 0), _shape(inputs, 1))
+    return [Value(_input(inputs, 0).element, shape)]
+
+
+def _as_floats(_: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(TensorProto.FLOAT, _shape(inputs, 0))]
+
+
+def _regression(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    rows = _shape(inputs, 0)[:-1] or (1,)
+    return [Value(TensorProto.FLOAT, (*rows, int(attributes.get("targets", 1))))]
+
+
 _MICROSOFT: dict[str, Rule] = {
     **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"), _like_first),
     **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _like_first),
     "Attention": _attention,
+    "DequantizeLinear": _dequantized,
     "DynamicQuantizeLSTM": _quantized_lstm,
     "DynamicQuantizeMatMul": _scaled_matmul,
     "EmbedLayerNormalization": _embed_normalization,
@@ -161,17 +189,34 @@ _MICROSOFT: dict[str, Rule] = {
     "MatMulIntegerToFloat": _scaled_matmul,
     "MatMulNBits": _matmul_nbits,
     "MultiHeadAttention": _multi_head_attention,
+    "QAttention": _quantized_attention,
     "QGemm": _standard("Gemm", slice(0, 4, 3), typed_by=8),
     "QLinearAdd": _standard("Add", slice(0, 4, 3)),
     "QLinearAveragePool": _standard("AveragePool", slice(1)),
     "QLinearConcat": _standard("Concat", slice(2, None, 3), typed_by=1),
     "QLinearGlobalAveragePool": _standard("GlobalAveragePool", slice(1)),
     "QLinearMul": _standard("Mul", slice(0, 4, 3)),
+    "QuantizeLinear": _quantized,
     "SkipLayerNormalization": _skip_normalization,
     "SkipSimplifiedLayerNormalization": _skip_normalization,
 }
 
+_QONNX: dict[str, Rule] = {
+    **dict.fromkeys(("BipolarQuant", "FloatQuant", "IntQuant", "Quant", "Trunc"), _fake_quantized),
+    "MultiThreshold": _like_first,
+    "XnorPopcountMatMul": _standard("MatMul", slice(2)),
+}
+_QONNX_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
+
 RULES: dict[str, Rule] = {
+    # These were experimental, and are gone from the standard.
+    **dict.fromkeys(("Affine", "ImageScaler", "ParametricSoftplus", "ScaledTanh"), _like_first),
+    "ai.onnx.ml.Imputer": _like_first,
+    "ai.onnx.ml.LinearRegressor": _regression,
+    "ai.onnx.ml.Normalizer": _as_floats,
+    "ai.onnx.ml.SVMRegressor": _regression,
+    "ai.onnx.ml.Scaler": _as_floats,
+    **{f"{domain}.{name}": rule for domain in _QONNX_DOMAINS for name, rule in _QONNX.items()},
     "GroupNormalization": _like_first,
     "LayerNormalization": _like_first,  # ONNX Runtime's own, before operator set 17
     "MeanVarianceNormalization": _like_first,

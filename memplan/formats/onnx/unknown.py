@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
+from memplan.core.options import Options
 from memplan.core.sizes import element_count
 from memplan.core.units import quote
 from memplan.errors import MemplanError
-from memplan.formats.onnx.bodies import Body, Node
+from memplan.formats.onnx.bodies import Body, Node, bodies_in
+from memplan.formats.onnx.file import flag
 from memplan.formats.onnx.values import Open, Value
-from memplan.formats.onnx.walk import bodies_in
+from memplan.formats.onnx.walk import Walk
+from memplan.graph import check_dim_names
 
 _MOST_LISTED = 8
+_SUBSETS = ("Compress", "Slice", "Split")  # each output is a part of the first input
 
 
 def unknown_shape(
@@ -28,20 +31,32 @@ def unknown_shape(
         culprit, *others = first[:_MOST_LISTED] or unsized[:1]
         sentences = [_about_tensor(culprit, makers.get(culprit), values)]
         if others:
-            flags = " ".join(_flag("--size", each, "SIZE") for each in others)
+            flags = " ".join(flag("--size", each, "SIZE") for each in others)
             sentences.append(f"Others that need a flag of their own: {flags}")
         if len(unsized) > 1:
             sentences.append(f"In all, {len(unsized)} tensors have no known size yet")
     return MemplanError("UnknownShape", f"{place}: {'. '.join(sentences)}")
 
 
+def check_dims(main: Body, walk: Walk, options: Options, place: str) -> None:
+    """Refuse a `--dim` that the model lacks, and say how to resize an input that is fixed."""
+    try:
+        check_dim_names(options, walk.bound, place)
+    except MemplanError as error:
+        fixed = [each for each in main.inputs if walk.values[each].numbers][:_MOST_LISTED]
+        if walk.bound or not fixed:
+            raise
+        shape = list(walk.values[fixed[0]].shape or ())
+        flags = " ".join(flag("--dim", f"{each}.0", "N") for each in fixed)
+        advice = (
+            f"the model's shapes are fixed, and its input {quote(fixed[0])} is {shape}."
+            f" To resize one, name the input and its axis, as in {flags}"
+        )
+        raise MemplanError(error.code, f"{error.message}; {advice}") from None
+
+
 def _sources(node: Node) -> list[str]:
     return [*node.reads, *(each for body in node.bodies.values() for each in body.outputs)]
-
-
-def _flag(flag: str, name: str, value: str) -> str:
-    argument = f"{name}={value}"
-    return f"{flag} {shlex.quote(argument) if argument.isprintable() else quote(argument)}"
 
 
 def _open_names(value: Value) -> list[str]:
@@ -59,13 +74,13 @@ def _about_inputs(inputs: Sequence[str], values: Mapping[str, Value]) -> Iterato
             unbound.setdefault(name, tensor_id)
     if unbound:
         names = ", ".join(f"{quote(name)} (in input {quote(i)})" for name, i in unbound.items())
-        flags = " ".join(_flag("--dim", name, "N") for name in unbound)
+        flags = " ".join(flag("--dim", name, "N") for name in unbound)
         nameless = dict.fromkeys(i for name, i in unbound.items() if name.startswith(f"{i}."))
-        sizes = " ".join(_flag("--size", each, "SIZE") for each in nameless)
+        sizes = " ".join(flag("--size", each, "SIZE") for each in nameless)
         other = f", or bound an input whose dimensions have no names with {sizes}" if sizes else ""
         yield f"no value is given for {names}; add {flags}{other}"
     if shapeless:
-        flags = " ".join(_flag("--size", each, "SIZE") for each in shapeless)
+        flags = " ".join(flag("--size", each, "SIZE") for each in shapeless)
         yield f"the file gives no size for input {', '.join(map(quote, shapeless))}; add {flags}"
 
 
@@ -73,11 +88,13 @@ def _about_tensor(tensor_id: str, maker: Node | None, values: Mapping[str, Value
     value = values[tensor_id]
     subject = f"tensor {quote(tensor_id)}" + (f", made by {maker}," if maker else "")
     cause = f": {value.origin.sentence}" if value.origin else ""
-    advice = f"add {_flag('--size', tensor_id, 'SIZE')} with the most that it can need"
+    advice = f"add {flag('--size', tensor_id, 'SIZE')} with the most that it can need"
     for source in maker.reads if maker and maker.op == "NonZero" else ():
         if (shape := values[source].numbers) is not None:
             advice += f" ({8 * max(1, len(shape)) * element_count(shape)} is always enough)"
+    if maker and maker.op in _SUBSETS and (whole := values[maker.reads[0]].bytes) is not None:
+        advice += f" ({whole} is always enough)"
     if value.bits is not None and (names := _open_names(value)):
-        flags = " ".join(_flag("--dim", name, "N") for name in dict.fromkeys(names))
+        flags = " ".join(flag("--dim", name, "N") for name in dict.fromkeys(names))
         advice += f", or {flags} to plan for exactly that shape"
     return f"{subject} has no known size{cause}; {advice}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -76,6 +76,10 @@ class Value:
         if None in bounds and 0 not in bounds:
             return None
         return -(-element_count(each or 0 for each in bounds) * self.bits // 8)
+
+
+Inputs = Sequence[Value | None]
+"""A node's inputs, with None for an optional one that is left out."""
 
 
 def upper_bound(dimension: Dimension) -> int | None:

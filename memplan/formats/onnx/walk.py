@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
+
+import onnx
 
 from memplan.core.limits import MAX_SIZE
 from memplan.core.options import Options
 from memplan.core.sizes import element_count
 from memplan.core.units import quote
 from memplan.errors import MemplanError
-from memplan.formats.onnx.bodies import Body, Node
+from memplan.formats.onnx.bodies import Body, Node, bodies_in
 from memplan.formats.onnx.constants import Constants
-from memplan.formats.onnx.control import CONTROL_FLOW
-from memplan.formats.onnx.file import LIBRARY_ERRORS, first_line, malformed
-from memplan.formats.onnx.inference import Inference, without_rule
+from memplan.formats.onnx.control import CannotRunError, run_if, run_loop, run_scan
+from memplan.formats.onnx.file import LIBRARY_ERRORS, first_line, flag, malformed
+from memplan.formats.onnx.inference import Inference, ShapeError, without_rule
+from memplan.formats.onnx.noted import NotedShapes
 from memplan.formats.onnx.values import (
     MAX_RANK,
     TYPE_NAMES,
-    UNNAMED,
     Dimension,
+    Inputs,
     Open,
     Origin,
     Value,
@@ -31,37 +35,31 @@ _VISITS_A_NODE = 16  # a loop's body is visited again when a shape changes, and 
 _SPARE_VISITS = 2_000
 
 
-def bodies_in(body: Body) -> Iterator[Body]:
-    yield body
-    for node in body.nodes:
-        for inner in node.bodies.values():
-            yield from bodies_in(inner)
-
-
 class Walk:
     """The result of one pass. `values` has every tensor, except in branches that cannot run."""
 
     def __init__(self, main: Body, opsets: Mapping[str, int], place: str, options: Options) -> None:
         self.values: dict[str, Value] = {}
         self.bound: set[str] = set()  # the names in `--dim` that the model has
-        self._place, self._options, self._opsets = place, options, opsets
+        self.doubts: dict[str, str] = {}  # by step: why its sizes are not those of plain inference
+        self.left_out: dict[int, str] = {}  # by id() of a branch: the sentence that says why
+        self._place, self._opsets = place, opsets
+        self._dims, self._sizes = dict(options.dim), options.size
         file = Path(place)
-        self._constants = Constants(opsets, file.parent if file.is_file() else None)
+        self._constants = Constants(file.parent if file.is_file() else None)
         self._inference = Inference(opsets, self._constants)
         nodes = sum(len(body.nodes) for body in bodies_in(main))
         self._visits_left = _SPARE_VISITS + _VISITS_A_NODE * nodes
-        self._input_dims = {name for each in main.inputs for name in _names(main, each)}
-        # Shapes saved while a dimension was still a number are stale, and never name it.
-        noted = set(main.declared) - {*main.inputs, *main.outputs} or set(main.outputs)
-        self._trust_file = self._input_dims <= {n for each in noted for n in _names(main, each)}
-        inputs = [self._declared_input(main, each) for each in main.inputs]
-        if any(UNNAMED in (each.shape or ()) for each in inputs):
-            self._trust_file = False
-        self._run(main, inputs)
+        self._noted = NotedShapes(main, self._dims, self._dimension)
+        self._resized: list[str] = []  # the inputs whose fixed shape `--dim` has changed
+        for tensor_id in main.inputs:
+            self._name_dims_given_by_axis(main, tensor_id)
+        self._run(main, [self._declared_input(main, each) for each in main.inputs])
 
     def _run(self, body: Body, inputs: Sequence[Value]) -> list[Value]:
         if len(inputs) != len(body.inputs):
             raise ValueError(f"its body has {len(body.inputs)} inputs, not {len(inputs)}")
+        self.left_out.pop(id(body), None)  # a loop may come back to a branch with other shapes
         for tensor_id, weight in body.weights.items():
             self._settle(tensor_id, self._constants.weight(weight))
         for tensor_id, value in zip(body.inputs, inputs, strict=True):
@@ -71,77 +69,129 @@ class Walk:
             fault = "its loops are nested too deeply to work out their shapes"
             raise MemplanError("GraphLimit", f"{self._place}: {fault}")
         for node in body.nodes:
-            for tensor_id, value in zip(node.outputs, self._outputs(node), strict=True):
+            given = [self.values[each] if each else None for each in node.inputs]
+            try:
+                outputs = self._outputs(node, given)
+            except LIBRARY_ERRORS as error:
+                outputs = self._despite(error, node, given)
+            for tensor_id, value in zip(node.outputs, outputs, strict=True):
                 if tensor_id:
-                    self._settle(tensor_id, self._with_declared(body, tensor_id, value))
+                    self._settle(tensor_id, self._completed(node, tensor_id, value))
         return [self.values[each] for each in body.outputs]
 
-    def _outputs(self, node: Node) -> list[Value]:
-        inputs = [self.values[each] if each else None for each in node.inputs]
-        try:
-            # Before version 9, Scan also ran over a batch.
-            if node.op in CONTROL_FLOW and (node.op != "Scan" or self._opsets.get("", 0) >= 9):
-                outputs = CONTROL_FLOW[node.op](node, inputs, self._run)
-                if len(outputs) != len(node.outputs):
-                    raise ValueError("its outputs are not those of its body")
-                if all(each.constant for each in outputs):
-                    return outputs
-                return [replace(each, constant=False, data=None) for each in outputs]
-            if not node.bodies:
-                return self._inference.outputs(node, inputs)
+    def _outputs(self, node: Node, inputs: Inputs) -> list[Value]:
+        if node.op == "If":
+            outputs = run_if(node, inputs, self._run, self._leave_out)
+        elif node.op == "Loop":
+            outputs = run_loop(node, inputs, self._run)
+        elif node.op == "Scan" and self._opsets[""] >= 9:  # earlier, it also ran over a batch
+            outputs = run_scan(node, inputs, self._run)
+        elif not node.bodies:
+            return self._inference.outputs(node, inputs)
+        else:
             for body in node.bodies.values():
                 self._run(body, [self._declared_input(body, each) for each in body.inputs])
             return without_rule(node, inputs)
-        except LIBRARY_ERRORS as error:
-            shapes = ", ".join(str(list(each.numbers or ())) for each in inputs[:8] if each)
-            advice = "; check the values of --dim" if self.bound else ""
-            fault = f"{node}, with inputs of shape {shapes or 'none'}, is not valid"
-            raise malformed(self._place, f"{fault}: {first_line(error)}{advice}") from None
+        if len(outputs) != len(node.outputs):
+            raise ValueError("its outputs are not those of its body")
+        if all(each.constant for each in outputs):
+            return outputs
+        return [replace(each, constant=False, data=None) for each in outputs]
+
+    def _leave_out(self, branch: Body, name: str, error: CannotRunError) -> None:
+        for body in bodies_in(branch):
+            self.left_out.pop(id(body), None)
+            for node in body.nodes:
+                self.doubts.pop(node.id, None)
+            for tensor_id in (*body.inputs, *(i for node in body.nodes for i in node.outputs)):
+                self.values.pop(tensor_id, None)
+        self.left_out[id(branch)] = f"The plan leaves out {name}, which cannot run: {error.cause}."
+
+    def _despite(self, error: Exception, node: Node, inputs: Inputs) -> list[Value]:
+        """Size the outputs of a node that onnx refuses, or refuse it too."""
+        nonstandard = isinstance(error, onnx.checker.ValidationError)
+        if not nonstandard and not isinstance(error, onnx.shape_inference.InferenceError):
+            raise self._refusal(error, node, inputs) from None
+        nearest = self._inference.nearest_standard(node, inputs) if nonstandard else None
+        # Shapes that do not fit may be a toolchain's extension, unless `--dim` has made them so.
+        excusable = nonstandard or not self.bound or "rank" in str(error)
+        trusted = excusable and self._noted.hold_for(node, self.values)
+        unknown = Value(origin=Origin("data", f"{node} is not standard ONNX"))
+        outputs = [
+            _safer(guess, self._noted.completed(tensor_id, unknown, trusted))
+            for tensor_id, guess in zip(node.outputs, nearest or repeat(unknown), strict=False)
+        ]
+        unsized = [
+            tensor_id
+            for tensor_id, value in zip(node.outputs, outputs, strict=True)
+            if tensor_id and not value.exact and tensor_id not in self._sizes
+        ]
+        if unsized and not nearest:
+            raise self._refusal(error, node, inputs, unsized) from None
+        self.doubts[node.id] = f"{node} is not standard ONNX ({first_line(error)})"
+        return outputs
+
+    def _refusal(
+        self, error: Exception, node: Node, inputs: Inputs, unsized: Sequence[str] = ()
+    ) -> MemplanError:
+        shapes = ", ".join(str(list(each.numbers or ())) for each in inputs[:8] if each) or "none"
+        cause = f"{node}, with inputs of shape {shapes}, is not valid: {first_line(error)}"
+        message = f"{self._place}: {cause}"
+        if self._resized:
+            message += (
+                f"; the model has the old shape of its input {quote(self._resized[0])} built in,"
+                " so export it again with the new shape or with a dynamic axis"
+            )
+        elif self.bound:
+            message += "; check the values of --dim"
+        elif unsized:
+            flags = " ".join(flag("--size", each, "SIZE") for each in unsized[:8])
+            message += f"; if your runtime accepts it, add {flags}"
+        if not isinstance(error, ShapeError | onnx.shape_inference.InferenceError):
+            return MemplanError("Model", message)
+        refusal = CannotRunError("Model", message)
+        refusal.cause = cause
+        return refusal
+
+    def _completed(self, node: Node, tensor_id: str, value: Value) -> Value:
+        """Fill in from the file's notes what inference left open, unless data is the cause."""
+        origin = value.origin
+        trusted = bool(origin and origin.kind == "opaque") and self._noted.hold_for(
+            node, self.values
+        )
+        completed = self._noted.completed(tensor_id, value, trusted)
+        if origin and trusted and completed.exact:
+            self.doubts.setdefault(node.id, origin.sentence)
+        return completed
+
+    def _name_dims_given_by_axis(self, body: Body, tensor_id: str) -> None:
+        """Let `--dim INPUT.AXIS=N` stand for the name that the axis has."""
+        for axis, each in enumerate(from_type(body.declared[tensor_id], Open).shape or ()):
+            given = self._dims.get(f"{tensor_id}.{axis}")
+            if given is not None and isinstance(each, Open) and each.name:
+                self._dims.setdefault(each.name, given)
 
     def _declared_input(self, body: Body, tensor_id: str) -> Value:
         value = from_type(body.declared[tensor_id], self._dimension)
         origin = Origin("input", f"the file gives the input {quote(tensor_id)} no fixed size")
-        return replace(value, origin=origin)
+        if value.shape is None:
+            return replace(value, origin=origin)
+        shape = tuple(
+            self._dimension(name) if (name := f"{tensor_id}.{axis}") in self._dims else each
+            for axis, each in enumerate(value.shape)
+        )
+        if any(
+            isinstance(old, int) and old != new for old, new in zip(value.shape, shape, strict=True)
+        ):
+            self._resized.append(tensor_id)
+            self._noted.current = False
+        return replace(value, shape=shape, origin=origin)
 
     def _dimension(self, name: str, most: int | None = None) -> Dimension:
-        if name not in self._options.dim:
+        if name not in self._dims:
             return Open(name, most)
         self.bound.add(name)
-        return self._options.dim[name]
-
-    def _with_declared(self, body: Body, tensor_id: str, value: Value) -> Value:
-        """Fill in from the file what inference left open, where the file can be believed."""
-        if tensor_id not in body.declared:
-            return value
-        declared = from_type(body.declared[tensor_id], Open)
-        if not value.element and value.container is None:
-            value = replace(value, element=declared.element, container=declared.container)
-        shape = value.shape
-        if declared.shape is None:
-            return value
-        if shape is None:
-            shape = (UNNAMED,) * len(declared.shape)
-        pairs = list(zip(shape, declared.shape, strict=False))
-        if len(shape) != len(declared.shape) or any(
-            isinstance(found, int) and isinstance(noted, int) and found != noted
-            for found, noted in pairs
-        ):
-            self._trust_file = False
-            return value
-        trusted = self._trust_file and value.origin is not None and value.origin.kind == "opaque"
-
-        def filled(found: Dimension, noted: Dimension) -> Dimension:
-            if isinstance(found, int):
-                return found
-            if isinstance(noted, int):
-                return noted if trusted else found
-            if noted.name in self._input_dims:
-                return self._dimension(noted.name) if trusted else found
-            return self._dimension(noted.name) if noted.name in self._options.dim else found
-
-        shape = tuple(filled(*pair) for pair in pairs)
-        learnt = value.shape is not None or trusted or any(each != UNNAMED for each in shape)
-        return replace(value, shape=shape) if learnt else value
+        return self._dims[name]
 
     def _settle(self, tensor_id: str, value: Value) -> None:
         """Name the tensor's new dimensions, apply the options to it, and check it."""
@@ -162,7 +212,7 @@ class Walk:
             raise MemplanError("BufferSize", f"{where} has a negative dimension")
         if value.exact and (value.origin or value.most is not None):
             value = replace(value, origin=None, most=None)
-        given = self._options.size.get(tensor_id)
+        given = self._sizes.get(tensor_id)
         if given is not None:
             if value.exact and given < (value.bytes or 0):
                 fault = f"needs {value.bytes} bytes, which is more than its --size of {given}"
@@ -171,6 +221,15 @@ class Walk:
         if (value.bytes or 0) > MAX_SIZE:
             raise MemplanError("BufferSize", f"{where} is larger than the limit of 2^50 bytes")
         self.values[tensor_id] = _with_bounded_dimension(value)
+
+
+def _safer(guess: Value, noted: Value) -> Value:
+    """Choose between the output of the nearest standard node and what the file notes for it."""
+    if noted.element and noted.element != guess.element:
+        guess = replace(guess, element=noted.element, data=None)
+    if noted.exact and (not guess.exact or (noted.bytes or 0) > (guess.bytes or 0)):
+        return noted
+    return guess
 
 
 def _with_bounded_dimension(value: Value) -> Value:
@@ -183,9 +242,3 @@ def _with_bounded_dimension(value: Value) -> Value:
     most = value.most * 8 // value.bits // element_count(known)
     shape = tuple(Open(each.name, most) if isinstance(each, Open) else each for each in value.shape)
     return replace(value, shape=shape)
-
-
-def _names(body: Body, tensor_id: str) -> list[str]:
-    declared = body.declared.get(tensor_id)
-    shape = from_type(declared, Open).shape if declared else None
-    return [each.name for each in shape or () if isinstance(each, Open) and each.name]

@@ -10,7 +10,9 @@ from memplan.formats.onnx import read_onnx
 
 
 def parse(text, opset=18):
-    imports = f'["" : {opset}, "com.microsoft" : 1, "own" : 1]'
+    imports = (
+        f'["" : {opset}, "com.microsoft" : 1, "own" : 1, "ai.onnx.ml" : 1, "onnx.brevitas" : 1]'
+    )
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {imports}> {text}")
 
 

@@ -156,7 +156,8 @@ def test_an_unknown_operator_has_its_noted_shape_unless_that_is_stale(source, no
         assert "no shape rule for own.Op step 'mine'" in refusal(model, dim=dim).message
         assert sizes(model, dim=dim, size={"h": 100})["y"] == 100
     else:
-        assert sizes(model, dim=dim)["y"] == size
+        with pytest.warns(memplan.MemplanWarning, match="own.Op step 'mine'.*noted in the file"):
+            assert sizes(model, dim=dim)["y"] == size
 
 
 def test_a_noted_shape_is_not_believed_after_a_size_that_depends_on_data():

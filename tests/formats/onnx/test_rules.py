@@ -31,6 +31,15 @@ CASES = [
     ("FusedMatMul", "<transB = 1>(x, w)", "y", f"{X}, float[5,32] w"),
     ("FusedMatMul", "<transA = 1, transBatchA = 1>(x, w)", "y", f"{X}, float[3,2,5] w"),
     ("FusedMatMul", "(x, s)", "y", SCALED),
+    ("QuantizeLinear", "(x, s, z)", "y", f"{X}, float s, int16 z"),
+    ("QuantizeLinear", "(x, s)", "y", f"{X}, float s"),
+    ("DequantizeLinear", "(a, s, z)", "y", QUANTIZED),
+    (
+        "QAttention",
+        "<num_heads = 2>(a, w, b, s, s)",
+        "y",
+        "uint8[2,3,8] a, uint8[8,24] w, float[24] b, float s",
+    ),
     ("DynamicQuantizeMatMul", "(x, w, s)", "y", f"{X}, uint8[32,5] w, float s"),
     ("MatMulIntegerToFloat", "(a, w, s, s)", "y", "uint8[2,3,4] a, uint8[4,5] w, float s"),
     (
@@ -83,6 +92,21 @@ STANDARD = [
     ("MeanVarianceNormalization", "(x)", "y", "float[1,2,3,4] x", 13),
     ("STFT", "(x, five, w)", "y", "float[1,64] x, float[8] w", 18),
     ("GreaterOrEqual", "(x, s)", "y", SCALED, 12),
+    ("ImageScaler", "<bias = [1.0, 1.0]>(x)", "y", "float[1,2,3,4] x", 8),
+    ("ai.onnx.ml.Normalizer", '<norm = "L1">(x)', "y", "double[2,3] x", 18),
+    ("ai.onnx.ml.Scaler", "<offset = [1.0], scale = [1.0]>(x)", "y", "int64[2,3] x", 18),
+    (
+        "ai.onnx.ml.LinearRegressor",
+        "<targets = 2, coefficients = [1.0, 1.0], intercepts = [0.0, 0.0]>(x)",
+        "y",
+        "float[3,1] x",
+        18,
+    ),
+]
+# ONNX Runtime lacks these, so their shapes are those that QONNX specifies.
+QONNX = [
+    ("onnx.brevitas.Quant", "(x, s, s, five)", SCALED, (2, 3, 32)),
+    ("onnx.brevitas.XnorPopcountMatMul", "(x, w)", f"{X}, float[32,5] w", (2, 3, 5)),
 ]
 ALL = [(f"com.microsoft.{op}", *rest, 18) for op, *rest in CASES] + STANDARD
 
@@ -102,5 +126,11 @@ def test_a_rule_gives_the_sizes_of_a_real_run(op, call, outputs, inputs, opset):
     assert assert_real_sizes(graph, real_tensors(model, feeds)) > 0
 
 
+@pytest.mark.parametrize(("op", "call", "inputs", "shape"), QONNX, ids=[c[0] for c in QONNX])
+def test_a_qonnx_operator_has_its_specified_shape(op, call, inputs, shape):
+    graph = read(f"g ({inputs}) => (y) <int32 five = {{5}}> {{ y = {op}{call} }}")
+    assert graph.tensors["y"].shape == shape
+
+
 def test_every_rule_is_tried():
-    assert {RULES[op] for op, *_ in ALL if op in RULES} == set(RULES.values())
+    assert {RULES[op] for op, *_ in ALL + QONNX if op in RULES} == set(RULES.values())
