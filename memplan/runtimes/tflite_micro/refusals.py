@@ -26,19 +26,24 @@ def refusals(model: ModelFile, target: Target) -> list[str]:
 
     The model must have its prepared shapes. Each sentence names the first operator of its kind.
     """
-    found: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    alike: dict[Fault, list[OperatorRecord]] = defaultdict(list)
+    first_faults: dict[tuple[str, bool], Fault] = {}
     for operator in model.operators:
         if faults := list(_operator_faults(model, operator, target)):
-            reason, loads = min(faults, key=lambda fault: fault.loads)
-            found[operator.name, loads].append(f"operator {quote(operator.id)} {reason}")
+            fault = min(faults, key=lambda each: each.loads)
+            alike[first_faults.setdefault((operator.name, fault.loads), fault)].append(operator)
     faults = [
-        Fault(f"{first} (and {len(rest)} more {name})" if rest else first, loads)
-        for (name, loads), (first, *rest) in found.items()
+        Fault(f"operator {quote(first.id)}{_others(rest)} {reason}", loads)
+        for (reason, loads), (first, *rest) in alike.items()
     ]
     faults += _file_faults(model)
     # What would happen in a run is of no interest while the model cannot load.
     loads = all(fault.loads for fault in faults)
     return [f"{_OPENINGS[loads]}: {fault.reason}." for fault in faults if fault.loads == loads]
+
+
+def _others(operators: list[OperatorRecord]) -> str:
+    return f", like {len(operators):,} more," if operators else ""
 
 
 def _operator_faults(model: ModelFile, operator: OperatorRecord, target: Target) -> Iterator[Fault]:

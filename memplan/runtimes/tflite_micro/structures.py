@@ -21,10 +21,17 @@ class Structures(NamedTuple):
 
 
 def structures(target: Target) -> Structures:
-    if target.pointer == 4:
-        return Structures(116, 8, 12, 32 if target.enum == 1 else 40, 12, 32, 12, 24)
-    allocator, subgraph = (448, 24) if target.python else (216, 16)
-    return Structures(allocator, subgraph, 24, 64, 24, 64, 16, 32)
+    pointer = target.pointer
+    return Structures(
+        allocator=448 if target.python else 116 if pointer == 4 else 216,
+        subgraph=(3 if target.python else 2) * pointer,
+        tensor=3 * pointer,
+        full_tensor=40 if pointer == 4 and target.enum == 4 else 8 * pointer,
+        quantization=3 * pointer,
+        operator=8 * pointer,
+        scratch_request=8 + pointer,
+        lifetime=16 + 2 * pointer,
+    )
 
 
 # The runtime copies a built-in operator's options into the arena. Their bytes, with enumerations

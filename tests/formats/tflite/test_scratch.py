@@ -50,7 +50,7 @@ def lstm(time_major):
 
 
 WITH_SCRATCH = {
-    "add_n": one_operator("ADD_N", [tensor([8])] * 2, [tensor([8])]),
+    "add_n": one_operator("ADD_N", [tensor([8])] * 5, [tensor([8])]),
     "mean": reduction("MEAN", "float32"),
     "mean_int8": reduction("MEAN", "int8"),
     "sum_int16": reduction("SUM", "int16"),

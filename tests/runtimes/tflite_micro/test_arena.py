@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from memplan.core.options import Options
 from memplan.errors import MemplanError
 from memplan.runtimes.tflite_micro.allocator import operator_tail, tensor_tail
 from memplan.runtimes.tflite_micro.arena import Tenant, arena_use, shared_arena_use
+from memplan.runtimes.tflite_micro.held_plan import HeldPlan
 from memplan.runtimes.tflite_micro.kernels.reference import REFERENCE_RULES
 from memplan.runtimes.tflite_micro.refusals import refusals
 from memplan.runtimes.tflite_micro.targets import target_named
@@ -32,6 +34,10 @@ def expected_state(model):
     return RUNS if not reasons else REFUSED if "cannot load" in reasons[0] else LOADS
 
 
+def head(model, target):
+    return HeldPlan(model, Options(target=target.name)).run.head
+
+
 def check_on_host(models, run=False, room=1 << 20):
     """Each model that works loads in its arena, and not in a smaller one."""
     pytest.importorskip("tflite_micro")
@@ -41,8 +47,8 @@ def check_on_host(models, run=False, room=1 << 20):
     for name, outcome in outcomes.items():
         if outcome.state == (RUNS if run else LOADS):
             model = records(models[name])
-            uses[name] = arena_use(model, HOST, outcome.head, plan=model.plan)
-            assert uses[name].tail == outcome.tail, name
+            uses[name] = arena_use(model, HOST, head(model, HOST), plan=model.plan)
+            assert (uses[name].head, uses[name].tail) == (outcome.head, outcome.tail), name
 
     def loading(names, shortfall):
         tried = try_models([(models[name], uses[name].arena - shortfall, False) for name in names])
@@ -105,7 +111,8 @@ def test_the_measured_arenas_of_the_reference_target(corpus):
     assert len(rows) == 26
     for row in rows:
         model = records((corpus / row["file"]).read_bytes())
-        use = arena_use(model, REFERENCE, int(row["head"]))
+        use = arena_use(model, REFERENCE, head(model, REFERENCE))
+        assert use.head == int(row["head"]), row
         assert (use.head + use.tail, use.arena) == (int(row["used"]), int(row["least"])), row
         assert {
             operator.id.partition("#")[2]: " ".join(map(str, scratch))
@@ -130,11 +137,11 @@ def test_models_that_share_an_arena():
 def test_the_largest_head_is_the_last_that_fits():
     use = arena_use(records(FLOATS["CONV_2D"]), REFERENCE)
     for capacity in range(use.arena - 40, use.arena + 200):
-        head = use.largest_head(capacity)
-        if head is None:
+        most = use.largest_head(capacity)
+        if most is None:
             assert use.arena > capacity
         else:
-            assert use.with_head(head).arena <= capacity < use.with_head(head + 16).arena
+            assert use.with_head(most).arena <= capacity < use.with_head(most + 16).arena
 
 
 def test_an_operator_without_a_rule_is_named_and_may_be_given_scratch():

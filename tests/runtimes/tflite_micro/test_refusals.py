@@ -39,10 +39,10 @@ def chain(count, name="RELU", metadata=None):
 
 
 REFUSED_MODELS = {
-    "'GELU#0.0' is not one that the runtime has (and 2 more GELU)": chain(3, name="GELU"),
+    "'GELU#0.0', like 2 more, is not one that the runtime has": chain(3, name="GELU"),
     "'Mine#0.0' is custom": chain(1, name="Mine"),
     "is hybrid": every_operator("float32")["CONV_2D by int8"],
-    "no kernel for uint8 with uint8": every_operator("uint8")["CONV_2D"],
+    "computes in uint8": every_operator("uint8")["CONV_2D"],
     "type string": one_operator("RESHAPE", [tensor([1], "string")], [tensor([1], "string")]),
     "dynamic or empty shape [-1, 6]": one_operator("RELU", [X], [tensor([-1, 6])]),
     "needs a constant": one_operator("TRANSPOSE", [X, tensor([2], "int32")], [tensor([6, 2])]),

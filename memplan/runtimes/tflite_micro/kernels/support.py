@@ -150,6 +150,8 @@ def unsupported(node: Node) -> Iterator[Fault]:
 def _wrong_types(name: str, ports: str, types: list[str], allowed: list[str]) -> str:
     if name == "DEQUANTIZE" and types == ["float16"]:
         return "expands float16 weights, which the runtime lacks; use float32 or int8 weights"
+    if types[0] == "uint8" and "o0" not in ports and not {"int8", "int8/int8"}.isdisjoint(allowed):
+        return "computes in uint8, for which the runtime has no kernel; quantize the model to int8"
     if "float32/float32" in allowed and "o0" not in ports and types in _HYBRIDS:
         return (
             f"is hybrid, with float32 inputs and {types[-1]} weights; quantize the whole model,"
