@@ -1,82 +1,104 @@
-"""A diff in words: the cells that the terminal and Markdown share, and the Markdown."""
+"""What `diff` says, in the terminal and in Markdown."""
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from collections.abc import Sequence
 
-from memplan.analysis.diff import CHANGE_KINDS, BankChange, BufferChange, Diff
-from memplan.report.escape import markdown
+from memplan.analysis.changed_buffers import CHANGE_KINDS, BufferChange
+from memplan.analysis.diff import BankChange, Diff, OptionChange
+from memplan.report.blocks import Block, Heading, Table, signed, to_markdown
 
-CHANGE_HEADERS = ("buffer", "change", "what differs", "bytes")
-
-
-def verdict(diff: Diff) -> str:
-    if failed := [bank.id for bank in diff.banks if not bank.passed]:
-        return f"failed, too much growth in {', '.join(failed)}"
-    if _is_gated(diff):
-        return "passed"
-    if not diff.changes:
-        return "no change"
-    return f"{_signed(sum(bank.growth for bank in diff.banks))} bytes in all"
+_MOST_OPTIONS = 30
 
 
-def bank_table(diff: Diff) -> tuple[list[str], list[list[str]]]:
-    headers = ["bank", "before", "after", "growth"] + ["allowed", "gate"] * _is_gated(diff)
-    return headers, [_bank_cells(bank) for bank in diff.banks]
-
-
-def change_counts(diff: Diff) -> str:
+def diff_blocks(diff: Diff, top: int, title: str = "") -> list[Block]:
+    """Describe the diff, with its first `top` changed buffers."""
+    figures = _figures(diff)
+    gated = any(each.allowed is not None for each in figures)
+    blocks: list[Block] = [
+        Heading(title + _verdict(diff, figures, gated=gated or diff.same_options)),
+        Table.of([_figure_row(each, gated=gated) for each in figures]),
+    ]
+    if diff.options:
+        options = [_option_row(each) for each in diff.options[:_MOST_OPTIONS]]
+        blocks += [
+            "These options differ, so the figures do not show how the model itself changed:",
+            Table.of(options, left=3, omitted=len(diff.options) - len(options)),
+        ]
     counts = Counter(change.kind for change in diff.changes)
     listed = ", ".join(f"{counts[kind]:,} {kind}" for kind in CHANGE_KINDS if counts[kind])
-    return f"Buffers: {listed or 'none changed'}."
-
-
-def change_cells(change: BufferChange) -> list[str]:
-    old, new = change.before, change.after
-    if old is None or new is None:
-        facts = [f"{each.bank} at {each.offset:,}" for each in (old, new) if each is not None]
-        return [change.id, change.kind, *facts, _signed(change.growth)]
-    facts = []
-    if change.growth:
-        facts.append(f"size {old.bytes:,} to {new.bytes:,}")
-    if change.kind == "retimed":
-        facts.append(f"steps {old.first}..{old.last} to {new.first}..{new.last}")
-    if old.bank != new.bank:
-        facts.append(f"{new.bytes:,} bytes from {old.bank} to {new.bank}")
-    elif old.offset != new.offset:
-        facts.append(f"offset {old.offset:,} to {new.offset:,}")
-    return [change.id, change.kind, ", ".join(facts), _signed(change.growth)]
+    titles = {bank.id: bank.title for bank in diff.banks}
+    rows = [_change_row(change, titles) for change in diff.changes[:top]]
+    return [
+        *blocks,
+        *diff.notes,
+        f"Buffers: {listed or 'none changed'}.",
+        Table.of(rows, left=3, omitted=len(diff.changes) - len(rows)),
+    ]
 
 
 def diff_markdown(diff: Diff, top: int) -> str:
-    """Write the diff for a pull request, with its first `top` changes."""
-    lines = [f"**Memory plan: {markdown(verdict(diff))}**", ""]
-    lines += [*_table(*bank_table(diff), left=1), "", change_counts(diff)]
-    if shown := diff.changes[:top]:
-        lines += ["", *_table(CHANGE_HEADERS, [change_cells(each) for each in shown], left=3)]
-    if len(diff.changes) > len(shown):
-        lines += ["", f"{len(diff.changes) - len(shown):,} more not listed."]
-    return "\n".join(lines) + "\n"
+    return to_markdown(diff_blocks(diff, top, "Memory plan: "))
 
 
-def _is_gated(diff: Diff) -> bool:
-    return any(bank.allowed is not None for bank in diff.banks)
+def _figures(diff: Diff) -> list[BankChange]:
+    total = [diff.total] if len(diff.banks) > 1 or diff.total.allowed is not None else []
+    return [*diff.banks, *total, *([diff.arena] if diff.arena else [])]
 
 
-def _signed(amount: int) -> str:
-    return f"{amount:+,}" if amount else "0"
+def _verdict(diff: Diff, figures: list[BankChange], *, gated: bool) -> str:
+    flags = ", ".join(dict.fromkeys(_flag(option) for option in diff.options))
+    if failed := [each.title for each in figures if not each.passed]:
+        verdict = f"failed, too much growth in {', '.join(failed)}"
+    elif gated:
+        verdict = "passed" if diff.passed else "failed"
+    elif diff.changes or any(each.growth for each in figures):
+        verdict = f"{signed((diff.arena or diff.total).growth)} bytes in all"
+    else:
+        verdict = "no change"
+    return f"{verdict}; the plans were made with different {flags}" if flags else verdict
 
 
-def _bank_cells(bank: BankChange) -> list[str]:
-    share = f" ({bank.growth / bank.before:+.2%})" if bank.before and bank.growth else ""
-    cells = [bank.id, f"{bank.before:,}", f"{bank.after:,}", _signed(bank.growth) + share]
-    if bank.allowed is not None:
-        cells += [f"{bank.allowed:,}", "passed" if bank.passed else "failed"]
-    return cells
+def _figure_row(change: BankChange, *, gated: bool) -> dict[str, object]:
+    share = f" ({change.growth / change.before:+.2%})" if change.before and change.growth else ""
+    row: dict[str, object] = {"bank": change.title, "before": change.before, "after": change.after}
+    row["growth"] = signed(change.growth) + share
+    if gated:
+        row["allowed"] = change.allowed
+        row["gate"] = None if change.allowed is None else "passed" if change.passed else "failed"
+    return row
 
 
-def _table(headers: Sequence[str], rows: list[list[str]], left: int) -> list[str]:
-    rule = ["---"] * left + ["---:"] * (len(headers) - left)
-    escaped = ([markdown(cell) for cell in row] for row in rows)
-    return [f"| {' | '.join(row)} |" for row in (headers, rule, *escaped)]
+def _flag(option: OptionChange) -> str:
+    return "--" + option.name.replace("_", "-")
+
+
+def _option_row(option: OptionChange) -> dict[str, object]:
+    def spell(value: object) -> object:
+        if value is None or value is True:
+            return "given" if value else "not given"
+        return json.dumps(value) if isinstance(value, dict | list) else value
+
+    name = _flag(option) if option.key is None else f"{_flag(option)} {option.key}"
+    return {"option": name, "before": spell(option.before), "after": spell(option.after)}
+
+
+def _change_row(change: BufferChange, titles: dict[str, str]) -> dict[str, object]:
+    old, new = change.before, change.after
+    if old is None or new is None:
+        facts = [f"{titles[each.bank]} at {each.offset:,}" for each in (old, new) if each]
+    else:
+        facts = [f"size {old.bytes:,} to {new.bytes:,}"] if change.growth else []
+        if change.kind == "retimed":
+            facts.append(f"steps {old.first}..{old.last} to {new.first}..{new.last}")
+        if old.bank != new.bank:
+            facts.append(f"{new.bytes:,} bytes from {titles[old.bank]} to {titles[new.bank]}")
+        elif old.offset != new.offset:
+            facts.append(f"offset {old.offset:,} to {new.offset:,}")
+    return {
+        "buffer": change.id,
+        "change": change.kind,
+        "what differs": ", ".join(facts),
+        "bytes": signed(change.growth),
+    }

@@ -1,10 +1,19 @@
 import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
 import memplan
 from tests.cli.run import run
+
+ROOT = Path(__file__).parents[2]
+MODEL = ROOT / "models/gestures.tflite"
 
 
 def plan(*placements, **more):
@@ -85,6 +94,85 @@ def test_the_gate_is_on_each_bank(diff):
     ran = diff(sized(near=100, far=900), sized(near=111, far=0), "--max-growth", "10%", "--json")
     assert (ran.code, ran.json["passed"]) == (1, False)
     assert [bank["passed"] for bank in ran.json["banks"]] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        (["--max-growth", "far=0"], 0),
+        (["--max-growth", "near=10"], 1),
+        (["--max-growth", "0", "--max-growth", "near=11%"], 0),
+        (["--max-growth", "near=11", "--max-total-growth", "0"], 1),
+        (["--max-total-growth", "1"], 0),
+        (["--max-growth", "nera=100"], 2),
+        (["--max-arena-growth", "1MiB"], 2),
+    ],
+)
+def test_a_gate_on_one_bank_or_on_the_total(diff, flags, code):
+    assert diff(sized(near=100, far=900), sized(near=111, far=890), *flags).code == code
+
+
+def test_every_output_names_the_options_that_differ(diff):
+    before = sized(ram=8) | {"options": {"dim": {"n": 4, "m": 1}, "alignment": 8}}
+    after = sized(ram=8) | {"options": {"dim": {"n": 2, "m": 1}, "alignment": 8, "in_place": True}}
+    for flags in ([], ["--markdown"], ["--top", 0]):
+        ran = diff(before, after, "--max-growth", 0, *flags)
+        assert ran.code == 0
+        assert "passed; the plans were made with different --dim, --in-place" in ran.out
+    assert diff(before, after, "--json").json["options"] == [
+        {"name": "dim", "key": "n", "before": 4, "after": 2},
+        {"name": "in_place", "key": None, "before": None, "after": True},
+    ]
+    assert [diff(before, each, "--same-options").code for each in (before, after)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "bound", "said"),
+    [
+        ("optimal", "optimal", 120, []),
+        ("optimal", "feasible", 90, ["so the growth may come from the search"]),
+        ("optimal", "feasible", 115, ["so up to 5 bytes of the growth may come from the search"]),
+        ("feasible", "optimal", 120, ["old plan is not proved"]),
+    ],
+)
+def test_growth_may_be_the_searchs_unless_the_plans_are_proved(old, new, bound, said):
+    after = sized(ram=120) | {"status": new, "lower_bound": bound}
+    notes = memplan.diff(sized(ram=100) | {"status": old}, after).notes
+    assert all(words in note for words, note in zip(said, notes, strict=True))
+
+
+def test_the_whole_arena_is_shown_and_gated_apart_from_the_head(diff):
+    before, after = (
+        sized(arena=64) | {"details": {"tflite_micro": {"arena_after": size}}}
+        for size in (100, 132)
+    )
+    assert diff(before, after, "--max-growth", "head=0").code == 0
+    ran = diff(before, after, "--max-arena-growth", 31)
+    assert (ran.code, ran.out.splitlines()[0]) == (1, "failed, too much growth in whole arena")
+    assert "--max-arena-growth" in diff(before, after, "--max-growth", "arena=0").err
+
+
+def test_models_are_sent_to_solve():
+    ran = run("diff", MODEL, MODEL)
+    assert ran.code == 2 and "memplan solve" in ran.err and "--format" not in ran.err
+
+
+def test_the_workflow_in_the_manual_passes_and_then_fails(tmp_path):
+    manual = (ROOT / "docs/diff.md").read_text().split("## A gate for CI")[1]
+    first, *steps = re.findall(r"^(?: +- run: )?(memplan .*)", manual, re.MULTILINE)
+    shutil.copy(MODEL, tmp_path / "model.tflite")
+
+    def bash(*lines):
+        script = "\n".join([f'memplan() {{ "{sys.executable}" -m memplan "$@"; }}', *lines])
+        names = os.environ | {"GITHUB_STEP_SUMMARY": "summary.md"}
+        return subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=names)
+
+    assert bash(first, *steps).returncode == 0
+    assert "passed" in (tmp_path / "summary.md").read_text()
+    shipped = json.loads((tmp_path / "plan.json").read_text())
+    shipped["details"]["tflite_micro"]["arena_after"] -= 1024
+    (tmp_path / "plan.json").write_text(json.dumps(shipped))
+    assert bash(steps[-1]).returncode == 1
 
 
 def test_a_new_bank_grows_from_nothing():

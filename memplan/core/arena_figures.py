@@ -1,0 +1,42 @@
+"""The figures of TFLite Micro that a plan's `details` hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from memplan.core.problem import ARENA
+from memplan.core.units import quote
+
+HEAD = "head"
+
+
+class ArenaFigures(NamedTuple):
+    """The whole arena of the given model and of the planned one. Older plans state neither."""
+
+    target: str | None
+    before: int | None
+    after: int | None
+    warnings: tuple[str, ...]  # why the runtime may be unable to run the model
+
+
+def arena_figures(details: Mapping[str, Any]) -> ArenaFigures | None:
+    """Return `None` unless the plan is one for the head of a TFLite Micro arena."""
+    figures = details.get("tflite_micro")
+    if not isinstance(figures, Mapping):
+        return None
+    sizes = (figures.get("arena_before"), figures.get("arena_after"))
+    before, after = (size if type(size) is int else None for size in sizes)
+    stated = figures.get("warnings")
+    warnings = tuple(map(str, stated)) if isinstance(stated, list) else ()
+    return ArenaFigures(figures.get("target"), before, after, warnings)
+
+
+def bank_title(bank_id: str, details: Mapping[str, Any]) -> str:
+    """Name a bank for people. A TFLite model's default bank is only the head of the arena."""
+    return HEAD if bank_id == ARENA.id and "tflite_micro" in details else bank_id
+
+
+def bank_phrase(bank_id: str, details: Mapping[str, Any]) -> str:
+    """Name a bank within a sentence."""
+    return f"bank {quote(bank_id)}" if bank_title(bank_id, details) == bank_id else f"the {HEAD}"
