@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from memplan.core.arena_figures import arena_figures
 from memplan.core.layout import Layout
 from memplan.core.problem import Problem
 from memplan.errors import MemplanError
@@ -61,6 +62,7 @@ def c_header(layout: Layout, prefix: str, options: Mapping[str, Any]) -> str:
             zip(_names(problem.ids), problem.ids, *(c.tolist() for c in columns), strict=True)
         ),
         pieces=_piece_rows(problem),
+        arena=arena_figures(layout.details),
         steps=None if steps is None else list(zip(_names(steps), steps, strict=True)),
     )
     # With the contents in the guard, two plans under one prefix clash instead of hiding each other.

@@ -92,6 +92,30 @@ def test_the_steps_are_in_the_order_that_was_chosen(cases, tmp_path):
     assert result.order != tuple(memplan.load(cases / "branches.json").steps)
 
 
+@both_languages
+def test_each_bank_is_defined_in_a_section_of_its_own(tmp_path, language):
+    memplan.export(TWO_BANKS, TWO_BANKS_PLAN, tmp_path / "plan.h")
+    (tmp_path / "banks.c").write_text(
+        '#define MEMPLAN_BANK_tcm_SECTION ".dtcm"\n#include "plan.h"\n'
+        "MEMPLAN_BANK_tcm_DEFINE(fast);\nMEMPLAN_BANK_sram_DEFINE(slow);\n"
+    )
+    assembly = compile_with(language, "-S", tmp_path / "banks.c", "-o", "-").stdout
+    pattern = r"\.section\s+(\.dtcm|\.memplan_sram)\b.*?\.size\s+(fast|slow), (\d+)"
+    assert sorted(re.findall(pattern, assembly, re.DOTALL)) == [
+        (".dtcm", "fast", "64"),
+        (".memplan_sram", "slow", "136"),
+    ]
+
+
+def test_a_models_header_carries_the_whole_arena(tmp_path):
+    model = Path(__file__).parents[2] / "models/gestures.tflite"
+    result = memplan.solve(model, target="cortex-m7", in_place=True)
+    for name in ("plan.h", "planned.tflite"):
+        memplan.export(model, result, tmp_path / name)
+    needed = memplan.arena(tmp_path / "planned.tflite", target="cortex-m7").arena
+    assert macros(tmp_path / "plan.h")["MEMPLAN_ARENA_SIZE"] == needed > result.peak
+
+
 def test_the_macros_hold_the_plan(tmp_path):
     memplan.export(TWO_BANKS, TWO_BANKS_PLAN, tmp_path / "plan.h", prefix="kws_")
     expected = {

@@ -7,7 +7,19 @@
 #define {{ PREFIX }}_TABLE static const
 #endif
 
-/* Banks, best first */
+{% if arena and arena.after is not none %}
+/* TFLite Micro's whole tensor arena, for the model as memplan writes it with
+ * this plan. The model as it was given needs {{ arena.before }} bytes. The bank below is
+ * only the head of the arena: the part that holds tensors and scratch. */
+
+#define {{ PREFIX }}_ARENA_SIZE {{ arena.after }}
+#define {{ PREFIX }}_ARENA_ALIGNMENT 16
+#define {{ PREFIX }}_ARENA_TARGET {{ arena.target | c_string }}
+
+{% endif %}
+/* Banks, best first. With GCC or Clang, a bank's DEFINE(name) defines an array
+ * for it in its SECTION, which the linker script must place. To use another
+ * section, define that macro before this file is included. */
 
 #define {{ PREFIX }}_BANK_COUNT {{ banks | length }}
 {% for name, bank, peak, alignment in banks %}
@@ -18,6 +30,14 @@
 #define {{ PREFIX }}_BANK_{{ name }}_ALIGNMENT {{ alignment }}
 {% if bank.capacity is not none %}
 #define {{ PREFIX }}_BANK_{{ name }}_CAPACITY {{ bank.capacity }}
+{% endif %}
+#ifndef {{ PREFIX }}_BANK_{{ name }}_SECTION
+#define {{ PREFIX }}_BANK_{{ name }}_SECTION ".{{ prefix }}_{{ name }}"
+#endif
+{# A compiler aligns only to powers of two, and C has no empty arrays. #}
+{% if alignment.bit_count() == 1 %}
+#define {{ PREFIX }}_BANK_{{ name }}_DEFINE(name) \
+    __attribute__((section({{ PREFIX }}_BANK_{{ name }}_SECTION), aligned({{ alignment }}))) uint8_t name[{{ peak or 1 }}]
 {% endif %}
 {% endfor %}
 
