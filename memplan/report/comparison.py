@@ -1,18 +1,22 @@
-"""A comparison as an SVG: bars for one input, and a grid of distances from the bound for many."""
+"""A comparison as SVG: bars for one input, a grid of gaps for many, and the plans themselves."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from os.path import commonprefix
+from collections.abc import Iterator
 
-from memplan.core.comparison import OWN_METHOD, Comparison, ComparisonRow
-from memplan.report.axes import Scale, byte_ticks, text_width
+from memplan.core.comparison import OWN_METHOD, USUAL_METHOD, Comparison, ComparisonRow
+from memplan.report.axes import Scale, byte_ticks, decimal_ticks
+from memplan.report.comparison_text import short_names, status_text
+from memplan.report.labels import text_width
+from memplan.report.picture import side_by_side_svg
+from memplan.report.scene import Scene
 from memplan.report.templating import render
 
 _WIDTH, _MARGIN, _FONT = 960, 24, 12
 _LONGEST_NAME = 280
 _ROW = 28
-_BAR_NOTE = 210
+_BAR_NOTE = 270
 _CUT_AT = 3  # times the least peak: one huge bar would hide the differences among the rest
 _CELL = 68
 # A gap up to each of these percentages gets the fill in the same place; larger ones get the last.
@@ -25,10 +29,23 @@ def comparison_chart(comparison: Comparison) -> str:
     return _bars(comparison.rows) if len(inputs) == 1 else _grid(comparison, inputs)
 
 
-def _short_names(inputs: list[str]) -> dict[str, str]:
-    """Map each input to its path without the folder that all the inputs share."""
-    shared = commonprefix(inputs).rfind("/") + 1  # noqa: RUF071 (names need not be paths)
-    return {name: name[shared:] for name in inputs}
+def plans_side_by_side(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    """Yield each input that has a plan, with a picture of memplan's plan beside the user's.
+
+    If the user gave none, the usual heuristic takes their place.
+    """
+    inputs = comparison.by_input()
+    shown = (OWN_METHOD, *(comparison.added_methods or [USUAL_METHOD]))
+    for name, short in short_names(list(inputs)).items():
+        layouts = {row.method: row._layout for row in inputs[name] if row.method in shown}
+        scenes = {method: Scene.of(layout) for method, layout in layouts.items() if layout}
+        if scenes:
+            yield (
+                name,
+                side_by_side_svg(
+                    scenes, short, f"lower bound {inputs[name][0].lower_bound:,} bytes"
+                ),
+            )
 
 
 def _name_room(names: list[str]) -> int:
@@ -36,27 +53,32 @@ def _name_room(names: list[str]) -> int:
 
 
 def _bars(rows: tuple[ComparisonRow, ...]) -> str:
-    peaks = [row.peak for row in rows if row.peak is not None]
+    peaks = [row.score for row in rows if row.score is not None]
+    scored = next((row for row in rows if row.traffic), rows[0])
     longest = min(max(peaks, default=0), _CUT_AT * min(peaks, default=0))
-    top = max(longest, rows[0].lower_bound, 1)
+    top = max(longest, scored.score_bound, 1)
     room = _name_room([row.method for row in rows])
     return render(
         "bars.svg",
         width=_WIDTH,
         height=130 + _ROW * len(rows),
-        rows=sorted(rows, key=lambda row: (row.peak is None, row.peak)),
+        rows=sorted(rows, key=lambda row: (row.score is None, row.score)),
+        bound=scored.score_bound,
+        in_bytes=not scored.traffic,
         x=Scale(0, top, _MARGIN + room + 10, _WIDTH - _BAR_NOTE),
-        ticks=byte_ticks(top, 7),
+        ticks=[(at, f"{at:,}") for at in decimal_ticks(0, top, 5)]
+        if scored.traffic
+        else byte_ticks(top, 7),
         pitch=_ROW,
         room=room,
-        name=_short_names([rows[0].input])[rows[0].input],
+        name=short_names([rows[0].input])[rows[0].input],
         own=OWN_METHOD,
     )
 
 
 def _grid(comparison: Comparison, inputs: list[str]) -> str:
     methods = [each.method for each in comparison.summary]
-    names = _short_names(inputs)
+    names = short_names(inputs)
     room = max(_name_room(list(names.values())), 60)
     slant = round(_name_room(methods) * 0.72)
     left = _MARGIN + room + 10
@@ -70,6 +92,8 @@ def _grid(comparison: Comparison, inputs: list[str]) -> str:
         cells={(row.input, row.method): row for row in comparison.rows},
         fill=lambda gap: _GAP_FILLS[bisect_left(_GAP_LIMITS, gap)],
         limits=_GAP_LIMITS,
+        status=status_text,
+        in_bytes=not any(row.traffic for row in comparison.rows),
         left=left,
         top=top,
         pitch=_ROW,

@@ -4,32 +4,39 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from operator import attrgetter
 
 from memplan import planner
-from memplan.core.comparison import OWN_METHOD, ComparisonRow
+from memplan.core.budget import Budget
+from memplan.core.comparison import OWN_METHOD, USUAL_METHOD, ComparisonRow
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
+from memplan.core.processes import cores
 from memplan.core.result import Result
-from memplan.errors import InternalError, MemplanError
+from memplan.errors import InternalError
 from memplan.graph.storages import Storages
 from memplan.solvers.heuristics import HEURISTICS
 from memplan.study.edits import Source
 from memplan.study.given_offsets import given_plan
+from memplan.study.scoring import Scorer
 
 INPUT_METHOD = "input"
 RESERVED_METHODS = frozenset({OWN_METHOD, INPUT_METHOD, *HEURISTICS})
 
 Allocator = Callable[[Problem], Plan | None]
 
+_TRAFFIC_METHOD = "most-accesses-first"
+_LEAST_HEURISTIC_SECONDS = 2  # so that a tiny limit, which is meant for memplan, loses no rows
+
 
 def compare_input(
     name: str,
     source: Source,
     options: Options,
-    plans: Mapping[str, Plan],
+    plans: Mapping[str, Plan | None],
     allocators: Mapping[str, Allocator],
 ) -> tuple[list[ComparisonRow], bool]:
     """Return the rows, memplan's first, and whether Ctrl-C cut its search short."""
@@ -38,69 +45,69 @@ def compare_input(
         if options.offsets == "pin":
             options = options.model_copy(update={"offsets": "ignore"})
     prepared = planner.Prepared(source, options)
-    buffers = planner.as_buffers(prepared)
+    scorer, buffers = Scorer(name, prepared), planner.as_buffers(prepared)
     rows = [
-        *(_checked(prepared, method, plan, None) for method, plan in plans.items()),
-        *(_allocate(prepared, buffers, *each) for each in allocators.items()),
-        *_heuristics(prepared, buffers),
+        *(scorer.row(method, plan, None, "no plan was given") for method, plan in plans.items()),
+        *(_allocate(scorer, buffers, *each) for each in allocators.items()),
+        *_heuristics(scorer, buffers, options),
     ]
-    best = min(
-        (row for row in rows if row.plan is not None), key=attrgetter("objective"), default=None
-    )
+    best = min((row for row in rows if row.valid), key=attrgetter("objective"), default=None)
     result = planner.solve_prepared(prepared, start=best.plan if best else None)
     found = result.plan if result.peak is not None else None
-    first = _checked(prepared, OWN_METHOD, found, result.stats.solve_seconds)
+    first = scorer.row(OWN_METHOD, found, result.stats.solve_seconds)
     rows.insert(0, replace(first, status=result.status, reason=result.reason))
-    return [_ranked(row, name, result) for row in rows], result.stats.interrupted
+    return [_beside_bound(row, result) for row in rows], result.stats.interrupted
 
 
-def _heuristics(prepared: planner.Prepared, buffers: Storages) -> Iterator[ComparisonRow]:
-    for method, heuristic in HEURISTICS.items():
-        began = time.perf_counter()
-        placed = heuristic(buffers.problem)
-        seconds = time.perf_counter() - began
-        row = _checked(prepared, method, placed and buffers.plan(*placed), seconds)
-        if row.status == "invalid":
-            raise InternalError(f"the plan of {method} failed verification: {row.reason}")
-        yield row
+def _heuristics(scorer: Scorer, buffers: Storages, options: Options) -> Iterator[ComparisonRow]:
+    """Run the heuristics side by side, on a time limit of their own."""
+    budget = Budget(options.seconds, None).at_least(_LEAST_HEURISTIC_SECONDS)
+    # With no limit on the last bank, a heuristic that does not fit shows by how much.
+    *first, last = buffers.problem.banks
+    problem = replace(buffers.problem, banks=(*first, replace(last, capacity=None)))
+
+    def run(method: str) -> tuple[Plan | None, float | None]:
+        if budget.spent:
+            return None, None
+        began = time.thread_time()
+        placed = HEURISTICS[method](problem)
+        seconds = time.thread_time() - began
+        return None if placed is None else buffers.plan(*placed), seconds
+
+    methods = [
+        each for each in HEURISTICS if each != _TRAFFIC_METHOD or options.objective == "traffic"
+    ]
+    with ThreadPoolExecutor(options.workers or cores()) as threads:
+        for method, (plan, seconds) in zip(methods, threads.map(run, methods), strict=True):
+            reason = "the time limit ended first" if seconds is None else "found no plan"
+            row = scorer.row(method, plan, seconds, reason, drawn=method == USUAL_METHOD)
+            if row.status == "invalid" and not row.overflow:
+                raise InternalError(f"the plan of {method} failed verification: {row.reason}")
+            yield replace(row, status="unknown", peak=None) if row.overflow else row
 
 
-def _allocate(
-    prepared: planner.Prepared, buffers: Storages, method: str, allocate: Allocator
-) -> ComparisonRow:
+def _allocate(scorer: Scorer, buffers: Storages, method: str, allocate: Allocator) -> ComparisonRow:
+    """Score a function's plan for the buffers, and then the input's plan that follows from it."""
     began = time.perf_counter()
     plan = allocate(buffers.problem)
     seconds = time.perf_counter() - began
-    row = _checked(planner.Prepared(buffers.problem, Options()), method, plan, seconds)
+    row = Scorer(scorer.name, planner.Prepared(buffers.problem, Options())).row(
+        method, plan, seconds
+    )
     if row.plan is None:
         return row
-    return _checked(prepared, method, buffers.plan(row.plan.bank, row.plan.offset), seconds)
+    return scorer.row(method, buffers.plan(row.plan.bank, row.plan.offset), seconds)
 
 
-def _checked(
-    prepared: planner.Prepared, method: str, plan: Plan | None, seconds: float | None
-) -> ComparisonRow:
-    """Verify a method's plan. What needs memplan's own result is left to `_ranked`."""
-    if plan is None:
-        return ComparisonRow("", method, "unknown", None, 0, seconds, reason="found no plan")
-    try:
-        plan = prepared.layout(plan).plan
-    except MemplanError as error:
-        return ComparisonRow("", method, "invalid", None, 0, seconds, reason=error.message)
-    peaks, value = tuple(plan.peaks()), prepared.objective.value(plan)
-    return ComparisonRow(
-        "", method, "feasible", sum(peaks), 0, seconds, peaks=peaks, objective=value, plan=plan
-    )
-
-
-def _ranked(row: ComparisonRow, name: str, best: Result) -> ComparisonRow:
-    bound, peak = best.lower_bound, row.peak
-    row = replace(row, input=name, lower_bound=bound)
-    if row.plan is None or peak is None:
+def _beside_bound(row: ComparisonRow, best: Result) -> ComparisonRow:
+    """Add what memplan's own solve has proved."""
+    row = replace(row, lower_bound=best.lower_bound, objective_bound=best.objective.bound)
+    score, bound = row.score, row.score_bound
+    if row.plan is None or score is None:
         return row
     return replace(
         row,
-        status=best.bound.status(row.objective, peak),
-        gap=100 * (peak - bound) / bound if bound else None if peak else 0.0,
+        status=best.bound.status(row.objective, row.peak) if row.valid else row.status,
+        gap=100 * (score - bound) / bound if bound else None if score else 0.0,
         plan=replace(row.plan, options=best.options),
     )

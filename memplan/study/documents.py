@@ -13,7 +13,19 @@ from memplan.core.explanation import Explanation
 from memplan.core.fields import SCHEMA
 from memplan.core.spreadsheet import guard
 
-_CSV_COLUMNS = ("input", "method", "status", "peak", "lower_bound", "gap", "seconds", "reason")
+_CSV_COLUMNS = (
+    "input",
+    "method",
+    "status",
+    "peak",
+    "lower_bound",
+    "gap",
+    "seconds",
+    "reason",
+    "overflow",
+    "objective",
+    "arena",
+)
 
 
 def comparison_csv(comparison: Comparison) -> str:
@@ -26,6 +38,10 @@ def comparison_csv(comparison: Comparison) -> str:
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, dict):
+        return sum(value.values()) or None
+    if isinstance(value, tuple):
+        return " ".join(map(str, value))
     if isinstance(value, float):
         return f"{value:.4f}"
     return guard(value) if isinstance(value, str) else value
@@ -36,4 +52,4 @@ def to_json(item: Explanation | Comparison | Diff) -> str:
 
 
 def _fields(item: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(item).items() if name != "plan"}
+    return {name: value for name, value in vars(item).items() if name not in ("plan", "_layout")}

@@ -16,7 +16,7 @@ def summarise(rows: Sequence[ComparisonRow]) -> tuple[MethodSummary, ...]:
         methods.setdefault(row.method, []).append(row)
     summaries = []
     for method, own in methods.items():
-        planned = [row for row in own if row.peak is not None]
+        planned = [row for row in own if row.valid]
         gaps = [row.gap for row in planned if row.gap is not None]
         times = [row.seconds for row in own if row.seconds is not None]
         summaries.append(
@@ -28,6 +28,7 @@ def summarise(rows: Sequence[ComparisonRow]) -> tuple[MethodSummary, ...]:
                 mean_gap=fmean(gaps) if gaps else None,
                 worst_gap=max(gaps, default=None),
                 seconds=sum(times) if times else None,
+                over_capacity=sum(bool(row.overflow) for row in own),
             )
         )
     summaries.sort(key=lambda each: (each.method != OWN_METHOD, -each.planned, each.mean_gap or 0))

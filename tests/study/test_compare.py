@@ -13,6 +13,7 @@ from tests.cli.run import run
 from tests.planner.graphs import random_graph
 from tests.study.documents import buffer, is_valid, problem, random_document
 
+FOR_PEAKS = [method for method in HEURISTICS if method != "most-accesses-first"]
 PAIR = problem(buffer("a", 8, 0, 0), buffer("b", 4, 1, 1))
 
 
@@ -61,7 +62,7 @@ def test_heuristics_keep_the_order_given(cases):
 def test_a_heuristic_that_finds_no_plan_is_a_row(cases):
     ran = run("compare", cases / "greedy_n8.csv", "--capacity", 51, "--json")
     rows = {row["method"]: row for row in ran.json["rows"]}
-    assert (ran.code, list(rows)) == (0, ["memplan", *HEURISTICS])
+    assert (ran.code, list(rows)) == (0, ["memplan", *FOR_PEAKS])
     assert rows["memplan"].keys() >= {"input", "status", "peak", "lower_bound", "seconds"}
     assert (rows["memplan"]["status"], rows["memplan"]["peak"]) == ("optimal", 51)
     assert (rows["greedy-by-size"]["status"], rows["greedy-by-size"]["peak"]) == ("unknown", None)

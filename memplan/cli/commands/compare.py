@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import groupby, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,15 +9,16 @@ import typer
 
 from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
-from memplan.cli.progress import live_progress, percent
-from memplan.cli.tables import show_table
+from memplan.cli.progress import live_progress
+from memplan.errors import MemplanError
 
 if TYPE_CHECKING:
-    from memplan.core.comparison import Comparison, ComparisonRow
+    from memplan.core.comparison import Comparison
 
 EXAMPLES = [
     "memplan compare lifetimes.csv",
     "memplan compare model.tflite --plan ours.json",
+    "memplan compare inputs/*.csv --plan ours=plans/ -o table.md --pictures pictures/",
     "memplan compare inputs/*.csv --time-limit 2 -o table.csv -o chart.svg",
 ]
 
@@ -31,33 +31,53 @@ def command(
     flags: options.Flags,
     plans: Annotated[
         list[str] | None,
-        typer.Option("--plan", metavar="FILE", help="Add a plan as a row. May be repeated."),
+        typer.Option(
+            "--plan",
+            metavar="[NAME=]PATH",
+            help="Add your own allocator as a row: a plan file, or a folder with a plan for each "
+            "input, named after it. May be repeated.",
+        ),
     ] = None,
     outputs: Annotated[
         list[Path] | None,
-        options.output("Write the rows as .json or .csv, or a chart as .svg. May be repeated."),
+        options.output(
+            "Write the rows as .json, .csv or .md, or a chart as .svg. May be repeated."
+        ),
     ] = None,
+    pictures: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Draw each input's plans side by side, on one scale."),
+    ] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown tables.")] = False,
     format: options.Format = None,
     as_json: options.Json = False,
 ) -> None:
-    """Set common heuristics beside the best plan.
+    """Show how much memory common allocators, or your own, waste.
 
-    The budget is for each input. Exits 1 if an input is infeasible or a given plan is invalid,
-    and 3 if the budget ends with neither a plan nor a proof for an input.
+    The limits apply to each input. Exits 1 if an input cannot fit or a plan that you give is
+    invalid or too large, and 3 if a limit ends with neither a plan nor a proof for an input.
     """
-    from memplan.api.study import compare
+    from memplan.api.compare import compare
+    from memplan.cli.tables import show_blocks
+    from memplan.report.comparison_text import comparison_blocks, comparison_markdown
     from memplan.study.documents import to_json
 
-    given = {path: path for path in plans or ()}
-    for source, path in product([*sources, *given], outputs or ()):
-        options.protect_input(source, path)
+    if markdown and as_json:
+        raise MemplanError("Option", "give --markdown or --json, not both; -o writes the other")
+    given = _named_plans(plans or [])
     with watch_interrupts(), live_progress():
-        comparison = compare(sources, plans=given, output=outputs or (), format=format, **flags)
+        comparison = compare(
+            sources, plans=given, output=outputs or (), format=format, pictures=pictures, **flags
+        )
     if as_json:
         console.write(to_json(comparison))
+    elif markdown:
+        console.write(comparison_markdown(comparison))
     else:
-        _show(comparison)
-        for path in outputs or ():
+        if comparison.interrupted:
+            console.tell("interrupted: the rows so far")
+        show_blocks(comparison_blocks(comparison))
+        for path in filter(None, [*(outputs or ()), pictures]):
             console.say(f"wrote {path}")
     console.finish(_exit_code(comparison))
 
@@ -69,52 +89,17 @@ def _exit_code(comparison: Comparison) -> int:
         return console.INTERRUPTED
     if any(row.status in ("infeasible", "invalid") for row in comparison.rows):
         return console.FAILED
-    unknown = any(row.method == OWN_METHOD and row.peak is None for row in comparison.rows)
+    unknown = any(row.method == OWN_METHOD and not row.valid for row in comparison.rows)
     return console.UNKNOWN if unknown else console.OK
 
 
-def _show(comparison: Comparison) -> None:
-    if comparison.interrupted:
-        console.tell("interrupted: the rows so far")
-    inputs = [list(rows) for _, rows in groupby(comparison.rows, key=lambda row: row.input)]
-    for number, rows in enumerate(inputs):
-        if number:
-            console.say()
-        _show_input(rows)
-    if len(inputs) > 1:
-        console.say(f"\nOver {len(inputs):,} inputs:")
-        summary = [
-            (
-                each.method,
-                f"{each.planned} of {each.inputs}",
-                each.best,
-                *(
-                    None if gap is None else f"{gap:,.2f}%"
-                    for gap in (each.mean_gap, each.worst_gap)
-                ),
-                _seconds(each.seconds),
-            )
-            for each in comparison.summary
-        ]
-        show_table(("method", "planned", "best on", "mean gap", "worst gap", "seconds"), summary)
-
-
-def _show_input(rows: list[ComparisonRow]) -> None:
-    console.show(*console.cells(f"{rows[0].input}: lower bound {rows[0].lower_bound:,} bytes"))
-    several_banks = any(len(row.peaks) > 1 for row in rows)
-    ranked = rows[:1] + sorted(rows[1:], key=lambda row: (row.peak is None, row.objective))
-    table = []
-    for row in ranked:
-        status = "no plan" if row.status == "unknown" else row.status
-        gap = None if row.peak is None else percent(row.peak - row.lower_bound, row.lower_bound)
-        by_bank = [" + ".join(f"{peak:,}" for peak in row.peaks) or None] * several_banks
-        table.append((row.method, status, *by_bank, row.peak, gap, _seconds(row.seconds)))
-    headers = ("method", "status", *["by bank"] * several_banks, "peak", "gap", "seconds")
-    show_table(headers, table, left=2)
-    for row in ranked:
-        if row.status in ("infeasible", "invalid"):
-            console.show(*console.cells(f"{row.method}: {row.reason}"))
-
-
-def _seconds(seconds: float | None) -> str | None:
-    return None if seconds is None else f"{seconds:.3f}"
+def _named_plans(typed: list[str]) -> dict[str, str]:
+    """Split each `NAME=PATH`. A bare file is named by its path, and a bare folder by its name."""
+    plans: dict[str, str] = {}
+    for text in typed:
+        name, _, path = text.partition("=")
+        if not (name and path) or Path(text).exists():
+            name, path = Path(text).resolve().name if Path(text).is_dir() else text, text
+        if plans.setdefault(name, path) != path:
+            raise MemplanError("Option", f"--plan: two plans are named {name!r}; write NAME=PATH")
+    return plans
