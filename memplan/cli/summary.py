@@ -5,10 +5,11 @@ from __future__ import annotations
 from rich.text import Text
 
 from memplan.cli import console
-from memplan.cli.progress import percent
-from memplan.cli.tables import show_table
+from memplan.cli.tables import show_blocks
+from memplan.core.arena_figures import bank_title
 from memplan.core.result import Result
 from memplan.core.units import format_size
+from memplan.report.blocks import Table, percent
 
 _STYLES = {"optimal": "bold green", "feasible": "bold yellow"}
 
@@ -17,8 +18,9 @@ def show_result(result: Result) -> None:
     status = (result.status, _STYLES.get(result.status, "bold red"))
     console.show(Text.assemble(status, ": ", *console.cells(_headline(result))))
     if result.peak is not None:
-        _show_banks(result)
-        console.say(f"\n{_provenance(result)}")
+        banks = Table.of([_bank_row(result, index) for index in range(len(result.banks))])
+        console.say()
+        show_blocks([banks, _provenance(result)])
     for note in result.notes:
         console.say(note)
 
@@ -33,34 +35,29 @@ def _headline(result: Result) -> str:
             return result.reason or "no plan exists"
         reason = result.reason or "no plan and no proof within the budget"
         return f"{reason}; any plan needs at least {_bytes(result.lower_bound)}"
-    peak = f"peak {_bytes(result.peak)}"
-    if result.status == "optimal" or result.peak == result.lower_bound:
-        return peak
-    gap = percent(result.peak - result.lower_bound, result.lower_bound)
-    return f"{peak}, lower bound {result.lower_bound:,}, gap {gap}"
+    figure, value, bound = f"peak {_bytes(result.peak)}", result.peak, result.lower_bound
+    if result.objective.kind == "traffic":
+        (value,), (bound,) = result.objective.value, result.objective.bound
+        figure += f", traffic cost {value:,}"
+    if result.status == "optimal" or value == bound:
+        return figure
+    return f"{figure}, lower bound {bound:,}, gap {percent(value - bound, bound)}"
 
 
-def _show_banks(result: Result) -> None:
-    greedy_peaks = result.stats.greedy_peaks
-    peaks = [bank.peak or 0 for bank in result.banks]
-    columns: dict[str, list[object]] = {
-        "bank": [bank.id for bank in result.banks],
-        "peak": [*peaks],
-    }
-    capacities = [bank.capacity for bank in result.banks]
-    if any(capacity is not None for capacity in capacities):
-        columns["capacity"] = list(capacities)
-        columns["used"] = [
-            None if capacity is None else percent(peak, capacity)
-            for peak, capacity in zip(peaks, capacities, strict=True)
-        ]
-    if greedy_peaks is not None:
-        columns["greedy"] = list(greedy_peaks)
-        columns["saving"] = [
-            f"{greedy - peak:,} ({percent(greedy - peak, greedy)})" if greedy else None
-            for peak, greedy in zip(peaks, greedy_peaks, strict=True)
-        ]
-    show_table(list(columns), list(zip(*columns.values(), strict=True)))
+def _bank_row(result: Result, index: int) -> dict[str, object]:
+    bank = result.banks[index]
+    peak = bank.peak or 0
+    row: dict[str, object] = {"bank": bank_title(bank.id, result.details), "peak": peak}
+    if any(each.capacity is not None for each in result.banks):
+        row["capacity"] = bank.capacity
+        row["used"] = None if bank.capacity is None else percent(peak, bank.capacity)
+    if bank.traffic is not None:
+        row["traffic"] = bank.traffic
+        row["share"] = percent(bank.traffic, sum(each.traffic or 0 for each in result.banks))
+    elif result.stats.greedy_peaks is not None:
+        row["greedy"] = greedy = result.stats.greedy_peaks[index]
+        row["saving"] = f"{greedy - peak:,} ({percent(greedy - peak, greedy)})" if greedy else None
+    return row
 
 
 def _provenance(result: Result) -> str:
@@ -72,7 +69,7 @@ def _provenance(result: Result) -> str:
         facts.append(f"found by {result.found_by}")
     if result.proved_by:
         facts.append(f"proved by {result.proved_by}")
-    if result.status == "feasible" and len(result.banks) > 1:
+    if result.status == "feasible" and len(result.banks) > 1 and result.objective.kind != "traffic":
         objective = result.objective
         facts.append(f"{objective.kind} {list(objective.value)}, bound {list(objective.bound)}")
     return "; ".join(facts)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from memplan.core.bound import Status
+from memplan.core.result import ObjectiveValue
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ class BankPeak:
     holes: int = 0
     buffers: tuple[LiveBuffer, ...] = ()  # largest first
     next_steps: tuple[StepLoad, ...] = ()  # the fullest of the other steps, fullest first
+    traffic: int | None = None  # its buffers' bytes x accesses, if the objective is traffic
 
 
-RemedyKind = Literal["solve", "shrink", "move", "unpin", "reorder", "in_place"]
+RemedyKind = Literal["solve", "shrink", "move", "unpin", "reorder", "in_place", "enlarge"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,13 @@ class Remedy:
     gain: int  # in bytes
     peaks: tuple[int, ...]  # every bank's peak after the change
     proved: bool  # whether the new plan is optimal; if not, a longer solve may do better
+    growth: tuple[int, ...] = ()  # by how much each bank's peak rises; a fall is negative
+    traffic_gain: int | None = None  # if the objective is traffic, by how much its cost falls
+
+    @property
+    def benefit(self) -> int:
+        """The gain in the terms of the objective, by which remedies are ranked."""
+        return self.gain if self.traffic_gain is None else self.traffic_gain
 
 
 MemberKind = Literal["buffer", "capacity", "pin", "banks", "alignment"]
@@ -108,6 +118,10 @@ class Explanation:
     capacities: tuple[LeastCapacity, ...] = ()
     notes: tuple[str, ...] = ()  # sentences to show beside the figures
     interrupted: bool = False
+    plan_notes: tuple[str, ...] = ()  # what `solve` says about the plan, or about having none
+    proof: str | None = None  # why no plan is better, or why none exists, in words
+    objective: ObjectiveValue | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)  # a runtime's figures, as in a result
 
 
 def count_bytes(size: int) -> str:

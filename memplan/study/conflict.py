@@ -7,13 +7,14 @@ needed once stays needed, and one pass leaves a minimal set.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from memplan.analysis.bounds import live_bytes
+from memplan.core.arena_figures import bank_phrase
 from memplan.core.budget import Budget
 from memplan.core.explanation import Conflict, Member, MemberKind, count_bytes
 from memplan.core.limits import MAX_ALIGNMENT
@@ -40,8 +41,17 @@ class _Rule(NamedTuple):
     bank: int = NONE
 
 
-def find_conflict(problem: Problem, options: Options, budget: Budget) -> Conflict:
-    """Find a conflict in a problem that is proved infeasible."""
+def find_conflict(
+    problem: Problem,
+    options: Options,
+    budget: Budget,
+    step_at: Callable[[int], int] = int,
+    details: Mapping[str, Any] | None = None,
+) -> Conflict:
+    """Find a conflict in a problem that is proved infeasible.
+
+    For the wording, `step_at` turns the problem's times into steps, and `details` are a result's.
+    """
     rows, fewest_buffers = _overfull_step(problem), True
     if rows is None:
         rows, fewest_buffers = _shrink(
@@ -55,7 +65,8 @@ def find_conflict(problem: Problem, options: Options, budget: Budget) -> Conflic
     rules, fewest_rules = _shrink(
         rules, lambda kept, share: fits(_under(core, kept), options, share), budget, len(rules) // 2
     )
-    members = [_rule_member(core, rule) for rule in reversed(rules)] + _buffer_members(core)
+    members = [_rule_member(core, rule, details or {}) for rule in reversed(rules)]
+    members += _buffer_members(core, step_at)
     return Conflict(tuple(members), minimal=fewest_buffers and fewest_rules)
 
 
@@ -179,7 +190,7 @@ def _under(problem: Problem, rules: Sequence[_Rule]) -> Problem:
     )
 
 
-def _buffer_members(problem: Problem) -> list[Member]:
+def _buffer_members(problem: Problem, step_at: Callable[[int], int]) -> list[Member]:
     members = []
     pieces = problem.rectangles
     whole = (pieces.size == problem.size[pieces.buffer]) & (
@@ -187,7 +198,8 @@ def _buffer_members(problem: Problem) -> list[Member]:
     )
     steady = set(pieces.buffer[whole].tolist())
     for row in np.argsort(-problem.size, kind="stable").tolist():
-        name, first, last = problem.ids[row], problem.lower[row], problem.upper[row] - 1
+        name = problem.ids[row]
+        first, last = step_at(int(problem.lower[row])), step_at(int(problem.upper[row]) - 1)
         life = f"at step {first}" if first == last else f"from step {first} to {last}"
         life = life if first <= last else "but is never live"
         takes = "takes" if row in steady else "takes up to"
@@ -196,7 +208,7 @@ def _buffer_members(problem: Problem) -> list[Member]:
     return members
 
 
-def _rule_member(problem: Problem, rule: _Rule) -> Member:
+def _rule_member(problem: Problem, rule: _Rule, details: Mapping[str, Any]) -> Member:
     if rule.row == NONE:
         bank = problem.banks[rule.bank]
         says = (
@@ -204,7 +216,7 @@ def _rule_member(problem: Problem, rule: _Rule) -> Member:
             if rule.kind == "capacity"
             else f"aligns its buffers to {bank.alignment:,}"
         )
-        return Member(rule.kind, None, bank.id, f"bank {quote(bank.id)} {says}")
+        return Member(rule.kind, None, bank.id, f"{bank_phrase(bank.id, details)} {says}")
     name, mask = problem.ids[rule.row], int(problem.usable[rule.row])
     banks = [bank.id for index, bank in enumerate(problem.banks) if mask >> index & 1]
     where = " or ".join(map(quote, banks))

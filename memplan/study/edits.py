@@ -16,12 +16,10 @@ from memplan.graph import Graph
 
 Source = Problem | Graph
 
-_NOT_APPLIED = {"seed", "workers", "solver", "objective", "weights", "reorder", "share_repeats"}
-
 
 def after_shaping(options: Options) -> Options:
-    """Drop the options that have been applied to the input, so that none is applied twice."""
-    return Options(**options.model_dump(include=_NOT_APPLIED))
+    """Return the options with which to find the best plan for a changed copy."""
+    return options.after_shaping().model_copy(update={"fit": False})
 
 
 def halved(source: Source, ids: Collection[str]) -> Source:
@@ -110,13 +108,17 @@ def _resized_tensors(graph: Graph, ids: set[str], scale: Callable[[int], int]) -
         return replace(alias, offset=start - start % tensors[inner].alignment)
 
     def resize_step(step: Step) -> Step:
-        if not (step.views or step.parts):
+        if not (step.views or step.parts or step.overlaps):
             return step
         parts = [each for each in step.parts if (each.input in ids) == (each.output in ids)]
         return replace(
             step,
             views=tuple(window(each, each.output) for each in step.views),
             parts=tuple(window(each, each.input) for each in parts),
+            overlaps=tuple(
+                replace(each, lead=scale(each.lead)) if {each.input, each.output} <= ids else each
+                for each in step.overlaps
+            ),
         )
 
     def resize(tensor: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from memplan import planner
 from memplan.analysis.peak import bank_peaks
 from memplan.core.budget import Budget
-from memplan.core.explanation import Explanation, Remedy
+from memplan.core.explanation import BankPeak, Explanation, Remedy
 from memplan.core.layout import Layout
 from memplan.core.plan import Plan
 from memplan.core.result import Result
@@ -24,6 +24,7 @@ _TO_IMPROVE = 0.35
 _FOR_CAPACITIES = 0.4
 
 _REPORT_WORK = 2000
+_REPORT_SHARE = 0.5  # of the time limit of the solve that the report is for
 
 
 def explain(prepared: Prepared, plan: Plan | None, budget: Budget | None = None) -> Explanation:
@@ -41,22 +42,28 @@ def explain(prepared: Prepared, plan: Plan | None, budget: Budget | None = None)
 
 
 def explain_for_report(prepared: Prepared, layout: Layout, result: Result | None) -> Explanation:
-    """Explain a plan on a budget of counted work, so that a report repeats exactly."""
-    options = prepared.options
-    budget = Budget.of(options)
-    # A solve's own budget is spent by now; one that was given to `export` is for the explanation.
-    if result is not None or (options.time_limit is None and options.work_limit is None):
-        budget = Budget(
-            None, 0 if result is not None and result.stats.interrupted else _REPORT_WORK
-        )
-    return _explain_plan(prepared, layout, result, budget)
+    """Explain a plan for the HTML report. `result` is the solve that has just found it, if any.
+
+    The clock counts only if the user set a time limit, so that other reports repeat exactly.
+    """
+    seconds, work = prepared.options.time_limit, prepared.options.work_limit
+    if result is not None:
+        # The limits were for the solve, so the explanation must stay small beside them.
+        seconds = None if seconds is None else seconds * _REPORT_SHARE
+        work = 0 if result.stats.interrupted else _REPORT_WORK
+    budget = Budget(seconds, _REPORT_WORK if seconds is None and work is None else work)
+    explanation = _explain_plan(prepared, layout, result, budget)
+    if budget.interrupted:
+        raise KeyboardInterrupt
+    return explanation
 
 
 def _explain_plan(
     prepared: Prepared, layout: Layout, best: Result | None, budget: Budget
 ) -> Explanation:
-    """`best` is the solve that gave the plan, if one did."""
-    base, objective, peaks = layout, prepared.objective, bank_peaks(layout)
+    """Explain a verified plan. `best` is the solve that gave it, if one did."""
+    base, objective, peaks = layout, prepared.objective, _bank_peaks(prepared, layout)
+    plan_notes = layout.notes if best is None else best.notes
     if best is None:
         prepared = prepared.under(fit=False) if prepared.options.fit else prepared
         best = planner.solve_prepared(prepared, budget=budget.share(_TO_IMPROVE), start=layout.plan)
@@ -76,17 +83,29 @@ def _explain_plan(
         notes.append("No plan is proved optimal yet, so a gain may be due to further search.")
 
     changes = remedies.propose(prepared, base, peaks if base is layout else bank_peaks(base))
-    measured, unanswered = remedies.measure(changes, objective, base.plan, budget)
+    measured, unanswered = remedies.measure(changes, prepared, base.plan, budget)
     if unanswered:
         notes.append(f"The budget left {unanswered} of {len(changes)} changes unmeasured.")
+        notes.append("`memplan explain` with a larger --time-limit measures more.")
     return Explanation(
         status=best.bound.status(value),
         peak=sum(bank.peak for bank in peaks),
         lower_bound=best.lower_bound,
         banks=peaks,
-        remedies=(*found, *sorted(measured, key=lambda remedy: -remedy.gain)),
+        remedies=(*found, *sorted(measured, key=lambda remedy: -remedy.benefit)),
         notes=tuple(notes),
+        plan_notes=plan_notes,
+        objective=replace(best.objective, value=value),
+        details=layout.details,
     )
+
+
+def _bank_peaks(prepared: Prepared, layout: Layout) -> tuple[BankPeak, ...]:
+    peaks, objective = bank_peaks(layout), prepared.objective
+    if objective.by_peaks:
+        return peaks
+    shares = zip(peaks, objective.shares(layout.plan), strict=True)
+    return tuple(replace(bank, traffic=share) for bank, share in shares)
 
 
 def _explain_failure(prepared: Prepared, result: Result, budget: Budget) -> Explanation:
@@ -107,10 +126,12 @@ def _explain_failure(prepared: Prepared, result: Result, budget: Budget) -> Expl
         notes.append("The budget ended before a capacity that would do was found.")
     conflict = None
     if proved:
-        problem = planner.as_buffers(prepared).problem
+        buffers = planner.as_buffers(prepared)
         # A graph can fail for a reason that its lifetimes do not show, such as shared repeats.
-        if prepared.flow is None or fits(problem, options, budget.share(0.5)) is False:
-            conflict = find_conflict(problem, options, budget)
+        if prepared.flow is None or fits(buffers.problem, options, budget.share(0.5)) is False:
+            conflict = find_conflict(
+                buffers.problem, options, budget, buffers.step_at, result.details
+            )
         if conflict is not None and options.reorder:
             notes.append("The conflict is that of the order given; every other order has one too.")
     return Explanation(
@@ -121,4 +142,6 @@ def _explain_failure(prepared: Prepared, result: Result, budget: Budget) -> Expl
         conflict=conflict,
         capacities=tuple(capacities.needs),
         notes=tuple(notes),
+        plan_notes=result.notes,
+        details=result.details,
     )

@@ -14,17 +14,18 @@ from memplan import planner
 from memplan.core.budget import Budget
 from memplan.core.explanation import BankPeak, Remedy, RemedyKind, count_bytes
 from memplan.core.layout import Layout
+from memplan.core.limits import MAX_SIZE
 from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.plan import Plan
-from memplan.core.problem import NONE
+from memplan.core.problem import NONE, Problem
 from memplan.core.result import Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.graph import Graph, has_model_aliases
 from memplan.study import edits
 from memplan.study.edits import Source
-from memplan.study.solves import stoppable
+from memplan.study.solves import pay_for_setup, stoppable
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ _SINGLE_PINS = 3
 
 @dataclass(frozen=True)
 class Change:
-    """`edit` is put off until the change is tried, as it copies the input."""
+    """A change to try. `edit` makes the changed input, which is costly, only when it is needed."""
 
     kind: RemedyKind
     buffer: str | None
@@ -45,37 +46,40 @@ class Change:
 
 
 def propose(prepared: planner.Prepared, layout: Layout, peaks: Sequence[BankPeak]) -> list[Change]:
-    """The most promising first, since the budget may not reach them all."""
+    """List changes to try, the most promising first, since the budget may not reach them all."""
     source, options, shaped = prepared.source, prepared.options, prepared.shaped
     used = [index for index, bank in enumerate(peaks) if bank.peak]
     if not used:
         return []
     again = edits.after_shaping(options)
+    general = [*_flags(source, options, used[-1]), *_pins(shaped, again, layout)]
+    if not prepared.objective.by_peaks:
+        return [*general, *_for_traffic(shaped, again, layout, prepared.objective.problem)]
     for_banks = [_for_buffers(shaped, again, layout, bank, peaks[bank]) for bank in reversed(used)]
     in_turn = filter(None, chain.from_iterable(zip_longest(*for_banks)))
-    return [*_flags(source, options, used[-1]), *_pins(shaped, again, layout), *in_turn]
+    return [*general, *in_turn]
 
 
 def measure(
-    changes: Sequence[Change], objective: Objective, plan: Plan, budget: Budget
+    changes: Sequence[Change], prepared: planner.Prepared, plan: Plan, budget: Budget
 ) -> tuple[list[Remedy], int]:
-    """The remedies, and how many changes the budget left without an answer."""
+    """Solve with each change. Return the remedies, and how many changes got no answer in time."""
     remedies: list[Remedy] = []
     answered = 0
     with stoppable(budget):
         for done, change in enumerate(changes):
-            if budget.spent:
+            if not pay_for_setup(prepared, budget):
                 break
             share = budget.share(2 / (len(changes) - done + 1))
             result = _solve(change, plan, share)
             answered += result is None or result.status != "unknown"
             if result is not None and result.peak is not None:
-                remedies.append(remedy(change, objective, plan, result))
+                remedies.append(remedy(change, prepared.objective, plan, result))
     return remedies, len(changes) - answered
 
 
 def _solve(change: Change, plan: Plan, budget: Budget) -> Result | None:
-    """None if the change cannot be made, as when a halved view would no longer meet its pin."""
+    """Return `None` if the change cannot be made, as when a halved view would miss its pin."""
     # Most changes leave the plan valid, once it no longer states the sizes.
     unsized = replace(plan, size=np.full(len(plan), NONE, dtype=np.int64))
     try:
@@ -89,10 +93,18 @@ def _solve(change: Change, plan: Plan, budget: Budget) -> Result | None:
 
 def remedy(change: Change, objective: Objective, before: Plan, after: Result) -> Remedy:
     peaks = tuple(bank.peak or 0 for bank in after.banks)
+    growth = tuple(now - was for was, now in zip(before.peaks(), peaks, strict=True))
     bank, gain = objective.gain(before.peaks(), peaks)
+    saved = (
+        None
+        if objective.by_peaks
+        else max(objective.value(before)[0] - after.objective.value[0], 0)
+    )
     where = objective.problem.banks[bank if gain else change.bank].id
     proved = after.status == "optimal"
-    return Remedy(change.kind, change.buffer, change.action, where, gain, peaks, proved)
+    return Remedy(
+        change.kind, change.buffer, change.action, where, gain, peaks, proved, growth, saved
+    )
 
 
 def _flags(source: Source, options: Options, bank: int) -> Iterator[Change]:
@@ -125,10 +137,49 @@ def _pins(shaped: Source, options: Options, layout: Layout) -> Iterator[Change]:
         yield lift([row], name, f"lift the pin of {quote(name)} at {plan.offset[row]:,}")
 
 
+def _for_traffic(
+    shaped: Source, options: Options, layout: Layout, problem: Problem
+) -> Iterator[Change]:
+    """Let more traffic into the cheap banks: enlarge them, or free buffers that are kept out."""
+    plan, costs = layout.plan, np.array(problem.costs)
+    dearest = costs[plan.bank].max()
+    for index in np.argsort(costs, kind="stable").tolist():
+        bank = problem.banks[index]
+        if not bank.capacity or costs[index] >= dearest:
+            continue
+        for more in sorted({-(-bank.capacity // 4), bank.capacity}):
+            larger = replace(bank, capacity=min(bank.capacity + more, MAX_SIZE))
+            banks = [larger if each is bank else each for each in problem.banks]
+            action = f"enlarge {quote(bank.id)} by {count_bytes(more)}"
+            yield Change(
+                "enlarge",
+                None,
+                action,
+                index,
+                partial(edits.with_bank_order, shaped, banks),
+                options,
+            )
+    kept_out = np.flatnonzero((problem.usable >> np.uint64(costs.argmin())) & np.uint64(1) == 0)
+    busiest = kept_out[np.argsort(-problem.bytes_moved[kept_out], kind="stable")]
+    for row in busiest[:_BUFFERS_A_BANK].tolist():
+        name = plan.ids[row]
+        ids = [plan.ids[each] for each in _sharing(layout, row)]
+        edit = partial(edits.in_any_bank, shaped, ids)
+        yield Change(
+            "move", name, f"let {quote(name)} go in any bank", int(plan.bank[row]), edit, options
+        )
+
+
+def _sharing(layout: Layout, row: int) -> list[int]:
+    """List the rows in the same storage as this one, itself included."""
+    rows: list[int] = np.flatnonzero(layout.storage == layout.storage[row]).tolist()
+    return rows
+
+
 def _for_buffers(
     shaped: Source, options: Options, layout: Layout, bank: int, peak: BankPeak
 ) -> Iterator[Change]:
-    """For the largest buffers at the peak. Tensors that share bytes change together."""
+    """Change the largest buffers at the bank's peak. Tensors that share bytes change together."""
     plan = layout.plan
     leaders: dict[int, int] = {}
     for buffer in peak.buffers:
@@ -137,10 +188,10 @@ def _for_buffers(
         if len(leaders) == _BUFFERS_A_BANK:
             break
     every_bank = 2 ** len(plan.bank_ids) - 1
-    for storage, row in leaders.items():
+    for row in leaders.values():
         name, size = plan.ids[row], int(plan.size[row])
-        rows = np.flatnonzero(layout.storage == storage)
-        ids = [plan.ids[each] for each in rows.tolist()]
+        rows = _sharing(layout, row)
+        ids = [plan.ids[each] for each in rows]
         others = len(ids) - 1
         along = f", with {others:,} more in the same storage" if others else ""
 

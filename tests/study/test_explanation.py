@@ -1,4 +1,5 @@
 import json
+import math
 import random
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import memplan
 from memplan import study
 from memplan.core.budget import Budget
 from memplan.core.options import Options
+from memplan.planner import Prepared, solve_prepared
 from memplan.study import remedies
 from tests.cli.run import run
 from tests.planner.graphs import random_graph
@@ -52,6 +54,46 @@ def test_freeing_a_buffer_from_its_bank_empties_the_slow_one():
     document = problem(buffer("a", 8, 0, 0, banks=["far"]), near=8, far=8)
     (freed,) = [each for each in memplan.explain(document).remedies if "any bank" in each.action]
     assert (freed.bank, freed.gain, freed.peaks) == ("far", 8, (8, 0))
+
+
+def test_under_traffic_a_gain_is_a_fall_in_its_cost():
+    kept_out = buffer("busy", 8, 0, 0, accesses=9, banks=["slow"])
+    document = problem(kept_out, buffer("b", 8, 1, 1), buffer("c", 8, 1, 1), fast=8, slow=64)
+    explanation = memplan.explain(document, objective="traffic", workers=1)
+    assert [bank.traffic for bank in explanation.banks] == [8, 80]
+    assert [(each.action, each.traffic_gain) for each in explanation.remedies] == [
+        ("let 'busy' go in any bank", 72),
+        ("enlarge 'fast' by 8 bytes", 8),
+        ("enlarge 'fast' by 2 bytes", 0),
+    ]
+    for command in ("solve", "explain", "compare"):
+        ran = run(command, "-", "--objective", "traffic", stdin=json.dumps(document).encode())
+        assert "90.9%" in ran.out
+
+
+@pytest.mark.parametrize("flags", [[], ["--target", "cortex-m7", "--capacity", "8KiB"]])
+@pytest.mark.parametrize("command", ["solve", "explain"])
+def test_a_models_head_is_never_called_the_arena(command, flags):
+    out = run(command, MODELS / "gestures.tflite", *flags).out
+    assert "head" in out and "'arena'" not in out and "\narena " not in out
+
+
+def test_a_change_is_not_tried_if_the_budget_cannot_pay_for_copying_the_input():
+    steps = range(5000)
+    source = memplan.Problem.from_arrays(steps, [step + 1 for step in steps], [8] * len(steps))
+    explanation = memplan.explain(source, work_limit=15, solver="greedy")
+    assert (explanation.peak, explanation.remedies) == (8, ())
+
+
+@pytest.mark.parametrize(
+    ("limit", "seconds"), [({"work_limit": 9}, math.inf), ({"time_limit": 4}, 2)]
+)
+def test_a_report_heeds_the_clock_only_under_a_time_limit(monkeypatch, limit, seconds):
+    prepared = Prepared(memplan.load(problem(buffer("a", 8, 0, 0))), Options(**limit))
+    result, budgets = solve_prepared(prepared), []
+    monkeypatch.setattr(remedies, "measure", lambda *given: budgets.append(given[-1]) or ([], 0))
+    study.explain_for_report(prepared, prepared.layout(result.plan), result)
+    assert budgets[0].work_left == 2000 and seconds / 4 <= budgets[0].seconds_left <= seconds
 
 
 def test_a_poor_plan_is_explained_as_it_is_and_solving_again_comes_first():
