@@ -1,16 +1,16 @@
-"""The HTML report: one file that holds its data, its scripts and the chart library."""
+"""The HTML report: one file that holds its data and its scripts."""
 
 from __future__ import annotations
 
-from importlib.metadata import distribution
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from memplan.core.arena_figures import arena_figures
 from memplan.core.explanation import Explanation
 from memplan.core.layout import Layout
 from memplan.core.problem import Ints
+from memplan.report import explanation_text
 from memplan.report.escape import one_line
 from memplan.report.palette import SHADES
 from memplan.report.scene import Panel, Scene
@@ -24,62 +24,64 @@ def plan_page(
     layout: Layout, explanation: Explanation, greedy: Layout | None, name: str | None = None
 ) -> str:
     """`greedy` is what greedy by size makes of the same input, if that fits."""
-    scene = Scene.of(layout)
+    scene = Scene.of(layout, explanation.banks)
     beside = None if greedy is None else Scene.of(greedy)
-    problem, plan = layout.problem, layout.plan
-    rows = np.sort(np.argsort(-problem.size, kind="stable")[:_MAX_BUFFERS])
-    ids = [problem.ids[row] for row in rows.tolist()]
-    columns = {
-        "bank": plan.bank,
-        "offset": plan.offset,
-        "bytes": problem.size,
-        "first": problem.lower,
-        "last": problem.upper - 1,
-    }
-    data = {
-        "shades": SHADES,
-        "banks": [one_line(bank.id) for bank in problem.banks],
-        "steps": [one_line(step) for step in plan.order or ()],
-        "buffers": {"id": [one_line(each) for each in ids]}
-        | {key: _exact(column[rows]) for key, column in columns.items()},
-        "plan": _scene_data(scene, ids),
-        "greedy": None if beside is None else _scene_data(beside, ids),
-    }
+    rows, arena = listed_rows(layout), arena_figures(layout.details)
+    data = {"plan": scene_data(scene, rows)}
+    if beside is not None:
+        data["greedy"] = _placement_data(beside, rows)
     return render(
-        "page.html",
+        "plan_page.html",
         name=name,
         scene=scene,
         greedy=beside,
         explanation=explanation,
-        shown=len(ids),
+        words=explanation_text,
+        arena=arena,
+        notes=explanation.plan_notes,
+        warnings=arena.warnings if arena else (),
+        shown=len(rows),
         data=data,
-        libraries=[_bokeh_script(part) for part in ("bokeh", "bokeh-api")],
     )
 
 
-def _bokeh_script(part: str) -> str:
-    """Read from the installed package, whose Python side is never imported."""
-    script = distribution("bokeh").locate_file(f"bokeh/server/static/js/{part}.min.js")
-    return Path(str(script)).read_text(encoding="utf-8")
+def listed_rows(layout: Layout) -> Ints:
+    return np.sort(np.argsort(-layout.problem.size, kind="stable")[:_MAX_BUFFERS])
 
 
-def _exact(column: Ints) -> list[Any]:
-    """Digits as text where JavaScript's numbers would round."""
-    values: list[Any] = column.tolist()
-    return values if column.max(initial=0) < _MAX_EXACT else [str(value) for value in values]
-
-
-def _scene_data(scene: Scene, ids: list[str]) -> dict[str, Any]:
-    timeline, rows = scene.timeline, scene.layout.plan.rows
-    listed = np.full(len(rows), -1)
-    listed[[rows[each] for each in ids]] = np.arange(len(ids))
-    return {
+def scene_data(scene: Scene, rows: Ints) -> dict[str, Any]:
+    """Give the scripts all that they need to draw and describe these rows of a plan."""
+    problem, timeline = scene.layout.problem, scene.timeline
+    data = _placement_data(scene, rows)
+    columns = {"bytes": problem.size, "first": problem.lower, "last": problem.upper - 1}
+    data["buffers"] |= {key: _exact(column[rows]) for key, column in columns.items()}
+    data["buffers"]["id"] = [one_line(problem.ids[row]) for row in rows.tolist()]
+    return data | {
         "start": timeline.start,
         "end": timeline.end,
         "times": None if timeline.times is None else _exact(timeline.times),
         "label": timeline.label,
+        "shades": SHADES,
+        "banks": [one_line(panel.title) for panel in scene.panels],
+        "steps": [one_line(step) for step in scene.layout.plan.order or ()],
+    }
+
+
+def _placement_data(scene: Scene, rows: Ints) -> dict[str, Any]:
+    """Give only what differs between two plans for the same buffers."""
+    plan = scene.layout.plan
+    listed = np.full(len(plan), -1)
+    listed[rows] = np.arange(len(rows))
+    return {
+        "buffers": {"bank": _exact(plan.bank[rows]), "offset": _exact(plan.offset[rows])},
         "panels": [_panel_data(panel, listed) for panel in scene.panels],
     }
+
+
+def _exact(column: Ints) -> list[Any]:
+    """Send digits as text where JavaScript's numbers would round them."""
+    values: list[Any] = column.tolist()
+    return values if column.max(initial=0) < _MAX_EXACT else [str(value) for value in values]
 
 
 def _panel_data(panel: Panel, listed: Ints) -> dict[str, Any]:
@@ -98,7 +100,7 @@ def _panel_data(panel: Panel, listed: Ints) -> dict[str, Any]:
         "peak": panel.bank.peak,
         "peakSlot": panel.peak_slot,
         "capacity": panel.bank.capacity,
-        "top": panel.top,
+        "arena": panel.arena,
         "boxes": {key: column[row >= 0].tolist() for key, column in columns.items()},
         "live": {"slots": panel.live_slots.tolist(), "bytes": panel.live_bytes.tolist()},
     }

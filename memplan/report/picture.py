@@ -1,24 +1,35 @@
-"""A plan as an SVG of time against offset, with a panel for each bank."""
+"""Plans as SVG pictures of time against offset, with a panel for each bank."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from memplan.core.arena_figures import arena_figures
 from memplan.core.layout import Layout
 from memplan.core.problem import Ints
-from memplan.report.axes import Scale, byte_ticks, decimal_ticks, fitted, text_width
+from memplan.report.axes import Scale, byte_ticks, decimal_ticks
+from memplan.report.labels import text_width
 from memplan.report.palette import SHADES
 from memplan.report.scene import Floats, Panel, Scene
 from memplan.report.templating import render
 
-_WIDTH, _LEFT, _RIGHT = 960, 84, 936
-_HEADER, _ABOVE_PANEL, _BELOW_PANEL = 68, 34, 46
+_WIDTH, _MARGIN, _AXIS = 960, 24, 84
+_HEADER, _ABOVE_PANEL, _BELOW_PANEL = 68, 46, 42
 _LABEL_SIZE = 11
 _MAX_NAMED = 2000  # boxes with an element and a tooltip each; smaller ones are merged
 _GRID = 2  # merged boxes and the curve are drawn to this fraction of a pixel
+
+
+@dataclass(frozen=True)
+class _View:
+    scene: Scene
+    panel: Panel
+    title: str
+    caption: str
+    top: float  # the vertical axis ends at this offset
 
 
 @dataclass(frozen=True)
@@ -50,34 +61,58 @@ class _Label:
 
 def plan_svg(layout: Layout, name: str | None = None) -> str:
     scene = Scene.of(layout)
-    timeline = scene.timeline
-    x = Scale(timeline.start, timeline.end, _LEFT, _RIGHT)
-    digits = len(f"{timeline.step(timeline.end):,}")
-    slots = decimal_ticks(timeline.start, timeline.end - 1, min(16, 90 // (digits + 2)))
-    panels, bottom = [], _HEADER
-    for panel in scene.panels:
+    count, arena = len(layout.plan), arena_figures(layout.details)
+    summary = f"{count:,} buffer{'s' * (count != 1)} in {scene.peak:,} bytes"
+    if arena and arena.after is not None:
+        summary += f"; whole arena {arena.after:,}"
+    rows = [[_View(scene, panel, panel.title, panel.caption, panel.top)] for panel in scene.panels]
+    return _svg(rows, name, summary)
+
+
+def side_by_side_svg(scenes: Mapping[str, Scene], name: str | None, summary: str) -> str:
+    """Draw plans with the same banks two to a row. Each bank has one scale in all of them."""
+    rows = []
+    for panels in zip(*(scene.panels for scene in scenes.values()), strict=True):
+        top = max(panel.top for panel in panels)
+        bank = f": {panels[0].title}" * (len(next(iter(scenes.values())).panels) > 1)
+        views = [
+            _View(scene, panel, label + bank, panel.short_caption, top)
+            for (label, scene), panel in zip(scenes.items(), panels, strict=True)
+        ]
+        rows += [views[start : start + 2] for start in range(0, len(views), 2)]
+    return _svg(rows, name, summary)
+
+
+def _svg(rows: list[list[_View]], name: str | None, summary: str) -> str:
+    pitch = (_WIDTH - _MARGIN) // len(rows[0])
+    drawn, bottom = [], _HEADER
+    for row in rows:
         top = bottom + _ABOVE_PANEL
-        height = _panel_height(panel, len(scene.panels))
-        y = Scale(0, panel.top, top + height, top)
-        panels.append(
-            {
-                "data": panel,
-                "y": y,
-                "ticks": byte_ticks(panel.top, max(2, height // 36)),
-                "curve": _curve(panel, x, y),
-                **_boxes(layout, panel, x, y),
-            }
-        )
+        used = any(view.panel.bank.peak for view in row)
+        height = {1: 380, 2: 250}.get(len(rows), 190) if used else 60
+        for column, view in enumerate(row):
+            timeline = view.scene.timeline
+            x = Scale(timeline.start, timeline.end, pitch * column + _AXIS, pitch * (column + 1))
+            y = Scale(0, view.top, top + height, top)
+            room = 90 // len(rows[0]) // (len(f"{timeline.step(timeline.end):,}") + 2)
+            drawn.append(
+                {
+                    "view": view,
+                    "x": x,
+                    "y": y,
+                    "slots": decimal_ticks(timeline.start, timeline.end - 1, min(16, max(room, 1))),
+                    "ticks": byte_ticks(view.top, max(2, height // 36)),
+                    "curve": _curve(view.panel, x, y),
+                    "in_last_row": row is rows[-1],
+                    **_boxes(view.scene, view.panel, x, y),
+                }
+            )
         bottom = top + height + _BELOW_PANEL
     size = {"width": _WIDTH, "height": bottom + 4}
-    return render("plan.svg", name=name, scene=scene, x=x, slots=slots, panels=panels, **size)
+    return render("plan.svg", name=name, summary=summary, panels=drawn, **size)
 
 
-def _panel_height(panel: Panel, panels: int) -> int:
-    return {1: 380, 2: 250}.get(panels, 190) if panel.bank.peak else 60
-
-
-def _boxes(layout: Layout, panel: Panel, x: Scale, y: Scale) -> dict[str, object]:
+def _boxes(scene: Scene, panel: Panel, x: Scale, y: Scale) -> dict[str, object]:
     boxes = panel.boxes
     left, right = x(boxes.lower.astype(float)), x(boxes.upper.astype(float))
     top, bottom = y((boxes.offset + boxes.size).astype(float)), y(boxes.offset.astype(float))
@@ -96,19 +131,20 @@ def _boxes(layout: Layout, panel: Panel, x: Scale, y: Scale) -> dict[str, object
     edges = np.column_stack([left, top, right, bottom])
     return {
         "boxes": drawn,
-        "labels": _labels(drawn, layout.problem.ids),
+        "labels": _labels(drawn, scene),
         "merged": {fill: _merged(edges[~named & (shade == i)]) for i, fill in enumerate(SHADES)},
     }
 
 
-def _labels(boxes: list[_Box], ids: Sequence[str]) -> list[_Label]:
+def _labels(boxes: list[_Box], scene: Scene) -> list[_Label]:
     """Label the boxes, upright where more text fits that way. Skip a label that would overlap."""
     labels: list[_Label] = []
     for box in boxes:
         if min(box.width, box.height) < _LABEL_SIZE + 2:
             continue
         level, upright = (
-            fitted(ids[box.row], room - 4, _LABEL_SIZE) for room in (box.width, box.height)
+            scene.buffer_names.fitted(scene.layout.plan.ids[box.row], room - 4, _LABEL_SIZE)
+            for room in (box.width, box.height)
         )
         turned = len(upright) > len(level)
         text = upright if turned else level

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memplan.analysis.peak import bank_peaks, live_curve
+from memplan.core.arena_figures import bank_title
 from memplan.core.explanation import BankPeak
 from memplan.core.layout import Layout
 from memplan.core.problem import Ints, Pieces
+from memplan.report.blocks import percent
+from memplan.report.labels import Abbreviator
 from memplan.report.palette import TONES
 
 Floats = NDArray[np.float64]
@@ -60,15 +65,37 @@ class Panel:
     """The picture of one bank. Its `boxes` span slots of the timeline and offsets in the bank."""
 
     bank: BankPeak
+    title: str
     boxes: Pieces
     shade: Ints  # for each box, an index into `palette.SHADES`
     peak_slot: int | None
     live_slots: Ints  # from each of these on, `live_bytes` are live
     live_bytes: Ints
+    all_traffic: int  # of every bank
+    arena: int | None  # if set, the runtime's own bytes are drawn from the peak up to here
+
+    @property
+    def short_caption(self) -> str:
+        if self.arena is not None:
+            return f"whole arena {self.arena:,} B · head {self.bank.peak:,} B"
+        over = self.bank.peak - (self.bank.capacity or self.bank.peak)
+        return f"peak {self.bank.peak:,} B" + f" · {over:,} B over the capacity" * (over > 0)
 
     @property
     def most_live(self) -> int:
         return int(self.live_bytes.max(initial=0))
+
+    @property
+    def caption(self) -> str:
+        bank = self.bank
+        facts = [f"peak {bank.peak:,} B", f"most live {self.most_live:,} B"]
+        if bank.capacity is not None:
+            scale = "" if self.shows_capacity else " (off the scale)"
+            facts += [f"capacity {bank.capacity:,} B{scale}"]
+            facts += [f"{percent(bank.peak, bank.capacity)} full"]
+        if bank.traffic is not None:
+            facts += [f"{percent(bank.traffic, self.all_traffic)} of the traffic"]
+        return " · ".join(facts)
 
     @property
     def shows_capacity(self) -> bool:
@@ -79,8 +106,8 @@ class Panel:
     @property
     def top(self) -> float:
         """The vertical axis ends at this offset."""
-        highest = self.bank.capacity if self.shows_capacity else self.bank.peak
-        return max(highest or 0, 1) * _HEADROOM
+        capacity = self.bank.capacity if self.shows_capacity else None
+        return max(self.bank.peak, capacity or 0, self.arena or 0, 1) * _HEADROOM
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,18 +117,30 @@ class Scene:
     panels: tuple[Panel, ...]
 
     @classmethod
-    def of(cls, layout: Layout) -> Scene:
+    def of(cls, layout: Layout, banks: Sequence[BankPeak] = (), arena: int | None = None) -> Scene:
+        """`banks` saves finding the peaks again, if the caller has them."""
         timeline = Timeline.of(layout.problem.rectangles)
-        banks = enumerate(bank_peaks(layout))
-        return cls(layout, timeline, tuple(_panel(layout, timeline, *each) for each in banks))
+        banks = banks or bank_peaks(layout)
+        panels = tuple(_panel(layout, timeline, banks, index, arena) for index in range(len(banks)))
+        return cls(layout, timeline, panels)
+
+    @cached_property
+    def buffer_names(self) -> Abbreviator:
+        return Abbreviator(self.layout.plan.ids)
+
+    @cached_property
+    def step_names(self) -> Abbreviator:
+        return Abbreviator(self.layout.plan.order or ())
 
     @property
     def peak(self) -> int:
         return sum(panel.bank.peak for panel in self.panels)
 
 
-def _panel(layout: Layout, timeline: Timeline, index: int, bank: BankPeak) -> Panel:
-    pieces, plan = layout.problem.rectangles, layout.plan
+def _panel(
+    layout: Layout, timeline: Timeline, banks: Sequence[BankPeak], index: int, arena: int | None
+) -> Panel:
+    pieces, plan, bank = layout.problem.rectangles, layout.plan, banks[index]
     here = np.flatnonzero(plan.bank[pieces.buffer] == index)
     # Large ones are drawn first, so that a view shows on top of the tensor that holds it.
     here = here[np.argsort(-pieces.size[here], kind="stable")]
@@ -112,9 +151,12 @@ def _panel(layout: Layout, timeline: Timeline, index: int, bank: BankPeak) -> Pa
     times, live = live_curve(layout, index)
     return Panel(
         bank=bank,
+        title=bank_title(bank.id, layout.details),
         boxes=boxes,
         shade=((lower <= step) & (step < upper)) * TONES + buffer % TONES,
         peak_slot=None if bank.step is None else int(timeline.slots(np.array([step]))[0]),
         live_slots=timeline.slots(times),
         live_bytes=live,
+        all_traffic=sum(each.traffic or 0 for each in banks),
+        arena=arena,
     )

@@ -7,17 +7,14 @@ from functools import cache
 import jinja2
 
 from memplan.core.units import format_size
-from memplan.report.axes import fitted
+from memplan.report.blocks import cell_text, percent
 from memplan.report.escape import c_string, one_line
+from memplan.report.labels import fitted
 from memplan.report.palette import DARK, LIGHT
 
 
 def render(template: str, /, **values: object) -> str:
     return _environment().get_template(template).render(values)
-
-
-def _percent(fraction: float) -> str:
-    return "under 0.1%" if 0 < fraction < 0.001 else f"{fraction:,.1%}"
 
 
 def _gap(percent: float) -> str:
@@ -36,13 +33,13 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(LIGHT=LIGHT, DARK=DARK)
+    environment.globals.update(LIGHT=LIGHT, DARK=DARK, percent=percent)
     environment.filters.update(
         c_string=c_string,
         text=one_line,
         size=format_size,
         number="{:,}".format,
-        percent=_percent,
+        cell=cell_text,
         gap=_gap,
         fitted=fitted,
         px=lambda position: f"{round(position, 1):g}",

@@ -3,9 +3,10 @@ import shutil
 import pytest
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+DESKTOP = {"viewport": {"width": 1200, "height": 1000}}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
@@ -21,11 +22,11 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Open a report. The test fails on any error, warning, dialog or request."""
-    context = browser.new_context(viewport={"width": 1200, "height": 1000}, offline=True)
-    trouble = []
+    contexts, trouble = [], []
 
-    def visit(path):
-        page = context.new_page()
+    def visit(path, screen=DESKTOP):
+        contexts.append(browser.new_context(**screen, offline=True))
+        page = contexts[-1].new_page()
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", trouble.append)
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
@@ -35,5 +36,6 @@ def visit(browser):
         return page
 
     yield visit
-    context.close()
+    for context in contexts:
+        context.close()
     assert trouble == []

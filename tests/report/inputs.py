@@ -34,6 +34,30 @@ def problem(ids, size=16):
     return {"buffers": [{"id": each, "bytes": size, "first": 0, "last": 0} for each in ids]}
 
 
+def chain(ids, size=16):
+    """Buffers that are live one after the other."""
+    rows = enumerate(ids)
+    return {"buffers": [{"id": each, "bytes": size, "first": at, "last": at} for at, each in rows]}
+
+
+def layer_ids(pattern):
+    return [
+        pattern.format(layer, part) for layer in range(14) for part in ("query", "key", "value")
+    ]
+
+
+# A pattern of ids, the room for a label, and the label of the last id.
+SHORTENED = [
+    ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 18, "Conv2d_13_value"),
+    ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 10, "Conv2d_13"),
+    ("/encoder/layer.{}/attention/self/{}/MatMul_output_0", 15, "layer.13…value"),
+    ("model/batch_normalization_{}/{}/FusedBatchNormV3", 9, "…ation_13"),
+    ("重み/層の正規化_{}/{}", 9, "…規化_13"),
+    ("a{}/{}", 9, "a13/value"),
+    ("net/layer{}/{}", 6, ""),
+]
+
+
 def stacked(ids, size=16):
     return {each: size * index for index, each in enumerate(ids)}
 

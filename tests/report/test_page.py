@@ -1,5 +1,7 @@
 """The HTML report, driven in Chromium."""
 
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
@@ -7,18 +9,28 @@ import memplan
 from memplan.report import page as page_module
 from memplan.report.escape import one_line
 from memplan.report.palette import DARK, LIGHT
-from tests.report.inputs import AWKWARD_IDS, TWO_BANKS, TWO_BANKS_PLAN, awkward_graph
+from tests.cli.run import run
+from tests.report.inputs import (
+    AWKWARD_IDS,
+    SHORTENED,
+    TWO_BANKS,
+    TWO_BANKS_PLAN,
+    awkward_graph,
+    layer_ids,
+)
+
+MODELS = Path(__file__).parents[2] / "models"
 
 POSITION = """([bank, step, offset]) => {
-    const {el, frame} = charts[bank].view;
-    const {left, top} = el.getBoundingClientRect();
-    return [left + frame.x_scale.compute(step), top + frame.y_scale.compute(offset)];
+    const chart = charts[bank];
+    const {left, top} = chart.canvas.getBoundingClientRect();
+    return [left + chart.across(step + 0.5), top + chart.down(offset)];
 }"""
 PIXEL = """([bank, step, offset]) => {
-    const {frame, canvas_view} = charts[bank].view;
-    const [x, y] = [frame.x_scale.compute(step), frame.y_scale.compute(offset)];
+    const chart = charts[bank];
     const copy = new OffscreenCanvas(1, 1).getContext("2d");
-    copy.drawImage(canvas_view.primary.canvas, -Math.round(x), -Math.round(y));
+    const [x, y] = [chart.across(step + 0.5), chart.down(offset)];
+    copy.drawImage(chart.canvas, -Math.round(x), -Math.round(y));
     return "#" + [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)]
         .map((part) => part.toString(16).padStart(2, "0")).join("");
 }"""
@@ -59,13 +71,14 @@ def test_hover_names_the_buffer_under_the_pointer_at_any_zoom(report):
     expect(tooltip).to_be_hidden()
 
     point_at(page, 1, 2, 100)
+    page.keyboard.down("Control")
     page.mouse.wheel(0, -300)
     page.wait_for_function("charts[0].x.end - charts[0].x.start < 3")
     point_at(page, 1, 2, 104)
     expect(tooltip.locator("> *")).to_have_text(
         ["state", "40 bytes in sram", "offset 96", "steps 0 to 3"]
     )
-    page.get_by_role("button", name="Reset zoom").click()
+    page.get_by_role("button", name="Reset zoom").first.click()
     assert shown_steps(page) == 4
 
     left, top = page.evaluate(POSITION, [0, -0.5, 30])
@@ -83,9 +96,9 @@ def test_search_finds_a_buffer_and_the_table_sorts(report):
     page.get_by_role("button", name="bytes").click()
     expect(listed(page)).to_have_text(["logits", "state", "image", "hidden"])
 
-    page.get_by_role("searchbox").fill("LOGI")
+    page.get_by_role("searchbox").press_sequentially("LOGI")
     expect(listed(page)).to_have_text(["logits"])
-    page.wait_for_function("charts[0].marked.data_source.data.left.join() === '1.5'")
+    assert page.evaluate("[...charts[0].matches].map((row) => plan.buffers.id[row])") == ["logits"]
     page.get_by_role("searchbox").press("Enter")
     expect(page.locator("tr[aria-current] code")).to_have_text("logits")
     page.get_by_role("searchbox").fill("absent")
@@ -114,7 +127,7 @@ def test_ids_stay_text(report):
         page.locator("#next").click()
         seen += listed(page).all_text_contents()
     assert sorted(seen) == sorted(map(one_line, AWKWARD_IDS))
-    page.get_by_role("searchbox").fill("<script>alert")
+    page.get_by_role("searchbox").press_sequentially("<script>alert")
     expect(listed(page)).to_have_text([script])
     assert page.locator("img").count() == 0
 
@@ -126,6 +139,31 @@ def test_the_explanation_and_greedy_stand_beside_the_plan(report, cases):
     expect(page.locator("#explanation")).to_contain_text("arena reaches 51 bytes at step")
     expect(page.locator("#explanation")).to_contain_text("halve")
     expect(page.locator("#greedy figcaption span")).to_have_text(["51 B", "78 B · 52.9% more"])
+
+
+def test_a_saving_names_what_it_costs_in_another_bank(report):
+    source = MODELS / "banks.json"
+    page = report(source, memplan.solve(source, workers=1))
+    row = page.locator("#explanation tr", has_text="halve 'camera'")
+    expect(row.locator("td").nth(1)).to_have_text("9,216 in sram")
+    expect(row.locator("td").nth(2)).to_have_text("2,304 more in dtcm")
+    expect(page.locator("#layout figcaption span").first).to_contain_text("70.3% full")
+
+
+def test_a_model_shows_its_head_and_the_notes_of_the_terminal(visit, tmp_path):
+    flags = ["--in-place", "-o", tmp_path / "report.html", "--json"]
+    notes = run("solve", MODELS / "gestures.tflite", *flags).json["notes"]
+    page = visit(tmp_path / "report.html")
+    expect(page.locator("#notes li")).to_have_text(notes)
+    expect(page.locator("#layout figcaption b")).to_have_text("head")
+    assert "arena" not in page.locator("#buffers").inner_text()
+
+
+def test_labels_are_shortened_as_in_the_picture(report):
+    page = report()
+    for pattern, cells, label in SHORTENED:
+        script = "([ids, cells]) => new Abbreviator(ids).shorten(ids.at(-1), cells)"
+        assert page.evaluate(script, [layer_ids(pattern), cells]) == label
 
 
 def test_numbers_too_large_for_javascript_stay_exact(report):
@@ -152,8 +190,8 @@ def test_one_of_62185_buffers_can_be_found_and_hovered(report, corpus):
     result = memplan.solve(source, solver="greedy", workers=1)
     page = report(source, result, solver="greedy")
     wanted = result.plan["32747"]
-    page.get_by_role("searchbox").fill(wanted.id)
+    page.get_by_role("searchbox").press_sequentially(wanted.id)
     page.get_by_role("searchbox").press("Enter")
-    page.wait_for_function("charts[0].view.frame.x_scale.source_range.end < 100")
+    page.wait_for_function("charts[0].x.end < 100")
     point_at(page, 0, wanted.first, wanted.offset + wanted.bytes // 2)
     expect(page.locator("#tooltip code")).to_have_text(wanted.id)

@@ -6,9 +6,18 @@ import numpy as np
 import pytest
 
 import memplan
-from memplan.report.axes import byte_ticks, decimal_ticks, fitted
+from memplan.report.axes import byte_ticks, decimal_ticks
 from memplan.report.escape import one_line
-from tests.report.inputs import AWKWARD_IDS, TWO_BANKS, TWO_BANKS_PLAN, awkward_graph
+from memplan.report.labels import Abbreviator, fitted
+from tests.report.inputs import (
+    AWKWARD_IDS,
+    SHORTENED,
+    TWO_BANKS,
+    TWO_BANKS_PLAN,
+    awkward_graph,
+    chain,
+    layer_ids,
+)
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -76,7 +85,7 @@ def test_ids_stay_text(draw):
     assert set(boxes(root)) == {one_line(each) for each in AWKWARD_IDS}
     assert "<b>&" in words(root)
     tags = {each.tag.removeprefix(SVG) for each in root.iter()}
-    assert tags == {"svg", "title", "style", "g", "rect", "path", "circle", "text", "tspan"}
+    assert tags == {"svg", "title", "style", "g", "rect", "path", "circle", "text"}
 
 
 @pytest.mark.parametrize(("start", "forever"), [(0, 2**31), (2**61, 2**61 + 4)])
@@ -115,7 +124,20 @@ def test_ticks_are_round():
     assert [label for _, label in byte_ticks(1_100_000, 3)] == ["0", "512 KiB", "1024 KiB"]
 
 
-def test_a_label_keeps_the_end_of_its_id():
+@pytest.mark.parametrize(("pattern", "cells", "label"), SHORTENED)
+def test_a_label_keeps_the_words_that_tell_layers_apart(pattern, cells, label):
+    ids = layer_ids(pattern)
+    assert Abbreviator(ids).shorten(ids[-1], cells) == label
+
+
+def test_boxes_of_similar_layers_get_different_labels(draw):
+    ids = layer_ids("MobilenetV1/MobilenetV1/Conv2d_{}_{}/BatchNorm/FusedBatchNormV3/Relu6")[:8]
+    root = draw(chain(ids), dict.fromkeys(ids, 0))
+    labels = [each.text for each in root.iterfind(f".//{SVG}g[@class='label id']/{SVG}text")]
+    assert len(set(labels)) == len(ids) and not set(labels) & set(ids)
+
+
+def test_a_title_keeps_its_end():
     assert [fitted("model/conv_12", width, 10) for width in (90, 65, 50)] == [
         "model/conv_12",
         "…l/conv_12",

@@ -1,210 +1,252 @@
-const { Uint32NDArray } = Bokeh.require("core/util/ndarray");
-const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-const SIDES = ["left", "right", "bottom", "top"];
-const FADED = 0.25;
+const LABEL = { size: 11, cell: 6.7, font: "11px ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace" };
+const AXIS_FONT = "12px system-ui, sans-serif";
+const MARGIN = { top: 6, right: 1, bottom: 38 };
+const MOST_OUTLINED = 1000;
 
-const digits = (value) => BigInt(value).toLocaleString("en-US");
-const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-const range = (start, end) => new Bokeh.Range1d({ start, end, bounds: [start, end], min_interval: 1 });
-const formatter = (label) =>
-  new Bokeh.CustomJSTickFormatter({ args: { label }, code: "return label(tick, ticks)" });
-
-/** The ticks are multiples of a power of two; all get the unit that keeps them whole. */
-function byteLabel(tick, ticks) {
-  const stride = ticks.length > 1 ? ticks[1] - ticks[0] : tick;
-  const unit = Math.floor(Math.log2(Math.max(stride, 1)) / 10);
-  return tick ? `${digits(Math.round(tick / 1024 ** unit))} ${UNITS[unit]}` : "0";
-}
-
-/** `#rrggbb` as one pixel of an RGBA image. */
-function pixel(hex, alpha) {
-  const parts = hex.match(/\w\w/g).map((part) => parseInt(part, 16));
-  return new Uint32Array(Uint8Array.of(...parts, 255 * alpha).buffer)[0];
-}
-
-/** Give a renderer these objects as its rows. */
-function setRows({ data_source }, rows) {
-  const columns = data_source.columns().map((key) => [key, rows.map((row) => row[key])]);
-  data_source.data = Object.fromEntries(columns);
-}
-
-/** One bank's plot. A step is centred on its tick, so boxes start half a slot early. */
+/** Draws one bank of a plan on a canvas: steps run across, and offsets up. */
 class Chart {
-  constructor(element, scene, panel, { ids, shades }, { x, y, zooms }) {
-    Object.assign(this, { element, panel, ids, shades, x, y, matches: null, chosen: null });
-    const { row, lower, upper, offset, size, shade } = panel.boxes;
-    this.boxes = {
-      row,
-      shade,
-      left: lower.map((slot) => slot - 0.5),
-      right: upper.map((slot) => slot - 0.5),
-      bottom: offset,
-      top: offset.map((start, index) => start + size[index]),
-    };
-    const wheel = new Bokeh.WheelZoomTool({ maintain_focus: false });
-    this.plot = Bokeh.Plotting.figure({
-      x_range: x,
-      y_range: y,
-      x_axis_label: scene.label,
-      y_axis_label: "offset",
-      sizing_mode: "stretch_both",
-      toolbar_location: null,
-      tools: zooms ? [new Bokeh.PanTool(), wheel] : [],
-      min_border_left: 88,
-      min_border_right: 1,
-      lod_threshold: null,
-    });
-    if (zooms) this.plot.toolbar.active_scroll = wheel;
-    this.#addAxes(scene);
-    this.#addMarks();
-    this.paint();
-    const { inner_width, inner_height } = this.plot.properties;
-    for (const each of [x, y, inner_width, inner_height]) each.change.connect(() => this.refresh());
-  }
-
-  async show() {
-    this.view = await Bokeh.Plotting.show(this.plot, this.element);
-    this.#draw();
-  }
-
-  #addAxes(scene) {
-    const { xaxis, yaxis, xgrid, ygrid } = this.plot;
-    const ticks = { min_interval: 1, num_minor_ticks: 0 };
-    const bytes = new Bokeh.AdaptiveTicker({ ...ticks, base: 2, mantissas: [1], desired_num_ticks: 5 });
-    xaxis.ticker = new Bokeh.BasicTicker(ticks);
-    xaxis.formatter = formatter((slot) => digits(scene.times?.[slot] ?? Math.round(slot)));
-    yaxis.ticker = ygrid.ticker = bytes;
-    yaxis.formatter = formatter(byteLabel);
-    xgrid.visible = false;
-    ygrid.level = "image";
-  }
-
-  #addMarks() {
-    const { plot, panel } = this;
-    const mark = (kind, keys, style) => {
-      const source = new Bokeh.ColumnDataSource({ data: Object.fromEntries(keys.map((key) => [key, []])) });
-      const fields = Object.fromEntries(keys.map((key) => [key, { field: key }]));
-      return plot[kind]({ ...fields, ...style, source });
-    };
-    const level = (height, line_dash) =>
-      plot.hspan(height === null ? [] : [height], { line_dash, line_width: 1.5 });
-    const marked = panel.peakSlot === null ? [] : [panel.peakSlot];
-
-    this.small = mark("image_rgba", ["image", "x", "y", "dw", "dh"]);
-    this.large = mark("quad", [...SIDES, "fill_color", "fill_alpha"], { line_width: 0.8 });
-    this.limit = level(panel.capacity, "8 4");
-    this.high = level(panel.peak || null, "2 3");
-    this.live = mark("step", ["x", "y"], { mode: "after", line_width: 1.4 });
-    this.marked = mark("quad", [...SIDES, "line_width"], { fill_color: null });
-    this.labels = mark("text", ["x", "y", "text", "angle", "background_fill_color", "background_fill_alpha"], {
-      text_align: "center",
-      text_baseline: "middle",
-      text_font: LABEL.font,
-      text_font_size: `${LABEL.size}px`,
-    });
-    this.dot = plot.scatter({ x: marked, y: marked.map(() => panel.peak), size: 10 });
-  }
-
-  /** Take the colours from the style sheet, which follows the reader's light or dark setting. */
-  paint() {
-    const { plot } = this;
-    this.palette = this.shades.map(colour);
-    plot.setv({
-      background_fill_color: colour("panel"),
-      border_fill_color: colour("paper"),
-      outline_line_color: colour("rule"),
-    });
-    plot.ygrid.grid_line_color = colour("rule");
-    for (const axis of [plot.xaxis, plot.yaxis]) {
-      axis.axis_line_color = axis.major_tick_line_color = colour("rule");
-      axis.axis_label_text_color = axis.major_label_text_color = colour("muted");
-      axis.axis_label_text_font_size = axis.major_label_text_font_size = "12px";
-      axis.axis_label_text_font_style = "normal";
-    }
-    const lines = { large: "paper", limit: "muted", high: "alert", live: "ink", marked: "ink", dot: "paper" };
-    for (const [mark, name] of Object.entries(lines)) this[mark].glyph.line_color = colour(name);
-    this.dot.glyph.fill_color = colour("alert");
-    this.labels.glyph.text_color = colour("label");
-    this.refresh();
+  constructor(canvas, scene, bank, x, y) {
+    Object.assign(this, { canvas, scene, bank, x, y, panel: scene.panels[bank], matches: null, chosen: null });
+    this.boxes = this.panel.boxes;
+    this.pen = canvas.getContext("2d");
+    for (const range of [x, y]) range.listeners.push(() => this.refresh());
+    new ResizeObserver(() => this.refresh()).observe(canvas);
+    this.#drawAxes(canvas.clientWidth, canvas.clientHeight);
   }
 
   /** Draw again, once for all the changes of one frame. */
   refresh() {
-    cancelAnimationFrame(this.pending);
-    this.pending = requestAnimationFrame(() => this.view && this.#draw());
+    this.pending ||= requestAnimationFrame(() => this.draw());
   }
 
-  #draw() {
-    const { x, y, boxes, matches, palette } = this;
-    const { bbox } = this.view.frame;
-    const [width, height] = [Math.round(bbox.width), Math.round(bbox.height)];
-    if (width < 1 || height < 1) return;
-    const view = { left: x.start, right: x.end, bottom: y.start, top: y.end, width, height };
-    const faded = (index) => matches !== null && !matches.has(boxes.row[index]);
-    const [full, faint] = [1, FADED].map((alpha) => palette.map((each) => pixel(each, alpha)));
-    const pixelOf = (index) => (faded(index) ? faint : full)[boxes.shade[index]];
-    const { large, pixels } = visibleBoxes(boxes, view, pixelOf);
-
-    const image = new Uint32NDArray(pixels, [height, width]);
-    setRows(this.small, [{ image, x: x.start, y: y.start, dw: x.end - x.start, dh: y.end - y.start }]);
-    const style = ({ index }) => ({ fill_color: palette[boxes.shade[index]], fill_alpha: faded(index) ? FADED : 1 });
-    setRows(this.large, large.map((box) => ({ ...box, ...style(box) })));
-    const backed = (label) => ({
-      ...label,
-      background_fill_color: palette[boxes.shade[label.index]],
-      background_fill_alpha: faded(label.index) ? 0 : 1,
-    });
-    setRows(this.labels, visibleLabels(large, (index) => this.ids[boxes.row[index]]).map(backed));
-    setRows(this.live, visibleCurve(this.panel.live, view));
-    setRows(this.marked, this.#outlined());
+  // These turn a slot and an offset into pixels of the canvas.
+  across(slot) {
+    return this.frame.left + ((slot - this.x.start) / this.x.span) * this.frame.width;
   }
 
-  /** The chosen buffer, and the matches if they are few. An outline shows even a tiny one. */
-  #outlined() {
-    const { matches, chosen } = this;
-    const few = matches !== null && matches.size <= 1000;
-    const found = this.#where((row) => row === chosen || (few && matches.has(row)));
-    return found.map((box) => ({ ...box, line_width: box.row === chosen ? 3 : 1.2 }));
+  down(offset) {
+    return MARGIN.top + ((this.y.end - offset) / this.y.span) * this.frame.height;
   }
 
-  #where(test) {
-    const found = [];
-    this.boxes.row.forEach((row, index) => {
-      if (!test(row, index)) return;
-      found.push({ row, ...Object.fromEntries(SIDES.map((side) => [side, this.boxes[side][index]])) });
-    });
-    return found;
+  /** Give a box's edges in pixels, cut to the frame, or null if it is out of view. */
+  edges(index) {
+    const { x, y, boxes } = this;
+    const lower = Math.max(boxes.lower[index], x.start);
+    const upper = Math.min(boxes.upper[index], x.end);
+    const low = Math.max(boxes.offset[index], y.start);
+    const high = Math.min(boxes.offset[index] + boxes.size[index], y.end);
+    if (lower >= upper || low >= high) return null;
+    return { index, left: this.across(lower), right: this.across(upper), top: this.down(high), bottom: this.down(low) };
   }
 
-  /** Close in on a buffer. False if this bank does not show it. */
-  zoomTo(wanted) {
-    const found = this.#where((row) => row === wanted);
-    const around = (axis, start, end) => {
-      const low = found.reduce((least, box) => Math.min(least, box[start]), Infinity);
-      const high = found.reduce((most, box) => Math.max(most, box[end]), -Infinity);
-      const [[min, max], margin] = [axis.bounds, 2 * (high - low)];
-      axis.setv({ start: Math.max(min, low - margin), end: Math.min(max, high + margin) });
+  /** List the indices of the boxes of one buffer. */
+  boxesOf(row) {
+    return [...this.boxes.row.keys()].filter((index) => this.boxes.row[index] === row);
+  }
+
+  /** List the rows of the buffers at a point, topmost first, or else the nearest within `reach`. */
+  rowsAt(across, down, reach) {
+    let rows = [];
+    for (let index = 0; index < this.boxes.row.length; index++) {
+      const box = this.edges(index);
+      if (!box) continue;
+      const distance = Math.max(box.left - across, across - box.right, box.top - down, down - box.bottom, 0);
+      if (distance > reach) continue;
+      if (distance || reach) rows = [];
+      rows.push(this.boxes.row[index]);
+      reach = distance;
+    }
+    return [...new Set(rows.reverse())];
+  }
+
+  /** Bring a buffer to the middle, with room around it. With `keepZoom`, only pan if needed. */
+  goTo(row, keepZoom) {
+    const { lower, upper, offset, size } = this.boxes;
+    const found = this.boxesOf(row);
+    if (!found.length || (keepZoom && found.some((index) => this.edges(index)))) return;
+    const centre = (range, start, end) => {
+      const low = found.reduce((least, index) => Math.min(least, start(index)), Infinity);
+      const high = found.reduce((most, index) => Math.max(most, end(index)), -Infinity);
+      const span = keepZoom ? range.span : 5 * (high - low);
+      range.show((low + high - span) / 2, span);
     };
-    if (!found.length) return false;
-    around(this.x, "left", "right");
-    around(this.y, "bottom", "top");
-    return true;
+    centre(this.x, (index) => lower[index], (index) => upper[index]);
+    centre(this.y, (index) => offset[index], (index) => offset[index] + size[index]);
   }
 
-  resetZoom() {
-    for (const axis of [this.x, this.y]) axis.setv({ start: axis.bounds[0], end: axis.bounds[1] });
+  draw() {
+    const { canvas, pen } = this;
+    const { clientWidth: width, clientHeight: height } = canvas;
+    this.pending = 0;
+    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    this.#drawAxes(width, height);
+    pen.beginPath();
+    pen.rect(this.frame.left, 0, this.frame.width, MARGIN.top + this.frame.height + 1);
+    pen.clip();
+    this.#drawRuntimeShare();
+    const roomy = this.#drawBoxes();
+    this.#drawLines();
+    this.#drawLabels(roomy);
+    this.#drawOutlines();
   }
 
-  /** The rows of the buffers under the pointer, topmost first. */
-  under({ clientX, clientY }) {
-    if (!this.view) return [];
-    const { frame, el } = this.view;
-    const corner = el.getBoundingClientRect();
-    const [across, down] = [clientX - corner.left, clientY - corner.top];
-    if (!frame.bbox.contains(across, down)) return [];
-    const [slot, offset] = [frame.x_scale.invert(across), frame.y_scale.invert(down)];
-    const { left, right, bottom, top } = this.boxes;
-    const holds = (_, i) => left[i] <= slot && slot < right[i] && bottom[i] <= offset && offset < top[i];
-    return [...new Set(this.#where(holds).map((box) => box.row))].reverse();
+  #drawAxes(width, height) {
+    const { pen, scene } = this;
+    Object.assign(pen, { font: AXIS_FONT, textBaseline: "middle", textAlign: "right" });
+    const offsets = byteTicks(this.y, Math.max(2, height / 60));
+    const left = Math.max(58, ...offsets.map(([, text]) => Math.ceil(pen.measureText(text).width) + 10));
+    const frame = { left, width: width - left - MARGIN.right, height: height - MARGIN.top - MARGIN.bottom };
+    const floor = MARGIN.top + frame.height;
+    this.frame = frame;
+    this.#fill("panel", left, MARGIN.top, frame.width, frame.height);
+    for (const [tick, text] of offsets) {
+      this.#fill("rule", left - 4, Math.round(this.down(tick)), frame.width + 4, 1);
+      this.#write(text, left - 7, this.down(tick));
+    }
+    pen.textAlign = "center";
+    const name = (slot) => digits(scene.times?.[slot] ?? slot);
+    const room = pen.measureText(name(scene.end)).width + 30;
+    for (const slot of stepTicks(this.x, Math.max(1, frame.width / room))) {
+      const at = this.across(slot + 0.5);
+      if (at > width) continue;
+      this.#fill("muted", Math.round(at), floor, 1, 4);
+      this.#write(name(slot), Math.min(at, width - pen.measureText(name(slot)).width / 2), floor + 14);
+    }
+    this.#write(scene.label, left + frame.width / 2, floor + 30);
+  }
+
+  #drawRuntimeShare() {
+    const { arena, peak } = this.panel;
+    if (arena === null) return;
+    const { left, width } = this.frame;
+    const [top, bottom] = [this.down(arena), this.down(peak)];
+    this.#fill("rule", left, top, width, bottom - top);
+    if (bottom - top > 16) this.#write(`the runtime's own ${digits(arena - peak)} B`, left + width / 2, (top + bottom) / 2, "ink");
+  }
+
+  /** Draw the boxes in view, and return those that have room for a label. */
+  #drawBoxes() {
+    const { pen, boxes } = this;
+    const fills = this.scene.shades.map(colourOf);
+    const thin = new ThinBoxes(this.canvas.clientWidth, MARGIN.top + this.frame.height, fills);
+    const roomy = [];
+    pen.strokeStyle = colourOf("paper");
+    pen.lineWidth = 0.8;
+    for (let index = 0; index < boxes.row.length; index++) {
+      const box = this.edges(index);
+      if (!box) continue;
+      const [width, height] = [box.right - box.left, box.bottom - box.top];
+      if (Math.min(width, height) < 2.5) {
+        thin.add(box, boxes.shade[index], this.#faded(index));
+        continue;
+      }
+      pen.globalAlpha = this.#faded(index) ? FADED : 1;
+      pen.fillStyle = box.fill = fills[boxes.shade[index]];
+      pen.fillRect(box.left, box.top, width, height);
+      pen.strokeRect(box.left, box.top, width, height);
+      if (Math.min(width, height) > LABEL.size + 3) roomy.push(box);
+    }
+    pen.globalAlpha = 1;
+    thin.drawWith(pen);
+    return roomy;
+  }
+
+  #drawLines() {
+    const { pen, panel } = this;
+    const level = (offset, colour, dashes) => {
+      pen.beginPath();
+      pen.moveTo(0, this.down(offset));
+      pen.lineTo(this.across(this.x.end), this.down(offset));
+      this.#stroke(colour, dashes);
+    };
+    if (panel.capacity !== null) level(panel.capacity, "muted", [8, 4]);
+    if (panel.peak) level(panel.peak, "alert", [2, 3]);
+    this.#traceLiveBytes();
+    this.#stroke("ink", []);
+    if (panel.peakSlot === null) return;
+    pen.beginPath();
+    pen.arc(this.across(panel.peakSlot + 0.5), this.down(panel.peak), 5, 0, 2 * Math.PI);
+    pen.fillStyle = colourOf("alert");
+    pen.fill();
+  }
+
+  /** Trace the staircase of live bytes. A column of pixels shows the highest of its steps. */
+  #traceLiveBytes() {
+    const { pen, x } = this;
+    const { slots, bytes } = this.panel.live;
+    const height = (amount) => clamp(this.down(amount), -9, MARGIN.top + this.frame.height + 9);
+    const column = (index) => (slots[index] <= x.start ? 0 : Math.round(this.across(slots[index])));
+    let [live, highest] = [0, 0];
+    pen.beginPath();
+    for (let index = 0; slots[index] < x.end; index++) {
+      const at = column(index);
+      highest = Math.max(highest, bytes[index]);
+      if (slots[index + 1] < x.end && column(index + 1) === at) continue;
+      for (const amount of [live, highest, bytes[index]]) pen.lineTo(at, height(amount));
+      [live, highest] = [bytes[index], 0];
+    }
+    pen.lineTo(this.across(x.end), height(live));
+  }
+
+  /** Label the boxes, upright where more text fits that way. Skip a label that would overlap. */
+  #drawLabels(roomy) {
+    const { pen, scene } = this;
+    Object.assign(pen, { font: LABEL.font, textAlign: "center" });
+    const placed = [];
+    for (const { index, left, right, top, bottom, fill } of roomy) {
+      const id = scene.buffers.id[this.boxes.row[index]];
+      const fit = (room) => scene.abbreviator.shorten(id, Math.floor((room - 4) / LABEL.cell));
+      const [level, upright] = [fit(right - left), fit(bottom - top)];
+      const turned = upright.length > level.length;
+      const text = turned ? upright : level;
+      const length = cellCount(text) * LABEL.cell;
+      const [wide, high] = turned ? [LABEL.size, length] : [length, LABEL.size];
+      const [x, y] = [(left + right) / 2, (top + bottom) / 2];
+      const crosses = (other) =>
+        2 * Math.abs(other.x - x) < other.wide + wide && 2 * Math.abs(other.y - y) < other.high + high;
+      if (!text || placed.some(crosses)) continue;
+      placed.push({ x, y, wide, high });
+      pen.save();
+      pen.fillStyle = fill;
+      if (!this.#faded(index)) pen.fillRect(x - wide / 2, y - high / 2, wide, high);
+      pen.translate(x, y);
+      pen.rotate(turned ? -Math.PI / 2 : 0);
+      this.#write(text, 0, 0, "label");
+      pen.restore();
+    }
+  }
+
+  /** Outline the chosen buffer, and the matches if they are few. An outline shows even a tiny one. */
+  #drawOutlines() {
+    const { pen, matches, chosen } = this;
+    const few = matches?.size <= MOST_OUTLINED;
+    pen.strokeStyle = colourOf("ink");
+    this.boxes.row.forEach((row, index) => {
+      const box = (row === chosen || (few && matches.has(row))) && this.edges(index);
+      if (!box) return;
+      pen.lineWidth = row === chosen ? 3 : 1.2;
+      pen.strokeRect(box.left, box.top, box.right - box.left, box.bottom - box.top);
+    });
+  }
+
+  #faded(index) {
+    return this.matches !== null && !this.matches.has(this.boxes.row[index]);
+  }
+
+  #fill(colour, ...rectangle) {
+    this.pen.fillStyle = colourOf(colour);
+    this.pen.fillRect(...rectangle);
+  }
+
+  #write(text, x, y, colour = "muted") {
+    this.pen.fillStyle = colourOf(colour);
+    this.pen.fillText(text, x, y);
+  }
+
+  #stroke(colour, dashes) {
+    Object.assign(this.pen, { strokeStyle: colourOf(colour), lineWidth: 1.4, lineJoin: "round" });
+    this.pen.setLineDash(dashes);
+    this.pen.stroke();
   }
 }

@@ -1,56 +1,63 @@
-const data = JSON.parse(document.getElementById("data").textContent);
-const { buffers } = data;
-const tooltip = document.getElementById("tooltip");
-const search = document.getElementById("search");
-const table = new BufferTable(document.getElementById("buffers"), data, (row) => choose(row, true));
+const byId = (id) => document.getElementById(id);
+const scenes = JSON.parse(byId("data").textContent);
+const { plan } = scenes;
+const [search, tooltip, card] = ["search", "tooltip", "chosen"].map(byId);
+const sideBySide = matchMedia("(min-width: 960px)");
 
-Bokeh.logger.set_level("warn");
-const charts = [...document.querySelectorAll(".chart")].map(makeChart);
-const mainCharts = charts.filter((chart) => !("paired" in chart.element.dataset));
-for (const { x } of mainCharts) {
-  // The banks move through time together.
-  x.change.connect(() => mainCharts.forEach((other) => other.x.setv({ start: x.start, end: x.end })));
+for (const [name, scene] of Object.entries(scenes)) {
+  if (scene.buffers.id) {
+    Object.assign(scene, { hasPlanRows: scene === plan, abbreviator: new Abbreviator(scene.buffers.id) });
+  } else {
+    // Another plan for the same buffers holds only what differs.
+    scenes[name] = { ...plan, ...scene, buffers: { ...plan.buffers, ...scene.buffers } };
+  }
 }
 
-function makeChart(holder) {
-  const { scene: name, bank, paired } = holder.dataset;
-  const scene = data[name];
-  const zooms = paired === undefined;
-  const scenes = zooms ? [scene] : [data.plan, data.greedy];
-  const y = range(0, Math.max(...scenes.map((each) => each.panels[bank].top)));
-  const x = range(scene.start - 0.5, scene.end - 0.5);
-  const shared = { ids: buffers.id, shades: data.shades };
-  const chart = new Chart(holder, scene, scene.panels[bank], shared, { x, y, zooms });
-  holder.onpointermove = (event) => hover(chart, event);
-  holder.onpointerleave = () => (tooltip.hidden = true);
-  holder.onpointerdown = (down) => {
-    holder.onclick = (up) => {
-      const dragged = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > 3;
-      if (!dragged) choose(chart.under(up)[0] ?? null, false);
-    };
-  };
-  holder.ondblclick = resetZoom;
+const table = new BufferTable(byId("buffers"), plan, chooseInTable);
+const ranges = new Map();
+const charts = [...document.querySelectorAll("canvas")].map(makeChart);
+let chosenIn = null; // the chart that holds the chosen buffer
+let chosenFrom = null; // what had the focus then
+
+/** The page names each chart's two axes. Charts whose axes have one name share a scale. */
+function makeChart(canvas) {
+  const { scene: name, bank, x, y, top } = canvas.dataset;
+  const scene = scenes[name];
+  const range = (key, min, max) => ranges.get(key) ?? ranges.set(key, new Range(min, max)).get(key);
+  const chart = new Chart(canvas, scene, +bank, range(x, scene.start, scene.end), range(y, 0, +top));
+  addControls(chart, {
+    onHover: (rows, event) => hover(scene, rows, event),
+    onChoose: (row) => {
+      choose(scene, row, chart);
+      if (row === null) return;
+      revealChart();
+      if (sideBySide.matches && byId("layout").contains(canvas)) revealRow();
+    },
+  });
   return chart;
 }
 
-function lifetime(row) {
-  const step = (at) => digits(at) + (data.steps[at] ? ` (${data.steps[at]})` : "");
+function describe({ buffers, banks, steps }, row) {
+  const step = (at) => digits(at) + (steps[at] ? ` (${steps[at]})` : "");
   const [first, last] = [buffers.first[row], buffers.last[row]];
-  return first === last ? `step ${step(first)}` : `steps ${step(first)} to ${step(last)}`;
+  const lifetime = first === last ? `step ${step(first)}` : `steps ${step(first)} to ${step(last)}`;
+  return [
+    element("code", buffers.id[row]),
+    element("div", `${digits(buffers.bytes[row])} bytes in ${banks[buffers.bank[row]]}`),
+    element("div", `offset ${digits(buffers.offset[row])}`),
+    element("div", BigInt(last) < BigInt(first) ? "never live" : lifetime),
+  ];
 }
 
-function hover(chart, event) {
-  const [row, ...others] = event.buttons ? [] : chart.under(event);
+function hover(scene, [row, ...others], event) {
   tooltip.hidden = row === undefined;
   if (tooltip.hidden) return;
-  const { scene, bank } = chart.element.dataset;
-  const lines = [`${digits(buffers.bytes[row])} bytes in ${data.banks[bank]}`];
-  if (scene === "plan") lines.push(`offset ${digits(buffers.offset[row])}`, lifetime(row));
+  tooltip.replaceChildren(...describe(scene, row));
   if (others.length) {
+    const named = others.slice(0, 3).map((each) => scene.buffers.id[each]);
     const more = others.length > 3 ? ` and ${others.length - 3} more` : "";
-    lines.push(`shares these bytes with ${others.slice(0, 3).map((each) => buffers.id[each]).join(", ")}${more}`);
+    tooltip.append(element("div", `shares these bytes with ${named.join(", ")}${more}`));
   }
-  tooltip.replaceChildren(element("code", buffers.id[row]), ...lines.map((line) => element("div", line)));
   tooltip.style.left = tooltip.style.top = "0";
   const { width, height } = tooltip.getBoundingClientRect();
   const beside = (at, size, room) => `${Math.max(0, at + size + 20 > room ? at - size - 14 : at + 14)}px`;
@@ -58,49 +65,81 @@ function hover(chart, event) {
   tooltip.style.top = beside(event.clientY, height, innerHeight);
 }
 
-function choose(row, zoom) {
-  table.choose(row);
-  showInCharts({ chosen: row });
-  const holder = zoom ? mainCharts.find((chart) => chart.zoomTo(row)) : undefined;
-  holder?.element.parentElement.scrollIntoView({ block: "nearest" });
+/** Mark a buffer in the table and the charts, and describe it at the foot of the window. */
+function choose(scene, row, chart = null) {
+  const listed = scene.hasPlanRows ? row : null;
+  if (listed !== null && table.matches?.has(listed) === false) find((search.value = ""));
+  table.choose(listed);
+  for (const each of charts) {
+    each.chosen = each.scene === scene ? row : each.scene.hasPlanRows ? listed : null;
+    each.refresh();
+  }
+  card.hidden = row === null;
+  if (row !== null) {
+    [chosenIn, chosenFrom] = [chart, document.activeElement];
+    byId("facts").replaceChildren(...describe(scene, row));
+    byId("to-row").hidden = listed === null;
+  }
+  document.documentElement.style.scrollPaddingBottom = `${card.offsetHeight + 8}px`;
 }
 
-function showInCharts(state) {
-  for (const chart of charts) Object.assign(chart, state).refresh();
+function chooseInTable(row) {
+  choose(plan, row, charts[plan.buffers.bank[row]]);
+  chosenIn.goTo(row, false);
+  if (sideBySide.matches) revealChart();
+  revealRow();
 }
 
-function resetZoom() {
-  for (const chart of mainCharts) chart.resetZoom();
+function revealChart() {
+  chosenIn.canvas.closest("figure").scrollIntoView({ block: "nearest" });
 }
 
-const folded = buffers.id.map((id) => id.toLowerCase());
+function revealRow() {
+  table.choose(table.chosen);
+  table.lines.get(table.chosen).scrollIntoView({ block: "nearest" });
+}
 
-function find() {
-  const query = search.value.trim().toLowerCase();
+function dismiss() {
+  if (card.contains(document.activeElement)) chosenFrom.focus({ preventScroll: true });
+  choose(plan, null);
+}
+
+const folded = plan.buffers.id.map((id) => id.toLowerCase());
+
+function find(text) {
+  const query = text.trim().toLowerCase();
   const rows = query ? new Set(table.sorted.filter((row) => folded[row].includes(query))) : null;
   const count = rows?.size === 1 ? "1 match" : `${digits(rows?.size ?? 0)} matches`;
-  document.getElementById("matches").value = !rows ? "" : rows.size ? `${count}; Enter zooms in` : "No match";
+  byId("matches").value = !rows ? "" : rows.size ? `${count}; Enter goes to each` : "No match";
   table.filter(rows);
-  showInCharts({ matches: rows });
+  for (const chart of charts.filter((each) => each.scene.hasPlanRows)) {
+    chart.matches = rows;
+    chart.refresh();
+  }
 }
 
-/** Go to the id that was typed in full, or else to the match after the chosen one. */
-function chooseNextMatch() {
+search.addEventListener("input", () => {
+  choose(plan, null);
+  find(search.value);
+});
+search.form.addEventListener("submit", (event) => {
+  event.preventDefault();
   const { listed, chosen } = table;
-  const exact = listed.find((row) => buffers.id[row] === search.value.trim());
   const next = listed.includes(chosen) ? listed[(listed.indexOf(chosen) + 1) % listed.length] : undefined;
-  if (listed.length) choose(next ?? exact ?? listed[0], true);
-}
-
-search.oninput = () => {
-  if (table.chosen !== null) choose(null, false);
-  find();
-};
-search.onkeydown = (event) => event.key === "Enter" && chooseNextMatch();
-document.getElementById("reset").onclick = resetZoom;
-matchMedia("(prefers-color-scheme: dark)").onchange = () => charts.forEach((chart) => chart.paint());
-
-(async () => {
-  for (const chart of charts) await chart.show();
-  document.body.ariaBusy = "false";
-})();
+  const exact = listed.find((row) => plan.buffers.id[row] === search.value.trim());
+  if (listed.length) chooseInTable(next ?? exact ?? listed[0]);
+});
+byId("to-chart").addEventListener("click", () => {
+  revealChart();
+  chosenIn.canvas.focus({ preventScroll: true });
+});
+byId("to-row").addEventListener("click", () => {
+  revealRow();
+  table.lines.get(table.chosen).querySelector("button").focus({ preventScroll: true });
+});
+byId("dismiss").addEventListener("click", dismiss);
+addEventListener("keydown", ({ key }) => {
+  if (key === "Escape") dismiss();
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => charts.forEach((each) => each.refresh()));
+requestAnimationFrame(() => requestAnimationFrame(() => (document.body.ariaBusy = "false")));

@@ -1,20 +1,23 @@
-const PAGE_ROWS = 12;
+const PAGE_ROWS = 8;
 
 function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
-/** The buffers, a page at a time, so that its cost does not grow with their number. */
+/** Lists the buffers a page at a time, so that its cost does not grow with their number. */
 class BufferTable {
   constructor(section, { buffers, banks }, onChoose) {
     Object.assign(this, { section, buffers, banks, onChoose, matches: null, chosen: null });
-    this.sorted = buffers.id.map((_, row) => row);
+    this.sorted = [...buffers.id.keys()];
     this.headers = [...section.querySelectorAll("th")];
     for (const header of this.headers) {
-      header.onclick = () => this.sortBy(header.dataset.key, header.ariaSort === "ascending");
+      header.addEventListener("click", () => this.sortBy(header.dataset.key, header.ariaSort === "ascending"));
     }
-    section.querySelector("#previous").onclick = () => this.#turnTo(this.page - 1);
-    section.querySelector("#next").onclick = () => this.#turnTo(this.page + 1);
+    for (const [name, pages] of Object.entries({ previous: -1, next: 1 })) {
+      section.querySelector(`#${name}`).addEventListener("click", ({ target }) => {
+        if (target.ariaDisabled !== "true") this.#turnTo(this.page + pages);
+      });
+    }
     this.sortBy("bytes", true);
   }
 
@@ -37,19 +40,23 @@ class BufferTable {
     this.#turnTo(0);
   }
 
+  /** Mark a row and turn to its page. The page in view is not rebuilt, so the focus stays. */
   choose(row) {
     this.chosen = row;
-    const place = this.listed.indexOf(row);
-    this.#turnTo(place < 0 ? this.page : Math.floor(place / PAGE_ROWS));
+    const page = Math.floor(this.listed.indexOf(row) / PAGE_ROWS);
+    if (page >= 0 && page !== this.page) this.#turnTo(page);
+    for (const [each, line] of this.lines) line.ariaCurrent = each === row ? "true" : null;
   }
 
   #turnTo(page) {
-    this.page = page;
     const { section, listed } = this;
     const [start, end] = [page * PAGE_ROWS, Math.min((page + 1) * PAGE_ROWS, listed.length)];
-    section.querySelector("tbody").replaceChildren(...listed.slice(start, end).map((row) => this.#line(row)));
-    section.querySelector("#previous").disabled = page === 0;
-    section.querySelector("#next").disabled = end === listed.length;
+    this.page = page;
+    this.lines = new Map(listed.slice(start, end).map((row) => [row, this.#line(row)]));
+    section.querySelector("tbody").replaceChildren(...this.lines.values());
+    // A button that is really disabled would drop the focus.
+    section.querySelector("#previous").ariaDisabled = page === 0;
+    section.querySelector("#next").ariaDisabled = end === listed.length;
     section.querySelector("#page").value = listed.length
       ? `${digits(start + 1)} to ${digits(end)} of ${digits(listed.length)}`
       : "No buffers";
@@ -58,15 +65,15 @@ class BufferTable {
   #line(row) {
     const { buffers } = this;
     const line = document.createElement("tr");
-    line.insertCell().append(element("code", buffers.id[row]));
+    const name = document.createElement("button");
+    name.append(element("code", buffers.id[row]));
+    line.insertCell().append(name);
     line.append(element("td", this.banks[buffers.bank[row]]));
     for (const key of ["offset", "bytes", "first", "last"]) {
       line.append(element("td", digits(buffers[key][row]), "number"));
     }
-    line.tabIndex = 0;
     line.ariaCurrent = row === this.chosen ? "true" : null;
-    line.onclick = () => this.onChoose(row);
-    line.onkeydown = (event) => event.key === "Enter" && this.onChoose(row);
+    line.addEventListener("click", () => this.onChoose(row));
     return line;
   }
 }
