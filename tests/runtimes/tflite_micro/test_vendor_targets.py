@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import memplan
 from memplan.runtimes.tflite_micro.arena import arena_use
 from memplan.runtimes.tflite_micro.refusals import refusals
 from memplan.runtimes.tflite_micro.targets import target_named
@@ -27,12 +28,12 @@ MEASURED_AS = {
     "esp32": "esp32",
     "esp32-s3": "esp32-s3",
 }
-# The head, and `arena_used_bytes()` as mcufit-bench published it from an ESP32 board.
+# `arena_used_bytes()` as mcufit-bench published it from an ESP32 board.
 ESP32_BOARD = {
-    "tflite/person_detect.tflite": (55_296, 82_300),
-    "tflite/tiny_kws.tflite": (16_000, 22_780),
-    "tflite/tiny_resnet.tflite": (49_152, 54_364),
-    "tflite-more/tiny_anomaly.tflite": (768, 2_380),
+    "tflite/person_detect.tflite": 82_300,
+    "tflite/tiny_kws.tflite": 22_780,
+    "tflite/tiny_resnet.tflite": 54_364,
+    "tflite-more/tiny_anomaly.tflite": 2_380,
 }
 IMAGE = [1, 4, 4, 8]
 
@@ -69,6 +70,15 @@ def test_single_operators_need_what_was_measured(single_operators, name, column)
             assert least <= use.arena <= least + 32, row
 
 
+@pytest.mark.parametrize("name", sorted(set(MEASURED_AS.values())))
+def test_scratch_is_placed_as_the_runtime_places_it(single_operators, tmp_path, name):
+    path = tmp_path / "model.tflite"
+    for row, model in single_operators:
+        if len(measured := row[name].split()) > 3 and not refusals(model, target_named(name)):
+            path.write_bytes(model.data)
+            assert memplan.arena(path, target=name).models[0].head == int(measured[0]), row
+
+
 def test_single_operators_cover_every_kernel_that_is_replaced(single_operators):
     covered = {model.operators[0].name for _, model in single_operators} | {"PADV2"}
     assert covered == {name for target in MEASURED_AS for name in target_named(target).rules}
@@ -84,9 +94,10 @@ def test_the_corpus_needs_what_was_measured(corpus, name):
     assert len(rows) >= 25
     for row in rows:
         model = records((corpus / row["file"]).read_bytes())
-        use = arena_use(model, target, int(row["head"]))
-        assert (use.head + use.tail, use.arena) == (int(row["used"]), int(row["least"])), row
-        assert refusals(model, target) == []
+        (use,) = memplan.arena(corpus / row["file"], target=name).models
+        measured = [int(row[column]) for column in ("head", "used", "least")]
+        assert [use.head, use.head + use.tail, use.arena] == measured, row
+        assert not use.warnings
         assert {
             operator.id.partition("#")[2]: " ".join(map(str, scratch))
             for operator in model.operators
@@ -98,9 +109,16 @@ def test_the_corpus_needs_what_was_measured(corpus, name):
 
 @pytest.mark.parametrize("file", ESP32_BOARD)
 def test_the_esp32_uses_what_a_real_board_reported(corpus, file):
-    head, used = ESP32_BOARD[file]
-    use = arena_use(records((corpus / file).read_bytes()), target_named("esp32"), head)
-    assert use.head + use.tail == used <= use.arena
+    (use,) = memplan.arena(corpus / file, target="esp32").models
+    assert use.head + use.tail == ESP32_BOARD[file] <= use.arena
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "least"), [("esp32", 55_296, 82_304), ("esp32-s3", 95_456, 122576)]
+)
+def test_only_the_s3_copies_inputs_and_filters_into_scratch(corpus, name, head, least):
+    (use,) = memplan.arena(corpus / "tflite/person_detect.tflite", target=name).models
+    assert (use.head, use.arena) == (head, least)
 
 
 @pytest.mark.parametrize(
