@@ -11,7 +11,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from memplan.api.study import compare
+from memplan.api.compare import compare
 from memplan.core.comparison import ComparisonRow
 from memplan.errors import MemplanError
 from memplan.study import summarise

@@ -1,6 +1,7 @@
 from .analysis.diff import Diff as Diff
 from .api.arena import arena as arena
 from .api.batch import run_batch as run_batch
+from .api.compare import compare as compare
 from .api.diff import diff as diff
 from .api.export import export as export
 from .api.graphs import register_shape_rule as register_shape_rule
@@ -9,7 +10,6 @@ from .api.plans import load as load
 from .api.plans import save as save
 from .api.plans import solve as solve
 from .api.plans import verify as verify
-from .api.study import compare as compare
 from .api.study import explain as explain
 from .batch.job import Batch as Batch
 from .batch.job import BatchJob as BatchJob

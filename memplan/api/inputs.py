@@ -16,13 +16,14 @@ from memplan.core.result import Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.formats.csv_problem import in_given_banks
+from memplan.formats.inputs import Proto
 from memplan.formats.option_files import over_recorded
 from memplan.formats.plan_files import UNNAMED, ObjectiveRow, PlanFile
 from memplan.formats.text import FilePath
 from memplan.graph import Graph, check_dim_names, open_dimensions
 from memplan.planner import Prepared
 
-Source = Problem | Graph | FilePath | Mapping[str, Any]
+Source = Problem | Graph | FilePath | Mapping[str, Any] | Proto
 PlanSource = Plan | Result | PlanFile | FilePath | Mapping[str, Any]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from memplan import study
-from memplan.api.compare import compare as compare
 from memplan.api.inputs import PlanSource, Source, prepare_with_plan, read_source
 from memplan.core.explanation import Explanation
 from memplan.planner import Prepared

@@ -10,8 +10,6 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from memplan.errors import MemplanError
-
 Input = Annotated[
     str,
     typer.Argument(
@@ -113,11 +111,6 @@ SHAPING = (
         share_repeats=(bool, None, "Give repeated runs of steps the same offsets."),
     )
 )
-
-
-def protect_input(source: str, path: Path) -> None:
-    if path.exists() and Path(source).exists() and path.samefile(source):
-        raise MemplanError("Write", f"{path}: this is the input, which would be lost")
 
 
 def without(group: Mapping[str, inspect.Parameter], *names: str) -> dict[str, inspect.Parameter]:

@@ -46,21 +46,11 @@ def live_progress() -> Iterator[ProgressCallback | None]:
 
 
 def describe(progress: Progress) -> str:
+    from memplan.report.blocks import percent
+
     bound = f"bound {progress.lower_bound:,}"
     if progress.peak is None:
         return f"no plan yet  {bound}"
     engine = f"  ({progress.engine})" if progress.engine else ""
     gap = percent(progress.peak - progress.lower_bound, progress.lower_bound)
     return f"peak {progress.peak:,}  {bound}  gap {gap}{engine}"
-
-
-def percent(part: int, whole: int) -> str:
-    """A share that never rounds to nothing unless it is nothing."""
-    if part == 0:
-        return "0%"
-    if whole == 0:
-        return "-"
-    share = 100 * part / whole
-    if 0 < share < 0.01:
-        return "<0.01%"
-    return f"{share:.2f}%" if abs(share) < 1 else f"{share:.1f}%"

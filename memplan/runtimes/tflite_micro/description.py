@@ -56,7 +56,8 @@ def describe_shortage(least: ArenaUse, given: Placement, terms: Terms) -> Descri
     figures = {"head_after": None, "arena_after": None, "arena_needed": least.arena}
     details = _details(given.use, figures, terms)
     if not terms.named:
-        return Description((f"That is only the head: {needs}.", advice), details)
+        reason = f"the arena's head needs at least {least.head:,} bytes, but has {terms.room:,}"
+        return Description((f"Beyond the head, {needs}.", advice), details, reason=reason)
     return Description((advice,), details, reason=f"{needs}, which is more than the capacity")
 
 
