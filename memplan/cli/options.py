@@ -64,7 +64,11 @@ BUDGET = _group(
     fit=(bool, None, "Stop at the first plan that fits the capacities."),
 )
 MODEL = _group(
-    target=(str, "NAME", "The chip that runs a TFLite model, such as cortex-m7 or esp32-s3."),
+    target=(
+        str,
+        "NAME",
+        "The chip that runs a TFLite model, such as cortex-m7 or esp32-s3; see docs/targets.md.",
+    ),
     dim=(list[str], "NAME=N", "The value of a named dimension. May be repeated."),
     size=(list[str], "TENSOR=SIZE", "The most that a tensor can need. May be repeated."),
     scratch=(Path, "FILE", "JSON from a step's id to its scratch sizes."),
