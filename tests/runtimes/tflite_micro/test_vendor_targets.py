@@ -84,7 +84,7 @@ def test_single_operators_cover_every_kernel_that_is_replaced(single_operators):
     assert covered == {name for target in MEASURED_AS for name in target_named(target).rules}
 
 
-@pytest.mark.parametrize("name", ["cortex-m7", "cortex-m55"])
+@pytest.mark.parametrize("name", ["reference", "cortex-m7", "cortex-m55"])
 def test_the_corpus_needs_what_was_measured(corpus, name):
     target = target_named(name)
     rows, requests = (
