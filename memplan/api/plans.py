@@ -60,15 +60,29 @@ def solve(
     *,
     format: str | None = None,
     on_progress: ProgressCallback | None = None,
+    largest: str | None = None,
     **options: Any,
 ) -> Result:
     """Find a verified plan with the least peak for a problem, a graph, a file or a dict.
 
     Options are named as the flags of `memplan solve` are, such as `time_limit=5`,
     `capacity="256KiB"` or `bank={"sram": 4096}`. An infeasible problem is a result too.
+    With `largest`, the plan is for the greatest value of that dimension that fits the capacities.
     """
-    loaded, parsed = read_source(source, options, format)
-    return with_picture(planner.solve(loaded, parsed, on_progress), loaded, parsed)
+    prepared = planner.Prepared(*read_source(source, options, format))
+    prepared, result = solved(prepared, largest, on_progress)
+    return with_picture(result, prepared.source, prepared.options)
+
+
+def solved(
+    prepared: planner.Prepared, largest: str | None, on_progress: ProgressCallback | None
+) -> tuple[planner.Prepared, Result]:
+    """Return the result, and the input that it is for: with `largest`, that has its value."""
+    if largest is None:
+        return prepared, planner.solve_prepared(prepared, on_progress)
+    from memplan.study.largest import solve_largest
+
+    return solve_largest(prepared, largest, on_progress)
 
 
 def verify(

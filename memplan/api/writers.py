@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from memplan import formats, planner
 from memplan.core.layout import Layout
@@ -65,6 +66,19 @@ def tflite(planned: Planned, path: FilePath) -> bytes:
     from memplan.formats.tflite import write_tflite
 
     return write_tflite(planned.layout)
+
+
+def model_array(planned: Planned, path: FilePath) -> bytes:
+    from memplan.report.model_source import array_name, model_source
+
+    figures = planned.layout.details["tflite_micro"]
+    return model_source(
+        tflite(planned, path),
+        array_name(planned.prefix, Path(path).stem),
+        figures["arena_after"],
+        figures["target"],
+        figures.get("warnings", ()),
+    ).encode()
 
 
 def check_tflite(prepared: planner.Prepared, path: FilePath) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from memplan.core.bound import Bound, Status
 from memplan.core.objective import Objective, Value
@@ -27,6 +27,15 @@ class BankUse:
     capacity: int | None
     peak: int | None
     traffic: int | None = None  # bytes x accesses, if that is the objective
+
+
+@dataclass(frozen=True)
+class Largest:
+    """The greatest value of a dimension that fits the capacities, or `None` if none does."""
+
+    dim: str
+    value: int | None
+    next: Status | Literal["error"]  # at one more; "error" if the model refuses that value
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,7 @@ class Result:
     details: Mapping[str, Any] = field(default_factory=dict)  # a runtime's or a flag's own figures
     stats: Stats = Stats()
     _picture: Callable[[], str | None] | None = field(default=None, repr=False, compare=False)
+    largest: Largest | None = None
 
     @classmethod
     def of(cls, plan: Plan | None, objective: Objective, bound: Bound) -> Result:

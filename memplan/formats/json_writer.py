@@ -43,7 +43,12 @@ def _list_chunks(batches: Iterable[Sequence[str]]) -> Iterator[bytes]:
 
 
 def result_chunks(result: Result, *, stats: bool = False) -> Iterator[bytes]:
-    optional = {"reason": result.reason, "notes": result.notes, "details": dict(result.details)}
+    optional = {
+        "largest": result.largest and asdict(result.largest),
+        "reason": result.reason,
+        "notes": result.notes,
+        "details": dict(result.details),
+    }
     document = {
         "schema": SCHEMA,
         "status": result.status,

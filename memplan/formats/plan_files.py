@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
 from pydantic import Field, with_config
@@ -72,6 +72,15 @@ class ObjectiveRow(TypedDict):
 
 
 @with_config(CLOSED)
+class LargestRow(TypedDict):
+    """The greatest value of a dimension that fits, and the status at one more."""
+
+    dim: str
+    value: NotRequired[Size | None]
+    next: NotRequired[Status | Literal["error"] | None]
+
+
+@with_config(CLOSED)
 class ResultDocument(TypedDict):
     """The result of a solve. Beside its input, a plan needs only its placements."""
 
@@ -82,6 +91,7 @@ class ResultDocument(TypedDict):
     objective: NotRequired[ObjectiveRow | None]
     found_by: NotRequired[str | None]
     proved_by: NotRequired[str | None]
+    largest: NotRequired[LargestRow | None]
     reason: NotRequired[str | None]
     notes: NotRequired[list[str] | None]
     details: NotRequired[dict[str, Any] | None]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
+from memplan.report.escape import c_string
 from memplan.report.header import check_prefix
 
 _BYTES_A_LINE = 16
@@ -17,14 +19,17 @@ def array_name(prefix: str | None, file_stem: str) -> str:
     return "g_" + ("_".join(re.findall("[A-Za-z0-9]+", file_stem)) or "model")
 
 
-def model_source(model: bytes, name: str, arena: int, target: str) -> str:
+def model_source(
+    model: bytes, name: str, arena: int, target: str, warnings: Iterable[str] = ()
+) -> str:
     """Define the array `name`, its length, and the bytes of arena that it needs on `target`."""
     rows = "\n".join(
         "  " + " ".join(map(_LITERALS.__getitem__, model[start : start + _BYTES_A_LINE]))
         for start in range(0, len(model), _BYTES_A_LINE)
     )
+    caveats = "".join(f"/* Warning: {c_string(each)} */\n" for each in warnings)
     return f"""\
-/* A TFLite Micro model, written by memplan. The arena's size is for the target {target}.
+{caveats}/* A TFLite Micro model, written by memplan. The arena's size is for the target {target}.
  * Align the arena to 16 bytes. To use the model from another file, copy these declarations. */
 extern const unsigned char {name}[];
 extern const unsigned int {name}_len;

@@ -129,3 +129,14 @@ def test_a_written_array_compiles_links_and_is_read_back(tmp_path, compiler, nam
     flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-o", tmp_path / "main"]
     subprocess.run([compiler, *flags, main, source], check=True)
     assert subprocess.check_output([tmp_path / "main"]) == MODEL == tflite_bytes(source)
+
+
+def test_solve_writes_the_planned_model_as_an_array_with_its_arena(tmp_path):
+    source, binary = tmp_path / "my net.cc", tmp_path / "planned.tflite"
+    flags = ["--target", "cortex-m7", "-o", source, "-o", binary]
+    assert run("solve", FAULTS / "dense_array.cc", *flags).code == 0
+    assert tflite_bytes(source) == binary.read_bytes()
+    arena = memplan.arena(binary, target="cortex-m7").arena
+    assert f"g_my_net_arena_bytes = {arena};" in source.read_text()
+    assert run("verify", source).code == 0
+    assert "would be lost" in run("solve", source, "-o", source).err

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_progress
@@ -18,6 +20,7 @@ EXAMPLES = [
     "memplan solve lifetimes.csv --capacity 1MiB --fit",
     "memplan solve model.tflite --in-place -o planned.tflite -o report.html",
     "memplan solve model.onnx --dim batch=1 --bank sram=256KiB --bank dram=8MiB -o plan.h",
+    "memplan solve model.onnx --dim batch=1 --largest length --capacity 1MiB",
 ]
 
 
@@ -28,6 +31,12 @@ def command(
     outputs: Annotated[
         list[Path] | None,
         options.output("A .json, .csv, .h, .html, .svg or .tflite file. May be repeated."),
+    ] = None,
+    largest: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Plan for the greatest value of this dimension that fits."
+        ),
     ] = None,
     prefix: options.Prefix = None,
     format: options.Format = None,
@@ -41,6 +50,7 @@ def command(
     from memplan import planner
     from memplan.api.export import check_plan_outputs, name_of, write_outputs
     from memplan.api.inputs import option_files, read_source
+    from memplan.api.plans import solved
     from memplan.api.writers import Planned
 
     prepared = planner.Prepared(*read_source(source, flags, format))
@@ -48,7 +58,7 @@ def command(
     check_plan_outputs(prepared, paths, prefix, source, option_files(flags))
     with watch_interrupts() as interrupts:
         with live_progress() as on_progress:
-            result = planner.solve_prepared(prepared, on_progress)
+            prepared, result = solved(prepared, largest, on_progress)
         if result.peak is None:
             paths = []
         with interrupts.held():
