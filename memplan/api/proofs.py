@@ -1,0 +1,29 @@
+"""The `proof` argument of `solve` and of `verify`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from memplan.core.plan import Plan
+from memplan.core.result import Report, Result
+from memplan.formats.certificates import certificate_chunks, read_certificate
+from memplan.formats.output import Content
+from memplan.formats.text import FilePath
+from memplan.planner import Prepared
+from memplan.planner.proofs import check_proof, with_proof
+
+__all__ = ["proof_file", "verify_proof", "with_proof"]
+
+
+def proof_file(result: Result, path: FilePath | None) -> dict[FilePath, Content]:
+    """The file to write for a result's certificate, if it has one and a path is given."""
+    return {} if path is None or result.proof is None else {path: certificate_chunks(result.proof)}
+
+
+def verify_proof(
+    prepared: Prepared, plan: Plan | None, proof: FilePath | Mapping[str, Any]
+) -> Report:
+    """Check that a valid plan is optimal or, with no plan, that none exists."""
+    value = None if plan is None else prepared.objective.value(prepared.completed(plan))
+    return check_proof(prepared, read_certificate(proof), value)

@@ -1,0 +1,31 @@
+"""Finds certificates for `optimal` and `infeasible`. Each passes the checker before it is used."""
+
+from __future__ import annotations
+
+from memplan.checker.inputs import Input, Refusal
+from memplan.checker.rules import check_certificate
+from memplan.core.budget import Budget
+from memplan.core.certificate import Certificate, Least
+from memplan.core.fields import SCHEMA
+from memplan.errors import InternalError
+from memplan.prover.draft import Draft, NoProof, Undecided
+from memplan.prover.search import Search
+
+__all__ = ["NoProof", "Undecided", "prove"]
+
+
+def prove(source: Input, least: Least | None, budget: Budget) -> Certificate:
+    """Certify that no plan is below `least` or, given None, that no plan exists.
+
+    Raises `NoProof` if the budget ends first, or if the claim is false.
+    """
+    draft = Draft(source, budget)
+    proof = draft.finish(Search(draft, least).run())
+    certificate: Certificate = {"schema": SCHEMA, "claim": "infeasible", "proof": proof}
+    if least is not None:
+        certificate = {"schema": SCHEMA, "claim": "optimal", "least": least, "proof": proof}
+    try:
+        check_certificate(source, certificate)
+    except Refusal as refusal:
+        raise InternalError(f"the checker refuses the certificate: {refusal}") from None
+    return certificate

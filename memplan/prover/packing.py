@@ -1,0 +1,125 @@
+"""Shows that the buffers of one bank cannot be packed into it, or finds a packing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from memplan.checker.case import Case
+from memplan.checker.inputs import Window
+from memplan.core.certificate import MAX_LOWEST
+from memplan.prover.cores import CoreFinder
+from memplan.prover.draft import Draft, NoProof
+from memplan.prover.lowest_first import LowestFirst
+from memplan.prover.stacks import close_by_stack
+from memplan.prover.timeline import Timeline
+
+_FEW_GROUPS = 8  # among more, the kernel first looks for fewer that carry the proof
+_MOST_WINDOWS = 400
+_WORK_PER_PAIR = 0.001
+
+
+class Fits(Exception):
+    """The buffers can be packed, with this peak."""
+
+    def __init__(self, peak: int) -> None:
+        self.peak = peak
+
+
+class _Pair(NamedTuple):
+    """Two windows that must be apart, with their anchors and their starts and ends from those."""
+
+    windows: tuple[Window, Window]
+    one: tuple[str, int, int]
+    other: tuple[str, int, int]
+
+
+def refute_packing(
+    draft: Draft, timeline: Timeline, case: Case, bank: int, names: Sequence[str]
+) -> int:
+    """Return the line that closes the case, or raise `Fits`. The buffers are all in `bank`."""
+    anchors = {case.locate(name)[0] for name in names}
+    if len(anchors) > _FEW_GROUPS and not case.orders:
+        finder = CoreFinder(draft, timeline, case, bank, names)
+        if (core := finder.core()) is None:
+            raise Fits(finder.peak)
+        names = core
+    windows = list(dict.fromkeys(timeline.windows(timeline.rows_of(names))))
+    if len(windows) > _MOST_WINDOWS:
+        raise NoProof(f"it would have to arrange {len(windows):,} buffers")
+    times = sorted(
+        {time for name in names for time in timeline.times_of(name)}, key=timeline.rank.__getitem__
+    )
+    tops = [case.low[anchor] + case.groups[anchor].extent for anchor in anchors]
+    if len(windows) <= MAX_LOWEST:
+        steps = [(timeline.step(time), timeline.apart(time, case.unused)) for time in times]
+        search = LowestFirst(draft, case, windows, steps)
+        if (line := search.refute()) is not None:
+            return line
+        places = [case.locate(window.buffer) for window in windows]
+        if len(dict(places)) == len(windows) and not case.orders:  # so no window pulls another
+            for window, (anchor, shift), start in zip(windows, places, search.starts, strict=True):
+                tops.append(start - shift - window.start + case.groups[anchor].extent)
+            raise Fits(max(tops, default=0))
+    return _PairSearch(draft, timeline, case, windows, anchors, times).refute(case)
+
+
+class _PairSearch:
+    """Splits on which of two colliding windows is the lower. It is slower, but takes any shape."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        timeline: Timeline,
+        case: Case,
+        windows: Sequence[Window],
+        anchors: set[str],
+        times: Sequence[int],
+    ) -> None:
+        self._draft, self._timeline, self._anchors, self._times = draft, timeline, anchors, times
+        spans = {}
+        for window in windows:
+            anchor, shift = case.locate(window.buffer)
+            spans[window] = anchor, shift + window.start, shift + window.end
+        self._pairs = [
+            _Pair((one, other), spans[one], spans[other])
+            for one, other in combinations(windows, 2)
+            if not timeline.times_of(one.buffer).isdisjoint(timeline.times_of(other.buffer))
+            and spans[one][0] != spans[other][0]
+            and case.source.conflict(one, other, case.unused)
+        ]
+        self._failures = dict.fromkeys(self._pairs, 1)
+
+    def refute(self, case: Case) -> int:
+        draft, low, high = self._draft, case.low, case.high
+        draft.spend(len(self._pairs) * _WORK_PER_PAIR)
+        if (line := close_by_stack(draft, self._timeline, case, self._times)) is not None:
+            return line
+        best, chosen = None, None
+        for pair in self._pairs:
+            _, (one, start, end), (other, other_start, other_end) = pair
+            if (
+                low[one] + start < low[other] + other_end
+                and low[other] + other_start < low[one] + end
+            ):
+                slacks = sorted(
+                    (
+                        high[other] + other_start - low[one] - end,
+                        high[one] + start - low[other] - other_end,
+                    )
+                )
+                size = min(end - start, other_end - other_start)
+                urgency = (
+                    slacks[1] >= 0,
+                    slacks[0] >= 0,
+                    (slacks[1] + 1) / (size * self._failures[pair]),
+                )
+                if best is None or urgency < best:
+                    best, chosen = urgency, pair
+        if chosen is None:
+            tops = (low[anchor] + case.groups[anchor].extent for anchor in self._anchors)
+            raise Fits(max(tops, default=0))
+        names = [draft.name(window) for window in chosen.windows]
+        line = draft.split({"rule": "lowest", "buffers": names, "cases": []}, case, self.refute)
+        return line
