@@ -18,7 +18,7 @@ from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.errors import MemplanError
 from memplan.formats import TEXT_SUFFIXES
-from memplan.formats.output import check_outputs, suffix_of, write_all
+from memplan.formats.output import Content, check_outputs, suffix_of, write_all
 from memplan.formats.text import FilePath
 from memplan.graph import Graph
 from memplan.planner import Prepared
@@ -36,7 +36,7 @@ def export(
     format: str | None = None,
     **options: Any,
 ) -> None:
-    """Verify a plan against its input, and write it as `.h`, `.html`, `.svg` or `.tflite`.
+    """Verify a plan against its input, and write it as `.h`, `.html`, `.svg`, `.tflite` or `.cc`.
 
     `prefix` starts every name in a C header. `title` heads a picture or a report, in place of the
     input's file name. A stale or invalid plan raises `MemplanError`, and nothing is written.
@@ -91,9 +91,12 @@ def check_plan_outputs(
     check_outputs(paths, other_inputs)
 
 
-def write_outputs(planned: Planned, paths: Sequence[FilePath]) -> None:
-    """Write files that `check_plan_outputs` has passed: all of them, or none."""
-    write_all({path: imported(_format_of(path).writer)(planned, path) for path in paths})
+def write_outputs(
+    planned: Planned, paths: Sequence[FilePath], others: Mapping[FilePath, Content] = {}
+) -> None:
+    """Write files that `check_plan_outputs` has passed, and any `others`: all of them, or none."""
+    files = {path: imported(_format_of(path).writer)(planned, path) for path in paths}
+    write_all({**files, **others})
 
 
 def _format_of(path: FilePath) -> FileFormat:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from memplan.api.inputs import (
     PlanSource,
     Source,
     check_one_stdin,
+    option_files,
     prepare_with_plan,
     read_source,
     with_claims,
@@ -20,7 +22,7 @@ from memplan.core.problem import NONE, Problem
 from memplan.core.result import Finding, ProgressCallback, Report, Result
 from memplan.core.units import quote
 from memplan.errors import MemplanError
-from memplan.formats.output import write_whole
+from memplan.formats.output import check_outputs, write_all, write_whole
 from memplan.formats.plan_files import PlanFile
 from memplan.formats.text import FilePath
 from memplan.graph import Graph, bind_graph
@@ -61,6 +63,7 @@ def solve(
     format: str | None = None,
     on_progress: ProgressCallback | None = None,
     largest: str | None = None,
+    proof: FilePath | bool | None = None,
     **options: Any,
 ) -> Result:
     """Find a verified plan with the least peak for a problem, a graph, a file or a dict.
@@ -68,9 +71,20 @@ def solve(
     Options are named as the flags of `memplan solve` are, such as `time_limit=5`,
     `capacity="256KiB"` or `bank={"sram": 4096}`. An infeasible problem is a result too.
     With `largest`, the plan is for the greatest value of that dimension that fits the capacities.
+    With `proof=True`, `result.proof` is a certificate if one is found; a path also saves it.
     """
     prepared = planner.Prepared(*read_source(source, options, format))
+    path = None if isinstance(proof, bool) else proof
+    if path is not None:
+        if not isinstance(path, str | os.PathLike):
+            raise MemplanError("Option", f"proof is True or a path, not {quote(path)}")
+        check_outputs([path], [source, *option_files(options)])
     prepared, result = solved(prepared, largest, on_progress)
+    if proof:
+        from memplan.api.proofs import proof_file, with_proof
+
+        result = with_proof(prepared, result)
+        write_all(proof_file(result, path))
     return with_picture(result, prepared.source, prepared.options)
 
 
@@ -86,13 +100,26 @@ def solved(
 
 
 def verify(
-    source: Source, plan: PlanSource | None = None, *, format: str | None = None, **options: Any
+    source: Source,
+    plan: PlanSource | None = None,
+    *,
+    format: str | None = None,
+    proof: FilePath | Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Report:
     """Check a `Plan`, a `Result`, a plan file, `{id: offset}` or `{id: (bank, offset)}`.
 
     The options that the plan recorded apply, unless they are given again here. A plan that
     states a false peak is invalid. With no `plan`, the one inside a TFLite model is checked.
+    A certificate as `proof` must show that the plan is optimal or, with no plan, that none exists.
     """
+    if proof is not None:
+        from memplan.api.proofs import verify_proof
+
+        if plan is None:
+            return verify_proof(
+                planner.Prepared(*read_source(source, options, format)), None, proof
+            )
     if plan is None:
         from memplan.api.arena import verify_held_plan
 
@@ -101,7 +128,8 @@ def verify(
     stated = with_claims(plan)
     prepared, given = prepare_with_plan(source, stated, options, format)
     report = prepared.verify(given)
-    return _check_figures(prepared, given, stated) if report.valid else report
+    report = _check_figures(prepared, given, stated) if report.valid else report
+    return verify_proof(prepared, given, proof) if report.valid and proof is not None else report
 
 
 def _check_figures(prepared: planner.Prepared, plan: Plan, stated: PlanFile) -> Report:

@@ -67,6 +67,7 @@ class Result:
     stats: Stats = Stats()
     _picture: Callable[[], str | None] | None = field(default=None, repr=False, compare=False)
     largest: Largest | None = None
+    proof: Mapping[str, Any] | None = field(default=None, repr=False)  # a certificate, as in JSON
 
     @classmethod
     def of(cls, plan: Plan | None, objective: Objective, bound: Bound) -> Result:
@@ -147,6 +148,7 @@ class Report:
     """The verifier's verdict. True when the plan is valid."""
 
     findings: tuple[Finding, ...] = ()
+    proved: str | None = None  # what an accepted certificate shows
 
     @property
     def valid(self) -> bool:

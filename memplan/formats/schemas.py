@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from memplan.core.certificate import Certificate
 from memplan.core.checked import adapter
 from memplan.core.options import Options
 from memplan.core.units import quote
@@ -19,6 +20,7 @@ _DOCUMENTS: dict[str, Any] = {
     "graph": GraphDocument,
     "trace": TraceDocument,
     "result": ResultDocument,
+    "certificate": Certificate,
 }
 _OPTION_FILES = ("constraints", "scratch")
 SCHEMA_KINDS = (*_DOCUMENTS, *_OPTION_FILES, "scenario")

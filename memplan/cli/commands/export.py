@@ -29,7 +29,7 @@ def command(
             "--output",
             metavar="FILE",
             readable=False,
-            help="The .h, .html, .svg or .tflite file to write. May be repeated.",
+            help="The .h, .html, .svg, .tflite or .cc file to write. May be repeated.",
         ),
     ],
     flags: options.Flags,

@@ -30,13 +30,17 @@ def command(
     flags: options.Flags,
     outputs: Annotated[
         list[Path] | None,
-        options.output("A .json, .csv, .h, .html, .svg or .tflite file. May be repeated."),
+        options.output("A .json, .csv, .h, .html, .svg, .tflite or .cc file. May be repeated."),
     ] = None,
     largest: Annotated[
         str | None,
         typer.Option(
             metavar="NAME", help="Plan for the greatest value of this dimension that fits."
         ),
+    ] = None,
+    proof: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a certificate that `verify --proof` can check."),
     ] = None,
     prefix: options.Prefix = None,
     format: options.Format = None,
@@ -52,20 +56,31 @@ def command(
     from memplan.api.inputs import option_files, read_source
     from memplan.api.plans import solved
     from memplan.api.writers import Planned
+    from memplan.formats.output import check_outputs
 
     prepared = planner.Prepared(*read_source(source, flags, format))
     paths = list(dict.fromkeys(outputs or []))
     check_plan_outputs(prepared, paths, prefix, source, option_files(flags))
+    if proof is not None:
+        check_outputs([*paths, proof])
+        check_outputs([proof], [source, *option_files(flags)])
     with watch_interrupts() as interrupts:
         with live_progress() as on_progress:
             prepared, result = solved(prepared, largest, on_progress)
         if result.peak is None:
             paths = []
+        certificate = {}
+        if proof is not None:
+            from memplan.api.proofs import proof_file, with_proof
+
+            result = with_proof(prepared, result)
+            certificate = proof_file(result, proof)
         with interrupts.held():
-            write_outputs(Planned(prepared, result.plan, result, name_of(source), prefix), paths)
+            planned = Planned(prepared, result.plan, result, name_of(source), prefix)
+            write_outputs(planned, paths, certificate)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
-        _print(result, paths, as_json=as_json)
+        _print(result, [*paths, *map(Path, certificate)], as_json=as_json)
     console.finish(console.exit_code(result.status, interrupted=result.stats.interrupted))
 
 
