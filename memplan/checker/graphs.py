@@ -45,9 +45,12 @@ class GraphInput(Input):
                 root, offset = self.root(view.input)
                 self._roots[view.output] = root, offset + view.offset
                 self._views[root].append(view.output)
-        planned = (
-            t for t in self.tensors if constants or not self.tensors[self.root(t)[0]].constant
-        )
+        planned = [
+            name
+            for name in self.tensors
+            if not self.tensors[self.root(name)[0]].constant
+            or (constants and not (optional_views and name in self._roots))
+        ]
         super().__init__(planned, graph.banks)
         if optional_views:
             self._roots, self._views = {}, {}
@@ -128,7 +131,6 @@ class GraphInput(Input):
         ]
 
     def may_coincide(self, one: str, other: str, unused: Unused) -> bool:
-        """Whether two inputs of a step can have the same start, size and strides."""
         starts = [
             {(each.writer, each.shift) for each in self.origins(Window(name, 0, 1), unused)}
             for name in (one, other)

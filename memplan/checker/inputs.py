@@ -98,6 +98,10 @@ class Input(ABC):
         """List the aliases by which `output` may be written over `name` at this step."""
         return []
 
+    def may_coincide(self, one: str, other: str, unused: Unused) -> bool:
+        """Whether two inputs of a step can have the same start, size and strides."""
+        return one == other
+
     def spend(self, work: int) -> None:
         self.work += work
         if self.work > self.work_limit:

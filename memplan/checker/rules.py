@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 from memplan.checker.case import UNBOUNDED, Case
 from memplan.checker.inputs import Input, Link, Refusal, Window
-from memplan.core.certificate import Certificate, Line, Stack, Toll, Traffic, WindowName
+from memplan.core.certificate import Cases, Certificate, Line, Stack, Toll, Traffic, WindowName
 
 _WORK_TO_START = 10**6
 _WORK_PER_BUFFER = 200
@@ -47,7 +48,7 @@ def check_line(proof: Sequence[Line], last: int, start: Case) -> None:
             cases = _apply(line, case)
             if case.impossible:
                 continue
-            closers: list[int | None] = line.get("cases", [])  # type: ignore[assignment]
+            closers = closers_of(line)
             if len(closers) != len(cases):
                 raise Refusal(f"it needs {len(cases)} cases")
             for place, (closer, each) in enumerate(zip(closers, cases, strict=True)):
@@ -61,7 +62,11 @@ def check_line(proof: Sequence[Line], last: int, start: Case) -> None:
             raise Refusal(f"proof[{number}] ({line['rule']}): {refusal}") from None
 
 
-def cases_of(line: Line, case: Case) -> list[Case]:
+def closers_of(line: Line) -> Cases:
+    return cast(Cases, line.get("cases", []))
+
+
+def split_case(line: Line, case: Case) -> list[Case]:
     """Split a case as the line says. Every plan in it is in one of those returned."""
     source = case.source
     if line["rule"] == "lowest":
@@ -131,7 +136,7 @@ def _apply(line: Line, case: Case) -> list[Case]:
     elif line["rule"] == "traffic":
         fault = None if traffic_margin(line, case) > 0 else "the traffic can cost less"
     else:
-        return cases_of(line, case)
+        return split_case(line, case)
     if fault is not None and not case.impossible:
         raise Refusal(fault)
     return []

@@ -1,4 +1,4 @@
-"""Certificates for an input under its options: finding one, checking one, and putting it in words."""
+"""Finds, checks and words the certificate for an input under its options."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from memplan.checker.case import Case
 from memplan.checker.inputs import Input, Refusal, Window
-from memplan.checker.rules import cases_of, check_line
+from memplan.checker.rules import check_line, split_case
 from memplan.core.budget import Budget
 from memplan.core.certificate import Line, WindowName
 
@@ -65,7 +65,7 @@ class Draft:
         if len(self._path) >= _DEEPEST:
             raise NoProof(f"it would have to split cases more than {_DEEPEST} times over")
         closers: list[int | None] = []
-        for each in cases_of(line, case):
+        for each in split_case(line, case):
             settled = each.settle()
             if each.impossible:
                 closer = self.no_place(each) if line["rule"] == "peak" else None

@@ -48,9 +48,7 @@ def refute_packing(
     windows = list(dict.fromkeys(timeline.windows(timeline.rows_of(names))))
     if len(windows) > _MOST_WINDOWS:
         raise NoProof(f"it would have to arrange {len(windows):,} buffers")
-    times = sorted(
-        {time for name in names for time in timeline.times_of(name)}, key=timeline.rank.__getitem__
-    )
+    times = timeline.fullest_first(names)
     tops = [case.low[anchor] + case.groups[anchor].extent for anchor in anchors]
     if len(windows) <= MAX_LOWEST:
         steps = [(timeline.step(time), timeline.apart(time, case.unused)) for time in times]
@@ -121,5 +119,4 @@ class _PairSearch:
             tops = (low[anchor] + case.groups[anchor].extent for anchor in self._anchors)
             raise Fits(max(tops, default=0))
         names = [draft.name(window) for window in chosen.windows]
-        line = draft.split({"rule": "lowest", "buffers": names, "cases": []}, case, self.refute)
-        return line
+        return draft.split({"rule": "lowest", "buffers": names, "cases": []}, case, self.refute)

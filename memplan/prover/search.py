@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations, pairwise
+from typing import cast
 
 from memplan.checker.case import UNBOUNDED, Case
 from memplan.checker.inputs import Link, Window
-from memplan.core.certificate import Least, Line
-from memplan.prover.draft import Draft, Undecided
+from memplan.core.certificate import AliasSplit, BankSplit, Least, PeakSplit
+from memplan.prover.draft import Draft, NoProof, Undecided
 from memplan.prover.packing import Fits, refute_packing
 from memplan.prover.stacks import close_by_stack
 from memplan.prover.timeline import Timeline
 
-_WORK_PER_BUFFER = 0.001
+_WORK_PER_BUFFER = 0.005
+_SHARE_BEFORE_CHOICES = 0.25
 
 
 class Search:
@@ -23,12 +25,13 @@ class Search:
         self._draft, self._source, self._least = draft, draft.source, least
         self._objective = None if least is None else least["objective"]
         self._timeline = Timeline(draft.source)
+        self._packed_early = False
 
     def run(self) -> int:
         """Return the line that proves the claim."""
         draft, timeline, case = self._draft, self._timeline, Case(self._source, self._least)
         if case.impossible:  # the claim is a peak of 0
-            return draft.add(self._peak(0, 0) | {"cases": [None, None]})  # type: ignore[operator]
+            return draft.split(self._peak(0, 0), case, lambda _: 0)
         if (line := close_by_stack(draft, timeline, case, timeline.times[:1])) is not None:
             return line
         for name in self._source.rows:
@@ -36,61 +39,59 @@ class Search:
             if case.impossible:
                 return draft.add({"rule": "no_place", "buffer": name})
             draft.spend(_WORK_PER_BUFFER)
-        return self._refute(case, timeline.times, 0, first=True)
+        if self._objective == "traffic":
+            from memplan.prover.tolls import TrafficBound  # which is slow to import
 
-    def _refute(self, case: Case, times: Sequence[int], asked: int, *, first: bool = False) -> int:
-        """Close a case. It had room at all but `times`, and `asked` aliases are decided."""
+            self._traffic = TrafficBound(draft, timeline, case)
+        return self._refute(case, timeline.times, 0)
+
+    def _refute(self, case: Case, times: Sequence[int], asked: int) -> int:
+        """Close a case. Only `times` have changed, and the first `asked` aliases are decided."""
         draft, timeline = self._draft, self._timeline
-        if (closer := close_by_stack(draft, timeline, case, times)) is not None:
+        closer = close_by_stack(draft, timeline, case, times)
+        if closer is None and self._objective == "traffic":
+            closer = self._traffic.close(case)
+        if closer is not None:
             return closer
-        if (line := self._peak_split(case, times)) is not None:
-            return draft.split(
-                line, case, lambda each: self._refute(each, timeline.times, asked, first=first)
-            )
+        if (peak := self._peak_split(case, times)) is not None:
+            return draft.split(peak, case, partial(self._refute, times=timeline.times, asked=asked))
         while asked < len(self._links) and self._links[asked] in case.unused:
             asked += 1
         link = self._links[asked] if asked < len(self._links) else None
-        if link is None or link.kind == "overlaps":  # an overlap ties two banks only once known
-            if (line := self._bank_split(case)) is not None:
-                assert line["rule"] == "bank"
-                if first and link is None:
-                    with suppress(
-                        Undecided
-                    ):  # the buffers with no choice may not fit by themselves
-                        return self._pack(case, final=False)
-                moved = self._times_of(self._members(case, line["buffer"]))
-                return draft.split(line, case, lambda each: self._refute(each, moved, asked))
+        # An overlap ties two tensors to one bank only if that bank is known by then.
+        if (link is None or link.kind == "overlaps") and (bank := self._bank_split(case)):
+            if link is None and (closer := self._pack_early(case)) is not None:
+                return closer
+            moved = timeline.fullest_first(self._members(case, bank["buffer"]))
+            return draft.split(bank, case, partial(self._refute, times=moved, asked=asked))
         if link is None:
             return self._pack(case, final=True)
-        line = {"rule": "alias", **link._asdict(), "cases": []}  # type: ignore[assignment,typeddict-item]
-        return draft.split(line, case, lambda each: self._after_alias(each, link, asked + 1))
+        alias = cast(AliasSplit, {"rule": "alias", **link._asdict()})
+        return draft.split(alias, case, partial(self._after_alias, link=link, asked=asked + 1))
 
     def _after_alias(self, case: Case, link: Link, asked: int) -> int:
         members = self._members(case, link.output)
         if (line := self._collision(case, members)) is not None:
             return line
-        return self._refute(case, self._times_of({*members, link.input}), asked)
+        return self._refute(case, self._timeline.fullest_first({*members, link.input}), asked)
 
-    def _peak_split(self, case: Case, times: Sequence[int]) -> Line | None:
-        """Raise a bank's floor where that lowers the ceiling of others."""
+    def _peak_split(self, case: Case, times: Sequence[int]) -> PeakSplit | None:
+        """Raise a bank's floor, where that lowers the ceilings of other banks."""
         if self._least is None or len(case.floors) == 1:
             return None
         if self._objective == "spill":
-            for bank, peak in zip(
-                range(len(case.floors) - 1, 0, -1), self._least["value"], strict=False
-            ):
+            for bank, peak in list(enumerate(self._least["value"][::-1]))[:0:-1]:
                 if case.floors[bank] < peak:
                     return self._peak(bank, peak) if peak <= case.ceilings[bank] else None
-        elif self._objective == "total":
-            for time in times:
-                windows = self._timeline.apart(time, case.unused)
-                for bank, floor in enumerate(case.floors):
-                    own = [each for each in windows if case.banks_of(each.buffer) == {bank}]
-                    if own and (need := case.need_and_room(own)[0]) > floor:
-                        return self._peak(bank, need)
+        for time in times if self._objective == "total" else ():
+            windows = self._timeline.apart(time, case.unused)
+            for bank, floor in enumerate(case.floors):
+                own = [each for each in windows if case.banks_of(each.buffer) == {bank}]
+                if own and (need := case.need_and_room(own)[0]) > floor:
+                    return self._peak(bank, need)
         return None
 
-    def _bank_split(self, case: Case) -> Line | None:
+    def _bank_split(self, case: Case) -> BankSplit | None:
         """At the fullest step that has a choice left, fill one bank at a time, largest first."""
         boundless = {bank for bank, ceiling in enumerate(case.ceilings) if ceiling == UNBOUNDED}
         chosen: tuple[int, int, str] | None = None
@@ -98,88 +99,95 @@ class Search:
             if chosen is not None and heat > chosen[0]:
                 break
             banks = case.banks_of(name)
-            if len(banks) > 1 and (self._objective == "traffic" or banks.isdisjoint(boundless)):
-                bank = max(banks)
-                if chosen is None or bank > chosen[1]:
-                    chosen = heat, bank, name
+            matters = self._objective == "traffic" or banks.isdisjoint(boundless)
+            if len(banks) > 1 and matters and (chosen is None or max(banks) > chosen[1]):
+                chosen = heat, max(banks), name
         if chosen is None:
             return None
-        bank_id = self._source.banks[chosen[1]].id
-        return {"rule": "bank", "buffer": chosen[2], "bank": bank_id, "cases": []}
+        bank = self._source.banks[chosen[1]].id
+        return {"rule": "bank", "buffer": chosen[2], "bank": bank, "cases": []}
+
+    def _pack_early(self, case: Case) -> int | None:
+        """Try once whether the buffers that have no choice of bank fail to fit by themselves."""
+        if self._packed_early:
+            return None
+        self._packed_early, budget = True, self._draft.budget
+        self._draft.budget = budget.share(_SHARE_BEFORE_CHOICES)
+        try:
+            with suppress(NoProof):
+                return self._pack(case, final=False)
+            return None
+        finally:
+            self._draft.budget = budget
 
     def _pack(self, case: Case, *, final: bool) -> int:
         """Close a case by the buffers that are known to share a bank."""
-        draft, timeline = self._draft, self._timeline
-        for anchor in {case.locate(link.output)[0]: None for link in self._links}:
+        for anchor in dict.fromkeys(case.locate(name)[0] for name in case.joined):
             if (line := self._collision(case, self._members(case, anchor))) is not None:
                 return line
         fitted = []
         for bank in range(len(case.floors)):
             names = [name for name in self._source.rows if case.banks_of(name) == {bank}]
             try:
-                return refute_packing(draft, timeline, case, bank, names)
+                return refute_packing(self._draft, self._timeline, case, bank, names)
             except Fits as fits:
                 fitted.append((bank, names, fits.peak))
         for bank, names, peak in fitted if final and self._objective == "total" else ():
-            while peak > case.floors[bank]:
-                lower = case.copy()
-                lower.bound_peak(bank, 0, peak - 1)
-                lower.settle()
-                try:
-                    closer = (
-                        None
-                        if lower.impossible
-                        else refute_packing(draft, timeline, lower, bank, names)
-                    )
-                except Fits as fits:
-                    peak = fits.peak
-                    continue
-
-                def close(
-                    each: Case, bank: int = bank, peak: int = peak, closer: int | None = closer
-                ) -> int:
-                    if each.ceilings[bank] < peak and closer is not None:
-                        return closer
-                    return self._refute(each, timeline.times, len(self._links))
-
-                return draft.split(self._peak(bank, peak), case, close)
+            if (line := self._raise_floor(case, bank, names, peak)) is not None:
+                return line
         raise Undecided
+
+    def _raise_floor(self, case: Case, bank: int, names: list[str], peak: int) -> int | None:
+        """Find a bank's least peak and split on it, unless that is its floor already."""
+        too_low = None
+        while too_low is None and peak > case.floors[bank]:
+            lower = case.copy()
+            lower.bound_peak(bank, 0, peak - 1)
+            lower.settle()
+            if lower.impossible:
+                break
+            try:
+                too_low = refute_packing(self._draft, self._timeline, lower, bank, names)
+            except Fits as fits:
+                peak = fits.peak
+
+        def refute(each: Case) -> int:
+            if each.ceilings[bank] < peak and too_low is not None:
+                return too_low
+            return self._refute(each, self._timeline.times, len(self._links))
+
+        if peak <= case.floors[bank]:
+            return None
+        return self._draft.split(self._peak(bank, peak), case, refute)
 
     def _collision(self, case: Case, members: Sequence[str]) -> int | None:
         """Close a case in which aliases put bytes that must be apart at the same addresses."""
-        source, timeline = self._source, self._timeline
-        self._draft.spend(len(members) ** 2 * _WORK_PER_BUFFER)
-        spans = {
-            name: (at := case.locate(name)[1], at + source.buffer(name).size) for name in members
-        }
-        edges = sorted({edge for span in spans.values() for edge in span})
+        source, times_of = self._source, self._timeline.times_of
+        self._draft.spend(len(members) ** 2 * _WORK_PER_BUFFER / 10)
+        starts = {name: case.locate(name)[1] for name in members}
+        ends = {name: start + source.buffer(name).size for name, start in starts.items()}
+        edges = sorted({*starts.values(), *ends.values()})
         for pair in combinations(members, 2):
-            (low, high), (other_low, other_high) = spans[pair[0]], spans[pair[1]]
-            low, high = max(low, other_low), min(high, other_high)
-            if low >= high or timeline.times_of(pair[0]).isdisjoint(timeline.times_of(pair[1])):
+            low, high = max(starts[name] for name in pair), min(ends[name] for name in pair)
+            if low >= high or times_of(pair[0]).isdisjoint(times_of(pair[1])):
                 continue
             for start, end in pairwise(edge for edge in edges if low <= edge <= high):
-                one, other = (Window(n, start - spans[n][0], end - spans[n][0]) for n in pair)
+                one, other = (Window(n, start - starts[n], end - starts[n]) for n in pair)
                 if source.conflict(one, other, case.unused):
                     names = [self._draft.name(one), self._draft.name(other)]
                     return self._draft.add(
-                        {"rule": "lowest", "buffers": names, "cases": [None, None]}
+                        {"rule": "lowest", "buffers": names, "cases": [None] * 2}
                     )
         return None
 
-    def _peak(self, bank: int, peak: int) -> Line:
+    def _peak(self, bank: int, peak: int) -> PeakSplit:
         return {"rule": "peak", "bank": self._source.banks[bank].id, "bytes": peak, "cases": []}
 
     def _members(self, case: Case, name: str) -> list[str]:
-        if not self._source.links:
-            root = self._source.root(name)[0]
-            return [root, *self._source.views(root)]
+        """The buffers that lie at a fixed distance from this one, itself included."""
         anchor = case.locate(name)[0]
-        return [other for other in self._source.rows if case.locate(other)[0] == anchor]
-
-    def _times_of(self, names: Iterable[str]) -> list[int]:
-        times = {time for name in names for time in self._timeline.times_of(name)}
-        return sorted(times, key=self._timeline.rank.__getitem__)
+        roots = [anchor, *(root for root in case.joined if case.locate(root)[0] == anchor)]
+        return [member for root in roots for member in (root, *self._source.views(root))]
 
     @cached_property
     def _hottest_first(self) -> list[tuple[int, str]]:

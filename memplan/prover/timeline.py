@@ -65,7 +65,11 @@ class Timeline:
     def times_of(self, name: str) -> set[int]:
         """The times, of those in `times`, at which some of this buffer is live."""
         if name not in self._times_of:
-            times, rows = self._sorted_times, self.rows_of([name])
+            row = self.source.rows[name]
+            times, rows = (
+                self._sorted_times,
+                slice(*self.pieces.buffer.searchsorted([row, row + 1])),
+            )
             spans = np.searchsorted(times, [self.pieces.lower[rows], self.pieces.upper[rows]])
             self._times_of[name] = {
                 t for first, past in spans.T for t in times[first:past].tolist()
@@ -76,6 +80,11 @@ class Timeline:
     def rank(self) -> dict[int, int]:
         """Each time's place in `times`."""
         return {time: place for place, time in enumerate(self.times)}
+
+    def fullest_first(self, names: Iterable[str]) -> list[int]:
+        """The times at which any of these buffers is live."""
+        times = {time for name in names for time in self.times_of(name)}
+        return sorted(times, key=self.rank.__getitem__)
 
     def heat(self, name: str) -> int:
         """The rank of the fullest time at which this buffer is live."""

@@ -10,7 +10,7 @@ from typing import Any
 from memplan.checker.case import Case
 from memplan.checker.graphs import GraphInput
 from memplan.checker.inputs import Input
-from memplan.checker.rules import window_named
+from memplan.checker.rules import closers_of, window_named
 from memplan.core.certificate import Certificate, Least, Stack
 from memplan.core.units import quote
 from memplan.prover.draft import buffers_in
@@ -58,7 +58,7 @@ def proof_in_words(source: Input, certificate: Certificate) -> str:
     if last["rule"] == "no_place":
         size, _, _, pin, _ = source.buffer(last["buffer"])
         where = "" if pin is None else f", and is pinned at offset {pin:,}"
-        return f"The {noun} {quote(last['buffer'])} has {size:,} bytes{where}. By itself it shows that {end}."
+        return f"The {noun} {quote(last['buffer'])} has {size:,} bytes{where}. So {end}."
     if last["rule"] == "traffic":
         return f"Even with the busiest bytes in the cheapest banks that have room for them, {end}."
     names = list(dict.fromkeys(name for line in proof[::-1] for name in buffers_in(line)))
@@ -66,7 +66,7 @@ def proof_in_words(source: Input, certificate: Certificate) -> str:
         return "No peak can be below 0 bytes."
     rules = Counter(line["rule"] for line in proof)
     questions = [question for rule, question in _QUESTIONS.items() if rule in rules]
-    cases = sum(len(line["cases"]) for line in proof if "cases" in line)
+    cases = sum(len(closers_of(line)) for line in proof)
     failure = "they have no room" + (" or cost too much" if "traffic" in rules else "")
     return (
         f"No one step shows it, but {_count(len(names), noun)} do together: "
