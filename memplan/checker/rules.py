@@ -10,7 +10,7 @@ from memplan.checker.case import UNBOUNDED, Case
 from memplan.checker.inputs import Input, Link, Refusal, Window
 from memplan.core.certificate import Cases, Certificate, Line, Stack, Toll, Traffic, WindowName
 
-_WORK_TO_START = 10**6
+_WORK_TO_START = 200_000
 _WORK_PER_BUFFER = 200
 _WORK_PER_ENTRY = 5000
 

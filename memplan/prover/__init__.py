@@ -27,5 +27,7 @@ def prove(source: Input, least: Least | None, budget: Budget) -> Certificate:
     try:
         check_certificate(source, certificate)
     except Refusal as refusal:
+        if source.work > source.work_limit:
+            raise NoProof("the proof that was found would take too long to check") from None
         raise InternalError(f"the checker refuses the certificate: {refusal}") from None
     return certificate

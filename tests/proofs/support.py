@@ -1,0 +1,201 @@
+"""Random inputs with their optima by brute force, and ways to tempt the checker with them."""
+
+import copy
+import itertools
+import random
+from dataclasses import replace
+
+import memplan
+from memplan.checker.graphs import GraphInput
+from memplan.checker.inputs import ProblemInput, Refusal
+from memplan.checker.rules import check_certificate
+from memplan.core.budget import Budget
+from memplan.core.graph import Alias
+from memplan.formats.certificates import read_certificate
+from memplan.prover import Undecided, prove
+from tests.oracle import optimum, random_problem
+from tests.planner.graphs import least_objective, overlapping, random_graph, transposed
+
+KINDS = ("spill", "total", "traffic")
+
+
+class ProblemCase:
+    def __init__(self, document, kind):
+        self.document, self.kind = document, kind
+
+    @classmethod
+    def random(cls, seed):
+        document, chance = random_problem(seed), random.Random(seed)
+        for buffer in document["buffers"]:
+            buffer["accesses"] = chance.randint(0, 5)
+        for bank in document["banks"]:
+            bank["cost"] = chance.randint(0, 4)
+        return cls(document, KINDS[seed % 3])
+
+    def source(self):
+        return ProblemInput(memplan.load(self.document))
+
+    def best(self):
+        document = self.document
+        if self.kind != "traffic":
+            return optimum(document, self.kind)
+        if optimum(document, "spill") is None:
+            return None
+        buffers, cost = document["buffers"], {b["id"]: b["cost"] for b in document["banks"]}
+
+        def price(banks):
+            pairs = zip(buffers, banks, strict=True)
+            return sum(each["bytes"] * each["accesses"] * cost[bank] for each, bank in pairs)
+
+        choices = [
+            [each["fixed_bank"]] if "fixed_bank" in each else each["banks"] for each in buffers
+        ]
+        for banks in sorted(itertools.product(*choices), key=price):
+            fixed = [
+                {**each, "fixed_bank": bank} for each, bank in zip(buffers, banks, strict=True)
+            ]
+            if optimum({**document, "buffers": fixed}, "spill") is not None:
+                return (price(banks),)
+        raise AssertionError
+
+    def eased(self, chance):
+        document = copy.deepcopy(self.document)
+        buffer, bank = chance.choice(document["buffers"]), chance.choice(document["banks"])
+        way = chance.randrange(8)
+        if way == 0 and "capacity" in bank:
+            bank["capacity"] += 1
+        elif way == 1:
+            buffer["alignment"] = bank["alignment"] = 1
+        elif way == 2:
+            buffer.pop("fixed_offset", None)
+        elif way == 3 and not buffer.get("fixed_offset"):
+            buffer.pop("fixed_offset", None)
+            buffer.pop("fixed_bank", None)
+            buffer["banks"] = [each["id"] for each in document["banks"]]
+        elif way == 4:
+            buffer["accesses"], bank["weight"] = 0, 1
+        elif buffer.get("pieces"):
+            buffer["pieces"].pop()
+        elif way == 5 and "pieces" not in buffer:
+            buffer["first"] = buffer["last"]
+        elif "pieces" not in buffer:
+            buffer["bytes"] = max(0, buffer["bytes"] - 1)
+        return ProblemCase(document, self.kind)
+
+
+class GraphCase:
+    def __init__(self, graph, kind, reorder=False):
+        self.graph, self.kind, self.reorder = graph, kind, reorder
+
+    @classmethod
+    def random(cls, seed, *, reorder=False, most_tensors=6):
+        chance = random.Random(seed)
+        while True:
+            often = chance.choice([0, 0, 0.15])
+            graph = random_graph(chance, chance.randint(1, 4), aliases=0.7, constraints=often)
+            graph = overlapping(chance, transposed(chance, graph), chance.choice([0, 0.4]))
+            if len(graph.tensors) <= most_tensors:
+                return cls(graph, KINDS[seed % 2], reorder)
+
+    def source(self):
+        return GraphInput(self.graph, constants=False, any_order=self.reorder)
+
+    def best(self):
+        return least_objective(self.graph, self.kind, reorder=self.reorder)
+
+    def eased(self, chance):
+        tensors, steps = dict(self.graph.tensors), dict(self.graph.steps)
+        tensor, step = chance.choice(list(tensors.values())), chance.choice(list(steps.values()))
+        way = chance.randrange(5)
+        views = {view.output for view in step.views}
+        pairs = [(out, each) for out in step.outputs if out not in views for each in step.inputs]
+        if way == 0:
+            tensors[tensor.id] = replace(tensor, retain=False, alignment=1, fixed_offset=None)
+        elif way == 1 and pairs:
+            steps[step.id] = replace(step, in_place=(*step.in_place, Alias(*chance.choice(pairs))))
+        elif way == 2 and pairs:
+            overlap = Alias(*chance.choice(pairs), lead=chance.randint(0, 1))
+            steps[step.id] = replace(step, overlaps=(overlap,))
+        elif way == 3:
+            tensors = {name: replace(each, strides=None) for name, each in tensors.items()}
+        graph = self.graph.copy(tensors=tensors.values(), steps=steps.values())
+        return GraphCase(graph, self.kind, self.reorder or way == 4)
+
+
+def least(kind, value):
+    return None if value is None else {"objective": kind, "value": list(value)}
+
+
+def claiming(certificate, kind, value):
+    claim = "infeasible" if value is None else "optimal"
+    return {**certificate, "claim": claim, "least": least(kind, value)}
+
+
+def accepts(case, certificate):
+    try:
+        check_certificate(case.source(), read_certificate(certificate))
+    except (Refusal, memplan.MemplanError):
+        return False
+    return True
+
+
+def false_claims(value):
+    """The claims that are barely false, if this is the optimum."""
+    if value is None:
+        return []
+    return [
+        None,
+        *((*value[:at], value[at] + 1, *[0] * (len(value) - at - 1)) for at in range(len(value))),
+    ]
+
+
+def mutated(chance, certificate):
+    """Change, drop or double one value somewhere in the proof."""
+    certificate = copy.deepcopy(certificate)
+    spots, leaves = [], [None, 0, 1]
+
+    def walk(node):
+        for key in list(node) if isinstance(node, dict) else range(len(node)):
+            if isinstance(node[key], tuple):
+                node[key] = list(node[key])
+            spots.append((node, key))
+            (walk if isinstance(node[key], dict | list) else leaves.append)(node[key])
+
+    walk(certificate["proof"])
+    node, key = chance.choice(spots)
+    way = chance.randrange(4)
+    if way == 0:
+        del node[key]
+    elif way == 1 and isinstance(node, list):
+        node.insert(key, copy.deepcopy(node[key]))
+    elif type(node[key]) is int:
+        node[key] += chance.choice([-2, -1, 1, 2])
+    else:
+        node[key] = chance.choice([each for each in leaves if isinstance(each, str)])
+    return certificate
+
+
+def check_certificates(case, seed, mutations=6):
+    """Return the certificate of the true claim, having seen that no false claim gets through."""
+    chance, best = random.Random(seed), case.best()
+    try:
+        certificate = prove(case.source(), least(case.kind, best), Budget(None, 10_000))
+    except Undecided:
+        assert getattr(case, "reorder", False), seed
+        certificate = None
+    for value in false_claims(best):
+        try:
+            prove(case.source(), least(case.kind, value), Budget(None, 10_000))
+        except Undecided:
+            pass
+        else:
+            raise AssertionError(f"seed {seed}: a false claim is certified")
+        if certificate is not None:
+            false = claiming(certificate, case.kind, value)
+            assert not accepts(case, false), seed
+            assert not any(accepts(case, mutated(chance, false)) for _ in range(mutations)), seed
+    for easier in [case.eased(chance), case.eased(chance)] if certificate else []:
+        if accepts(easier, certificate):
+            found = easier.best()
+            assert found is None or (best is not None and found >= best), seed
+    return certificate

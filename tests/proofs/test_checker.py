@@ -1,0 +1,158 @@
+"""The checker must accept no false claim, whatever the certificate says."""
+
+import itertools
+import random
+
+import pytest
+
+import memplan
+from memplan import Alias, Graph, Step, Tensor
+from memplan.checker.case import Case
+from memplan.checker.graphs import GraphInput
+from memplan.checker.inputs import ProblemInput, Refusal, Window
+from memplan.checker.rules import check_certificate, check_line, split_case
+from memplan.formats.certificates import read_certificate
+from tests.planner.graphs import Reference, legal_orders
+from tests.proofs.support import GraphCase, ProblemCase, check_certificates, claiming
+
+
+def test_problems_get_certificates_for_true_claims_alone():
+    proofs = [check_certificates(ProblemCase.random(seed), seed)["proof"] for seed in range(150)]
+    used = {line["rule"] for proof in proofs for line in proof}
+    assert used >= {"stack", "no_place", "traffic", "bank", "peak", "lowest"}
+
+
+def test_graphs_get_certificates_for_true_claims_alone():
+    proofs = [check_certificates(GraphCase.random(seed), seed)["proof"] for seed in range(120)]
+    assert "alias" in {line["rule"] for proof in proofs for line in proof}
+
+
+def test_a_certificate_for_every_order_holds_in_every_order():
+    cases = [GraphCase.random(seed, reorder=True, most_tensors=5) for seed in range(50)]
+    assert sum(check_certificates(case, 0) is not None for case in cases) > 30
+
+
+def test_bytes_that_some_valid_plan_shares_are_never_called_apart():
+    shared = 0
+    for seed in range(150):
+        graph = GraphCase.random(seed).graph
+        order = random.Random(seed).choice(list(legal_orders(graph)))
+        if (where := Reference(graph, order).best("spill")[1]) is None:
+            continue
+        held = [
+            ((where[name][0], where[name][1] + at), Window(name, at, at + 1))
+            for name, tensor in graph.tensors.items()
+            for at in range(tensor.bytes)
+        ]
+        sources = (
+            GraphInput(graph.copy(order=order), constants=False, any_order=False),
+            GraphInput(graph, constants=False, any_order=True),
+            GraphInput(graph, constants=False, any_order=True, optional_views=True),
+        )
+        for (address, one), (same, other) in itertools.combinations(held, 2):
+            for source, step in (
+                itertools.product(sources, [None, *order]) if address == same else ()
+            ):
+                shared += source.is_live(one, step) and source.is_live(other, step)
+                assert not source.are_apart([one, other], step, frozenset()), seed
+    assert shared > 300
+
+
+TWO = {
+    "banks": [{"id": "near", "capacity": 4}, {"id": "far", "capacity": 4}],
+    "buffers": [
+        {"id": "a", "bytes": 4, "first": 0, "last": 1},
+        {"id": "b", "bytes": 4, "first": 1, "last": 2},
+        {"id": "c", "bytes": 4, "first": 2, "last": 2},
+    ],
+}
+IN_NEAR = {"rule": "bank", "buffer": "a", "bank": "near"}
+
+
+def stack(*buffers, step=1, **more):
+    return {"rule": "stack", "step": step, "buffers": list(buffers), **more}
+
+
+@pytest.mark.parametrize(
+    ("proof", "reason"),
+    [
+        ([stack("a", "b")], "need 8 bytes, and can have 8"),
+        ([stack("a", "b", "b")], "not all live and apart"),
+        ([stack("a", "b", ["b", 1, 2])], "not all live and apart"),
+        ([stack("a", "b", "c")], "not all live and apart"),
+        ([stack("a", "b", step="1")], "not all live and apart"),
+        ([stack("a", ["b", 0, 5])], "does not have"),
+        ([stack("a", "z")], "plans no 'z'"),
+        ([stack("a", "b", given={"a": 1})], "not known to start at 1"),
+        ([{"rule": "no_place", "buffer": "a"}], "has a place"),
+        ([{"rule": "cycle", "buffers": ["a", "b"]}], "cycle"),
+        ([{"rule": "traffic", "scale": 1, "tolls": []}], "not about traffic"),
+        ([{"rule": "lowest", "buffers": ["a", "b"], "cases": [None, None]}], "in one bank"),
+        ([{**IN_NEAR, "cases": []}], "needs 2 cases"),
+        ([{**IN_NEAR, "cases": [0, 0]}], "no earlier line"),
+        ([{**IN_NEAR, "cases": [None, None]}], "no earlier line"),
+        ([{**IN_NEAR, "bank": "z", "cases": [None, None]}], "no bank 'z'"),
+        (
+            [
+                {
+                    "rule": "alias",
+                    "kind": "parts",
+                    "output": "a",
+                    "input": "b",
+                    "distance": 0,
+                    "cases": [],
+                }
+            ],
+            "no such alias",
+        ),
+    ],
+)
+def test_a_refusal_names_the_line_and_the_fault(proof, reason):
+    certificate = read_certificate({"schema": 1, "claim": "infeasible", "proof": proof})
+    with pytest.raises(Refusal, match=rf"proof\[0\].*{reason}"):
+        check_certificate(ProblemInput(memplan.load(TWO)), certificate)
+
+
+@pytest.mark.parametrize("lemma", [{}, {"given": {}}])
+def test_a_line_that_closes_one_case_does_not_close_its_sibling(lemma):
+    """Both buffers in one bank overflow it, but that says nothing of one in each."""
+    for first in ([0, 1], [1, 0]):
+        proof = [
+            stack("a", "b", **lemma),
+            {"rule": "bank", "buffer": "b", "bank": "near", "cases": [0, 0]},
+            {**IN_NEAR, "cases": first},
+        ]
+        with pytest.raises(Refusal):
+            check_certificate(ProblemInput(memplan.load(TWO)), claiming({"proof": proof}, "", None))
+
+
+def test_a_cycle_closes_a_case_only_if_it_rises():
+    pieces = [{"first": at, "last": at, "offset": 2 * at, "bytes": 1} for at in (0, 1)]
+    hook = {"id": "a", "bytes": 3, "first": 0, "last": 1, "pieces": pieces}
+    source = ProblemInput(
+        memplan.load({"buffers": [hook, {"id": "b", "bytes": 1, "first": 0, "last": 1}]})
+    )
+    cycle = [{"rule": "cycle", "buffers": ["a", "b"]}]
+
+    def case(*picks):
+        found = Case(source, None)
+        for offset, pick in zip((0, 2), picks, strict=True):
+            found = split_case({"rule": "lowest", "buffers": [["a", offset, 1], "b"]}, found)[pick]
+        return found
+
+    check_line(cycle, 0, case(1, 0))  # below the low piece, and above the high one
+    with pytest.raises(Refusal, match="cycle"):
+        check_line(cycle, 0, case(0, 1))  # between the two
+
+
+def test_a_certificate_that_would_take_too_long_is_refused():
+    """Each concatenation holds the one before twice over, at ever different offsets."""
+    tensors, steps = [Tensor("t0", 2, source=True)], []
+    for n in range(40):
+        size = tensors[-1].bytes
+        tensors.append(Tensor(f"t{n + 1}", 2 * size + 1))
+        parts = [Alias(f"t{n + 1}", f"t{n}", offset) for offset in (0, size + 1)]
+        steps.append(Step(f"s{n}", [f"t{n}"] * 2, [f"t{n + 1}"], parts=parts))
+    source = GraphInput(Graph(tensors, steps), constants=False, any_order=False)
+    with pytest.raises(Refusal, match="far more work"):
+        check_certificate(source, claiming({"proof": [stack("t40", step="s39")]}, "", None))
