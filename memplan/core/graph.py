@@ -8,6 +8,8 @@ from numbers import Integral
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, TypedDict
 
+from memplan.core.alias_kinds import ALIAS_KINDS, AliasKind
+from memplan.core.numbering import Numbering
 from memplan.core.problem import Bank
 from memplan.core.sizes import Shape
 
@@ -32,7 +34,7 @@ def _make_plain(item: object, *names: str) -> None:
             object.__setattr__(item, name, _plain(value))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Tensor:
     """An array in a graph. Its size is `bytes`, or follows from `shape`, `dtype` and `strides`."""
 
@@ -64,7 +66,7 @@ class Tensor:
         return self.source and self.retain and not self.constant
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Alias:
     """An output and an input of one step that share storage, or may.
 
@@ -82,29 +84,6 @@ class Alias:
             _make_plain(self, "offset", "lead")
 
 
-@dataclass(frozen=True, eq=False)
-class AliasKind:
-    """One way in which an output can share bytes with an input of its step."""
-
-    key: str  # the field of `Step` that lists such aliases, and their key in a graph file
-    distance: str | None  # the field of `Alias` that says how far apart the two tensors start
-    direction: int  # 1 if the output starts that far above the input, -1 if below
-    overwrites: bool  # if not, one of the two tensors is a window on the bytes of the other
-    counted: str  # how a result counts them
-    refused: str  # how a message says that one cannot be taken
-
-
-VIEW = AliasKind(
-    "views", "offset", 1, False, "as views", "{output} cannot be a view of {input} at offset {n}"
-)
-IN_PLACE = AliasKind(
-    "in_place", None, 0, True, "in place", "{output} does not go in place of {input}"
-)
-PART = AliasKind("parts", "offset", -1, False, "as parts", "{input} is not built inside {output}")
-OVERLAP = AliasKind("overlaps", "lead", -1, True, "overlapping", "{output} cannot overlap {input}")
-ALIAS_KINDS = (VIEW, IN_PLACE, PART, OVERLAP)
-"""A plan must take every view, and may take any of the others."""
-
 ID_LISTS = ("inputs", "outputs", "scratch", "after")
 ALIAS_LISTS = tuple(kind.key for kind in ALIAS_KINDS)
 _aliases_of = attrgetter(*ALIAS_LISTS)
@@ -112,7 +91,7 @@ _LISTS = (*ID_LISTS, *ALIAS_LISTS)
 _lists_of = attrgetter(*_LISTS)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Step:
     """One operation. A port is a position in `inputs` or in `outputs`."""
 
@@ -158,6 +137,8 @@ class GraphData(Protocol):
     def steps(self) -> Mapping[str, Step]: ...
     @property
     def banks(self) -> tuple[Bank, ...]: ...
+    @property
+    def numbering(self) -> Numbering: ...
 
 
 class Port(NamedTuple):

@@ -5,14 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from typing import Annotated, Any, NotRequired
+from functools import cache
+from itertools import chain
+from typing import Annotated, Any, NotRequired, get_type_hints
 
 from pydantic import Field, PlainValidator, StrictBool, StrictStr, with_config
 from typing_extensions import TypedDict
 
+from memplan.core.alias_kinds import ALIAS_KINDS
 from memplan.core.checked import checked, checked_rows
+from memplan.core.columns import instances
 from memplan.core.fields import SCHEMA, Accesses, Alignment, Count, Id, Schema, Size, Whole
-from memplan.core.graph import ALIAS_KINDS, ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
+from memplan.core.graph import ALIAS_LISTS, Alias, Step, Tensor
 from memplan.core.limits import MAX_SIZE
 from memplan.core.problem import ARENA
 from memplan.formats.json_writer import bank_rows
@@ -20,6 +24,7 @@ from memplan.formats.problem_json import CLOSED, BankRow, read_banks
 from memplan.formats.text import outline
 from memplan.graph import Graph, check_structure
 from memplan.graph.editing.attributes import plain_attributes
+from memplan.graph.editing.graph import checked_graph
 from memplan.graph.editing.store import check_count
 
 _TENSOR_CODES = {
@@ -36,9 +41,12 @@ _TENSOR_CODES = {
 _STEP_CODES = {"id": "StepId", "offset": "Alias", "lead": "Alias"}
 _LIKE_A_NUMBER = re.compile(r"\s*[-+]?[\d.,\s]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 _WHOLE = Whole(0)
+_MANY_ROWS = 10_000
 
 
 def _dimension(value: object) -> int | str:
+    if type(value) is int and 0 <= value <= MAX_SIZE:
+        return value
     if isinstance(value, str) and not (_LIKE_A_NUMBER.fullmatch(value) and value[:1] not in "eE"):
         return value
     if value is None or value == -1:
@@ -55,7 +63,7 @@ def _value(value: object) -> float:
 _Dimension = Annotated[int | str, PlainValidator(_dimension, json_schema_input_type=int | str)]
 _Value = Annotated[float, PlainValidator(_value, json_schema_input_type=float | str)]
 _FAIL_FAST = Field(fail_fast=True)
-_Ids = Annotated[list[StrictStr], _FAIL_FAST]
+_Ids = Annotated[tuple[StrictStr, ...], _FAIL_FAST]
 
 
 @with_config(CLOSED)
@@ -64,9 +72,9 @@ class TensorRow(TypedDict):
 
     id: Id
     bytes: NotRequired[Size | None]
-    shape: NotRequired[Annotated[list[_Dimension], _FAIL_FAST] | None]
+    shape: NotRequired[Annotated[tuple[_Dimension, ...], _FAIL_FAST] | None]
     dtype: NotRequired[StrictStr | None]
-    strides: NotRequired[Annotated[list[Count], _FAIL_FAST] | None]
+    strides: NotRequired[Annotated[tuple[Count, ...], _FAIL_FAST] | None]
     source: NotRequired[StrictBool | None]
     retain: NotRequired[StrictBool | None]
     constant: NotRequired[StrictBool | None]
@@ -133,33 +141,44 @@ def read_graph(document: Mapping[str, Any], place: str) -> Graph:
     for key in ("tensors", "steps"):
         check_count(len(document[key]), key, place=place)
     banks = read_banks(document.get("banks"), place)
-    tensors = (Tensor(**row) for row in _rows(TensorRow, document, place, "tensors", _TENSOR_CODES))
-    steps = map(_step, _rows(StepRow, document, place, "steps", _STEP_CODES))
-    graph = Graph(tensors, steps, banks, place=place)
-    check_structure(graph)
-    return graph
+    unused: set[str] = set()
+
+    def rows(kind: Any, key: str, codes: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+        given = document[key]
+        if len(given) >= _MANY_ROWS and set(map(type, given)) == {dict}:
+            used = frozenset({"id"}.union(*given))
+            unused.update(kind.__annotations__.keys() - used)
+            kind = _narrowed(kind, used)
+        chunks = checked_rows(kind, given, place, key, codes)
+        return chain.from_iterable(map(_without_nulls, chunks))
+
+    tensors = instances(Tensor, rows(TensorRow, "tensors", _TENSOR_CODES))
+    steps = instances(Step, map(_step_fields, rows(StepRow, "steps", _STEP_CODES)))
+    return checked_graph(tensors, steps, banks, place, frozenset(unused))
 
 
-def _rows(
-    kind: type[Any], document: Mapping[str, Any], place: str, key: str, codes: Mapping[str, str]
-) -> Iterator[dict[str, Any]]:
-    for chunk in checked_rows(kind, document[key], place, key, codes):
-        yield from map(_without_nulls, chunk)
+@cache
+def _narrowed(kind: Any, used: frozenset[str]) -> Any:
+    """The row type without the keys that no row has, as pydantic would look for each in each."""
+    hints = get_type_hints(kind, include_extras=True)
+    if not used <= hints.keys():
+        return kind  # The error will suggest the nearest of all the keys.
+    kept = {key: hint for key, hint in hints.items() if key in used}
+    return with_config(CLOSED)(TypedDict(kind.__name__, kept))  # type: ignore[operator]
 
 
-def _without_nulls(row: dict[str, Any]) -> dict[str, Any]:
-    if None in row.values():
-        return {key: value for key, value in row.items() if value is not None}
+def _without_nulls(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if None not in chain.from_iterable(map(dict.values, rows)):
+        return rows
+    return [{key: value for key, value in row.items() if value is not None} for row in rows]
+
+
+def _step_fields(row: dict[str, Any]) -> dict[str, Any]:
+    row.setdefault("attributes", {})
+    for key in ALIAS_LISTS:
+        if key in row:
+            row[key] = tuple(instances(Alias, _without_nulls(row[key])))
     return row
-
-
-def _step(row: dict[str, Any]) -> Step:
-    for key, value in row.items():
-        if key in ID_LISTS:
-            row[key] = tuple(value)
-        elif key in ALIAS_LISTS:
-            row[key] = tuple(Alias(**_without_nulls(each)) for each in value)
-    return Step(**row)
 
 
 _TENSOR_DEFAULTS = {each.name: each.default for each in fields(Tensor)}

@@ -10,8 +10,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
-from memplan.core.graph import PART
+from memplan.core.alias_kinds import PART
 from memplan.core.plan import Plan
 from memplan.graph.flow import Flow, Link
 from memplan.graph.lifetimes import Lifetimes
@@ -38,15 +39,19 @@ def reads_last(lifetimes: Lifetimes, step_output: int, tensor: int) -> bool:
     return lifetimes.born[tensor] < lifetimes.born[step_output] == lifetimes.last[tensor]
 
 
-def possible_links(flow: Flow) -> Iterator[Link]:
-    """The optional links that could save bytes in some order, pins and banks aside."""
+def possible_links(flow: Flow, lifetimes: Lifetimes | None = None) -> Iterator[Link]:
+    """The optional links that could save bytes, pins and banks aside.
+
+    With `lifetimes`, that is in their order of the steps, and else in some order.
+    """
     has_parts = {link.output for link in flow.optional if link.kind is PART}
     for link in flow.optional:
         if not link.kind.overwrites:
             if flow.size[link.input]:
                 yield link
         elif (
-            reused_bytes(link, flow.size)
+            (lifetimes is None or reads_last(lifetimes, link.output, link.input))
+            and reused_bytes(link, flow.size)
             and not flow.kept[link.input]
             and (
                 link.slides or link.output in has_parts or not _also_read_through_a_view(flow, link)
@@ -75,16 +80,24 @@ class Writes:
 
     def __init__(self, lifetimes: Lifetimes) -> None:
         self._lifetimes = lifetimes
-        self._flow = flow = lifetimes.flow
-        self._overwrites: defaultdict[int, list[Link]] = defaultdict(list)
-        self._parts: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-        for link in flow.optional:
-            if reused_bytes(link, flow.size):
-                self._overwrites[link.output].append(link)
-            elif link.kind is PART and flow.size[link.input]:
-                self._parts[link.output].append((-link.shift, link.input))
-        for parts in self._parts.values():
-            parts.sort()
+        self._flow = lifetimes.flow
+
+    @cached_property
+    def _overwrites(self) -> dict[int, list[Link]]:
+        by_output = defaultdict(list)
+        for link in self._flow.optional:
+            if reused_bytes(link, self._flow.size):
+                by_output[link.output].append(link)
+        return by_output
+
+    @cached_property
+    def _parts(self) -> dict[int, list[tuple[int, int]]]:
+        """For each output, the offsets and the inputs of its parts, in ascending order."""
+        by_output = defaultdict(list)
+        for link in self._flow.optional:
+            if link.kind is PART and self._flow.size[link.input]:
+                by_output[link.output].append((-link.shift, link.input))
+        return {output: sorted(parts) for output, parts in by_output.items()}
 
     def destroys(self, output: int, victim: int, address: Address) -> bool:
         """Whether the step that makes `output` writes over bytes that `victim` still needs."""
@@ -135,6 +148,8 @@ def same_window(flow: Flow, one: int, other: int, address: Address) -> bool:
 
 def _also_read_through_a_view(flow: Flow, link: Link) -> bool:
     """Whether the step reads the bytes that it would overwrite through another window too."""
+    if flow.root[link.input] not in flow.views_of:
+        return False
     start = flow.within_root[link.input]
     end = start + reused_bytes(link, flow.size)
     for other in flow.reads[link.step]:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, pairwise
-from typing import NamedTuple
+from itertools import chain, compress, pairwise, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from memplan.core.alias_kinds import ALIAS_KINDS, OVERLAP, PART, VIEW, AliasKind
 from memplan.core.buffers import Traffic, traffic_of
 from memplan.core.collector import collector_paused
-from memplan.core.graph import OVERLAP, PART, VIEW, AliasKind, Step
+from memplan.core.columns import Table
+from memplan.core.graph import Step
+from memplan.core.numbering import References
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
 from memplan.errors import MemplanError
 from memplan.graph import Graph
+from memplan.graph.editing.graph import tensor_table
 
 
 class Link(NamedTuple):
@@ -56,46 +61,32 @@ class Flow:
         self.graph = graph
         self._hints, self._traffic = hints, traffic
         self.step_ids = list(order)
-        steps = list(map(graph.steps.__getitem__, order))
-        unplanned = set() if constants else constant_names(graph, steps)
-        self.tensors = [each for each in graph.tensors.values() if each.id not in unplanned]
-        self.ids = [tensor.id for tensor in self.tensors]
-        self.size = [tensor.bytes or 0 for tensor in self.tensors]
-        self.kept = [tensor.retain or tensor.constant for tensor in self.tensors]
-        self.number = number = {name: index for index, name in enumerate(self.ids)}
-        for name in sorted(unplanned):
-            if not graph.tensors[name].constant and graph.tensors[name].fixed_offset is not None:
-                raise MemplanError(
-                    "FixedOffset",
-                    f"tensor {name!r} is pinned, but it is a view of a constant, and constants "
-                    "are planned only with --weights",
-                )
+        in_order = graph if self.step_ids == list(graph.steps) else graph.copy(order=order)
+        self._numbering = numbering = in_order.numbering
+        planned = np.ones(len(graph.tensors), dtype=bool) if constants else _variable(in_order)
+        self.tensors = list(compress(graph.tensors.values(), planned.tolist()))
+        self._table = Table(self.tensors, tensor_table(graph).unused)
+        self.ids = list(compress(graph.tensors, planned.tolist()))
+        self.size: list[int] = self._table.column("bytes")
+        self.is_kept = (numbering.retain | numbering.constant)[planned]
+        renumbered = np.cumsum(planned) - 1
 
-        def numbers(names: Iterable[str]) -> tuple[int, ...]:
-            return tuple([number[name] for name in names if name in number])
+        def among_planned(*lists: References) -> References:
+            step, tensor = map(np.concatenate, zip(*lists, strict=True))
+            rows = np.flatnonzero(planned[tensor])
+            rows = rows[np.argsort(step[rows], kind="stable")]
+            return References(step[rows], renumbered[tensor[rows]])
 
-        self.reads = [numbers(dict.fromkeys(step.inputs)) for step in steps]
-        self.makes = [numbers((*step.outputs, *step.scratch)) for step in steps]
-        self.maker = [NONE] * len(self.ids)
-        for index, made in enumerate(self.makes):
-            for tensor in made:
-                self.maker[tensor] = index
+        def links(kind: AliasKind) -> Iterable[Link]:
+            step, output, source, distance = numbering.aliases[kind]
+            columns = [step, renumbered[output], renumbered[source], kind.direction * distance]
+            rows = np.array(columns)[:, planned[output] & planned[source]].tolist()
+            return dict.fromkeys(map(Link, repeat(kind), *rows, repeat(kind is OVERLAP)))
 
-        links = dict.fromkeys(
-            Link(
-                kind,
-                index,
-                number[each.output],
-                number[each.input],
-                kind.direction * (each.offset + each.lead),
-                slides=kind is OVERLAP,
-            )
-            for index, step in enumerate(steps)
-            for kind, each in step.aliases
-            if each.output in number and each.input in number
-        )
-        self.views = [link for link in links if link.kind is VIEW]
-        self.optional = [link for link in links if link.kind is not VIEW]
+        self.read = among_planned(numbering.inputs)
+        self.made = among_planned(numbering.outputs, numbering.scratch)
+        self.views = list(links(VIEW))
+        self.optional = [link for kind in ALIAS_KINDS if kind is not VIEW for link in links(kind)]
         self.root = list(range(len(self.ids)))  # the tensor that each is a view of, in the end
         self.within_root = [0] * len(self.ids)
         self.views_of: dict[int, list[int]] = {}  # by root
@@ -120,14 +111,36 @@ class Flow:
         return self.root[tensor] != tensor
 
     @cached_property
+    def number(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.ids)}
+
+    @cached_property
+    def kept(self) -> list[bool]:
+        """Whether each tensor lasts to the end."""
+        return list(self.is_kept.tolist())
+
+    @cached_property
+    def reads(self) -> list[tuple[int, ...]]:
+        """For each step, the tensors that it reads."""
+        return self.read.lists(len(self.step_ids))
+
+    @cached_property
+    def makes(self) -> list[tuple[int, ...]]:
+        """For each step, its outputs and its scratch."""
+        return self.made.lists(len(self.step_ids))
+
+    @cached_property
+    def maker(self) -> list[int]:
+        """For each tensor, the step that makes it, or `NONE`."""
+        maker = np.full(len(self.ids), NONE)
+        maker[self.made.item] = self.made.step
+        return list(maker.tolist())
+
+    @cached_property
     def earlier(self) -> list[tuple[int, ...]]:
         """For each step, those that it waits for, through a tensor or `after`."""
-        steps = list(map(self.graph.steps.__getitem__, self.step_ids))
-        number = {step.id: index for index, step in enumerate(steps)}
-        maker = {name: index for index, step in enumerate(steps) for name in step.outputs}
-        makers = ({maker[name] for name in step.inputs if name in maker} for step in steps)
-        follows = (map(number.__getitem__, step.after) for step in steps)
-        return [tuple(sorted(one.union(other))) for one, other in zip(makers, follows, strict=True)]
+        step, earlier = self._numbering.waits()
+        return References(step, earlier[np.lexsort((earlier, step))]).lists(len(self.step_ids))
 
     @cached_property
     def later(self) -> list[list[int]]:
@@ -142,20 +155,24 @@ class Flow:
     def timeless(self) -> Problem:
         """A buffer for each tensor, with all that it asks of its place but no lifetime."""
         bank = {each.id: index for index, each in enumerate(self.graph.banks)}
-        masks = {
-            names: int(ALL_BANKS) if names is None else sum(1 << bank[each] for each in set(names))
-            for names in {tensor.banks for tensor in self.tensors}
-        }
-        tensors = self.tensors
+
+        def field(name: str, convert: Callable[[Any], int]) -> ArrayLike:
+            values = self._table.column(name)
+            known = {value: convert(value) for value in set(values)}
+            return [*known.values()] if len(known) == 1 else [known[value] for value in values]
+
+        def mask(names: Iterable[str] | None) -> int:
+            return int(ALL_BANKS) if names is None else sum(1 << bank[each] for each in set(names))
+
         problem = make_problem(
             self.ids,
             0,
             0,
             self.size,
-            alignment=[each.alignment for each in tensors],
-            allowed=[masks[each.banks] for each in tensors],
-            fixed_bank=[NONE if t.fixed_bank is None else bank[t.fixed_bank] for t in tensors],
-            fixed_offset=[NONE if t.fixed_offset is None else t.fixed_offset for t in tensors],
+            alignment=field("alignment", int),
+            allowed=field("banks", mask),
+            fixed_bank=field("fixed_bank", lambda name: bank.get(name, NONE)),
+            fixed_offset=field("fixed_offset", lambda pin: NONE if pin is None else pin),
             banks=self.graph.banks,
             traffic=self._bytes_moved(),
         )
@@ -167,11 +184,27 @@ class Flow:
         return replace(problem, hint_bank=hint_bank, hint_offset=offset)
 
     def _bytes_moved(self) -> Traffic | None:
-        stated = [tensor.accesses for tensor in self.tensors]
+        stated = self._table.column("accesses")
         if not self._traffic and stated.count(None) == len(stated):
             return None
         uses = Counter(chain(*self.reads, *self.makes))
         return traffic_of(self.size, [uses[at] if n is None else n for at, n in enumerate(stated)])
+
+
+def _variable(graph: Graph) -> NDArray[np.bool_]:
+    """Whether each tensor of an ordered graph is neither a constant nor a view of one."""
+    constant, views = graph.numbering.constant.copy(), graph.numbering.aliases[VIEW]
+    if constant.any():
+        tensors = list(graph.tensors.values())
+        for view, viewed in zip(views.output.tolist(), views.input.tolist(), strict=True):
+            constant[view] = constant[viewed]
+            if constant[view] and tensors[view].fixed_offset is not None:
+                raise MemplanError(
+                    "FixedOffset",
+                    f"tensor {tensors[view].id!r} is pinned, but it is a view of a constant, and "
+                    "constants are planned only with --weights",
+                )
+    return ~constant
 
 
 def constant_names(graph: Graph, steps: Iterable[Step]) -> set[str]:

@@ -13,13 +13,12 @@ _FEW = 32
 class Group:
     """Tensors that move as one. All groups share `address`, each counting from its own origin."""
 
-    __slots__ = ("_address", "_by_width", "_life", "_longest", "demands", "low", "members", "tidy")
-
     def __init__(self, tensor: int, demands: Demands, life: Lifetimes, address: list[int]) -> None:
         self.members = [tensor]  # by their last step
         self.low = 0  # the least of their addresses
         self.demands = demands
         self.tidy = True  # just one tensor, its views, and parts that keep to their windows
+        self.chain = True  # each member is in place of the one before
         self._life = life
         self._address = address
         self._longest = life.last[tensor] - life.born[tensor]
@@ -33,7 +32,13 @@ class Group:
                 self._index(self._by_width, member)
         self.low = min(self.low, other.low + move)
         self._longest = max(self._longest, other._longest)
-        self.demands, self.tidy = demands, False
+        self.demands, self.tidy, self.chain = demands, False, False
+
+    def extend_chain(self, tensor: int) -> None:
+        """Add a tensor that goes in place of the last member, and asks nothing new of its place."""
+        self.members.append(tensor)
+        self._longest = max(self._longest, self._life.last[tensor] - self._life.born[tensor])
+        self._by_width, self.tidy = None, False
 
     def near(self, tensor: int, bottom: int, top: int) -> list[int]:
         """The members that hold any of these addresses while `tensor` is live, and perhaps more."""

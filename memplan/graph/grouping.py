@@ -5,18 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from memplan.core.alias_kinds import IN_PLACE, PART
 from memplan.core.budget import Budget
-from memplan.core.graph import PART
 from memplan.errors import MemplanError
-from memplan.graph.alias_rules import Writes, allows, possible_links, reads_last, same_window
+from memplan.graph.alias_rules import (
+    Writes,
+    allows,
+    possible_links,
+    reads_last,
+    reused_bytes,
+    same_window,
+)
 from memplan.graph.demands import Demands, Disagreement
 from memplan.graph.flow import Link
 from memplan.graph.group import Group
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.ticks import Overlap
 
-_ALWAYS_TRIED = 2000  # links, even when time is up
-_WORK_PER_LINK = 0.02
+_LINKS_AT_ONCE = 2000  # between looks at the clock
+_WORK_PER_LINK = 0.003
+_WORK_PER_MERGE = 0.017
 _WORK_PER_MEMBER = 0.0005
 
 
@@ -35,7 +43,7 @@ class Grouping:
         self.overlaps: dict[int, list[Overlap]] = {}  # between groups, by the place of the step
         self.complete = True  # no link was passed over for lack of time, or for a limit
         self._sharing = False
-        self._looked_at = 0
+        self._work = 0.0  # not charged yet
         self._writes = Writes(lifetimes)
         for view in flow.views:
             try:
@@ -43,12 +51,12 @@ class Grouping:
             except Disagreement as fault:
                 raise MemplanError(fault.code, self._explain(view, fault)) from None
 
-    def open_links(self) -> tuple[list[Link], list[str]]:
+    def open_links(self, *, any_order: bool) -> tuple[list[Link], list[str]]:
         """The optional links that a plan might take, and why pins or banks rule out others."""
         links, refusals = [], []
-        for link in possible_links(self.flow):
+        for link in possible_links(self.flow, None if any_order else self.lifetimes):
             try:
-                if not link.slides:
+                if not link.slides and (link.input in self.group or not self._asks_nothing(link)):
                     self._joint_demands(*_ends(link))
             except Disagreement as fault:
                 if fault.certain:
@@ -74,17 +82,19 @@ class Grouping:
 
     def take(self, links: Iterable[Link], budget: Budget | None = None) -> None:
         """Take each of these optional links that is safe, given those taken before it."""
-        for count, link in enumerate(self.in_turn(links)):
+        in_turn = self.in_turn(links)
+        for start in range(0, len(in_turn), _LINKS_AT_ONCE):
+            if budget is not None and start and (budget.interrupted or budget.seconds_left <= 0):
+                self.complete = False
+                return
+            for link in (batch := in_turn[start : start + _LINKS_AT_ONCE]):
+                try:
+                    self._take(link)
+                except Disagreement as fault:
+                    self.complete &= fault.certain
             if budget is not None:
-                if count > _ALWAYS_TRIED and (budget.interrupted or budget.seconds_left <= 0):
-                    self.complete = False
-                    return
-                budget.charge(_WORK_PER_LINK + self._looked_at * _WORK_PER_MEMBER)
-                self._looked_at = 0
-            try:
-                self._take(link)
-            except Disagreement as fault:
-                self.complete &= fault.certain
+                budget.charge(len(batch) * _WORK_PER_LINK + self._work)
+            self._work = 0.0
 
     def in_turn(self, links: Iterable[Link]) -> list[Link]:
         """Sort links so that any which are safe together are also safe one after another."""
@@ -120,8 +130,17 @@ class Grouping:
         return f"step {step!r}: tensor {link.kind.refused.format(**names)}, as {fault.reason}"
 
     def _take(self, link: Link) -> None:
-        size = self.flow.size
-        source, output = self._group_of(link.input), self._group_of(link.output)
+        size, life = self.flow.size, self.lifetimes
+        if link.kind.overwrites and not reads_last(life, link.output, link.input):
+            return
+        source = self._group_of(link.input)
+        # Most links only lengthen a chain of in-place steps, where nothing can collide.
+        if source.chain and source.members[-1] == link.input and self._asks_nothing(link):
+            source.extend_chain(link.output)
+            self.group[link.output] = source
+            return
+        output = self._group_of(link.output)
+        self._work += _WORK_PER_MERGE
         if source is output:
             return
         if link.slides:
@@ -136,6 +155,18 @@ class Grouping:
         )
         if tidy or not self._collide(source, output, self._move(*_ends(link))):
             self._merge(*_ends(link)).tidy = tidy
+
+    def _asks_nothing(self, link: Link) -> bool:
+        """Whether the link puts a lone output in place, where any place of the input suits it."""
+        one, other = self.flow.tensors[link.input], self.flow.tensors[link.output]
+        return (
+            link.kind is IN_PLACE
+            and link.output not in self.group
+            and reused_bytes(link, self.flow.size) > 0
+            and other.fixed_offset is None
+            and (one.alignment, one.banks, one.fixed_bank)
+            == (other.alignment, other.banks, other.fixed_bank)
+        )
 
     def _slide(self, link: Link) -> None:
         """Let an output overlap an input in another group, if neither has such a partner yet."""
@@ -196,7 +227,7 @@ class Grouping:
         for one in moved.members:
             bottom = addresses[one] + move
             near = fixed.near(one, bottom, bottom + size[one])
-            self._looked_at += len(near)
+            self._work += len(near) * _WORK_PER_MEMBER
             for other in near:
                 together = born[other] <= last[one] and born[one] <= last[other]
                 if together and (destroys(one, other, address) or destroys(other, one, address)):

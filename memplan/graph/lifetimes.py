@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,17 +21,20 @@ class Lifetimes:
     def __init__(self, flow: Flow, order: Sequence[int]) -> None:
         self.flow = flow
         self.order = order
-        self.born = born = [BEFORE_START] * len(flow.ids)
-        last = [0] * len(flow.ids)
-        for place, step in enumerate(order):
-            for tensor in flow.makes[step]:
-                born[tensor] = last[tensor] = place
-            for tensor in flow.reads[step]:
-                last[tensor] = place
-        self.last = [len(order) if kept else end for kept, end in zip(flow.kept, last, strict=True)]
-        self.step_ids = tuple([flow.step_ids[step] for step in order])
-        self.tensors: Problem = replace(
-            flow.timeless,
-            lower=np.maximum(np.array(born, dtype=np.int64), 0),
-            upper=np.array(self.last, dtype=np.int64) + 1,
-        )
+        self.step_ids = tuple(map(flow.step_ids.__getitem__, order))
+        self.place = np.empty(len(order), dtype=np.int64)  # of each step
+        self.place[np.array(order, dtype=np.int64)] = np.arange(len(order))
+        self._born = np.full(len(flow.ids), BEFORE_START, dtype=np.int64)
+        self._born[flow.made.item] = self.place[flow.made.step]
+        first = np.maximum(self._born, 0)
+        last = np.where(flow.is_kept, len(order), first)
+        np.maximum.at(last, flow.read.item, self.place[flow.read.step])
+        self.tensors: Problem = replace(flow.timeless, lower=first, upper=last + 1)
+
+    @cached_property
+    def born(self) -> list[int]:
+        return list(self._born.tolist())
+
+    @cached_property
+    def last(self) -> list[int]:
+        return list((self.tensors.upper - 1).tolist())

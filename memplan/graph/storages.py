@@ -8,6 +8,8 @@ from itertools import chain
 
 import numpy as np
 
+from memplan.core.columns import column
+from memplan.core.numbering import flattened
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Ints, Pieces, Problem
 from memplan.graph.alias_rules import reads_last
@@ -55,20 +57,23 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
     size, alignment = tensors.size.copy(), tensors.alignment.copy()
     allowed, fixed_bank = tensors.allowed.copy(), tensors.fixed_bank.copy()
     fixed_offset = tensors.fixed_offset.copy()
-    exact = grouping.complete
-    for group in groups:
-        first, demands = min(group.members), group.demands
-        padding, least = demands.padding(tensors.banks)
-        exact &= least
-        for member in group.members:
-            head[member] = first
-            within[member] = grouping.address[member] - group.low + padding
-        pinned = demands.pin != NONE
-        size[first] = demands.size + padding
-        alignment[first] = 1 if pinned else demands.modulus
-        allowed[first] = demands.banks
-        fixed_bank[first] = demands.banks.bit_length() - 1 if pinned else NONE
-        fixed_offset[first] = demands.pin
+    demands = [group.demands for group in groups]
+    paddings = [each.padding(tensors.banks) for each in demands]
+    exact = grouping.complete and all(least for _, least in paddings)
+    padding = np.array([each for each, _ in paddings], dtype=np.int64)
+    first = np.array([min(group.members) for group in groups], dtype=np.int64)
+    owner, members = flattened(column(groups, "members"))
+    head[members] = first[owner]
+    origin = np.array(column(groups, "low"), dtype=np.int64) - padding
+    within[members] = np.array(grouping.address, dtype=np.int64)[members] - origin[owner]
+    fixed_offset[first] = column(demands, "pin")
+    pinned = fixed_offset[first] != NONE
+    size[first] = padding + np.array(column(demands, "size"), dtype=np.int64)
+    alignment[first] = np.where(pinned, 1, column(demands, "modulus"))
+    allowed[first] = np.array(column(demands, "banks"), dtype=np.uint64)
+    fixed_bank[first] = np.where(
+        pinned, np.bitwise_count(allowed[first] - np.uint64(1)).astype(int), NONE
+    )
 
     rows, first_tick = in_ticks(tensors, grouping.overlaps)
     begin, end = rows.lower[: len(head)].copy(), rows.upper[: len(head)].copy()

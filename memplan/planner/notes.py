@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from memplan.core.graph import ALIAS_KINDS, OVERLAP
+from memplan.core.alias_kinds import ALIAS_KINDS, OVERLAP
 from memplan.core.result import Result
 from memplan.graph.alias_rules import links_taken
 from memplan.planner.graph_search.space import SearchSpace

@@ -1,13 +1,18 @@
-"""A quick way to pass a large graph that has no aliases, without playing it step by step."""
+"""A quick way to pass a large graph's plan, without playing it step by step."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from memplan.core.alias_kinds import IN_PLACE, VIEW
+from memplan.core.columns import column
 from memplan.core.graph import GraphData
+from memplan.core.numbering import numbers, positions
 from memplan.core.plan import Plan
+from memplan.core.problem import NONE, Ints
 from memplan.verifier.counting import Rectangles, overlapping_pairs
 
 _FEWEST_STEPS = 1000  # below this, playing takes no time
@@ -16,32 +21,58 @@ _FEWEST_STEPS = 1000  # below this, playing takes no time
 def surely_apart(graph: GraphData, plan: Plan, order: Sequence[str]) -> bool:
     """True if no tensor shares a byte with another from its write to its last read.
 
-    Every read then finds what was written. False says nothing: the play decides.
+    A view of a whole tensor counts as that tensor. Each step has two ticks, so that an input can
+    end at the first where an output in its place begins at the second. Every read then finds what
+    was written. False says nothing: the play decides.
     """
-    if len(order) < _FEWEST_STEPS or len(plan.rows) < len(plan):
+    if len(order) < _FEWEST_STEPS:
         return False
-    row_of, unplaced = plan.rows.get, len(plan)
-    written, needed = [0] * (unplaced + 1), [0] * (unplaced + 1)
-    for time, step in enumerate(map(graph.steps.__getitem__, order)):
-        if step.aliases:
-            return False
-        for name in step.outputs + step.scratch:
-            row = row_of(name, unplaced)
-            written[row] = needed[row] = time
-        for name in step.inputs:
-            needed[row_of(name, unplaced)] = time
-    size = [0] * (unplaced + 1)
-    for name, tensor in graph.tensors.items():
-        row = row_of(name, unplaced)
-        size[row] = tensor.bytes or 0
-        if tensor.retain or tensor.constant:
-            needed[row] = len(order)
+    wiring, tensors = graph.numbering, graph.tensors.values()
+    row = _positions_in(plan.ids, list(graph.tensors))
+    time = _positions_in(order, list(graph.steps))
+    bank, offset = np.append(plan.bank, NONE)[row], np.append(plan.offset, 0)[row]
+    size = np.array(column(tensors, "bytes"), dtype=np.int64)
+    if (row != NONE).sum() < len(plan) or (offset < 0).any() or (offset + size < 0).any():
+        return False  # a placement is doubled, unknown, negative or past 63 bits
 
-    first, last, length = np.array([written, needed, size], dtype=np.int64)[:, :unplaced]
-    placed = Rectangles(np.arange(unplaced), first, last + 1, plan.offset, plan.offset + length)
-    if ((placed.bottom < 0) | (placed.top < 0)).any():  # negative, or past 63 bits
-        return False
+    def together(one: Ints, other: Ints) -> NDArray[np.bool_]:
+        return np.asarray((bank[one] == bank[other]) & (offset[one] == offset[other]))
+
+    root = np.arange(len(row))
+    _, view, viewed, _ = wiring.aliases[VIEW]
+    view, viewed = view[bank[view] != NONE], viewed[bank[view] != NONE]
+    if len(view):
+        strides = column(tensors, "strides")
+        if not (together(view, viewed) & (size[view] == size[viewed])).all() or any(
+            strides[one] != strides[other] for one, other in zip(view, viewed, strict=True)
+        ):
+            return False
+        root[view] = viewed
+        while (root[root] != root).any():
+            root = root[root]
+
+    born, last_made, last_read = np.full((3, len(row)), NONE, dtype=np.int64)
+    for made in wiring.outputs, wiring.scratch:
+        born[made.item] = time[made.step]
+    np.maximum.at(last_made, root, born)
+    np.maximum.at(last_read, root[wiring.inputs.item], time[wiring.inputs.step])
+    last_read[root[wiring.retain | wiring.constant]] = len(order)
+    lower = 2 * np.maximum(born, 0)
+    upper = 2 * np.maximum(np.maximum(last_made, last_read), 0) + 2
+
+    step, output, source, _ = wiring.aliases[IN_PLACE]
+    now, source = time[step], root[source]
+    taken = together(output, source) & (size[output] <= size[source])
+    taken &= (last_made[source] < now) & (last_read[source] == now)
+    lower[output[taken]] = upper[source[taken]] = 2 * now[taken] + 1
+
+    placed = Rectangles(root, lower, upper, offset, offset + size)
+    solid = (root == np.arange(len(row))) & (size > 0)
     return not any(
-        overlapping_pairs(placed.where((plan.bank == bank) & (length > 0)))
-        for bank in range(len(plan.bank_ids))
+        overlapping_pairs(placed.where(solid & (bank == index)))
+        for index in range(len(plan.bank_ids))
     )
+
+
+def _positions_in(listed: Sequence[str], names: list[str]) -> Ints:
+    return np.arange(len(names)) if list(listed) == names else numbers(names, positions(listed))

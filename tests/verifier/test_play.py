@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from memplan import Alias, Graph, Step, Tensor, planner
+from memplan import Alias, Graph, Step, Tensor, planner, solve
 from memplan.core.options import Options
 from memplan.verifier import apart
 from tests.planner.graphs import Reference, plan_of, random_graph
@@ -37,6 +37,22 @@ def test_it_agrees_with_the_reference_on_plans_near_a_valid_one(aliases, monkeyp
             verdicts[valid] += 1
             where = moved if valid else where
     assert min(verdicts[True], verdicts[False]) > 300
+
+
+def test_the_quick_way_passes_whole_views_and_in_place_steps_only_if_they_are_right(monkeypatch):
+    monkeypatch.setattr(apart, "_FEWEST_STEPS", 0)
+    passed = 0
+    for seed in range(150):
+        chance = random.Random(seed)
+        graph = random_graph(chance, chance.randint(2, 6), largest=2, aliases=0.9, extras=0.3)
+        order, reference = list(graph.steps), Reference(graph, graph.steps)
+        where = {each.id: (0, each.offset) for each in solve(graph, solver="greedy").plan.values()}
+        for _ in range(10):
+            moved = where | {chance.choice(list(where)): chance.choice(list(where.values()))}
+            if apart.surely_apart(graph, plan_of(graph, moved, order), order):
+                assert reference.accepts(moved), (seed, moved)
+                passed += any(step.in_place or step.views for step in graph.steps.values())
+    assert passed > 50
 
 
 def relu(*later, x=None, y_bytes=8):

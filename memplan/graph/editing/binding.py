@@ -5,8 +5,13 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from operator import attrgetter
 
+import numpy as np
+
+from memplan.core.alias_kinds import PART, VIEW
 from memplan.core.checked import suggestion
+from memplan.core.columns import column, instances
 from memplan.core.graph import Step, Tensor
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.options import Options
@@ -27,28 +32,33 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
     prefix = f"{store.place}: " if store.place else ""
     _check_known("--size", options.size, store.tensors, "TensorId", prefix)
     _check_known("--scratch", options.scratch, store.steps, "StepId", prefix)
-    tensors = store.tensors
+    tensors, sizes = store.tensors, store.tensor_table.column("bytes")
     with store.located():
-        unsized = [
-            tensor
-            for tensor in tensors.values()
-            if tensor.bytes is None
-            or tensor.id in options.size
-            or (tensor.shape and not options.dim.keys().isdisjoint(tensor.shape))
-        ]
+        unsized = (
+            [
+                tensor
+                for tensor in tensors.values()
+                if tensor.bytes is None
+                or tensor.id in options.size
+                or (tensor.shape and not options.dim.keys().isdisjoint(tensor.shape))
+            ]
+            if options.size or options.dim or None in sizes
+            else []
+        )
         if unsized:
-            _check_dimensions(unsized, options, prefix)
-            tensors = tensors | {each.id: _sized(each, options, prefix) for each in unsized}
-        for step in store.steps.values():
-            if step.views or step.parts:
-                _check_windows(step, tensors)
-    if sum(tensor.bytes or 0 for tensor in tensors.values()) > MAX_TOTAL_SIZE:
+            tensors = tensors | _sized_all(unsized, options, prefix)
+        windows = (store.numbering.aliases[kind].step for kind in (VIEW, PART))
+        steps = list(store.steps.values())
+        for index in np.union1d(*windows).tolist():
+            _check_windows(steps[index], tensors)
+    if sum(column(tensors.values(), "bytes") if unsized else sizes) > MAX_TOTAL_SIZE:
         raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
     if options.scratch:
         return _with_scratch(graph, dict(tensors), options.scratch)
     if unsized:
         graph = graph.copy()  # the copy remembers its checks, which new sizes do not affect
         graph._store.tensors, graph._store.edited = tensors, True
+        graph._store.unused -= {"bytes"}
     return graph
 
 
@@ -87,6 +97,20 @@ def _check_dimensions(tensors: Iterable[Tensor], options: Options, prefix: str) 
         names = ", ".join(f"{name!r} (in tensor {used!r})" for name, used in unbound.items())
         flags = " ".join(f"--dim {shlex.quote(f'{name}=N')}" for name in unbound)
         raise MemplanError("UnknownShape", f"{prefix}no value is given for {names}; add {flags}")
+
+
+def _sized_all(tensors: list[Tensor], options: Options, prefix: str) -> dict[str, Tensor]:
+    """A large graph has few different shapes, so the size of each is worked out once."""
+    keys = list(map(attrgetter("bytes", "shape", "dtype", "strides"), tensors))
+    keys = [(key, options.size.get(each.id)) for key, each in zip(keys, tensors, strict=True)]
+    first: dict[object, Tensor] = {}
+    for key, tensor in zip(keys, tensors, strict=True):
+        first.setdefault(key, tensor)
+    _check_dimensions(first.values(), options, prefix)
+    sized = {key: _sized(tensor, options, prefix) for key, tensor in first.items()}
+    fields = {key: {"bytes": each.bytes, "shape": each.shape} for key, each in sized.items()}
+    rows = (vars(tensor) | fields[key] for key, tensor in zip(keys, tensors, strict=True))
+    return {tensor.id: tensor for tensor in instances(Tensor, rows)}
 
 
 def _sized(tensor: Tensor, options: Options, prefix: str) -> Tensor:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from memplan.core.graph import PART, Step, Tensor
+from memplan.core.alias_kinds import PART
+from memplan.core.graph import Step, Tensor
 from memplan.graph.editing.attributes import plain_attributes
 from memplan.graph.editing.editor import Draft, Editor
 from memplan.graph.editing.inference import rule_outputs, why_not_inferred, with_shape

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Unpack
 
+from memplan.core.columns import Table, column
 from memplan.core.graph import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
+from memplan.core.numbering import Numbering
 from memplan.core.options import Options
 from memplan.core.problem import ARENA, Bank
 from memplan.core.runtime import Runtime
@@ -17,6 +20,8 @@ from memplan.graph.editing.edges import items_of_edges
 from memplan.graph.editing.editor import Draft, Editor
 from memplan.graph.editing.store import Store, by_id
 from memplan.graph.shapes.arguments import spelling
+
+_INTERDEPENDENT = ("shape", "strides", "banks", "fixed_offset")
 
 
 class Model(Protocol):
@@ -106,6 +111,12 @@ class Graph:
         unsized = (each.id for each in self._store.tensors.values() if each.bytes is None)
         self._origin = None if model is None else Origin(model, self._banks, tuple(unsized))
         self._store.edited = False
+
+    @property
+    def numbering(self) -> Numbering:
+        """The checked graph as arrays, for memplan's own use."""
+        self._store.check_structure()
+        return self._store.numbering
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -295,5 +306,30 @@ def check_graph(graph: Graph, *, ordered: bool = True) -> None:
     graph._store.check_bank_names([bank.id for bank in graph.banks])
 
 
+def tensor_table(graph: Graph) -> Table:
+    return graph._store.tensor_table
+
+
 def topological_order(graph: Graph) -> list[str]:
-    return [step.id for step in graph._store.sorted_steps()]
+    return column(graph._store.sorted_steps(), "id")
+
+
+def checked_graph(
+    tensors: Sequence[Tensor],
+    steps: Sequence[Step],
+    banks: Sequence[Bank] | None,
+    place: str,
+    unused: frozenset[str],
+) -> Graph:
+    """Make and check the graph of a reader that has checked each field's own type and range.
+
+    `unused` names the fields that no tensor or step sets.
+    """
+    graph = Graph(tensors, steps, banks, place=place)
+    graph._store.unused, graph._store.unchecked = unused, []
+    # What is left to check in a tensor is whether its fields agree, and few differ in that.
+    if not unused.issuperset(_INTERDEPENDENT):
+        fields = map(attrgetter(*_INTERDEPENDENT, "bytes", "dtype", "alignment"), tensors)
+        graph._store.unchecked += dict(zip(fields, tensors, strict=True)).values()
+    check_structure(graph)
+    return graph

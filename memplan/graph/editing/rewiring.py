@@ -7,7 +7,8 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from memplan.core.graph import IN_PLACE, VIEW, Step, Unconnected
+from memplan.core.alias_kinds import IN_PLACE, VIEW
+from memplan.core.graph import Step, Unconnected
 from memplan.errors import MemplanError
 from memplan.graph.editing.attributes import plain_attributes
 from memplan.graph.editing.editor import Editor

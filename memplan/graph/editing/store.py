@@ -9,8 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from memplan.core.columns import Table, column
 from memplan.core.graph import Step, Tensor
 from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
+from memplan.core.numbering import Numbering
 from memplan.errors import MemplanError
 from memplan.graph.editing import order, wiring
 from memplan.graph.editing.attributes import attributes_key
@@ -44,7 +46,7 @@ def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item
     name, code = kind.__name__.lower(), f"{kind.__name__}Id"
     check_count(len(listed), f"{name}s", place=place)
     try:
-        indexed = {item.id: item for item in listed}
+        indexed = dict(zip(column(listed, "id"), listed, strict=True))
     except (AttributeError, TypeError):
         raise MemplanError("Schema", f"each {name} must be a {kind.__name__} with an id") from None
     if len(indexed) < len(listed):
@@ -53,6 +55,14 @@ def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item
         fault = f"{name}s[{second}]: the id {doubled!r} is already that of {name}s[{first}]"
         raise MemplanError(code, f"{place}: {fault}" if place else fault)
     return indexed
+
+
+def _new_items(
+    items: dict[str, Item], old: dict[str, Item], given: Iterable[Item] | None
+) -> list[Tensor | Step]:
+    return (
+        [] if given is None else [each for each in items.values() if each is not old.get(each.id)]
+    )
 
 
 class Call(NamedTuple):
@@ -74,6 +84,8 @@ class Store:
         # and the tensors that were given another size.
         self.made_by: dict[str, Call] = {}
         self.resized: set[str] = set()
+        self.unchecked: list[Tensor | Step] = [*tensors.values(), *steps.values()]
+        self.unused: frozenset[str] = frozenset()  # fields that no item sets, as far as is known
         self._complete = False
         self._ordered = False
 
@@ -91,8 +103,12 @@ class Store:
         copy.made_by, copy.resized, copy.edited = dict(self.made_by), set(self.resized), True
         if tensors is None and steps is None:
             copy.edited, copy._complete, copy._ordered = self.edited, self._complete, self._ordered
-            if "owners" in vars(self):
-                copy.owners = dict(self.owners)
+            copy.unused = self.unused
+            if "numbering" in vars(self):
+                copy.numbering = self.numbering
+        if not self.unchecked:
+            copy.unchecked = _new_items(copy.tensors, self.tensors, tensors)
+            copy.unchecked += _new_items(copy.steps, self.steps, steps)
         if order is not None:
             ids = list(order)
             if len(ids) != len(copy.steps) or set(ids) != copy.steps.keys():
@@ -107,6 +123,7 @@ class Store:
         self.steps.clear()  # in place, as users may hold a view of it
         self.steps.update((step.id, step) for step in steps)
         self.edited, self.place, self._ordered = True, "", False
+        vars(self).pop("numbering", None)
 
     @contextmanager
     def located(self) -> Iterator[None]:
@@ -125,6 +142,8 @@ class Store:
     def owners(self) -> dict[str, Step]:
         """The step that makes each tensor or has it as scratch. Finding them checks the wiring."""
         tensors, steps = self.tensors, self.steps
+        if self._complete:
+            return {name: step for step in steps.values() for name in step.outputs + step.scratch}
         owners: dict[str, Step] = {}
         with self.located():
             for tensor in tensors.values():
@@ -134,37 +153,66 @@ class Store:
                 wiring.claim_tensors(step, tensors, owners)
             for step in steps.values():
                 wiring.check_references(step, tensors, steps, owners)
+        self.unchecked = []
         return owners
+
+    @property
+    def tensor_table(self) -> Table:
+        return Table(self.tensors.values(), self.unused)
+
+    @cached_property
+    def numbering(self) -> Numbering:
+        return Numbering(self.tensor_table, Table(self.steps.values(), self.unused))
 
     def check_structure(self) -> None:
         if self._complete:
             return
-        owners = self.owners
-        references = len(owners) + sum(len(s.inputs) + len(s.after) for s in self.steps.values())
-        check_count(references, "references", MAX_REFERENCES, self.place)
-        with self.located():
-            wiring.check_all_made(self.tensors, self.steps, owners)
+        if not self._surely_sound():
+            owners = self.owners  # this way is slower, and names the first fault
+            with self.located():
+                wiring.check_all_made(self.tensors, self.steps, owners)
+        numbering = self.numbering
+        lists = (numbering.inputs, numbering.outputs, numbering.scratch, numbering.after)
+        check_count(sum(len(each.item) for each in lists), "references", MAX_REFERENCES, self.place)
         self._complete = True
+
+    def _surely_sound(self) -> bool:
+        try:
+            for item in self.unchecked:
+                check_tensor(item) if isinstance(item, Tensor) else check_step(item)
+        except ItemError:
+            return False
+        self.unchecked = []
+        return wiring.is_sound(self.numbering)
+
+    def _is_ordered(self) -> bool:
+        if not self._ordered and self._complete:
+            waits = self.numbering.waits()
+            self._ordered = bool((waits.item < waits.step).all())
+        elif not self._ordered:
+            self._ordered = order.first_early_step(self.steps, self.owners) is None
+        return self._ordered
 
     def sorted_steps(self) -> list[Step]:
         steps = list(self.steps.values())
-        if self._ordered or order.first_early_step(self.steps, self.owners) is None:
-            self._ordered = True
+        if self._is_ordered():
             return steps
+        owners = self.owners
         with self.located():
-            return order.sorted_steps(steps, self.owners)
+            return order.sorted_steps(steps, owners)
 
     def check_order(self) -> None:
-        early = None if self._ordered else order.first_early_step(self.steps, self.owners)
-        if early is not None:
+        if not self._is_ordered() and (early := order.first_early_step(self.steps, self.owners)):
             step, earlier_id = early
             if step.id != earlier_id:
                 self.sorted_steps()  # a cycle is the better answer, as no order would help
             with self.located():
                 raise order.order_error(step, self.steps[earlier_id])
-        self._ordered = True
 
     def check_bank_names(self, banks: list[str]) -> None:
+        named = set(self.tensor_table.column("fixed_bank"))
+        if named.union(*filter(None, set(self.tensor_table.column("banks")))) <= {*banks, None}:
+            return
         with self.located():
             for tensor in self.tensors.values():
                 for name in (*(tensor.banks or ()), tensor.fixed_bank):
@@ -197,4 +245,6 @@ class Store:
     def changed(self) -> None:
         self.edited = True
         self._complete = self._ordered = False
+        self.unused = frozenset()
+        vars(self).pop("numbering", None)
         self.place = ""  # positions in the file no longer hold

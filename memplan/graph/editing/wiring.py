@@ -4,8 +4,46 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping, MutableMapping
 
+import numpy as np
+
+from memplan.core.alias_kinds import VIEW
 from memplan.core.graph import Step, Tensor
+from memplan.core.numbering import Numbering
+from memplan.core.problem import NONE
 from memplan.graph.editing.item_checks import ItemError
+
+
+def is_sound(graph: Numbering) -> bool:
+    """Whether a graph keeps every rule below, and its aliases name what their steps use.
+
+    This is quick on a large graph. The other functions say what is wrong if it does not.
+    """
+    named = (graph.inputs, graph.outputs, graph.scratch, graph.after)
+    if any((each.item == NONE).any() for each in named):
+        return False
+    count = len(graph.source)
+    is_scratch = np.bincount(graph.scratch.item, minlength=count)
+    times_made = np.bincount(graph.outputs.item, minlength=count) + is_scratch
+    return bool(
+        (times_made == ~(graph.source | graph.constant)).all()
+        and not is_scratch[graph.retain].any()
+        and not is_scratch[graph.inputs.item].any()
+        and _aliases_are_sound(graph)
+    )
+
+
+def _aliases_are_sound(graph: Numbering) -> bool:
+    step, output, source, _ = map(np.concatenate, zip(*graph.aliases.values(), strict=True))
+    if not len(step):
+        return True
+    width = len(graph.maker)
+    reads = np.sort(np.append(graph.inputs.step * width + graph.inputs.item, 2**62))
+    wanted = step * width + source
+    return bool(
+        ((output != NONE) & (source != NONE) & (graph.maker[output] == step)).all()
+        and (reads[np.searchsorted(reads, wanted)] == wanted).all()
+        and (np.bincount(output)[graph.aliases[VIEW].output] == 1).all()
+    )
 
 
 def claim_tensors(

@@ -6,11 +6,13 @@ import logging
 from dataclasses import replace
 from itertools import chain, repeat, zip_longest
 
+from memplan.analysis.bounds import BankBounds, max_live
 from memplan.core.budget import Budget
 from memplan.core.objective import Objective
 from memplan.core.result import ProgressCallback
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.schedule import Schedule
+from memplan.kernel import Instance
 from memplan.planner.graph_search.alias_branching import resolve_conflicts
 from memplan.planner.graph_search.candidates import Candidates, for_a_first_plan
 from memplan.planner.graph_search.space import Order, SearchSpace
@@ -24,6 +26,8 @@ _FIRST_WORK_PER_TENSOR = 0.01
 _MOST_TENSORS_ENUMERATED = 200_000  # summed over the candidates
 _CONFLICT_WORK = 500.0
 _MOST_UNFINISHED = 8
+_LARGE = 5000  # tensors
+_SECONDS_PER_TENSOR = 2e-5  # for the steps of `_explore` that cannot be cut short
 
 
 def search_graph(
@@ -56,10 +60,44 @@ class _GraphSearch:
         self._one_order = True
 
     def run(self) -> None:
+        tensors, complete = len(self._space.flow.ids), False
+        if tensors >= _LARGE:
+            self._start_quickly()
+        seconds_needed = tensors * _SECONDS_PER_TENSOR
+        if tensors < _LARGE or not (
+            self._candidates.over or self._budget.seconds_left < seconds_needed
+        ):
+            complete = self._explore(must=tensors < _LARGE)
+        work = self._work
+        while True:
+            if complete:
+                self._candidates.all_added()
+            if not (self._going and self._candidates.unfinished):
+                return
+            work *= 4
+            self._candidates.another_round(work)
+
+    def _start_quickly(self) -> None:
+        """Place the order given with only the links that lower its fullest steps.
+
+        On a large graph that is often the answer, long before the general bound is worked out.
+        """
+        space, links = self._space, []
+        relaxed = space.relaxed()
+        live = max_live(relaxed.problem)
+        if space.links:
+            links = space.links_above(live)
+        if not space.options.reorder:
+            padded = BankBounds(Instance(relaxed.problem)).total if relaxed.exact else live
+            self._candidates.needs_at_least(padded)
+        self._candidates.add(space.storages(space.given.order, links, self._budget), self._work)
+
+    def _explore(self, *, must: bool) -> bool:
+        """Add candidates, the likely ones first. Return whether all that might win are in."""
         candidates, given = self._candidates, self._space.schedule
         best = self._order()
         schedules = [best] if best is given else [best, given]
-        self._try_likely(*schedules, must=True)
+        self._try_likely(*schedules, must=must)
         if self._one_order:
             if self._going and (self._space.doubtful or not self._space.sure):
                 candidates.add(self._space.relaxed(), self._work, relaxed=True)
@@ -73,15 +111,7 @@ class _GraphSearch:
         for schedule in schedules:
             if self._going and self._space.doubtful and not self._space.options.share_repeats:
                 self._try_dropping_links(schedule)
-        complete = self._going and self._try_all(schedules)
-        work = self._work
-        while True:
-            if complete:
-                candidates.all_added()
-            if not (self._going and candidates.unfinished):
-                return
-            work *= 4
-            candidates.another_round(work)
+        return self._going and self._try_all(schedules)
 
     @property
     def _going(self) -> bool:

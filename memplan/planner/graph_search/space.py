@@ -8,10 +8,14 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, compress
 
+import numpy as np
+
+from memplan.analysis.bounds import live_bytes
+from memplan.core.alias_kinds import PART
 from memplan.core.budget import Budget
-from memplan.core.graph import PART
+from memplan.core.columns import column
 from memplan.core.options import Options
 from memplan.graph.flow import Flow, Link
 from memplan.graph.grouping import Grouping
@@ -47,7 +51,7 @@ class SearchSpace:
         self._latest = self.given
         self._found: Ordering | None = None
         self._sharing: dict[tuple[str, ...], Sharing] = {}
-        self.links, self.refusals = Grouping(self.given).open_links()
+        self.links, self.refusals = Grouping(self.given).open_links(any_order=options.reorder)
         # An overlap ties nothing together, so a step's only one is never worth leaving out.
         overlaps = Counter(link.step for link in self.links if link.slides)
         self.sure = [link for link in self.links if link.slides and overlaps[link.step] == 1]
@@ -113,6 +117,12 @@ class SearchSpace:
         for index, links in enumerate(sets):
             if links != self.links and links not in sets[:index]:
                 yield links
+
+    def links_above(self, live: int) -> list[Link]:
+        """The links of the steps that, in the order given, need more than `live` bytes without."""
+        times, held = live_bytes(self.storages(self.given.order, ()).problem.rectangles)
+        at_link = held[np.searchsorted(times, column(self.links, "step"), side="right") - 1]
+        return list(compress(self.links, at_link > live))
 
     def every_links(self) -> Iterator[Sequence[Link]]:
         """Enough sets of links that one of them gives the best plan."""
