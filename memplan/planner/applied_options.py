@@ -33,16 +33,7 @@ _GRAPH_OPTIONS = (
     "in_place",
     "share_repeats",
 )
-_TENSOR_OPTIONS = (
-    "capacity",
-    "bank",
-    "bank_cost",
-    "alignment",
-    "offsets",
-    "constraints",
-    "keep_inputs",
-    "weights",
-)
+_TENSOR_OPTIONS = ("alignment", "offsets", "constraints", "keep_inputs", "weights")
 _PLACE = "with the options given"
 
 
@@ -92,8 +83,6 @@ def _on_target(graph: Graph, target: str) -> Graph:
 
 
 def _with_tensor_options(graph: Graph, options: Options) -> Graph:
-    if options.shaping().keys().isdisjoint(_TENSOR_OPTIONS):
-        return graph
     banks = _shape_banks(graph.banks, options)
     names = tuple(bank.id for bank in banks)
     if options.weights is not None and options.weights not in names:
@@ -102,6 +91,9 @@ def _with_tensor_options(graph: Graph, options: Options) -> Graph:
             f"--weights: unknown bank {quote(options.weights)}; the banks are {list(names)}, "
             "and --bank ID=SIZE adds one",
         )
+    home = graph.banks[0].id if _one_listed(graph.banks) and len(banks) > 1 else None
+    if home is None and options.shaping().keys().isdisjoint(_TENSOR_OPTIONS):
+        return graph if banks is graph.banks else graph.copy(banks=banks)
     planned = [each.id for each in graph.tensors.values() if options.weights or not each.constant]
     noun = "tensor" if len(planned) == len(graph.tensors) else "tensor (constants need --weights)"
     matches: dict[str, list[Match]] = {}
@@ -109,7 +101,6 @@ def _with_tensor_options(graph: Graph, options: Options) -> Graph:
         for row in match.rows:
             matches.setdefault(planned[row], []).append(match)
     scratch = {name for step in graph.steps.values() for name in step.scratch} if matches else ()
-    home = graph.banks[0].id if _one_listed(graph.banks) and len(banks) > 1 else None
 
     tensors = []
     for tensor in graph.tensors.values():

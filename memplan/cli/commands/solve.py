@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,9 +57,12 @@ def command(
     from memplan.api.inputs import option_files, read_source
     from memplan.api.plans import solved
     from memplan.api.writers import Planned
+    from memplan.core.collector import collector_paused
     from memplan.formats.output import check_outputs
 
-    prepared = planner.Prepared(*read_source(source, flags, format))
+    with collector_paused():
+        prepared = planner.Prepared(*read_source(source, flags, format))
+        gc.freeze()  # The input stays to the end, and a large one is slow to search for cycles.
     paths = list(dict.fromkeys(outputs or []))
     check_plan_outputs(prepared, paths, prefix, source, option_files(flags))
     if proof is not None:
