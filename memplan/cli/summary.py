@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from rich.text import Text
 
 from memplan.cli import console
 from memplan.cli.tables import show_blocks
-from memplan.core.arena_figures import bank_title
+from memplan.core.arena_figures import arena_figures, bank_title
 from memplan.core.result import Result
 from memplan.core.units import format_size
 from memplan.report.blocks import Table, percent
@@ -18,9 +20,10 @@ def show_result(result: Result) -> None:
     status = (result.status, _STYLES.get(result.status, "bold red"))
     console.show(Text.assemble(status, ": ", *console.cells(_headline(result))))
     if result.peak is not None:
-        banks = Table.of([_bank_row(result, index) for index in range(len(result.banks))])
+        rows = [_bank_row(result, index) for index in range(len(result.banks))]
+        rows += [dict.fromkeys(rows[0]) | row for row in _arena_row(result)]
         console.say()
-        show_blocks([banks, _provenance(result)])
+        show_blocks([Table.of(rows), _provenance(result)])
     for note in result.notes:
         console.say(note)
 
@@ -58,6 +61,17 @@ def _bank_row(result: Result, index: int) -> dict[str, object]:
         row["greedy"] = greedy = result.stats.greedy_peaks[index]
         row["saving"] = f"{greedy - peak:,} ({percent(greedy - peak, greedy)})" if greedy else None
     return row
+
+
+def _arena_row(result: Result) -> Iterator[dict[str, object]]:
+    """Give the figure that firmware must reserve, if the user named the chip."""
+    arena = arena_figures(result.details)
+    if arena is None or arena.after is None or "target" not in result.options:
+        return
+    row: dict[str, object] = {"bank": "whole arena", "peak": arena.after}
+    if (capacity := result.options.get("capacity")) is not None:
+        row |= {"capacity": capacity, "used": percent(arena.after, capacity)}
+    yield row
 
 
 def _provenance(result: Result) -> str:

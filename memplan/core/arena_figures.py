@@ -17,6 +17,7 @@ class ArenaFigures(NamedTuple):
     target: str | None
     before: int | None
     after: int | None
+    head: int | None  # of the planned model, which keeps its old plan if that is better
     warnings: tuple[str, ...]  # why the runtime may be unable to run the model
 
 
@@ -25,11 +26,11 @@ def arena_figures(details: Mapping[str, Any]) -> ArenaFigures | None:
     figures = details.get("tflite_micro")
     if not isinstance(figures, Mapping):
         return None
-    sizes = (figures.get("arena_before"), figures.get("arena_after"))
-    before, after = (size if type(size) is int else None for size in sizes)
+    sizes = map(figures.get, ("arena_before", "arena_after", "head_after"))
+    before, after, head = (size if type(size) is int else None for size in sizes)
     stated = figures.get("warnings")
     warnings = tuple(map(str, stated)) if isinstance(stated, list) else ()
-    return ArenaFigures(figures.get("target"), before, after, warnings)
+    return ArenaFigures(figures.get("target"), before, after, head, warnings)
 
 
 def bank_title(bank_id: str, details: Mapping[str, Any]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from rich.cells import cell_len, set_cell_size
@@ -23,7 +23,7 @@ class Abbreviator:
     either end may lose the layer. The words that the fewest ids share are kept instead.
     """
 
-    def __init__(self, ids: Iterable[str]) -> None:
+    def __init__(self, ids: Sequence[str]) -> None:
         self._ids = ids
 
     @cached_property
@@ -45,7 +45,12 @@ class Abbreviator:
         label = ""
         for word in rarest:
             kept.add(texts.index(word))
-            if cell_len(longer := _joined(text, words, kept)) > cells:
+            longer = _joined(text, words, kept)
+            if (excess := cell_len(longer) - cells) > 0:
+                # Even the start of a word helps, unless most ids have that word.
+                start = word[: -excess - 1]
+                if label and len(start) > 1 and 2 * self._counts[word] <= len(self._ids):
+                    label = longer.replace(word, f"{start}…", 1).replace("……", "…")
                 break
             label = longer
         return label or _end_of(rarest[0] if rarest else text, cells)

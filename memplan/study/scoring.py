@@ -67,6 +67,7 @@ class Scorer:
             plan=plan,
             overflow=overflow,
             traffic=() if objective.by_peaks else tuple(objective.shares(plan)),
-            arena=arena.after if arena else None,
+            # A model that is written with a worse plan than its own keeps its own.
+            arena=arena.after if arena and (arena.head or 0) >= sum(peaks) else None,
             _layout=replace(layout, problem=bounded) if drawn else None,
         )

@@ -50,6 +50,7 @@ def layer_ids(pattern):
 SHORTENED = [
     ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 18, "Conv2d_13_value"),
     ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 10, "Conv2d_13"),
+    ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 13, "Conv2d_13_va…"),
     ("/encoder/layer.{}/attention/self/{}/MatMul_output_0", 15, "layer.13…value"),
     ("model/batch_normalization_{}/{}/FusedBatchNormV3", 9, "…ation_13"),
     ("重み/層の正規化_{}/{}", 9, "…規化_13"),

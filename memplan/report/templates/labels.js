@@ -8,6 +8,7 @@ const cellCount = (text) => [...text].reduce((sum, each) => sum + (each.codePoin
 /** Shortens ids to the words that tell each from the others. */
 class Abbreviator {
   constructor(ids) {
+    this.total = ids.length;
     this.counts = new Map();
     for (const id of ids) {
       for (const word of new Set(id.match(WORD))) this.counts.set(word, (this.counts.get(word) ?? 0) + 1);
@@ -25,7 +26,14 @@ class Abbreviator {
     for (const text of rarest) {
       kept.add(texts.indexOf(text));
       const longer = joined(id, words, kept);
-      if (cellCount(longer) > cells) break;
+      const excess = cellCount(longer) - cells;
+      if (excess > 0) {
+        const start = [...text].slice(0, -excess - 1).join("");
+        if (label && start.length > 1 && 2 * this.counts.get(text) <= this.total) {
+          label = longer.replace(text, `${start}…`).replace("……", "…");
+        }
+        break;
+      }
       label = longer;
     }
     if (label) return label;
