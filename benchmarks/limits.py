@@ -5,6 +5,7 @@ plain solve, or than 6 s where that is more; a figure past that is starred. With
 takes a planted problem of each kind, a graph of 100,000 steps, and two from `MEMPLAN_CORPUS`.
 """
 
+import math
 import os
 import subprocess
 import sys
@@ -43,6 +44,8 @@ def commands(source, folder):
 
 def seconds(arguments):
     """Time a whole command, from the start of its process."""
+    if arguments[0] == "export" and not arguments[2].exists():
+        return math.nan  # the solve found no plan to export
     start = time.perf_counter()
     ran = subprocess.run([sys.executable, "-m", "memplan", *arguments, *LIMIT], capture_output=True)
     if ran.returncode not in (0, 1, 3):
@@ -66,6 +69,7 @@ def main():
         print("| input |", " | ".join(headers), "| allowed, s |")
         print("|---|" + "---:|" * (len(headers) + 1))
         for source in [Path(each) for each in sys.argv[1:]] or default_inputs(folder):
+            (folder / "plan.json").unlink(missing_ok=True)
             times = [seconds(arguments) for arguments in commands(source, folder).values()]
             allowed = max(2 * times[0], LEAST_ALLOWED)
             cells = [f"{each:.1f}" + "*" * (each > allowed) for each in times]

@@ -23,7 +23,7 @@ class Side:
     """One of the two plans, with what its maker stated about it."""
 
     plan: Plan
-    proved: bool  # whether it is optimal
+    unproved: bool  # whether a longer search might have found a better plan
     lower_bound: int | None
     details: Mapping[str, Any]
 
@@ -157,11 +157,11 @@ def _doubts(before: Side, after: Side, banks: tuple[BankChange, ...]) -> Iterato
     slack = growth
     if len(banks) == 1 and after.lower_bound is not None:
         slack = min(growth, banks[0].after - after.lower_bound)
-    if slack > 0 and not after.proved:
+    if slack > 0 and after.unproved:
         part = "the growth" if slack == growth else f"up to {count_bytes(slack)} of the growth"
         yield (
             f"The new plan is not proved optimal, so {part} may come from the search and not "
             "from the model. Solve again with a larger limit to find out."
         )
-    if not before.proved and any(bank.growth for bank in banks):
+    if before.unproved and any(bank.growth for bank in banks):
         yield "The old plan is not proved optimal, so a lucky search can hide growth of the model."

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from fractions import Fraction
 
-from memplan.analysis.diff import Diff, Gate, Growth, Side, diff_plans
-from memplan.api.inputs import PlanSource, with_bank_named, with_claims
-from memplan.core.limits import MAX_TOTAL_SIZE
-from memplan.core.problem import ARENA, NONE
+from memplan.analysis.diff import Diff, Gate, Growth, diff_plans
+from memplan.api.diff_sides import read_sides
+from memplan.api.inputs import PlanSource
 from memplan.core.units import parse_size, quote
 from memplan.errors import MemplanError
 from memplan.formats.output import checked_outputs, write_all
-from memplan.formats.plan_files import UNNAMED
-from memplan.formats.text import FilePath, place_of
+from memplan.formats.text import FilePath
 from memplan.report.diff_text import diff_markdown
 from memplan.study.documents import to_json
-from memplan.verifier.claims import check_claims
 
 Limit = int | str
 
@@ -38,34 +32,34 @@ def diff(
     max_total_growth: Limit | None = None,
     max_arena_growth: Limit | None = None,
     same_options: bool = False,
+    target: str | None = None,
 ) -> Diff:
-    """Compare two plans, which must give each buffer's bytes.
+    """Compare two plans, which must give each buffer's bytes, or two TFLite models as they are.
 
     A limit on growth is a size or a percentage, such as `4096`, `"4KiB"` or `"2.5%"`. `max_growth`
     limits each bank's peak, or as `{"sram": 0}` only those named. `max_total_growth` limits the sum
     of the peaks, and `max_arena_growth` TFLite Micro's whole arena. With `same_options`, plans that
     were made with different options do not pass.
 
+    `target` is the chip on which models are measured. Plans must have been made for it, and with
+    it `max_growth` limits the whole arena too.
+
     `output` names `.json` or `.md` files to write; the Markdown lists the first `top` changes.
     """
     limits = _bank_limits(max_growth)
+    each_bank = limits.pop(_EACH_BANK, None)
+    arena = None if target is None else each_bank
     gate = Gate(
-        each_bank=limits.pop(_EACH_BANK, None),
+        each_bank=each_bank,
         banks=limits,
         total=None if max_total_growth is None else _growth(max_total_growth, "max_total_growth"),
-        arena=None if max_arena_growth is None else _growth(max_arena_growth, "max_arena_growth"),
+        arena=arena if max_arena_growth is None else _growth(max_arena_growth, "max_arena_growth"),
         same_options=same_options,
     )
     if top < 0:
         raise MemplanError("Option", f"top: {top} must not be negative")
     paths = checked_outputs(output, (".json", ".md"), inputs=(before, after))
-    old, new = _read(before, "before"), _read(after, "after")
-    # A plan that names no bank, as a CSV file need not, means the only bank of the other.
-    banks = [name for name in dict.fromkeys(old.plan.bank_ids + new.plan.bank_ids) if name]
-    old, new = (
-        replace(each, plan=with_bank_named(each.plan, banks or [ARENA.id])) for each in (old, new)
-    )
-    found = diff_plans(old, new, gate)
+    found = diff_plans(*read_sides(before, after, target), gate)
     write_all(
         {
             path: (diff_markdown(found, top) if suffix == ".md" else to_json(found)).encode()
@@ -91,30 +85,3 @@ def _growth(limit: Limit, option: str) -> Growth:
     if (match := _PERCENTAGE.fullmatch(text)) is None:
         raise MemplanError("Option", f"{option}: {quote(limit)} is no percentage such as 2.5%")
     return Fraction(match[1]) / 100
-
-
-def _read(source: PlanSource, role: str) -> Side:
-    """Read a plan. There is no input to verify it against, so check that its peaks are sound."""
-    place = place_of(source) if isinstance(source, str | os.PathLike) else role
-    held = with_claims(source)
-    plan = held.plan
-    if held.status in ("infeasible", "unknown"):
-        raise MemplanError("NoPlan", f"{place}: holds no plan, as its status is {held.status}")
-    if len(plan.rows) < len(plan):
-        doubled = Counter(plan.ids).most_common(1)[0][0]
-        raise MemplanError("BufferId", f"{place}: {quote(doubled)} is placed twice")
-    for code, faulty, fault in (
-        ("BufferSize", plan.size == NONE, "does not give its bytes, which diff needs"),
-        ("Schema", plan.offset < 0, "has a negative offset"),
-        ("Schema", plan.offset > MAX_TOTAL_SIZE * 2, "has an offset above 2^62"),
-    ):
-        if faulty.any():
-            raise MemplanError(code, f"{place}: {quote(plan.ids[int(faulty.argmax())])} {fault}")
-    named = with_bank_named(plan, [each.id for each in held.banks] or [UNNAMED])
-    for finding in check_claims(held, named).findings:
-        raise MemplanError(
-            "InvalidPlan" if len(plan) else "NoPlan",
-            f"{place}: {finding.message}. The file was edited or cut short; make it again with "
-            "`memplan solve`",
-        )
-    return Side(plan, held.status == "optimal", held.lower_bound, held.details)

@@ -152,8 +152,24 @@ def test_the_whole_arena_is_shown_and_gated_apart_from_the_head(diff):
     assert "--max-arena-growth" in diff(before, after, "--max-growth", "arena=0").err
 
 
-def test_models_are_sent_to_solve():
-    ran = run("diff", MODEL, MODEL)
+def test_tflite_models_are_compared_as_they_are(tmp_path):
+    planned, plan = tmp_path / "planned.tflite", tmp_path / "plan.json"
+    run("solve", MODEL, "--target", "esp32", "--in-place", "-o", planned, "-o", plan)
+    ran = run("diff", planned, MODEL, "--target", "esp32", "--max-growth", 0, "--json")
+    old, new = (memplan.arena(each, target="esp32").models[0] for each in (planned, MODEL))
+    (head,), arena = ran.json["banks"], ran.json["arena"]
+    assert (head["before"], head["after"]) == (old.head, new.head)
+    assert (arena["before"], arena["after"], arena["passed"]) == (old.arena, new.arena, False)
+    assert (ran.code, ran.json["notes"], ran.json["options"]) == (1, [], [])
+
+    beside = memplan.diff(planned, plan)
+    assert (beside.arena.growth, beside.changes) == (0, ())
+    ran = run("diff", MODEL, plan, "--target", "cortex-m7")
+    assert ran.code == 2 and "was not made for the target 'cortex-m7'" in ran.err
+
+
+def test_other_models_are_sent_to_solve():
+    ran = run("diff", *[ROOT / "models/encoder.onnx"] * 2)
     assert ran.code == 2 and "memplan solve" in ran.err and "--format" not in ran.err
 
 

@@ -14,14 +14,16 @@ EXAMPLES = [
     "memplan diff old.json new.json",
     "memplan diff old.json new.json --max-growth 2% --same-options -o comment.md",
     "memplan diff old.json new.json --max-growth sram=0 --max-total-growth 4KiB",
+    "memplan diff old.tflite new.tflite --target cortex-m7 --max-growth 1KiB",
 ]
 
 
 def command(
     before: Annotated[
-        str, typer.Argument(metavar="BEFORE", help="The old plan, as `solve -o` writes it.")
+        str,
+        typer.Argument(metavar="BEFORE", help="The old plan, from solve -o, or a TFLite model."),
     ],
-    after: Annotated[str, typer.Argument(metavar="AFTER", help="The new plan.")],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="The new plan or model.")],
     max_growth: Annotated[
         list[str] | None,
         typer.Option(
@@ -44,6 +46,14 @@ def command(
             "--same-options", help="Fail if the plans were made with different options, like --dim."
         ),
     ] = False,
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CHIP",
+            help="The chip to measure TFLite models on, such as cortex-m7. "
+            "With it, --max-growth N limits the whole arena too.",
+        ),
+    ] = None,
     top: Annotated[int, typer.Option(metavar="N", help="How many changed buffers to list.")] = 20,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
@@ -54,7 +64,7 @@ def command(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Say what changed between two plans, and fail a build if memory grew.
+    """Say what changed between two plans or TFLite models, and fail a build if memory grew.
 
     Exits 1 if a limit that you give is broken, and otherwise 0.
     """
@@ -74,6 +84,7 @@ def command(
         same_options=same_options,
         output=outputs or (),
         top=top,
+        target=target,
     )
     if as_json:
         console.write(to_json(found))
