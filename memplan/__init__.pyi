@@ -10,6 +10,7 @@ from .api.plans import load as load
 from .api.plans import save as save
 from .api.plans import solve as solve
 from .api.plans import verify as verify
+from .api.shrink import shrink as shrink
 from .api.study import explain as explain
 from .batch.job import Batch as Batch
 from .batch.job import BatchJob as BatchJob
@@ -28,6 +29,7 @@ from .core.result import Finding as Finding
 from .core.result import Progress as Progress
 from .core.result import Report as Report
 from .core.result import Result as Result
+from .core.shrunk import ShrinkResult as ShrinkResult
 from .errors import MemplanError as MemplanError
 from .errors import MemplanWarning as MemplanWarning
 from .graph import Graph as Graph

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from memplan.cli import console
 
 if TYPE_CHECKING:
     from memplan.core.result import Progress, ProgressCallback
 
+T = TypeVar("T")
+
 
 @contextmanager
 def live_progress() -> Iterator[ProgressCallback | None]:
     """A callback for the solve, or `None` if standard error is no terminal."""
+    with live_line(describe, "solving") as on_progress:
+        yield on_progress
+
+
+@contextmanager
+def live_line(words: Callable[[T], str], at_first: str) -> Iterator[Callable[[T], None] | None]:
+    """Show a clock, and `words` for the latest value that the callback has been given."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -24,15 +33,15 @@ def live_progress() -> Iterator[ProgressCallback | None]:
     from rich.text import Text
 
     started = time.monotonic()
-    latest: Progress | None = None
+    latest: T | None = None
 
-    def remember(progress: Progress) -> None:
+    def remember(progress: T) -> None:
         nonlocal latest
         latest = progress
 
     def line() -> Text:
         clock = (f"{time.monotonic() - started:5.1f} s  ", "dim")
-        return Text.assemble(clock, "solving" if latest is None else describe(latest))
+        return Text.assemble(clock, at_first if latest is None else words(latest))
 
     terminal = console.rich_console(sys.stderr)
     with Live(

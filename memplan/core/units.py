@@ -96,3 +96,8 @@ def quote(value: object) -> str:
         return "a huge number"
     text = repr(value)
     return text if len(text) <= 120 else f"{text[:100]}...{text[-10:]}"
+
+
+def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, such as `1 tensor` or `1,200 tensors`."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"

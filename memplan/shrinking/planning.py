@@ -1,0 +1,149 @@
+"""Writing a rewritten model, and finding a verified plan for the file as it is written."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from memplan import planner
+from memplan.core.budget import Budget
+from memplan.core.graph import Alias, Step
+from memplan.core.layout import Layout
+from memplan.core.options import Options
+from memplan.core.plan import Plan
+from memplan.errors import MemplanWarning
+from memplan.formats.tflite import read_tflite
+from memplan.formats.tflite.patch import with_plan
+from memplan.formats.tflite.rewritten import write_draft
+from memplan.graph import Graph
+from memplan.runtimes.tflite_micro.deployment import Comparison
+from memplan.runtimes.tflite_micro.model_file import ModelFile, OperatorRecord
+from memplan.runtimes.tflite_micro.rewrites.draft import Draft
+from memplan.runtimes.tflite_micro.rewrites.overlap import overlap_lead
+from memplan.runtimes.tflite_micro.runtime import TfliteMicro
+
+_WORK_PER_OPERATOR = 0.6  # to write it, read it and verify its place
+_WORK_PER_RUN_STEP = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    """A model file with a verified plan."""
+
+    prepared: planner.Prepared
+    plan: Plan
+    proved: bool  # whether no plan for this graph is better
+
+    @property
+    def graph(self) -> Graph:
+        assert isinstance(self.prepared.shaped, Graph)
+        return self.prepared.shaped
+
+    @property
+    def runtime(self) -> TfliteMicro:
+        assert isinstance(self.graph.runtime, TfliteMicro)
+        return self.graph.runtime
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return self.runtime.compare(self.graph, self.plan)
+
+    @property
+    def arena(self) -> int:
+        return self.comparison.written.use.arena
+
+    @property
+    def head(self) -> int:
+        return self.comparison.written.run.head
+
+    @property
+    def file(self) -> ModelFile:
+        return self.runtime.flat.file
+
+    def improved(self, budget: Budget) -> Planned:
+        return _solved(self.prepared, budget, self.plan)
+
+    def layout(self, *, as_given: bool = False) -> Layout:
+        """Return the layout of the plan, or of the file as it is if that is valid."""
+        own = self.runtime.own_plans(self.graph) if as_given else ()
+        return self.prepared.layout(next(filter(self.prepared.verify, own), self.plan))
+
+    def to_bytes(self) -> bytes:
+        run = self.comparison.written.run
+        return with_plan(self.file, self.runtime.offline_plan(run), run.order)
+
+
+def graph_of(draft: Draft, options: Options, budget: Budget, *, overlap: bool) -> Graph:
+    """Write the draft and read it back, with just the aliases that the draft asks for."""
+    budget.charge(_WORK_PER_OPERATOR * len(draft.operators))
+    with _without_warnings():  # they would repeat those about the given model
+        read = read_tflite(write_draft(draft), draft.model.place, options)
+        graph = planner.Prepared(read, options).shaped
+    assert isinstance(graph, Graph) and isinstance(graph.runtime, TfliteMicro)
+    flat, steps = graph.runtime.flat, dict(graph.steps)
+    tensors = flat.file.tensors
+    for drafted, written in zip(draft.operators, flat.file.subgraphs[0].operators, strict=True):
+        step = steps[written.id]
+        if drafted.outputs and (sharing := draft.sharing.get(drafted.outputs[0])) is not None:
+            ports = zip(drafted.inputs, written.inputs, strict=True)
+            step = _narrowed(step, [tensors[new].id for old, new in ports if old in sharing])
+        lead = overlap_lead(written, tensors, flat.target) if overlap else None
+        if lead is not None and _reads_the_head(written, graph.runtime):
+            step = replace(step, overlaps=(Alias(step.outputs[0], step.inputs[0], lead=lead),))
+        steps[written.id] = step
+    return graph.copy(steps=steps.values())
+
+
+def plan(graph: Graph, options: Options, budget: Budget) -> Planned:
+    """Find the best plan that the budget allows. There is always one."""
+    return _solved(planner.Prepared(graph, options), budget, None)
+
+
+def _solved(prepared: planner.Prepared, budget: Budget, start: Plan | None) -> Planned:
+    result = planner.solve_prepared(prepared, budget=budget, start=start)
+    return Planned(prepared, result.plan, result.status == "optimal")
+
+
+def peak_of_steps(graph: Graph, span: range, options: Options, budget: Budget) -> int:
+    """Plan some consecutive steps alone, together with all that is live around them."""
+    steps = list(graph.steps.values())
+    before, within, after = steps[: span.start], steps[span.start : span.stop], steps[span.stop :]
+    budget.charge(_WORK_PER_RUN_STEP * len(within))
+    born = {id for step in before for id in step.outputs}
+    read_later = {id for step in after for id in step.inputs}
+    used = {id for step in within for id in step.inputs + step.outputs + step.scratch}
+    tensors = []
+    for tensor in graph.tensors.values():
+        source, retain = (
+            tensor.source or tensor.id in born,
+            tensor.retain or tensor.id in read_later,
+        )
+        if tensor.id in used or (source and retain):
+            tensors.append(
+                tensor if tensor.constant else replace(tensor, source=source, retain=retain)
+            )
+    part = Graph(tensors, [replace(step, after=()) for step in within])
+    return planner.solve(part, options, budget=budget).peak or 0
+
+
+def _narrowed(step: Step, inputs: Sequence[str]) -> Step:
+    def kept(aliases: Sequence[Alias]) -> tuple[Alias, ...]:
+        return tuple(alias for alias in aliases if alias.input in inputs)
+
+    return replace(
+        step, views=kept(step.views), in_place=kept(step.in_place), parts=kept(step.parts)
+    )
+
+
+def _reads_the_head(operator: OperatorRecord, runtime: TfliteMicro) -> bool:
+    return {operator.inputs[0], operator.outputs[0]} <= runtime.flat.planned.keys()
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MemplanWarning)
+        yield

@@ -1,0 +1,75 @@
+"""The runs that are worth trying, and the ways to vary one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memplan.runtimes.tflite_micro.rewrites.network import Network
+from memplan.runtimes.tflite_micro.rewrites.run import Run, can_stripe
+
+_LONGEST_RUN = 128
+_SMALL_SHARE = 3  # a tensor below this fraction of the limit costs little to hold whole
+
+
+def likely_stops(network: Network, start: int, limit: int) -> Iterator[int]:
+    """Yield the ends of the runs from `start` that could bring their operators within the limit.
+
+    A run is pointless if it would do as well when cut short, or when split in two.
+    """
+    held, live = network.held, network.live
+    narrowest = since_peak = limit + 1  # the least held within the run, and after its last peak
+    any_peak = False
+    for stop in range(start + 1, min(start + _LONGEST_RUN, len(live)) + 1):
+        if not network.rules[stop - 1] or (narrowest <= held[start] and not any_peak):
+            return
+        if live[stop - 1] > limit:
+            any_peak, since_peak = True, limit + 1
+        ends = held[start], held[stop]
+        splits = narrowest <= min(ends) or narrowest <= min(max(ends), limit // _SMALL_SHARE)
+        if any_peak and held[stop] < since_peak and not splits and can_stripe(network, start, stop):
+            yield stop
+        narrowest, since_peak = min(narrowest, held[stop]), min(since_peak, held[stop])
+
+
+def styles(network: Network, start: int, stop: int) -> list[Run]:
+    """Return the run in the few styles that a search starts from, the thriftiest in work first."""
+    positions = range(start, stop)
+    paddable = frozenset(at for at in positions if len(network.rules[at]) > 1)
+    inner = frozenset(positions[:-1])
+    if all(network.rules[at][0].pointwise for at in positions[1:]):
+        inner = frozenset()
+    widening = frozenset(at for at in inner if _widens(network, at))
+    choices = [
+        (padded, recomputed)
+        for recomputed in (frozenset[int](), widening, inner)
+        for padded in (paddable, frozenset[int]())
+    ]
+    return [Run(start, stop, *choice) for choice in dict.fromkeys(choices)]
+
+
+def variations(network: Network, run: Run) -> Iterator[Run]:
+    """Yield the run with one edge treated in the other way."""
+    chain: list[int] = []  # operators that pass rows straight on
+    for at in range(run.start, run.stop):
+        rules = network.rules[at]
+        if len(rules) > 1:
+            yield run._replace(padded=run.padded ^ {at})
+        if not rules[0].pointwise:
+            # The rows that this operator shares between bands can be kept anywhere on the chain.
+            others = run.recomputed.difference(chain)
+            for first in range(len(chain) + 1):
+                yield run._replace(recomputed=others.union(chain[first:]))
+            chain = []
+        chain.append(at)
+
+
+def _widens(network: Network, position: int) -> bool:
+    """Whether it takes less memory to keep the operator's input rows than its output rows."""
+    operator, rule = network.operators[position], network.rules[position][0]
+    source = operator.inputs[rule.ports[0]]
+    cheap = rule.pointwise or operator.name.startswith("PAD")
+    return (
+        cheap
+        and len(rule.ports) == 1
+        and network.row_bytes(source) <= network.row_bytes(operator.outputs[0])
+    )

@@ -1,0 +1,47 @@
+"""Random networks in random stripes, against the real interpreter."""
+
+from collections import Counter
+
+import pytest
+
+from memplan.formats.tflite.rewritten import write_draft
+from memplan.runtimes.tflite_micro.rewrites.stripes import with_stripes
+from memplan.runtimes.tflite_micro.rewrites.windows import multiply_adds
+from tests.formats.tflite.runtime import run
+from tests.shrinking.networks import random_network
+from tests.shrinking.striping import network_of, planned, random_stripes
+
+SEEDS = range(75)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_stripes_change_no_output_bit_with_their_plan_or_without(seed):
+    model = random_network(seed)
+    network = network_of(model, overlap=seed % 4 == 0)
+    stripes = random_stripes(network, seed)
+    new = planned(network, stripes)
+
+    expected, with_plan = run(model, 2), run(new.to_bytes(), 2)
+    assert with_plan.outputs == expected.outputs
+    assert run(write_draft(with_stripes(network, stripes)), 2).outputs == expected.outputs
+    assert with_plan.head == new.head
+
+    # What the search was told is what was written.
+    operators, tensors = new.file.operators, new.file.tensors
+    assert len(operators) == len(network.operators) + sum(each.cost.operators for each in stripes)
+    work = sum(multiply_adds(operator, tensors) for operator in operators)
+    assert work == sum(network.work) + sum(each.cost.work for each in stripes)
+
+
+def test_the_seeds_stripe_every_kind_of_layer():
+    striped = Counter()
+    for seed in SEEDS:
+        network = network_of(random_network(seed))
+        for each in random_stripes(network, seed):
+            striped.update(op.name for op in network.operators[each.run.start : each.run.stop])
+    kinds = """
+        ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE LEAKY_RELU
+        MAX_POOL_2D MEAN MUL PAD PRELU RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE
+        STRIDED_SLICE SUB TRANSPOSE TRANSPOSE_CONV
+    """
+    assert set(kinds.split()) <= striped.keys()
