@@ -194,3 +194,12 @@ def test_the_corpus_has_its_measured_arenas_and_is_never_made_worse(corpus):
         if found.flash < 400_000:
             memplan.export(path, memplan.solve(path, target=target, work_limit=20), "out.tflite")
             assert memplan.arena("out.tflite", target=target).arena <= found.arena, row
+
+
+def test_a_plan_with_overlaps_holds_only_for_reference_kernels():
+    assert run("shrink", GESTURES, "--overlap", "--work-limit", 50, "-o", "out.tflite").code == 0
+    assert run("verify", "out.tflite").code == 0
+    assert run("verify", "out.tflite", "--target", "cortex-m7").code == 1
+    assert "not safe" in run("arena", "out.tflite", "--target", "cortex-m7").err
+    run("solve", "out.tflite", "--target", "cortex-m7", "-o", "safe.tflite")
+    assert run("verify", "safe.tflite", "--target", "cortex-m7").code == 0

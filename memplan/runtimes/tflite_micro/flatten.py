@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from memplan.core.graph import Step, Tensor
+from memplan.core.graph import Alias, Step, Tensor
 from memplan.core.options import Options
 from memplan.core.problem import NONE
 from memplan.core.units import quote
@@ -21,6 +21,7 @@ from memplan.graph import Graph
 from memplan.runtimes.tflite_micro.aliases import Aliases, operator_aliases
 from memplan.runtimes.tflite_micro.model_file import ARENA_ALIGNMENT, ModelFile, OperatorRecord
 from memplan.runtimes.tflite_micro.ordering import predecessors
+from memplan.runtimes.tflite_micro.rewrites.overlap import overlap_lead
 from memplan.runtimes.tflite_micro.scratch import scratch_requests
 from memplan.runtimes.tflite_micro.sizes import exact_bytes, head_sizes, rounded
 from memplan.runtimes.tflite_micro.target import Target
@@ -46,7 +47,7 @@ class FlatModel:
 
 
 def flatten(model: ModelFile, options: Options, *, as_held: bool = False) -> FlatModel:
-    """With `as_held`, the graph also has what only a plan from elsewhere puts into the head."""
+    """With `as_held`, the graph also has the overlaps and variables that a file's plan may use."""
     return _Flattener(model, options, as_held).flat_model()
 
 
@@ -54,6 +55,7 @@ class _Flattener:
     def __init__(self, model: ModelFile, options: Options, as_held: bool) -> None:
         self._model = model
         self._options = options
+        self._as_held = as_held
         self._target = target_named(options.target)
         variables = _variables_in_head(model) if as_held else {}
         self._sizes = dict(sorted((head_sizes(model, options.size) | variables).items()))
@@ -224,9 +226,17 @@ class _Flattener:
             operator.name,
             attributes,
             after=after,
+            overlaps=self._overlaps(operator) if self._as_held else (),
             **aliases._asdict(),
         )
         self._steps.append(_with_lasting_scratch(step) if operator.calls else step)
+
+    def _overlaps(self, operator: OperatorRecord) -> tuple[Alias, ...]:
+        if (lead := overlap_lead(operator, self._model.tensors, self._target)) is None:
+            return ()
+        ids = self._named((operator.outputs[0], operator.inputs[0]))
+        both_in_head = len(ids) == 2 and self._shareable.issuperset(ids)
+        return (Alias(ids[0], ids[1], lead=lead),) if both_in_head else ()
 
     def _add_call(self, operator: OperatorRecord, role: str, callee: int) -> None:
         call_id, subgraph = f"{operator.id}:{role}", self._model.subgraphs[callee]
