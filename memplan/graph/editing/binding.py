@@ -23,6 +23,12 @@ from memplan.graph.editing.item_checks import ItemError, check_tensor, describe
 from memplan.graph.editing.store import free_id
 
 
+class UnknownDimension(MemplanError):
+    """`--dim` names a dimension that the input does not have."""
+
+    name = ""
+
+
 def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
     """The graph under `dim`, `size` and `scratch`, with `bytes` set on every tensor."""
     check_structure(graph)
@@ -68,7 +74,9 @@ def check_dim_names(options: Options, names: Collection[str], place: str) -> Non
         if name not in names:
             fault = f"--dim names {quote(name)}, but no such dimension is open"
             fault += suggestion(name, names)
-            raise MemplanError("UnknownShape", f"{place}: {fault}" if place else fault)
+            error = UnknownDimension("UnknownShape", f"{place}: {fault}" if place else fault)
+            error.name = name
+            raise error
 
 
 def open_dimensions(graph: Graph) -> set[str]:
