@@ -3,10 +3,19 @@
 import pytest
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from executorch.exir.memory_planning import MemoryPlanningAlgorithmSuite, Verifier, greedy
+from executorch.exir import ExecutorchBackendConfig, to_edge
+from executorch.exir.memory_planning import (
+    MemoryPlanningAlgorithmSuite,
+    Verifier,
+    get_node_tensor_specs,
+    greedy,
+)
+from executorch.exir.passes import MemoryPlanningPass
+from executorch.exir.schema import DeviceType
 from executorch.runtime import Runtime
 from torch import nn
 
+import memplan
 from benchmarks.torch_networks import bank_sizes, decoder, export, resnet18
 from memplan import MemplanError
 from memplan.executorch import planner
@@ -98,3 +107,67 @@ def test_a_delegated_program_runs():
     network, inputs = small()
     program = export(network, inputs, planner(), partitioner=[XnnpackPartitioner()])
     assert_matches_eager(program, network, inputs)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_suite_with_the_default_takes_two_banks_when_the_first_is_enough(order):
+    suite = MemoryPlanningAlgorithmSuite([greedy, planner({1: "1MiB", 2: None})][::order])
+    network, inputs = small()
+    assert_matches_eager(export(network, inputs, suite), network, inputs)
+
+
+def test_a_suite_whose_default_cannot_use_the_second_bank_says_so():
+    banks = {1: "20KiB", 2: None}
+    with pytest.raises(MemplanError, match=r"give planner\(\) alone"):
+        export(*small(), MemoryPlanningAlgorithmSuite([greedy, planner(banks)]))
+    for members in ([planner(banks)], [planner(banks), greedy]):
+        network, inputs = small()
+        program = export(network, inputs, MemoryPlanningAlgorithmSuite(members))
+        assert 0 < bank_sizes(program)[0] <= 20 * 1024
+        assert_matches_eager(program, network, inputs)
+
+
+def planned_with_devices(algorithm, on_device, *, apart):
+    """The sizes of the banks, when the tensors of some nodes are for an accelerator."""
+
+    class Pass(MemoryPlanningPass):
+        def run(self, graph_module, graph_signature=None):
+            for node in filter(on_device, graph_module.graph.nodes):
+                for spec in get_node_tensor_specs(node):
+                    spec.device = DeviceType.CUDA
+            self.enable_non_cpu_memory_planning = apart
+            return super().run(graph_module, graph_signature)
+
+    edge = to_edge(torch.export.export(*small()))
+    return bank_sizes(
+        edge.to_executorch(ExecutorchBackendConfig(memory_planning_pass=Pass(algorithm)))
+    )
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_capacities_hold_when_every_tensor_is_for_another_device(apart):
+    with pytest.raises(MemplanError, match="do not fit"):
+        planned_with_devices(planner({1: "1KiB"}), lambda node: True, apart=apart)
+
+
+def test_an_accelerators_own_pool_is_not_held_to_the_capacities():
+    algorithm = planner({1: "4KiB"})
+    host, device = planned_with_devices(
+        algorithm, lambda node: node.op == "call_function", apart=True
+    )
+    assert host == algorithm.result.peak == 4096 < device
+
+
+def test_the_problem_and_the_result_can_be_explained_compared_and_drawn(tmp_path):
+    roomy, tight, hopeless = planner(), planner({1: "20KiB", 2: None}), planner({1: "1KiB"})
+    assert bank_sizes(export(*small(), roomy)) == [roomy.result.peak]
+    export(*small(), tight)
+    assert "aten_relu_default" in roomy.result.plan
+    assert memplan.explain(roomy.problem, roomy.result).peak == roomy.result.peak
+    memplan.diff(roomy.result, tight.result, output=tmp_path / "diff.md")
+    memplan.export(tight.problem, tight.result, tmp_path / "plan.svg")
+    for name in ("diff.md", "plan.svg"):
+        assert "aten" in (tmp_path / name).read_text()
+    with pytest.raises(MemplanError):
+        export(*small(), hopeless)
+    assert memplan.explain(hopeless.problem).status == "infeasible"

@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from memplan.core.extras import require
 from memplan.core.options import Options, parse_options
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Bank, Problem, make_problem
-from memplan.core.units import quote
+from memplan.core.result import Result
 from memplan.core.validate import check_problem
 from memplan.errors import MemplanError
+from memplan.integrations.executorch_specs import (
+    Spec,
+    Storage,
+    check_mem_id,
+    describe,
+    is_later_pool,
+    memory_planning,
+    names_of,
+    storages_of,
+)
 from memplan.planner import solve
 from memplan.verifier import check_plan
 
 _log = logging.getLogger(__name__)
 
-_Spec = Any  # executorch.exir.tensor.TensorSpec
-
 _DEFAULT_BANK = 1
-_LAST_BANK = 64
 
 
 def planner(
@@ -34,61 +41,39 @@ def planner(
     work_limit: int = 10_000,
     seed: int = 0,
     workers: int = 1,
-) -> Callable[..., list[int]]:
+) -> Algorithm:
     """An algorithm for `MemoryPlanningPass`, or for a `MemoryPlanningAlgorithmSuite`.
 
     `banks` maps each `mem_id` that a tensor may take, best first, to its capacity: bytes, a text
     such as "64KiB", or `None` for no limit. The budget is work and not time, so that the same
     program always gets the same plan. If no plan fits, the pass raises `MemplanError`.
+
+    After the export, the algorithm's `problem` and `result` are what `memplan.explain`,
+    `memplan.diff` and `memplan.export` take.
     """
     if banks is None:
         banks = {_DEFAULT_BANK: None}
     if not isinstance(banks, Mapping) or not banks:
         raise MemplanError("BankCount", 'banks must map a mem_id to a size, as in {1: "64KiB"}')
     for mem_id in banks:
-        _check_mem_id(mem_id)
+        check_mem_id(mem_id)
     bounded = {str(mem_id): size for mem_id, size in banks.items() if size is not None}
     sizes = parse_options(bank=bounded).bank
     options = parse_options(work_limit=work_limit, seed=seed, workers=workers)
-    _runtime()
-    return _Algorithm({mem_id: sizes.get(str(mem_id)) for mem_id in banks}, options)
-
-
-def _runtime() -> ModuleType:
-    return require("executorch.exir.memory_planning", "Planning an ExecuTorch program")
-
-
-def _check_mem_id(mem_id: object) -> None:
-    if type(mem_id) is not int or not 1 <= mem_id <= _LAST_BANK:
-        fault = f"a mem_id is an integer from 1 to {_LAST_BANK} (0 is reserved for constants)"
-        raise MemplanError("BankId", f"{fault}, not {quote(mem_id)}")
+    memory_planning()
+    return Algorithm({mem_id: sizes.get(str(mem_id)) for mem_id in banks}, options)
 
 
 class _Allocation(list[int]):
     """The answer in both forms: the pass reads a list of bank sizes, a suite two attributes."""
 
-    def __init__(self, bufsizes: list[int], spec_dict: dict[_Spec, Any]) -> None:
+    def __init__(self, bufsizes: list[int], spec_dict: dict[Spec, Any], usual: int) -> None:
+        """A suite wants lists of one length, so empty banks beyond the `usual` ones are cut."""
         super().__init__(bufsizes)
-        self.bufsizes = bufsizes
+        used = max((place.mem_id for place in spec_dict.values()), default=0)
+        last = max((mem_id for mem_id, size in enumerate(bufsizes) if size), default=0)
+        self.bufsizes = bufsizes[: max(usual, used + 1, last + 1)]
         self.spec_dict = spec_dict
-
-
-@dataclass
-class _Storage:
-    """A spec that owns its bytes, and the specs that live inside them, itself included."""
-
-    owner: _Spec
-    offsets: dict[_Spec, int]
-
-    @property
-    def preset(self) -> int | None:
-        presets: set[int] = {spec.mem_id for spec in self.offsets} - {None}
-        for mem_id in presets:
-            _check_mem_id(mem_id)
-        if len(presets) > 1:
-            fault = f"shares its bytes among tensors that are preset to mem_id {sorted(presets)}"
-            raise MemplanError("AllowedBanks", f"{_describe(self.owner)} {fault}")
-        return min(presets, default=None)
 
 
 @dataclass(frozen=True)
@@ -109,36 +94,47 @@ class _Margins:
         return Bank(str(mem_id), capacity, self.alignment)
 
 
-class _Algorithm:
+class Solve(NamedTuple):
+    problem: Problem
+    result: Result
+
+
+class Algorithm:
+    """What `planner` returns. It keeps each problem that it has solved, or failed to fit."""
+
     def __init__(self, capacities: dict[int, int | None], options: Options) -> None:
         self.__name__ = "memplan"
         self._capacities = capacities
         self._options = options
+        self.solves: list[Solve] = []  # of each subgraph, method and device, in the order planned
+        self.problem: Problem | None = None  # the tensors in `banks` of the latest method
+        self.result: Result | None = None
 
     def __call__(
         self,
         alignment: int,
-        specs: Iterable[_Spec],
+        specs: Iterable[Spec],
         graph_module: Any,
         graph_signature: Any,
         extra_padding: int = 0,
     ) -> _Allocation:
-        runtime, specs = _runtime(), list(specs)
+        runtime, specs = memory_planning(), list(specs)
         for spec in specs:
             spec.realign(alignment)
-        storages = _storages(specs, alignment)
+        storages = storages_of(specs, alignment)
         default = runtime.greedy(alignment, specs, graph_module, graph_signature, extra_padding)
         reserved = getattr(graph_module, "input_mem_buffer_sizes", None) or []
         margins = _Margins(reserved, extra_padding, alignment)
+        names = names_of(graph_module)
         capacities = self._capacities
-        if specs and all(spec.device != runtime.DeviceType.CPU for spec in specs):
-            capacities = {_DEFAULT_BANK: None}  # an accelerator's own memory is planned apart
+        if is_later_pool(specs, names):
+            capacities = {_DEFAULT_BANK: None}
 
         mem_ids = [*capacities, *filter(None, (each.preset for each in storages))]
         bufsizes = [*reserved, *[0] * (max(mem_ids) + 1 - len(reserved))]
         spec_dict = {}
         for banks, members in _groups(storages, capacities):
-            problem = _problem(members, [margins.bank(*each) for each in banks.items()])
+            problem = _problem(members, names, [margins.bank(*each) for each in banks.items()])
             plan = self._solve(problem, _default_plan(problem, members, default, margins), banks)
             for storage, placement in zip(members, plan.values(), strict=True):
                 mem_id = int(placement.bank)
@@ -153,12 +149,17 @@ class _Algorithm:
         for spec, place in spec_dict.items():
             spec.mem_id, spec.mem_obj_id, spec.mem_offset = place.mem_id, 0, place.mem_offset
         _log.info("banks of %s bytes; the default needs %s", bufsizes[1:], default.bufsizes[1:])
-        return _Allocation(bufsizes, spec_dict)
+        allocation = _Allocation(bufsizes, spec_dict, len(default.bufsizes))
+        _check_suite(allocation, inspect.currentframe())
+        return allocation
 
     def _solve(self, problem: Problem, start: Plan | None, banks: dict[int, int | None]) -> Plan:
         result = solve(problem, self._options, start=start)
         if result.stats.interrupted:  # a plan cut short would differ from run to run
             raise KeyboardInterrupt
+        self.solves.append(Solve(problem, result))
+        if banks is self._capacities:
+            self.problem, self.result = problem, result
         if result.status == "infeasible":
             fault = f"the program's tensors do not fit the banks {banks}"
             raise MemplanError("Capacity", f"{fault}: {result.reason}")
@@ -168,41 +169,38 @@ class _Algorithm:
         return result.plan
 
 
-def _describe(spec: _Spec) -> str:
-    return f"{spec.dtype} {list(spec.shape)} at nodes {spec.lifetime}"
-
-
-def _storages(specs: Sequence[_Spec], alignment: int) -> list[_Storage]:
-    storages = {spec: _Storage(spec, {}) for spec in specs if spec.storage_base is None}
-    for spec in specs:
-        owner, offset, seen = spec, 0, set()
-        while owner.storage_base is not None and owner not in seen:
-            seen.add(owner)
-            owner, offset = owner.storage_base, offset + owner.storage_base_offset
-        if owner not in storages:
-            raise MemplanError("Alias", f"{_describe(spec)} lives in a tensor that is not planned")
-        if offset % alignment or not 0 <= offset <= owner.allocated_memory - spec.allocated_memory:
-            fault = f"is misaligned or out of bounds at byte {offset} of its storage_base"
-            raise MemplanError("Alias", f"{_describe(spec)} {fault}")
-        storages[owner].offsets[spec] = offset
-    return sorted(storages.values(), key=lambda s: (s.owner.lifetime, s.owner.allocated_memory))
+def _check_suite(allocation: _Allocation, frame: FrameType | None) -> None:
+    """Explain what a calling suite would only assert: its algorithms must use the same banks."""
+    caller = frame.f_back.f_locals if frame and frame.f_back else {}
+    earlier = caller.get("mem_algo_results", {}).values()
+    if any(len(each.bufsizes) != len(allocation.bufsizes) for each in earlier):
+        raise MemplanError(
+            "BankCount",
+            "this program needs banks that the suite's other algorithms do not use;"
+            " give planner() alone, as it starts from the default plan anyway",
+        )
 
 
 def _groups(
-    storages: Sequence[_Storage], capacities: dict[int, int | None]
-) -> list[tuple[dict[int, int | None], list[_Storage]]]:
+    storages: Sequence[Storage], capacities: dict[int, int | None]
+) -> list[tuple[dict[int, int | None], list[Storage]]]:
     """Split the tensors into problems: one for the listed banks, one for each other preset bank."""
-    members: dict[int | None, list[_Storage]] = {}
+    members: dict[int | None, list[Storage]] = {}
     for storage in storages:
         preset = storage.preset
         members.setdefault(None if preset in capacities else preset, []).append(storage)
     return [(capacities if key is None else {key: None}, each) for key, each in members.items()]
 
 
-def _problem(storages: Sequence[_Storage], banks: Sequence[Bank]) -> Problem:
+def _problem(
+    storages: Sequence[Storage], names: Mapping[Spec, str], banks: Sequence[Bank]
+) -> Problem:
     index = {int(bank.id): position for position, bank in enumerate(banks)}
     problem = make_problem(
-        ids=[f"{row}: {_describe(each.owner)}" for row, each in enumerate(storages)],
+        ids=[
+            names.get(each.owner, f"{row}: {describe(each.owner)}")
+            for row, each in enumerate(storages)
+        ],
         lower=[min(spec.lifetime[0] for spec in each.offsets) for each in storages],
         upper=[max(spec.lifetime[1] for spec in each.offsets) + 1 for each in storages],
         size=[each.owner.allocated_memory for each in storages],
@@ -214,7 +212,7 @@ def _problem(storages: Sequence[_Storage], banks: Sequence[Bank]) -> Problem:
 
 
 def _default_plan(
-    problem: Problem, storages: Sequence[_Storage], default: Any, margins: _Margins
+    problem: Problem, storages: Sequence[Storage], default: Any, margins: _Margins
 ) -> Plan | None:
     """Return ExecuTorch's own plan if it fits the banks. The search starts from it."""
     index = {int(bank.id): position for position, bank in enumerate(problem.banks)}
