@@ -12,11 +12,17 @@ from memplan.core.arena_figures import arena_figures, bank_title
 from memplan.core.result import Result
 from memplan.core.units import format_size
 from memplan.report.blocks import Table, percent
+from memplan.report.escape import one_line
 
 _STYLES = {"optimal": "bold green", "feasible": "bold yellow"}
 
 
 def show_result(result: Result) -> None:
+    notes = result.notes
+    if result.largest is not None:
+        # The first note is then the answer to the user's question, so it leads.
+        console.show(Text(one_line(notes[0]), "bold"))
+        notes = notes[1:]
     status = (result.status, _STYLES.get(result.status, "bold red"))
     console.show(Text.assemble(status, ": ", *console.cells(_headline(result))))
     if result.peak is not None:
@@ -24,7 +30,7 @@ def show_result(result: Result) -> None:
         rows += [dict.fromkeys(rows[0]) | row for row in _arena_row(result)]
         console.say()
         show_blocks([Table.of(rows), _provenance(result)])
-    for note in result.notes:
+    for note in notes:
         console.say(note)
 
 

@@ -18,6 +18,7 @@ class ArenaFigures(NamedTuple):
     before: int | None
     after: int | None
     head: int | None  # of the planned model, which keeps its old plan if that is better
+    needed: int | None  # the least that would do, if the model does not fit
     warnings: tuple[str, ...]  # why the runtime may be unable to run the model
 
 
@@ -26,11 +27,11 @@ def arena_figures(details: Mapping[str, Any]) -> ArenaFigures | None:
     figures = details.get("tflite_micro")
     if not isinstance(figures, Mapping):
         return None
-    sizes = map(figures.get, ("arena_before", "arena_after", "head_after"))
-    before, after, head = (size if type(size) is int else None for size in sizes)
+    sizes = map(figures.get, ("arena_before", "arena_after", "head_after", "arena_needed"))
+    before, after, head, needed = (size if type(size) is int else None for size in sizes)
     stated = figures.get("warnings")
     warnings = tuple(map(str, stated)) if isinstance(stated, list) else ()
-    return ArenaFigures(figures.get("target"), before, after, head, warnings)
+    return ArenaFigures(figures.get("target"), before, after, head, needed, warnings)
 
 
 def bank_title(bank_id: str, details: Mapping[str, Any]) -> str:

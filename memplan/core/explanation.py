@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from memplan.core.bound import Status
 from memplan.core.result import ObjectiveValue
+from memplan.core.units import counted
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,10 @@ class Explanation:
     interrupted: bool = False
     plan_notes: tuple[str, ...] = ()  # what `solve` says about the plan, or about having none
     proof: str | None = None  # why no plan is better, or why none exists, in words
+    shrunk_arena: int | None = None  # about what `shrink` reaches, if that is a real saving
     objective: ObjectiveValue | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # a runtime's figures, as in a result
 
 
 def count_bytes(size: int) -> str:
-    return f"{size:,} byte{'s' * (size != 1)}"
+    return counted(size, "byte")

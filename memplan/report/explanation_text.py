@@ -20,6 +20,7 @@ NEXT_STEPS = (
     "These steps are the next fullest. A change that does not lighten them too "
     "cannot bring the peak below them."
 )
+CERTIFICATE = "`memplan solve --proof FILE` saves this as a certificate that anyone can check."
 _READERS = 3
 
 
@@ -29,7 +30,7 @@ def explanation_blocks(explanation: Explanation, top: int) -> Iterator[Block]:
     yield _headline(explanation)
     yield Lines([*explanation.plan_notes, *(arena.warnings if arena else ())])
     if explanation.proof:
-        yield explanation.proof
+        yield Lines([f"Proof: {explanation.proof}", CERTIFICATE])
     for bank in explanation.banks:
         yield from _bank_blocks(explanation, bank, top)
     yield remedy_table(explanation)

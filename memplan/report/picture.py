@@ -10,6 +10,7 @@ import numpy as np
 from memplan.core.arena_figures import arena_figures
 from memplan.core.layout import Layout
 from memplan.core.problem import Ints
+from memplan.core.units import counted
 from memplan.report.axes import Scale, byte_ticks, decimal_ticks
 from memplan.report.labels import text_width
 from memplan.report.palette import SHADES
@@ -62,7 +63,7 @@ class _Label:
 def plan_svg(layout: Layout, name: str | None = None) -> str:
     scene = Scene.of(layout)
     count, arena = len(layout.plan), arena_figures(layout.details)
-    summary = f"{count:,} buffer{'s' * (count != 1)} in {scene.peak:,} bytes"
+    summary = f"{counted(count, 'buffer')} in {scene.peak:,} bytes"
     if arena and arena.after is not None:
         summary += f"; whole arena {arena.after:,}"
     rows = [[_View(scene, panel, panel.title, panel.caption, panel.top)] for panel in scene.panels]

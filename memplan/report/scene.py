@@ -106,8 +106,13 @@ class Panel:
     @property
     def top(self) -> float:
         """The vertical axis ends at this offset."""
+        return max(self.plan_top, (self.arena or 0) * _HEADROOM)
+
+    @property
+    def plan_top(self) -> float:
+        """An axis that leaves out the runtime's own bytes ends here."""
         capacity = self.bank.capacity if self.shows_capacity else None
-        return max(self.bank.peak, capacity or 0, self.arena or 0, 1) * _HEADROOM
+        return max(self.bank.peak, capacity or 0, 1) * _HEADROOM
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,12 @@ from memplan.core.plan import Plan
 from memplan.core.result import Result
 from memplan.errors import InternalError
 from memplan.planner import Prepared
+from memplan.planner.proofs import short_proof
 from memplan.study import remedies
 from memplan.study.capacities import Capacities
 from memplan.study.conflict import find_conflict, fits
-from memplan.study.solves import stoppable
+from memplan.study.shrink_advice import with_shrink_advice
+from memplan.study.solves import pay_for_setup, stoppable
 
 # The shares of what is left of the budget.
 _TO_SOLVE = 0.6
@@ -38,7 +40,7 @@ def explain(prepared: Prepared, plan: Plan | None, budget: Budget | None = None)
             explanation = _explain_failure(prepared, result, budget)
         else:
             explanation = _explain_plan(prepared, prepared.layout(result.plan), result, budget)
-    return replace(explanation, interrupted=budget.interrupted)
+    return _finished(prepared, explanation, budget)
 
 
 def explain_for_report(prepared: Prepared, layout: Layout, result: Result | None) -> Explanation:
@@ -52,10 +54,17 @@ def explain_for_report(prepared: Prepared, layout: Layout, result: Result | None
         seconds = None if seconds is None else seconds * _REPORT_SHARE
         work = 0 if result.stats.interrupted else _REPORT_WORK
     budget = Budget(seconds, _REPORT_WORK if seconds is None and work is None else work)
-    explanation = _explain_plan(prepared, layout, result, budget)
-    if budget.interrupted:
+    explanation = _finished(prepared, _explain_plan(prepared, layout, result, budget), budget)
+    if explanation.interrupted:
         raise KeyboardInterrupt
     return explanation
+
+
+def _finished(prepared: Prepared, explanation: Explanation, budget: Budget) -> Explanation:
+    with stoppable(budget):
+        if not budget.interrupted:
+            explanation = with_shrink_advice(prepared, explanation)
+    return replace(explanation, interrupted=budget.interrupted)
 
 
 def _explain_plan(
@@ -82,6 +91,7 @@ def _explain_plan(
     if best.status != "optimal":
         notes.append("No plan is proved optimal yet, so a gain may be due to further search.")
 
+    proof = _proof(prepared, best, budget) if base is layout else None
     changes = remedies.propose(prepared, base, peaks if base is layout else bank_peaks(base))
     measured, unanswered = remedies.measure(changes, prepared, base.plan, budget)
     if unanswered:
@@ -97,7 +107,15 @@ def _explain_plan(
         plan_notes=plan_notes,
         objective=replace(best.objective, value=value),
         details=layout.details,
+        proof=proof,
     )
+
+
+def _proof(prepared: Prepared, result: Result, budget: Budget) -> str | None:
+    with stoppable(budget):
+        if result.proved_by is not None and pay_for_setup(prepared, budget):
+            return short_proof(prepared, result)
+    return None
 
 
 def _bank_peaks(prepared: Prepared, layout: Layout) -> tuple[BankPeak, ...]:
@@ -111,6 +129,7 @@ def _bank_peaks(prepared: Prepared, layout: Layout) -> tuple[BankPeak, ...]:
 def _explain_failure(prepared: Prepared, result: Result, budget: Budget) -> Explanation:
     options = prepared.options
     proved = result.status == "infeasible"
+    proof = _proof(prepared, result, budget)
     capacities = Capacities(prepared.shaped, options)
     with stoppable(budget):
         capacities.search(budget.share(_FOR_CAPACITIES if proved else 1))
@@ -144,4 +163,5 @@ def _explain_failure(prepared: Prepared, result: Result, budget: Budget) -> Expl
         notes=tuple(notes),
         plan_notes=result.notes,
         details=result.details,
+        proof=proof,
     )

@@ -10,7 +10,7 @@ from memplan.planner import Prepared
 
 # The work of copying, preparing and verifying an input, which no solve counts.
 _SETUP_WORK_PER_BUFFER = 0.004
-_SETUP_WORK_PER_TENSOR = 0.06
+_SETUP_WORK_PER_TENSOR = 0.025
 _WORK_PER_SECOND = 1000
 
 

@@ -138,6 +138,7 @@ def test_the_explanation_and_greedy_stand_beside_the_plan(report, cases):
     expect(page.locator(".tiles b")).to_have_text(["51 B", "optimal", "78 B", "8"])
     expect(page.locator("#explanation")).to_contain_text("arena reaches 51 bytes at step")
     expect(page.locator("#explanation")).to_contain_text("halve")
+    expect(page.locator("#proof")).to_contain_text("no plan has a peak below 51 bytes")
     expect(page.locator("#greedy figcaption span")).to_have_text(["51 B", "78 B · 52.9% more"])
 
 
@@ -157,6 +158,21 @@ def test_a_model_shows_its_head_and_the_notes_of_the_terminal(visit, tmp_path):
     expect(page.locator("#notes li")).to_have_text(notes)
     expect(page.locator("#layout figcaption b")).to_have_text("head")
     assert "arena" not in page.locator("#buffers").inner_text()
+
+
+def test_a_shrunk_model_is_shown_before_and_after_on_one_scale(visit, tmp_path):
+    path = tmp_path / "report.html"
+    result = memplan.shrink(MODELS / "gestures.tflite", path, work_limit=200, workers=1)
+    page = visit(path)
+    captions = page.locator("#before-and-after figcaption span")
+    expect(captions).to_contain_text([f"{result.arena_before:,}", f"{result.arena_after:,}"])
+    assert page.evaluate("charts[0].y === charts[1].y")
+    expect(page.locator("#trade circle title")).to_have_count(len(result.trade_offs))
+    page.locator("canvas").first.press("ArrowRight")
+    expect(page.locator("#facts code")).to_have_text(
+        page.evaluate("scenes.before.buffers.id[charts[0].chosen]")
+    )
+    expect(page.get_by_role("button", name="Show in table")).to_be_hidden()
 
 
 def test_labels_are_shortened_as_in_the_picture(report):

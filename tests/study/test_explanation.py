@@ -96,6 +96,21 @@ def test_a_report_heeds_the_clock_only_under_a_time_limit(monkeypatch, limit, se
     assert budgets[0].work_left == 2000 and seconds / 4 <= budgets[0].seconds_left <= seconds
 
 
+def test_only_an_optimum_or_a_proved_failure_comes_with_a_proof():
+    document = problem(buffer("a", 8, 0, 0), buffer("b", 4, 0, 1))
+    assert "no plan has a peak below 12 bytes" in memplan.explain(document).proof
+    assert "'a' (8) and 'b' (4)" in memplan.explain(document, capacity=11).proof
+    assert memplan.explain(document, {"a": 0, "b": 16}).proof is None
+
+
+@pytest.mark.parametrize("capacity", [None, "32KiB"])
+def test_shrink_is_recommended_only_where_it_helps(cases, capacity):
+    helped = memplan.explain(MODELS / "gestures.tflite", target="cortex-m7", capacity=capacity)
+    assert helped.shrunk_arena < 60_000
+    assert "`memplan shrink --target cortex-m7` would lower" in helped.notes[0]
+    assert memplan.explain(cases / "faults/dense.lite").shrunk_arena is None
+
+
 def test_a_poor_plan_is_explained_as_it_is_and_solving_again_comes_first():
     document = problem(buffer("a", 8, 0, 0), buffer("b", 4, 1, 1))
     explanation = memplan.explain(document, {"a": 0, "b": 8}, workers=1)
