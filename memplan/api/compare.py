@@ -91,7 +91,7 @@ def compare(
     interrupted = False
     for name, inputs in loaded.items():
         try:
-            more, interrupted = study.compare_input(name, *inputs, allocators)
+            more, interrupted = study.compare_input(name, *inputs, allocators, bool(drawings))
         except KeyboardInterrupt:
             if not rows:
                 raise

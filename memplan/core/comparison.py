@@ -11,7 +11,6 @@ from memplan.core.layout import Layout
 from memplan.core.plan import Plan
 
 OWN_METHOD = "memplan"
-USUAL_METHOD = "greedy-by-size"
 
 RowStatus = Literal["optimal", "feasible", "infeasible", "unknown", "invalid"]
 

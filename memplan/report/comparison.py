@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from memplan.core.comparison import OWN_METHOD, USUAL_METHOD, Comparison, ComparisonRow
+from memplan.core.comparison import OWN_METHOD, Comparison, ComparisonRow
 from memplan.report.axes import Scale, byte_ticks, decimal_ticks
 from memplan.report.comparison_text import short_names, status_text
 from memplan.report.labels import text_width
@@ -30,15 +30,10 @@ def comparison_chart(comparison: Comparison) -> str:
 
 
 def plans_side_by_side(comparison: Comparison) -> Iterator[tuple[str, str]]:
-    """Yield each input that has a plan, with a picture of memplan's plan beside the user's.
-
-    If the user gave none, the usual heuristic takes their place.
-    """
+    """Yield each input whose rows keep layouts, with a picture of those."""
     inputs = comparison.by_input()
-    shown = (OWN_METHOD, *(comparison.added_methods or [USUAL_METHOD]))
     for name, short in short_names(list(inputs)).items():
-        layouts = {row.method: row._layout for row in inputs[name] if row.method in shown}
-        scenes = {method: Scene.of(layout) for method, layout in layouts.items() if layout}
+        scenes = {row.method: Scene.of(row._layout) for row in inputs[name] if row._layout}
         if scenes:
             yield (
                 name,

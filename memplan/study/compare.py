@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from memplan import planner
 from memplan.core.budget import Budget
-from memplan.core.comparison import OWN_METHOD, USUAL_METHOD, ComparisonRow
+from memplan.core.comparison import OWN_METHOD, ComparisonRow
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
@@ -28,6 +28,7 @@ RESERVED_METHODS = frozenset({OWN_METHOD, INPUT_METHOD, *HEURISTICS})
 
 Allocator = Callable[[Problem], Plan | None]
 
+_USUAL_METHOD = "greedy-by-size"
 _TRAFFIC_METHOD = "most-accesses-first"
 _LEAST_HEURISTIC_SECONDS = 2  # so that a tiny limit, which is meant for memplan, loses no rows
 
@@ -38,14 +39,19 @@ def compare_input(
     options: Options,
     plans: Mapping[str, Plan | None],
     allocators: Mapping[str, Allocator],
+    pictured: bool = False,
 ) -> tuple[list[ComparisonRow], bool]:
-    """Return the rows, memplan's first, and whether Ctrl-C cut its search short."""
+    """Return the rows, memplan's first, and whether Ctrl-C cut its search short.
+
+    If `pictured`, memplan's row and the user's keep their layouts, or else the usual heuristic's.
+    """
     if (own := given_plan(source, options)) is not None:
         plans = {INPUT_METHOD: own, **plans}
         if options.offsets == "pin":
             options = options.model_copy(update={"offsets": "ignore"})
     prepared = planner.Prepared(source, options)
-    scorer, buffers = Scorer(name, prepared), planner.as_buffers(prepared)
+    drawn = [OWN_METHOD, *([*plans, *allocators] or [_USUAL_METHOD])] if pictured else []
+    scorer, buffers = Scorer(name, prepared, drawn), planner.as_buffers(prepared)
     rows = [
         *(scorer.row(method, plan, None, "no plan was given") for method, plan in plans.items()),
         *(_allocate(scorer, buffers, *each) for each in allocators.items()),
@@ -80,7 +86,7 @@ def _heuristics(scorer: Scorer, buffers: Storages, options: Options) -> Iterator
     with ThreadPoolExecutor(options.workers or cores()) as threads:
         for method, (plan, seconds) in zip(methods, threads.map(run, methods), strict=True):
             reason = "the time limit ended first" if seconds is None else "found no plan"
-            row = scorer.row(method, plan, seconds, reason, drawn=method == USUAL_METHOD)
+            row = scorer.row(method, plan, seconds, reason)
             if row.status == "invalid" and not row.overflow:
                 raise InternalError(f"the plan of {method} failed verification: {row.reason}")
             yield replace(row, status="unknown", peak=None) if row.overflow else row

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from memplan.core.arena_figures import arena_figures, bank_title
-from memplan.core.comparison import ComparisonRow
+from memplan.core.comparison import OWN_METHOD, ComparisonRow
 from memplan.core.explanation import count_bytes
+from memplan.core.layout import Layout
 from memplan.core.limits import MAX_SIZE
 from memplan.core.plan import Plan
 from memplan.errors import MemplanError
 from memplan.planner import Prepared
+from memplan.solvers.heuristics import HEURISTICS
 
 
 @dataclass(frozen=True)
 class Scorer:
     name: str
     prepared: Prepared
+    drawn: Collection[str] = ()  # the methods whose rows keep a layout, for a picture
 
     @cached_property
     def _capacities(self) -> dict[str, int]:
@@ -32,36 +36,29 @@ class Scorer:
         return self.prepared.under(capacity=None, bank=dict.fromkeys(self._capacities, MAX_SIZE))
 
     def row(
-        self,
-        method: str,
-        plan: Plan | None,
-        seconds: float | None,
-        reason: str = "found no plan",
-        *,
-        drawn: bool = True,
+        self, method: str, plan: Plan | None, seconds: float | None, reason: str = "found no plan"
     ) -> ComparisonRow:
-        """`reason` is for a `plan` of `None`. A row that is never `drawn` keeps no layout."""
+        """Score anyone's plan. `reason` is for a `plan` of `None`."""
         row = ComparisonRow(self.name, method, "unknown", None, 0, seconds, reason=reason)
         if plan is None:
             return row
         try:
-            layout = self._roomy.layout(plan)
+            plan, layout = self._verified(method, plan)
         except MemplanError as error:
             return replace(row, status="invalid", reason=error.message)
-        objective, plan, arena = self.prepared.objective, layout.plan, arena_figures(layout.details)
-        peaks = tuple(plan.peaks())
+        details = {} if layout is None else layout.details
+        objective, arena, peaks = self.prepared.objective, arena_figures(details), plan.peaks()
         overflow = {
-            bank_title(bank, layout.details): peak - self._capacities[bank]
+            bank_title(bank, details): peak - self._capacities[bank]
             for bank, peak in zip(plan.bank_ids, peaks, strict=True)
             if peak > self._capacities.get(bank, peak)
         }
         excess = " and ".join(f"{bank!r} by {count_bytes(over)}" for bank, over in overflow.items())
-        bounded = replace(layout.problem, banks=objective.problem.banks)
         return replace(
             row,
             status="invalid" if overflow else "feasible",
             peak=sum(peaks),
-            peaks=peaks,
+            peaks=tuple(peaks),
             objective=objective.value(plan),
             reason=f"the plan is sound, but passes the capacity of {excess}" if overflow else None,
             plan=plan,
@@ -69,5 +66,18 @@ class Scorer:
             traffic=() if objective.by_peaks else tuple(objective.shares(plan)),
             # A model that is written with a worse plan than its own keeps its own.
             arena=arena.after if arena and (arena.head or 0) >= sum(peaks) else None,
-            _layout=replace(layout, problem=bounded) if drawn else None,
+            _layout=layout if method in self.drawn else None,
         )
+
+    def _verified(self, method: str, plan: Plan) -> tuple[Plan, Layout | None]:
+        """Return the plan with its sizes and lifetimes, or raise `MemplanError`.
+
+        A layout is costly, so a plan that memplan made itself gets one only if it has a use.
+        """
+        made_here = method == OWN_METHOD or method in HEURISTICS
+        needed = method in self.drawn or self.prepared.runtime is not None
+        if made_here and not needed and self._roomy.verify(plan):
+            return plan, None
+        layout = self._roomy.layout(plan)
+        bounded = replace(layout.problem, banks=self.prepared.objective.problem.banks)
+        return layout.plan, replace(layout, problem=bounded)

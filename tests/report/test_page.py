@@ -151,6 +151,14 @@ def test_a_saving_names_what_it_costs_in_another_bank(report):
     expect(page.locator("#layout figcaption span").first).to_contain_text("70.3% full")
 
 
+def test_under_traffic_each_bank_shows_its_share(report):
+    page = report(objective="traffic")
+    expect(page.locator("#layout figcaption span")).to_contain_text(
+        ["41.4% of the traffic", "58.6% of the traffic"]
+    )
+    expect(page.locator(".tiles div", has_text="Traffic cost").locator("b")).to_have_text("368")
+
+
 def test_a_model_shows_its_head_and_the_notes_of_the_terminal(visit, tmp_path):
     flags = ["--in-place", "-o", tmp_path / "report.html", "--json"]
     notes = run("solve", MODELS / "gestures.tflite", *flags).json["notes"]

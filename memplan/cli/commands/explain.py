@@ -23,7 +23,9 @@ def command(
     flags: options.Flags,
     plan: Annotated[
         str | None,
-        typer.Argument(metavar="[PLAN]", help="The plan to explain. With none, solves first."),
+        typer.Argument(
+            metavar="[PLAN]", help="A plan to explain. Without one, memplan solves first."
+        ),
     ] = None,
     top: Annotated[
         int, typer.Option(metavar="N", min=0, help="How many buffers to list in each table.")
@@ -33,8 +35,9 @@ def command(
 ) -> None:
     """Say what sets the peak and what would help, or why nothing fits.
 
-    The budget covers all the solves together. Exits 1 if nothing fits, 2 if the plan is stale or
-    invalid, and 3 if the budget ends with neither a plan nor a proof.
+    It tries several changes and solves again for each; a limit covers all of that together. Exits
+    1 if nothing fits, 2 if the plan is out of date or invalid, and 3 if the limit ends with neither
+    a plan nor a proof.
     """
     from memplan.api.study import explain
     from memplan.cli.tables import show_blocks
