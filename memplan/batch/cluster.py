@@ -128,10 +128,8 @@ class Cluster:
             return STOPPED
         answer: Answer = pickle.loads(self._unwrap(reply, "a worker that joined later"))
         result = answer.result
-        if result is None or (result.peak is None and result.status in ("infeasible", "unknown")):
-            return answer
-        checked = self._checker.call(confirm, task, result, stop=stop)
-        return replace(checked, warnings=answer.warnings)
+        claims_nothing = result is None or (result.peak is None and result.status == "unknown")
+        return answer if claims_nothing else self._checker.call(confirm, task, answer, stop=stop)
 
     def _ask(self, payload: bytes, stop: Stop) -> Any:
         """Wait for the reply, or return None if stopped. Dask itself replaces a dead worker."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from memplan.batch.files import absolute, files_in
-from memplan.batch.job import Job, Settings
+from memplan.batch.job import Job, Request, Settings
 from memplan.batch.naming import name_jobs
 from memplan.batch.scenario import scenario_jobs
 from memplan.core.file_formats import INPUT_SUFFIXES
@@ -24,9 +25,11 @@ def find_jobs(
     options: Options,
     format: str | None = None,
     option_files: Iterable[FilePath] = (),
+    request: Request = Request(),  # noqa: B008 (it cannot change)
 ) -> list[Job]:
     """List the jobs. A bad scenario is refused here, but a bad input fails only its own job."""
-    settings = Settings(options, format)
+    settings = Settings(options, format, request, {})
+    plain = cache(lambda: Settings(options, format, request.checked(options, "options"), {}))
     jobs: list[Job] = []
     seen: set[str] = set()
     not_inputs = {absolute(Path(file)) for file in option_files}
@@ -37,9 +40,9 @@ def find_jobs(
         if file.lower().endswith(_SCENARIO):
             scenario, named = read_scenario(Path(file))
             not_inputs.update(map(absolute, named))
-            jobs += scenario_jobs(scenario, Path(file), options, format)
+            jobs += scenario_jobs(scenario, Path(file), settings)
         else:
-            jobs.append(Job(file, settings, depth))
+            jobs.append(Job(file, plain(), depth))
     if not_inputs:
         jobs = [job for job in jobs if job.depth == 1 or absolute(job.input) not in not_inputs]
     if not jobs:

@@ -15,17 +15,17 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from memplan.batch.cluster import MOST_IN_FLIGHT, Cluster, connect
 from memplan.batch.folder import open_folder
-from memplan.batch.job import Batch, Job
+from memplan.batch.job import Batch, Job, Settings
 from memplan.batch.ledger import Ledger, OnProgress, digest_and_size, fingerprint
 from memplan.batch.pool import Pool
 from memplan.batch.seeds import SeedAnswers
 from memplan.batch.task import Answer, Task
 from memplan.core.fields import TypedSize, Whole
-from memplan.core.options import Options
 from memplan.core.processes import cores
 from memplan.errors import MemplanError, MemplanWarning
 
 _POLL_SECONDS = 0.5
+_SHRINK_SECONDS = 30.0  # more than it takes unless told otherwise
 _SPARE_SECONDS = 20.0
 _BYTES_READ_A_SECOND = 500_000  # far below any reader's pace
 _WORK_A_SECOND = 100  # a tenth of the usual pace
@@ -99,8 +99,8 @@ def _tasks(ledger: Ledger, running: RunOptions, threads: int | None) -> Iterator
             ledger.settle(index, "", Answer(error=error))
             continue
         mark = fingerprint(job, digest, running.seeds)
-        options = job.settings.options
-        timeout = running.job_timeout or _default_timeout(options, size)
+        settings, options = job.settings, job.settings.options
+        timeout = running.job_timeout or _default_timeout(settings, size)
         workers = min(options.workers or 1, threads or options.workers or 1)
         started = _StartedJob(index, mark, SeedAnswers(running.seeds, fit=options.fit))
         for number in range(running.seeds):
@@ -109,16 +109,28 @@ def _tasks(ledger: Ledger, running: RunOptions, threads: int | None) -> Iterator
             seed = (options.seed + number) % 2**63
             seeded = options.model_copy(update={"seed": seed, "workers": workers})
             task = Task(
-                job.input, digest, job.settings.format, seeded, timeout, running.memory_limit
+                job.input,
+                digest,
+                settings.format,
+                seeded,
+                timeout,
+                running.memory_limit,
+                request=settings.request,
             )
             yield started, number, task
 
 
-def _default_timeout(options: Options, size: int) -> float:
+def _default_timeout(settings: Settings, size: int) -> float:
     """Return the seconds after which a job is taken to hang."""
-    seconds = options.seconds
+    options, seconds = settings.options, settings.options.seconds
+    if settings.request.shrink is not None and options.time_limit is options.work_limit is None:
+        seconds = _SHRINK_SECONDS
     budget = (options.work_limit or 0) / _WORK_A_SECOND if seconds is None else 2 * seconds
-    return budget + _SPARE_SECONDS + size // _BYTES_READ_A_SECOND
+    return (
+        budget * (2 if settings.request.proof else 1)
+        + _SPARE_SECONDS
+        + size // _BYTES_READ_A_SECOND
+    )
 
 
 class _Dispatcher:

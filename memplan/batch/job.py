@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from memplan.core.options import Options
+from memplan.core.result import BankUse
+from memplan.errors import MemplanError
 
 
 class Expectation(NamedTuple):
@@ -24,12 +26,41 @@ class Expectation(NamedTuple):
         return None
 
 
-class Settings:
-    """A job's options and input format. Many jobs share one, to take little memory."""
+class Request(NamedTuple):
+    """What a batch asks of a job, beyond the options of a solve."""
 
-    def __init__(self, options: Options, format: str | None) -> None:
+    proof: bool = False
+    allow_infeasible: bool = False
+    shrink: Mapping[str, Any] | None = None  # the options of `shrink`, if it runs instead
+
+    def checked(self, options: Options, place: str) -> Request:
+        """Check the options of `shrink`, and fill in its defaults."""
+        if self.shrink is None:
+            return self
+        from memplan.batch.shrink_jobs import checked_request
+
+        if self.proof:
+            raise MemplanError("Option", f"{place}: shrink proves nothing, so it takes no proof")
+        return self._replace(shrink=checked_request(self.shrink, options, place))
+
+
+def label_of(value: object) -> str:
+    """Spell a value on an axis as it appears in a job's name."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class Settings:
+    """All about a job but its input. Many jobs share one, to take little memory."""
+
+    def __init__(
+        self, options: Options, format: str | None, request: Request, axes: Mapping[str, Any]
+    ) -> None:
         self.options = options
         self.format = format
+        self.request = request
+        self.axes = axes  # the job's value on each axis of its scenario's matrix
         self.shown: dict[str, Any] = options.model_dump(mode="json", exclude_defaults=True)
         if self.shown.get("time_limit", 0) in (None, float("inf")):
             self.shown["time_limit"] = "inf"  # JSON has no such number
@@ -48,7 +79,7 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class BatchJob:
-    """One row of a batch's summary. `plan` is a path relative to the batch's folder."""
+    """One row of a batch's summary. Its paths, but for `input`, start at the batch's folder."""
 
     job: str
     input: str
@@ -61,6 +92,14 @@ class BatchJob:
     code: str | None = None
     message: str | None = None
     warnings: tuple[str, ...] = ()
+    axes: Mapping[str, Any] = field(default_factory=dict)
+    banks: tuple[BankUse, ...] = ()
+    arena: int | None = None  # of a TFLite model: the whole arena with this plan
+    arena_before: int | None = None
+    arena_bound: int | None = None  # the least arena that a model which does not fit would need
+    proof: str | None = None
+    model: str | None = None  # the model that `shrink` wrote
+    extra_work: float | None = None
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,30 @@ import json
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from memplan.batch.folder import Folder, Record, plan_of, sha256_of
+from memplan.batch.folder import Folder, Record, file_of, sha256_of
 from memplan.batch.job import Batch, BatchJob, Expectation, Job
 from memplan.batch.task import Answer
-from memplan.core.units import format_size
+from memplan.core.units import format_size, quote
 from memplan.errors import MemplanError
+from memplan.formats import result_chunks
+from memplan.formats.certificates import certificate_chunks
 from memplan.formats.inputs import MAX_MODEL_BYTES
+from memplan.formats.output import Content
 from memplan.formats.text import place_of
 
 OnProgress = Callable[[BatchJob, int, int], None]
 
 _FINAL = ("optimal", "feasible", "infeasible")
+_FIGURES = {
+    "arena": "arena_after",
+    "arena_before": "arena_before",
+    "arena_bound": "arena_needed",
+    "extra_work": "extra_work",
+}
 _UNORDERED = ("dim", "size", "scratch")  # the order of banks and of constraints matters
 
 
@@ -30,6 +41,8 @@ class Ledger:
         self._on_progress = on_progress
         self._rows: list[BatchJob | None] = [None] * len(jobs)
         self._done = self._reused = 0
+        self._used_dims: set[str] = set()
+        self._unused_dims: dict[int, tuple[str, ...]] = {}  # by job
 
     def resume(self, seeds: int) -> None:
         """Enter each job that an earlier run finished with the same content and options."""
@@ -39,9 +52,10 @@ class Ledger:
             digest = ""
             with suppress(MemplanError):  # reported when the job's turn comes
                 digest, _ = digest_and_size(job)
-            if record.fingerprint == fingerprint(job, digest, seeds):
+            enough = record.proof_sought or not job.settings.request.proof
+            if enough and record.fingerprint == fingerprint(job, digest, seeds):
                 self._reused += 1
-                self._enter(index, _row(job, record))
+                self._enter_record(index, record)
 
     def unfinished(self) -> Iterator[tuple[int, Job]]:
         return ((index, job) for index, job in enumerate(self._jobs) if self._rows[index] is None)
@@ -50,11 +64,18 @@ class Ledger:
         job, result = self._jobs[index], answer.result
         if result is None:
             if (error := answer.error) is not None:
-                self._folder.save(job.name, None, None)
+                self._folder.save(job.name, {})
                 self._enter(index, _failure(job, "error", error.code, error.message))
             return
         if not complete and result.peak is None:
             return
+        files: dict[str, Content] = {} if result.peak is None else {"plans": result_chunks(result)}
+        if answer.model is not None:
+            files = {"shrunk": answer.model}
+        if result.proof is not None:
+            files["proofs"] = certificate_chunks(result.proof)
+        digests = self._folder.save(job.name, files)
+        arenas = result.details.get("tflite_micro", {})
         record = Record(
             fingerprint=fingerprint,
             status=result.status,
@@ -62,21 +83,41 @@ class Ledger:
             lower_bound=result.lower_bound,
             reason=result.reason,
             warnings=answer.warnings,
-            plan_sha256=None,
+            plan_sha256=digests.pop("plans", None),
+            other_sha256=digests,
+            banks=result.banks,
+            figures={
+                key: arenas[name] for key, name in _FIGURES.items() if arenas.get(name) is not None
+            },
+            unused_dims=tuple(
+                d for d in job.settings.options.dim if d not in result.options.get("dim", ())
+            ),
+            proof_sought=job.settings.request.proof,
         )
-        self._folder.save(
-            job.name, result, record if complete and record.status in _FINAL else None
-        )
-        self._enter(index, _row(job, record, complete))
+        if complete and record.status in _FINAL:
+            self._folder.mark_finished(job.name, record)
+        self._enter_record(index, record, complete)
 
     def close(self, *, interrupted: bool) -> Batch:
-        rows = tuple(
+        rows = [
             row
             or _failure(job, "unknown", "Interrupted", "the batch stopped before this job ended")
             for job, row in zip(self._jobs, self._rows, strict=True)
-        )
+        ]
+        # One model may lack a dimension, but a name that all of them lack is a slip of the pen.
+        for index, names in () if interrupted else self._unused_dims.items():
+            for name in sorted(set(names) - self._used_dims)[:1]:
+                message = f"no input of the batch has an open dimension {quote(name)}"
+                rows[index] = replace(rows[index], ok=False, code="UnknownShape", message=message)
         self._folder.summarise(rows)
-        return Batch(rows, self._reused, interrupted)
+        return Batch(tuple(rows), self._reused, interrupted)
+
+    def _enter_record(self, index: int, record: Record, complete: bool = True) -> None:
+        job = self._jobs[index]
+        self._used_dims.update(job.settings.options.dim.keys() - record.unused_dims)
+        if record.unused_dims:
+            self._unused_dims[index] = record.unused_dims
+        self._enter(index, _row(job, record, complete))
 
     def _enter(self, index: int, row: BatchJob) -> None:
         self._rows[index] = row
@@ -102,23 +143,31 @@ def digest_and_size(job: Job) -> tuple[str, int]:
 
 
 def fingerprint(job: Job, digest: str, seeds: int) -> str:
-    """Hash all that a result depends on. Saved folders hold it, so the recipe must not change."""
+    """Hash all that a result depends on. Saved folders hold it, so it may only gain new parts."""
     options = [
         (name, sorted(value.items()) if name in _UNORDERED else value)
         for name, value in sorted(job.settings.shown.items())
     ]
     kind = job.settings.format or Path(job.input).suffix
-    return hashlib.sha256(json.dumps([digest, kind.lower(), options, seeds]).encode()).hexdigest()
+    shrink = [] if job.settings.request.shrink is None else [job.settings.request.shrink]
+    text = json.dumps([digest, kind.lower(), options, seeds, *shrink])
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _row(job: Job, record: Record, complete: bool = True) -> BatchJob:
     expected = job.expectation or Expectation()
     code, message = None, record.reason
+    request = job.settings.request
+    allowed = request.allow_infeasible and (record.status == "infeasible" or request.shrink)
+    further: dict[str, Any] = dict(record.figures)
+    for key, subfolder in (("proof", "proofs"), ("model", "shrunk")):
+        if subfolder in record.other_sha256:
+            further[key] = file_of(job.name, subfolder)
     if not complete:
         code, message = "Interrupted", "the best plan so far"
     elif missed := expected.missed(record.status, record.peak):
         code, message = "Expectation", missed + (f": {message}" if message else "")
-    elif record.peak is None and expected.status is None:
+    elif record.peak is None and expected.status is None and not allowed:
         code, message = "NoPlan", message or "no plan and no proof within the budget"
     return BatchJob(
         job=job.name,
@@ -127,14 +176,19 @@ def _row(job: Job, record: Record, complete: bool = True) -> BatchJob:
         status=record.status,
         peak=record.peak,
         lower_bound=record.lower_bound,
-        plan=None if record.peak is None else plan_of(job.name),
+        plan=None if record.plan_sha256 is None else file_of(job.name, "plans"),
         ok=code is None,
         code=code,
         message=message,
         warnings=record.warnings,
+        axes=job.settings.axes,
+        banks=record.banks,
+        **further,
     )
 
 
 def _failure(job: Job, status: str, code: str, message: str) -> BatchJob:
-    options = job.settings.shown
-    return BatchJob(job.name, job.input, options, status, None, None, None, False, code, message)
+    options, axes = job.settings.shown, job.settings.axes
+    return BatchJob(
+        job.name, job.input, options, status, None, None, None, False, code, message, axes=axes
+    )

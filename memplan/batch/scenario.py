@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memplan.batch.files import absolute, files_in
-from memplan.batch.job import Expectation, Job, Settings
+from memplan.batch.job import Expectation, Job, Settings, label_of
 from memplan.core.checked import suggestion
 from memplan.core.file_formats import INPUT_SUFFIXES, READERS
 from memplan.core.options import Options, check_options
@@ -27,26 +27,39 @@ class _Point(NamedTuple):
     """One value on an axis of the matrix."""
 
     label: str
+    value: object
     options: Options
+    shrink: Mapping[str, Any]
 
 
-def scenario_jobs(scenario: Scenario, path: Path, given: Options, format: str | None) -> list[Job]:
-    """List the jobs. The `given` options override the scenario's, and its matrix overrides both."""
+def scenario_jobs(scenario: Scenario, path: Path, given: Settings) -> list[Job]:
+    """List the jobs. What is `given` overrides the scenario, and its matrix overrides both."""
     place = place_of(path)
-    base = over_recorded(given, _own_options(scenario, place))
+    base = over_recorded(given.options, _own_options(scenario, place))
     axes = _axes(scenario, place)
     inputs = list(_inputs(scenario, path))
     if len(inputs) * math.prod(map(len, axes.values())) > MAX_JOBS:
         raise MemplanError("Scenario", f"{place}: it makes more than {MAX_JOBS:,} jobs")
+    request = given.request._replace(
+        proof=given.request.proof or scenario.proof,
+        allow_infeasible=given.request.allow_infeasible or scenario.allow_infeasible,
+    )
+    if scenario.shrink is not False or scenario.matrix.shrink:
+        own = scenario.shrink if isinstance(scenario.shrink, dict) else {}
+        request = request._replace(shrink={**own, **(request.shrink or {})})
     variants = []
     for points in itertools.product(*axes.values()):
         labels = {axis: point.label for axis, point in zip(axes, points, strict=True)}
-        options = base
+        options, asked = base, request
         for point in points:
             options = over_recorded(point.options, options.model_dump(exclude_unset=True))
+            if asked.shrink is not None:
+                asked = asked._replace(shrink={**asked.shrink, **point.shrink})
         if options.capacity is not None and options.bank:
             raise MemplanError("Option", f"{place}: give a capacity or banks, not both")
-        variants.append((labels, Settings(options, format or scenario.format)))
+        values = {axis: point.value for axis, point in zip(axes, points, strict=True)}
+        asked = asked.checked(options, place)
+        variants.append((labels, Settings(options, given.format or scenario.format, asked, values)))
 
     rules = [(_selector(each, axes, path), each) for each in scenario.expect]
     unused = dict.fromkeys(range(len(rules)))
@@ -108,6 +121,8 @@ def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
         found.append((name, [(value, {"dim": {name: value}}) for value in values]))
     for name, choices in matrix.options.items():
         found.append((name, [(value, {name: value}) for value in choices]))
+    for name, choices in matrix.shrink.items():
+        found.append((name, [(value, {}) for value in choices]))
     axes: dict[str, list[_Point]] = {}
     for name, points in found:
         where = f"{place}: matrix: {quote(name)}"
@@ -116,7 +131,7 @@ def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
         if any(isinstance(value, dict | list) for value, _ in points):
             raise MemplanError("Scenario", f"{where} must list numbers, text or Booleans")
         axes[name] = [
-            _Point(_label(value), check_options(options, f"{place}: matrix"))
+            _point(name, value, check_options(options, f"{place}: matrix"), name in matrix.shrink)
             for value, options in points
         ]
         if len({point.label for point in axes[name]}) < len(points):
@@ -124,10 +139,13 @@ def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
     return axes
 
 
-def _label(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _point(axis: str, written: object, options: Options, of_shrink: bool) -> _Point:
+    """A size that is written as `64KiB` is a number in the summary and in a picture."""
+    value = (
+        getattr(options, axis) if axis in options.model_fields_set - {"dim", "bank"} else written
+    )
+    shrink = {axis: written} if of_shrink else {}
+    return _Point(label_of(written), "inf" if value == math.inf else value, options, shrink)
 
 
 def _selector(expect: Expect, axes: Mapping[str, list[_Point]], path: Path) -> dict[str, set[str]]:
@@ -138,7 +156,7 @@ def _selector(expect: Expect, axes: Mapping[str, list[_Point]], path: Path) -> d
         raise MemplanError("Scenario", f"{where}: a job that is {expect.status} has no peak")
     selector = {}
     for key, value in expect.where.items():
-        labels = [_label(each) for each in (value if isinstance(value, list) else [value])]
+        labels = [label_of(each) for each in (value if isinstance(value, list) else [value])]
         if key == "input":
             selector[key] = {absolute(_beside(path, label)) for label in labels}
             continue

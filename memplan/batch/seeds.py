@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 from memplan.batch.task import STOPPED, Answer
 from memplan.core.bound import Bound
 from memplan.core.result import Result
 from memplan.errors import InternalError, MemplanError
+from memplan.planner.proofs import NO_PROOF
 
-_RUN_FAULTS = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan")
+_RUN_FAULTS = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan", "InvalidProof")
 
 
 class SeedAnswers:
@@ -17,7 +22,9 @@ class SeedAnswers:
         self._waiting = seeds
         self._fit = fit
         self._best: tuple[int, Result] | None = None
+        self._model: bytes | None = None
         self._bound = Bound((), 0)
+        self._proof: Mapping[str, Any] | None = None
         self._error: tuple[int, MemplanError] | None = None
         self._warnings: dict[str, None] = {}
         self._stopped = False
@@ -32,8 +39,9 @@ class SeedAnswers:
                 self._error = seed, answer.error
             return
         if self._best is None or _rank(seed, result) < _rank(*self._best):
-            self._best = seed, result
+            self._best, self._model = (seed, result), answer.model
         self._bound = self._bound.join(result.bound)
+        self._proof = self._proof or result.proof
 
     @property
     def decided(self) -> bool:
@@ -58,14 +66,17 @@ class SeedAnswers:
     def answer(self) -> Answer:
         if self._best is None:
             return STOPPED if self._error is None else Answer(error=self._error[1])
-        warnings = tuple(self._warnings)
+        warnings = tuple(w for w in self._warnings if not (self._proof and w.startswith(NO_PROOF)))
         if self._error is not None and not self.decided:
             warnings += (f"a seed failed: {self._error[1]}",)
         try:
-            return Answer(self._best[1].under(self._bound), warnings=warnings)
+            best = replace(self._best[1].under(self._bound), proof=self._proof)
+            return Answer(best, warnings=warnings, model=self._model)
         except InternalError:
             return Answer.failed("Internal", "one seed's proof contradicts another's verified plan")
 
 
-def _rank(seed: int, result: Result) -> tuple[bool, tuple[int, ...], int]:
-    return result.peak is None, result.objective.value, seed
+def _rank(seed: int, result: Result) -> tuple[bool, int, tuple[int, ...], int]:
+    figures = result.details.get("tflite_micro", {})
+    arena = figures["arena_after"] if "extra_work" in figures else 0  # what `shrink` makes least
+    return result.peak is None, arena, result.objective.value, seed

@@ -7,19 +7,25 @@ import logging
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from pathlib import Path
 
 from memplan import formats, planner
 from memplan.batch.interrupts import handle_interrupts, stoppable
-from memplan.core.objective import Objective
+from memplan.batch.job import Request
+from memplan.core.file_formats import FORMATS, format_named
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.errors import InternalError, MemplanError, MemplanWarning
-from memplan.formats.inputs import MAX_MODEL_BYTES
+from memplan.formats.c_array import model_in_source
+from memplan.formats.certificates import read_certificate
+from memplan.formats.inputs import MAX_MODEL_BYTES, identify
 from memplan.formats.text import place_of, read_bytes
-from memplan.graph import Graph
+from memplan.graph import UnknownDimension
+from memplan.planner.proofs import check_proof, with_proof
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +39,13 @@ class Task:
     timeout: float  # seconds after which the process is taken to hang
     memory_limit: int | None = None
     data: bytes | None = None  # the input's content, for a worker on another machine
+    request: Request = field(default_factory=Request)
+
+    @property
+    def kind(self) -> str:
+        """The input's format, as far as its name tells."""
+        suffix = Path(self.input).suffix.lower()
+        return self.format or next((each.name for each in FORMATS if suffix in each.reads), "json")
 
     def content(self) -> bytes:
         data = read_bytes(self.input, MAX_MODEL_BYTES) if self.data is None else self.data
@@ -40,8 +53,28 @@ class Task:
             raise MemplanError("Changed", f"{place_of(self.input)}: it changed during the batch")
         return data
 
-    def load(self) -> Problem | Graph:
-        return formats.read_input(self.input, self.options, self.format, data=self.content())
+    def model(self) -> bytes:
+        """The content of a TFLite model, which a C source holds as an array."""
+        named = None if self.format is None else format_named(self.format)
+        kind, data = identify(self.input, named, self.content())
+        return model_in_source(data, place_of(self.input)) if kind.name == "c" else data
+
+    def prepare(self) -> planner.Prepared:
+        """Read the input, under the options less any dimension that it does not have."""
+        data, options = self.content(), self.options
+        while True:
+            try:
+                source = formats.read_input(self.input, options, self.format, data=data)
+                if isinstance(source, Problem):
+                    return planner.Prepared(source, options.model_copy(update={"dim": {}}))
+                prepared = planner.Prepared(source, options)
+                _ = prepared.shaped  # some models look at the dimensions only now
+                return prepared
+            except UnknownDimension as error:
+                kept = {name: n for name, n in options.dim.items() if name != error.name}
+                if kept == options.dim:
+                    raise
+                options = options.model_copy(update={"dim": kept})
 
 
 @dataclass(frozen=True)
@@ -51,6 +84,7 @@ class Answer:
     result: Result | None = None
     error: MemplanError | None = None
     warnings: tuple[str, ...] = ()
+    model: bytes | None = None  # what `shrink` made
 
     @classmethod
     def failed(cls, code: str, message: str) -> Answer:
@@ -71,34 +105,64 @@ def start_worker() -> int:
     return os.getpid()
 
 
+def warm_up(kind: str) -> None:
+    """Load the code that a format's first job needs, so that no job's clock counts that."""
+    with suppress(MemplanError):
+        formats.read_input("warm-up", Options(), kind, data=b"{}")
+    planner.solve(Problem.from_arrays([0], [1], [1]), Options(workers=1))
+
+
 def solve(task: Task) -> Answer:
-    return _answer(lambda: planner.solve(task.load(), task.options))
+    def solved() -> Answer:
+        if task.request.shrink is not None:
+            from memplan.batch.shrink_jobs import shrink
+
+            result, model = shrink(
+                task.model(), place_of(task.input), task.options, task.request.shrink
+            )
+            return Answer(result, model=model)
+        prepared = task.prepare()
+        result = planner.solve_prepared(prepared)
+        return Answer(with_proof(prepared, result) if task.request.proof else result)
+
+    return _answer(solved)
 
 
-def confirm(task: Task, result: Result) -> Answer:
-    """Verify a cluster's plan, and the figures beside it, against this machine's input."""
+def confirm(task: Task, answer: Answer) -> Answer:
+    """Verify a cluster's plan, figures and certificate against this machine's input."""
 
-    def checked() -> Result:
-        layout = planner.Prepared(task.load(), task.options).layout(result.plan)
-        objective = Objective(task.options.objective, layout.problem)
+    def checked() -> Answer:
+        result = answer.result
+        assert result is not None
+        if answer.model is not None:
+            from memplan.batch.shrink_jobs import confirm_model
+
+            confirm_model(answer.model, place_of(task.input), task.options, result)
+            return answer
+        prepared = task.prepare()
+        plan = None if result.peak is None else prepared.layout(result.plan).plan
         figures = attrgetter("status", "peak", "objective", "banks")
         try:
-            same = figures(result) == figures(Result.of(layout.plan, objective, result.bound))
+            same = figures(result) == figures(Result.of(plan, prepared.objective, result.bound))
         except InternalError:
             same = False
         if not same:
             raise MemplanError("InvalidPlan", "the worker's figures are not those of its plan")
-        return result
+        if result.proof is not None:
+            value = None if plan is None else result.objective.value
+            for finding in check_proof(prepared, read_certificate(result.proof), value).findings:
+                raise MemplanError("InvalidProof", finding.message)
+        return answer
 
-    return _answer(checked)
+    return replace(_answer(checked), warnings=answer.warnings)
 
 
-def _answer(work: Callable[[], Result]) -> Answer:
+def _answer(work: Callable[[], Answer]) -> Answer:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MemplanWarning)
         try:
             with stoppable():
-                answer = Answer(work())
+                answer = work()
         except KeyboardInterrupt:
             answer = STOPPED
         except MemplanError as error:

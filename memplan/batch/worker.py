@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from memplan.batch.task import STOPPED, Answer, Task, start_worker
+from memplan.batch.task import STOPPED, Answer, Task, start_worker, warm_up
 from memplan.core.processes import Child
 from memplan.core.units import format_size
 
@@ -36,10 +36,11 @@ class Worker:
         self._child: Child | None = None
         self._process: Any = None
         self._first_size = 0
+        self._warm: set[str] = set()  # the formats whose code the process has loaded
 
     def call(self, function: Callable[..., Answer], task: Task, *more: Any, stop: Stop) -> Answer:
         try:
-            if stop() or (child := self._ready(stop)) is None:
+            if stop() or (child := self._ready(task.kind, stop)) is None:
                 return STOPPED
             answer = self._watch(child.submit(function, task, *more), task, stop)
         except BrokenExecutor as error:
@@ -57,24 +58,30 @@ class Worker:
         if child is not None:
             child.kill()
 
-    def _ready(self, stop: Stop) -> Child | None:
-        """Start a process if none is alive. Return None if told to stop while it starts."""
-        if self._size():
-            return self._child
-        self.close()
-        self._child = Child(_ENVIRONMENT)
-        started = self._child.submit(start_worker)
+    def _ready(self, kind: str, stop: Stop) -> Child | None:
+        """Return a process that can start on such an input at once, or None if told to stop."""
+        if self._child is None or not self._size():
+            self.close()
+            self._child, self._warm = Child(_ENVIRONMENT), set()
+            if not self._wait_to_start(started := self._child.submit(start_worker), stop):
+                return None
+            with suppress(psutil.Error):
+                self._process = psutil.Process(started.result())
+            self._first_size = self._size()
+        if kind not in self._warm:
+            self._warm.add(kind)
+            self._wait_to_start(self._child.submit(warm_up, kind), stop)
+        return self._child
+
+    def _wait_to_start(self, future: Future[Any], stop: Stop) -> bool:
         deadline = time.monotonic() + _START_SECONDS
-        while not wait([started], _POLL_SECONDS).done:
+        while not wait([future], _POLL_SECONDS).done:
             if stop():
                 self.close()
-                return None
+                return False
             if time.monotonic() > deadline:
                 raise TimeoutError(f"it gave no answer in {_START_SECONDS:g} s")
-        with suppress(psutil.Error):
-            self._process = psutil.Process(started.result())
-        self._first_size = self._size()
-        return self._child
+        return True
 
     def _watch(self, future: Future[Answer], task: Task, stop: Stop) -> Answer:
         began, stopping = time.monotonic(), None
@@ -89,7 +96,7 @@ class Worker:
                 outcome = Answer.failed(
                     "Timeout", f"the job was still running after {task.timeout:g} s, and was killed"
                 )
-            elif task.memory_limit is not None and self._size() > task.memory_limit:
+            elif task.memory_limit is not None and self._whole_size() > task.memory_limit:
                 limit = format_size(task.memory_limit)
                 outcome = Answer.failed("Memory", f"the job needed more than {limit} of memory")
             if outcome is not None:
@@ -102,6 +109,14 @@ class Worker:
         with suppress(psutil.Error):
             return 0 if self._process is None else int(self._process.memory_info().rss)
         return 0
+
+    def _whole_size(self) -> int:
+        """The same, with that of any process that it has started, such as CP-SAT's."""
+        size = self._size()
+        with suppress(psutil.Error):
+            for child in self._process.children(recursive=True) if size else ():
+                size += child.memory_info().rss
+        return size
 
 
 def _cause(error: BrokenExecutor) -> str:

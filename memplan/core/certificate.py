@@ -1,6 +1,6 @@
 """The format of a certificate: a claim about every plan of an input, and its proof by cases.
 
-docs/proofs.md says what each rule means.
+docs/certificates.md says what each rule means.
 """
 
 from __future__ import annotations

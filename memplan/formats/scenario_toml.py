@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictStr
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr
 
 from memplan.core.bound import Status
 from memplan.core.checked import checked
@@ -44,6 +44,7 @@ class Matrix(_Table):
     board: dict[Id, Banks] = {}
     dim: dict[Pattern, Annotated[list[Size], Field(min_length=1)]] = {}
     options: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    shrink: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
 
 
 class Expect(_Table):
@@ -61,6 +62,9 @@ class Scenario(_Table):
     description: StrictStr = ""
     inputs: Annotated[list[Pattern], Field(min_length=1)]
     format: Pattern | None = None
+    proof: StrictBool = False
+    allow_infeasible: StrictBool = False
+    shrink: dict[str, Any] | StrictBool = False
     banks: dict[Id, TypedSize] = {}
     options: Options = Options()
     matrix: Matrix = Matrix()

@@ -22,6 +22,8 @@ from memplan.planner.prepared import Prepared
 from memplan.prover import NoProof, Undecided, prove
 from memplan.prover.words import as_flags, claim_in_words, proof_in_words
 
+NO_PROOF = "no certificate"
+
 _SMALL = 24  # with so few buffers, the prover may settle what the solvers left open
 _WORK_FOR_WORDS = 300
 _SECONDS_FOR_WORDS = 1.0
@@ -137,4 +139,4 @@ def _other_options(made_with: Mapping[str, Any], checked_with: Mapping[str, Any]
 
 
 def _warn(reason: str) -> None:
-    warnings.warn(f"no certificate: {reason}", MemplanWarning, stacklevel=4)
+    warnings.warn(f"{NO_PROOF}: {reason}", MemplanWarning, stacklevel=4)

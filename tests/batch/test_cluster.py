@@ -13,7 +13,8 @@ import pytest
 
 import memplan
 from memplan.batch.cluster import _without_tracebacks
-from memplan.batch.task import Task, confirm, solve
+from memplan.batch.job import Request
+from memplan.batch.task import Answer, Task, confirm, solve
 from memplan.core.options import parse_options
 from tests.batch.servers import HOST, servers
 from tests.batch.support import (
@@ -167,18 +168,48 @@ def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch, listens, cause
     assert re.search(cause, ran.error["message"])
 
 
+def test_certificates_and_shrunk_models_come_back_from_a_cluster(cluster):
+    gap, model = ROOT / "tests/cases/gap_n10_4_5.csv", ROOT / "models/gestures.tflite"
+    (job,) = memplan.run_batch(gap, "a", scheduler=cluster.address, proof=True, capacity=4).jobs
+    assert memplan.verify(gap, proof=f"a/{job.proof}", capacity=4)
+    (job,) = memplan.run_batch(
+        model, "b", scheduler=cluster.address, shrink=True, work_limit=50
+    ).jobs
+    assert memplan.arena(f"b/{job.model}").arena == job.arena < job.arena_before
+
+
+def test_a_false_proof_or_model_is_refused_on_arrival():
+    def task(path, request, **options):
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        return Task(
+            str(path), digest, None, parse_options(workers=1, **options), 60, request=request
+        )
+
+    gap = ROOT / "tests/cases/gap_n10_4_5.csv"
+    tight, roomy = (task(gap, Request(proof=True), capacity=size) for size in (4, 5))
+    honest = solve(tight)
+    assert confirm(tight, honest).error is None
+    banks = (replace(honest.result.banks[0], capacity=5),)
+    assert confirm(roomy, Answer(replace(honest.result, banks=banks))).error.code == "InvalidProof"
+
+    model = ROOT / "models/gestures.tflite"
+    shrinking = task(model, Request(shrink={}), work_limit=50)
+    swapped = replace(solve(shrinking), model=model.read_bytes())
+    assert confirm(shrinking, swapped).error.code == "InvalidPlan"
+
+
 def test_a_wrong_plan_or_figure_is_refused_on_arrival(tmp_path):
     small(tmp_path / "m.csv")
     digest = hashlib.sha256((tmp_path / "m.csv").read_bytes()).hexdigest()
     task = Task("m.csv", digest, None, parse_options(workers=1), 60)
     good = solve(task).result
-    assert confirm(task, good).result is good
+    assert confirm(task, Answer(good)).result is good
     for bad in (
         replace(good, plan=replace(good.plan, offset=0 * good.plan.offset)),
         replace(good, peak=good.peak - 1),
         replace(good, lower_bound=good.peak + 1),
         replace(good, objective=replace(good.objective, bound=(1,))),
     ):
-        assert confirm(task, bad).error.code == "InvalidPlan"
+        assert confirm(task, Answer(bad)).error.code == "InvalidPlan"
     small(tmp_path / "m.csv", seed=1)
-    assert confirm(task, good).error.code == "Changed"
+    assert confirm(task, Answer(good)).error.code == "Changed"

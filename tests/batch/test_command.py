@@ -115,6 +115,35 @@ def test_an_interrupted_run_still_lists_what_an_earlier_one_finished(tmp_path):
     assert [row["peak"] for row in summary(tmp_path / "out")[2:]] == peaks
 
 
+@pytest.mark.parametrize("name", ["summary.csv", "summary.json", "plans/m.json", "proofs/m.json"])
+def test_a_file_that_no_batch_wrote_is_never_replaced(tmp_path, name):
+    small(tmp_path / "m.csv")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("month,sales\n")
+    before = contents(tmp_path)
+    ran = run("batch", "m.csv", "-o", ".", "--json")
+    assert (ran.code, ran.error["code"], contents(tmp_path)) == (2, "Write", before)
+
+
+def test_a_folder_that_lost_its_hidden_records_is_still_a_batchs(tmp_path):
+    small(tmp_path / "m.csv")
+    memplan.run_batch("m.csv", "out")
+    shutil.rmtree(tmp_path / "out" / ".batch")
+    assert memplan.run_batch("m.csv", "out").ok
+
+
+def test_certificates_are_saved_kept_and_made_again_if_damaged(tmp_path):
+    gap = ROOT / "tests" / "cases" / "gap_n10_4_5.csv"
+    assert memplan.run_batch(gap, "out").jobs[0].proof is None
+    batch = memplan.run_batch(gap, "out", proof=True)
+    (job,) = batch.jobs
+    assert batch.reused == 0
+    assert memplan.verify(gap, f"out/{job.plan}", proof=f"out/{job.proof}").proved
+    assert memplan.run_batch(gap, "out").jobs == (job,)
+    (tmp_path / "out" / job.proof).write_text("{}")
+    assert memplan.run_batch(gap, "out", proof=True).reused == 0
+
+
 def test_two_batches_cannot_write_one_folder(tmp_path):
     small(tmp_path / "m.csv")
     with open_folder(tmp_path / "out", []):
@@ -131,6 +160,14 @@ def test_two_batches_cannot_write_one_folder(tmp_path):
         (("empty", "-o", "out"), "Read"),
         (("-", "-o", "out"), "Usage"),
         (("m.csv",), "Usage"),
+        (("m.csv", "-o", "plot.svg"), "Usage"),
+        (("m.csv", "-o", "out", "-o", "plot.png"), "Usage"),
+        (("m.csv", "-o", "out", "--axis", "n"), "Usage"),
+        (("m.csv", "-o", "out", "-o", "plot.svg", "--axis", "n"), "Option"),
+        (("m.csv", "-o", "out", "-o", "nowhere/plot.svg"), "Write"),
+        (("m.csv", "-o", "out", "--shrink", "--in-place"), "Option"),
+        (("m.csv", "-o", "out", "--shrink", "--proof"), "Option"),
+        (("m.csv", "-o", "out", "--max-extra-work", "-1"), "Option"),
         (("m.csv", "-o", "out", "--jobs", "0"), "Option"),
         (("m.csv", "-o", "out", "--seeds", "-1"), "Option"),
         (("m.csv", "-o", "out", "--job-timeout", "nan"), "Option"),
@@ -190,4 +227,5 @@ def test_a_folder_that_an_earlier_version_saved_is_resumed(tmp_path, saved):
     assert (batch.ok, batch.reused) == (True, len(earlier))
     for before, now in zip(earlier, summary(tmp_path / "out"), strict=True):
         assert before.items() <= now.items()
+        assert now["peak"] is None or sum(bank["peak"] for bank in now["banks"]) == now["peak"]
         assert now["plan"] is None or memplan.verify(now["input"], tmp_path / "out" / now["plan"])

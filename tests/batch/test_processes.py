@@ -4,6 +4,8 @@ import json
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -53,6 +55,20 @@ def test_a_process_is_reused_until_it_fails_and_the_cause_is_named():
         assert call(lambda task: time.sleep(60), timeout=0.1).error.code == "Timeout"
         assert "200 MiB" in call(grow, memory_limit=200 * 2**20).error.message
     assert workers_of(os.getpid()) == []
+
+
+def test_a_job_finds_its_reader_loaded_and_its_children_count_as_its_memory():
+    def loaded(task):
+        return Answer(warnings=("onnx" in sys.modules,))
+
+    def with_a_large_child(task):
+        subprocess.run([sys.executable, "-c", "import time; held = b'x' * 2**29; time.sleep(3)"])
+        return Answer()
+
+    with closing(Pool(1)) as pool:
+        task = Task("m.onnx", "", None, parse_options(), 60, 400 * 2**20)
+        assert pool.call(loaded, task, stop=lambda: False).warnings == (True,)
+        assert pool.call(with_a_large_child, task, stop=lambda: False).error.code == "Memory"
 
 
 def test_a_killed_worker_costs_only_its_own_job(tmp_path):

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 EXAMPLES = [
     "memplan batch dumps/ -o out --time-limit 5",
-    "memplan batch scenarios/ -o out",
+    "memplan batch scenarios/kv_cache.toml -o out -o plot.svg",
+    "memplan batch models/*.tflite -o out --target cortex-m7 --proof",
     "memplan batch hard.csv -o out --seeds 16 --scheduler tcp://127.0.0.1:8786",
 ]
 _MOST_ROWS = 50
@@ -31,9 +32,33 @@ def command(
         list[str], typer.Argument(metavar="INPUT...", help="Files, folders and .toml scenarios.")
     ],
     flags: options.Flags,
-    output: Annotated[
-        str, typer.Option("-o", "--output", metavar="DIR", help="For the plans and the summary.")
+    outputs: Annotated[
+        list[str],
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="DIR",
+            help="The folder for the plans and the summary. Add -o plot.svg for a picture.",
+        ),
     ],
+    axis: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The axis of a scenario that the picture runs along."),
+    ] = None,
+    allow_infeasible: Annotated[
+        bool, typer.Option("--allow-infeasible", help="A job that cannot fit is no failure.")
+    ] = False,
+    proof: Annotated[
+        bool, typer.Option("--proof", help="Save a checked certificate for each proved job.")
+    ] = False,
+    shrink: Annotated[
+        bool, typer.Option("--shrink", help="Run `memplan shrink` on each model, and not `solve`.")
+    ] = False,
+    max_extra_work: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="As for `memplan shrink`.")
+    ] = None,
+    overlap: Annotated[bool, typer.Option("--overlap", help="As for `memplan shrink`.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="As for `memplan shrink`.")] = False,
     jobs: Annotated[
         int | None, typer.Option(metavar="N", help="Jobs at once. Unless given, all that fit.")
     ] = None,
@@ -59,13 +84,20 @@ def command(
     thread unless --workers is given. Exits 1 if a job fails, has no plan or misses what its
     scenario expects, 2 on a bad scenario, and 130 on Ctrl-C.
     """
-    from memplan.api.batch import run_batch
+    from memplan.api.batch import folder_and_pictures, run_batch
     from memplan.batch.summary import summary_json
 
     with watch_interrupts(), _progress_bar() as on_progress:
         batch = run_batch(
             inputs,
-            output,
+            outputs,
+            axis=axis,
+            allow_infeasible=allow_infeasible,
+            proof=proof,
+            shrink=shrink,
+            max_extra_work=max_extra_work,
+            overlap=overlap,
+            check=check,
             jobs=jobs,
             seeds=seeds,
             scheduler=scheduler,
@@ -79,7 +111,7 @@ def command(
         for chunk in summary_json(batch.jobs):
             console.write(chunk)
     else:
-        _show(batch, Path(output))
+        _show(batch, *folder_and_pictures(outputs))
     code = console.OK if batch.ok else console.FAILED
     console.finish(console.INTERRUPTED if batch.interrupted else code)
 
@@ -111,16 +143,23 @@ def _progress_bar() -> Iterator[Callable[[BatchJob, int, int], None] | None]:
         yield advance
 
 
-def _show(batch: Batch, output: Path) -> None:
+def _show(batch: Batch, output: Path, pictures: list[Path]) -> None:
     """Print a table of the jobs. If there are too many, it shows those that failed."""
     jobs = [job for job in batch.jobs if job.code != "Interrupted" or job.plan]
     total = len(batch.jobs)
     failed = [job for job in jobs if not job.ok and job.code != "Interrupted"]
     shown = jobs if len(jobs) <= _MOST_ROWS else failed[:_MOST_ROWS] or jobs[:10]
-    table = console.table("job", "status", "peak", "bound", left=2)
+    columns = {"peak": "peak", "bound": "lower_bound"}
+    if any(job.extra_work is not None for job in shown):
+        columns = {"arena before": "arena_before", "arena": "arena", "extra work": "extra_work"}
+    elif any("target" in job.options for job in shown):
+        columns["arena"] = "arena"
+    table = console.table("job", "status", *columns, left=2)
     for job in shown:
         status = job.status + (" (not as expected)" if job.code == "Expectation" else "")
-        table.add_row(*console.cells(job.job, status, job.peak, job.lower_bound))
+        values = [getattr(job, key) for key in columns.values()]
+        values = [f"{value:.1f}%" if isinstance(value, float) else value for value in values]
+        table.add_row(*console.cells(job.job, status, *values))
     if shown:
         console.show(table)
     if len(shown) < len(jobs):
@@ -135,6 +174,9 @@ def _show(batch: Batch, output: Path) -> None:
     statuses += [("unfinished", total - len(jobs))] if len(jobs) < total else []
     facts = [", ".join(f"{count:,} {status}" for status, count in statuses)]
     facts += [f"{len(failed):,} failed"] if failed else []
+    facts += [f"{count:,} certified"] if (count := sum(bool(job.proof) for job in jobs)) else []
     facts += [f"{batch.reused:,} from an earlier run"] if batch.reused else []
     console.say(f"\n{total:,} job{'s' * (total != 1)}: {'; '.join(facts)}")
     console.say(f"wrote {output / 'summary.json'} and {output / 'summary.csv'}")
+    for picture in () if batch.interrupted else pictures:
+        console.say(f"wrote {picture}")

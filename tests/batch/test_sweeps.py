@@ -1,0 +1,120 @@
+"""Sweeps as tables and pictures, and the jobs that are not plain solves."""
+
+import csv
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import memplan
+from tests.batch.support import ROOT, small
+from tests.cli.run import run
+
+MODEL = ROOT / "models" / "gestures.tflite"
+SVG = "{http://www.w3.org/2000/svg}"
+GROWING = {
+    "tensors": [
+        {"id": "x", "shape": ["n"], "dtype": "int8", "source": True},
+        {"id": "y", "shape": ["n"], "dtype": "int8", "retain": True},
+    ],
+    "steps": [{"id": "s", "inputs": ["x"], "outputs": ["y"]}],
+}
+SWEEP = (
+    'inputs = ["<g>.json", "m.csv"]\noptions.capacity = 2000\nmatrix.dim.n = [100, 1000, 1500]\n'
+)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "<g>.json").write_text(json.dumps(GROWING))
+    small(tmp_path / "m.csv")
+
+
+def table(folder):
+    with (folder / "summary.csv").open(newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def marks(picture):
+    """Each job's tooltip, with the place of its mark."""
+    groups = ElementTree.parse(picture).iter(f"{SVG}g")
+    return {
+        title.text: tuple(map(float, group.get("transform")[10:-1].split()))
+        for group in groups
+        if (title := group.find(f"{SVG}title")) is not None
+    }
+
+
+def test_a_sweep_ends_in_a_table_and_a_picture(tmp_path):
+    (tmp_path / "s.toml").write_text(SWEEP)
+    assert run("batch", "s.toml", "-o", "out").code == 1
+    ran = run("batch", "s.toml", "-o", "out", "-o", "out/plot.svg", "--allow-infeasible")
+    assert (ran.code, "6 from an earlier run" in ran.out) == (0, True)
+    flat = str(small(tmp_path / "m.csv"))
+    assert [(row["n"], row["peak_arena"]) for row in table(tmp_path / "out")] == [
+        *(("100", "200"), ("1000", "2000"), ("1500", "")),
+        *((n, flat) for n in ("100", "1000", "1500")),
+    ]
+    found = marks(tmp_path / "out" / "plot.svg")
+    (left, low), (middle, full), (right, over) = (
+        found[f"s/_g_,n={n}: {text} bytes"]
+        for n, text in ((100, "200"), (1000, "2,000"), (1500, "no plan; needs at least 3,000"))
+    )
+    assert (middle - left) / (right - left) == pytest.approx(900 / 1400, abs=0.01)
+    assert low > full > over
+    paths = ElementTree.parse(tmp_path / "out" / "plot.svg").iter(f"{SVG}path")
+    (limit,) = [each.get("d") for each in paths if each.get("class") == "limit"]
+    assert f" {full:g}H" in limit
+
+
+def test_a_dimension_that_no_input_has_fails_the_batch(tmp_path):
+    for _ in range(2):
+        batch = memplan.run_batch(["<g>.json", "m.csv"], "out", dim={"n": 4, "m": 4})
+        assert [(job.code, "'m'" in job.message) for job in batch.jobs] == [
+            ("UnknownShape", True)
+        ] * 2
+    assert memplan.run_batch(["<g>.json", "m.csv"], "out", dim={"n": 4}).ok
+
+
+def test_each_bank_has_a_column_and_a_panel_and_names_stay_text(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        'inputs = "<g>.json"\nmatrix.dim.n = [8]\n'
+        'matrix.board = { "=<a>" = { "<b>" = 8, far = 64 }, c = { far = 64 } }\n'
+        "matrix.dim.peak = [1]\n"
+    )
+    memplan.run_batch("s.toml", ["out", "plot.svg"], axis="board")
+    assert [list(row.items())[11:] for row in table(tmp_path / "out")] == [
+        [("board", board), ("n", "8"), ("axis_peak", "1"), ("peak_<b>", near), ("peak_far", far)]
+        for board, near, far in (("'=<a>", "8", "8"), ("c", "", "16"))
+    ]
+    texts = {each.text for each in ElementTree.parse(tmp_path / "plot.svg").iter(f"{SVG}text")}
+    assert {"peak in <b>", "peak in far", "=<a>"} <= texts
+
+
+def test_a_batch_with_no_sweep_or_no_plan_still_gets_its_picture(tmp_path):
+    (tmp_path / "bad.csv").write_text("id\n")
+    memplan.run_batch(["m.csv", "bad.csv"], ["out", "plot.svg"])
+    assert len(marks(tmp_path / "plot.svg")) == 1
+    memplan.run_batch("bad.csv", ["out", "plot.svg"])
+    assert marks(tmp_path / "plot.svg") == {}
+
+
+def test_a_target_adds_the_whole_arena(tmp_path):
+    ran = run("batch", MODEL, "-o", "out", "--target", "cortex-m7")
+    arena = memplan.solve(MODEL, target="cortex-m7").details["tflite_micro"]["arena_after"]
+    assert table(tmp_path / "out")[0]["arena"] == str(arena)
+    assert f"{arena:,}" in ran.out
+
+
+def test_a_scenario_sweeps_the_options_of_shrink(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        f'inputs = "{MODEL}"\noptions.work_limit = 60\nmatrix.shrink.max_extra_work = [0, 20]\n'
+    )
+    batch = memplan.run_batch("s.toml", "out")
+    assert (batch.ok, batch.jobs[0].extra_work) == (True, 0)
+    for job in batch.jobs:
+        assert memplan.arena(f"out/{job.model}").arena == job.arena < job.arena_before
+    assert memplan.run_batch("s.toml", "out").reused == 2
+    tight = memplan.run_batch("s.toml", "out", capacity=1000, allow_infeasible=True)
+    assert (tight.ok, list((tmp_path / "out").rglob("*.tflite"))) == (True, [])
