@@ -153,6 +153,11 @@ def test_cmsis_nn_takes_a_maximum_in_place_unless_it_broadcasts_rows():
     [
         ("cortex-m7", models.conv("int16", IMAGE, [3, 3], 4, groups=2), "has groups"),
         ("cortex-m7", models.transpose_conv("int8", IMAGE, [1, 1], 4, [1, 2]), "overruns"),
+        ("cortex-m7", models.transpose_conv("int8", IMAGE, [4, 4], 4, [2, 2]), "at the top"),
+        ("cortex-m7", models.depthwise("int4", [1, 4, 4, 3], [3, 3], 3), "int4 weights"),
+        ("cortex-m55", models.depthwise("int4", IMAGE, [3, 3]), "int4 weights"),
+        ("cortex-m55", models.conv("int4", [1, 1, 3, 4], [1, 8], 4), "int4 weights"),
+        ("cortex-m7", models.binary("int8", "MAXIMUM", IMAGE, [4, 1, 1]), "each row"),
         ("cortex-m7", models.transpose("int8", [2, *IMAGE]), "4 dimensions"),
         ("cortex-m7", models.pad("int8", [2, *IMAGE]), "4 dimensions"),
         ("cortex-m7", models.binary("int8", "MINIMUM", [2, *IMAGE], [1]), "4 dimensions"),
@@ -169,3 +174,16 @@ def test_a_kernel_that_loads_but_goes_wrong_is_reported(name, model, words):
     assert "cannot run it correctly" in reason
     assert words in reason
     assert refusals(records(model), target_named("reference")) == []
+
+
+def test_shapes_beside_the_faulty_ones_are_not_reported():
+    for model in (
+        models.conv("int8", [1, 1, 11, 4], [1, 7], 4, [1, 2]),
+        models.conv("int8", [1, 1, 12, 4], [1, 4], 4),
+        models.conv("int8", IMAGE, [3, 3], 4, groups=2),
+        models.transpose_conv("int8", IMAGE, [3, 3], 4, [2, 2]),
+        models.transpose_conv("int8", [1, 4, 4, 32], [4, 4], 4, [2, 2]),
+        models.binary("int8", "MAXIMUM", IMAGE, [8]),
+    ):
+        assert refusals(records(model), target_named("cortex-m55")) == []
+    assert refusals(records(models.softmax("int8", [1, 12, 12, 3])), target_named("esp32")) == []

@@ -58,13 +58,17 @@ def convolution_of(node: Node) -> Convolution:
     def axis(index: int, letter: str) -> Axis:
         stride = node.option(f"stride_{letter}")
         dilation = node.option(f"dilation_{letter}_factor", 1)
-        padding = 0
-        if node.option("padding") == _SAME_PADDING:
-            last_start = (data[index] - 1) // stride * stride
-            reach = last_start + (weights[index] - 1) * dilation + 1
-            padding = max(reach - data[index], 0) // 2
+        padding = padding_of(node, data[index], (weights[index] - 1) * dilation + 1, stride)
         return Axis(data[index], weights[index], output[index], stride, dilation, padding)
 
     return Convolution(
         data[0], axis(1, "h"), axis(2, "w"), data[3], output[3], grouped=weights[3] != data[3]
     )
+
+
+def padding_of(node: Node, length: int, span: int, stride: int) -> int:
+    """The padding before an axis of this length, for a filter that spans so many elements."""
+    if node.option("padding") != _SAME_PADDING:
+        return 0
+    last_start = (length - 1) // stride * stride
+    return max(last_start + span - length, 0) // 2

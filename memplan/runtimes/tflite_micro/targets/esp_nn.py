@@ -8,23 +8,15 @@ from __future__ import annotations
 
 from functools import partial
 
-from memplan.runtimes.tflite_micro.kernels.reference import REFERENCE_RULES
 from memplan.runtimes.tflite_micro.kernels.rule import Needs, Node, Rule, by_name
 from memplan.runtimes.tflite_micro.sizes import rounded
 from memplan.runtimes.tflite_micro.target import Target
 from memplan.runtimes.tflite_micro.targets.convolution import Axis, Convolution, convolution_of
-
-_WORD = 4
-
-
-def _replaced(node: Node) -> Needs:
-    """The reference kernel's needs, for a kernel that does its own arithmetic on int8."""
-    needs = REFERENCE_RULES[node.operator.name](node)
-    return needs._replace(reference=node.input(0).dtype != "int8")
+from memplan.runtimes.tflite_micro.targets.replacement import INT8, WORD, replaced, unless_empty
 
 
 def _fully_connected(node: Node) -> Needs:
-    needs = _replaced(node)
+    needs = replaced(node, INT8)
     if node.input(0).dtype == "int16" and node.input(1).channels > 1:
         return needs._replace(
             misbehaviour="has int16 inputs and a scale for each channel, which ESP-NN ignores"
@@ -33,14 +25,14 @@ def _fully_connected(node: Node) -> Needs:
 
 
 def _softmax(node: Node) -> Needs:
-    needs = _replaced(node)._replace(state=[64])
-    if not node.input(0).dtype == node.output.dtype == "int8":
+    needs = replaced(node, INT8, state=64)
+    if needs.reference:
         return needs
     # The kernel asks for a word for each index of the second dimension, but fills one for each
     # index of the last. With one dimension, it asks for whatever follows the shape in the file.
     shape = node.input(0).shape
-    asked, filled = _WORD * shape[:2][-1], _WORD * shape[-1]
-    needs = needs._replace(scratch=[asked] if asked > 0 else [])
+    asked, filled = WORD * shape[:2][-1], WORD * shape[-1]
+    needs = needs._replace(scratch=unless_empty(asked))
     if len(shape) == 1 or filled > rounded(asked):
         return needs._replace(
             misbehaviour="can overrun its scratch in ESP-NN, unless its input is reshaped to two"
@@ -50,7 +42,7 @@ def _softmax(node: Node) -> Needs:
 
 
 def _convolution(node: Node, s3: bool) -> Needs:
-    needs = _replaced(node)._replace(state=[60])
+    needs = replaced(node, INT8, state=60)
     if needs.reference:
         return needs
     shape = convolution_of(node)
@@ -61,7 +53,7 @@ def _convolution(node: Node, s3: bool) -> Needs:
         # Dilation and int4 weights go to the reference kernel, though the scratch is still taken.
         if shape.grouped and not shape.dilated and node.input(1).dtype == "int8":
             needs = needs._replace(misbehaviour="has groups, which ESP-NN gets wrong")
-    return needs._replace(scratch=[*needs.scratch, size]) if s3 and size > 0 else needs
+    return needs._replace(scratch=[*needs.scratch, *unless_empty(size)]) if s3 else needs
 
 
 def _s3_convolution_scratch(shape: Convolution) -> int:
@@ -74,7 +66,7 @@ def _s3_convolution_scratch(shape: Convolution) -> int:
         input_copy = pixels * widened if widened != channels else 0
         transposed = 16 * widened if pixels >= 8 else 0
         return input_copy + widened * filters + transposed + margin
-    sums, filter_row = _WORD * filters, width.filter * channels
+    sums, filter_row = WORD * filters, width.filter * channels
     if filter_row < 16 <= shape.window:
         # Rows this short are joined: it copies each filter, and one window at a time.
         return sums + (filters + 1) * rounded(shape.window, 16) + 32 + margin
@@ -98,7 +90,7 @@ def _s3_depthwise_scratch(shape: Convolution, multiplier: int) -> int:
         # each channel's bias, multiplier and shift.
         widened = rounded(channels, 8)
         output = rounded(height.output * width.output * widened, 16)
-        return (2 * (shape.taps + pixels) + 3 * _WORD) * widened + output + 16
+        return (2 * (shape.taps + pixels) + 3 * WORD) * widened + output + 16
     if not shape.is_3x3:
         # A large input is converted a few rows at a time.
         rows = height.input if as_int16 <= 48 * 1024 else height.filter
@@ -130,7 +122,7 @@ def _reach(axis: Axis) -> int:
 
 def _rules(s3: bool) -> dict[str, Rule]:
     rules: dict[Rule, str] = {
-        _replaced: "ADD AVERAGE_POOL_2D MAX_POOL_2D MUL",
+        partial(replaced, types=INT8): "ADD AVERAGE_POOL_2D MAX_POOL_2D MUL",
         partial(_convolution, s3=s3): "CONV_2D DEPTHWISE_CONV_2D",
         _fully_connected: "FULLY_CONNECTED",
         _softmax: "SOFTMAX",
