@@ -110,6 +110,17 @@ class Flow:
     def is_view(self, tensor: int) -> bool:
         return self.root[tensor] != tensor
 
+    def step_needs(self) -> int:
+        """Bytes that some step needs in any order. An output that may share bytes is left out."""
+        size = self.timeless.size.copy()
+        for link in (*self.views, *self.optional):
+            size[link.output] = 0
+        width = max(1, len(size))
+        uses = np.unique(np.concatenate([step * width + t for step, t in (self.read, self.made)]))
+        needs = np.zeros(len(self.step_ids), dtype=np.int64)
+        np.add.at(needs, uses // width, size[uses % width])
+        return int(max(needs.max(initial=0), self.timeless.size.max(initial=0)))
+
     @cached_property
     def number(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.ids)}

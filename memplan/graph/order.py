@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from memplan.core.budget import Budget
-from memplan.graph.flow import Flow
 from memplan.graph.order_search import OrderSearch, OutOfBudget, Subgraph, subgraph_of
+from memplan.graph.quick_orders import quick_orders
 from memplan.graph.schedule import Schedule
 
 LARGEST_SUBGRAPH = 4000
 _SMALLEST_SUBGRAPH = 16
 _FIRST_EFFORT = 20.0
+_GROWTH = 4  # of the effort, from round to round
 _WORK_PER_STEP = 0.02
-_PLACES_BOUNDED = 8
+_WORK_PER_STEP_OF_RIVAL = 0.005
+_ALWAYS_ALL_RIVALS = 2000  # steps
+_MOST_STEPS_CUT = 500
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,8 @@ class _Reorder:
         self._floor = given.pressure.at_start
         self._floor_at = (0, 1)
         self._goal = self._floor  # nothing is gained by going under it
+        self._cut_at: dict[int, int] = {}  # by its start, a segment's peak when it was last cut
         self._solved: dict[Subgraph, list[int]] = {}
-        self._rivals: list[Schedule] = []
 
     def run(self) -> Ordering:
         best, given = self._best, self._given
@@ -54,6 +58,8 @@ class _Reorder:
         peaks = np.maximum.reduceat(best.cost, [start for start, _ in segments]).tolist()
         ranked = [segments[at] for at in sorted(range(len(peaks)), key=lambda at: -peaks[at])]
         try:
+            needs, place = best.greatest_step()
+            self._prove(needs, *next(each for each in segments if place < each[1]))
             for start, stop in ranked:
                 if stop - start == 1:
                     self._prove(self._peak(start, stop), start, stop)
@@ -79,21 +85,24 @@ class _Reorder:
             segments.sort(key=lambda each: -self._peak(*each))
             if segments and segments[0][1] - segments[0][0] > LARGEST_SUBGRAPH and effort > 1000:
                 return
-            effort *= 4
+            effort *= _GROWTH
 
     def _lower(self, start: int, stop: int, effort: float) -> None:
+        """Improve the order around the segment's fullest step, in ever wider windows."""
         if effort == _FIRST_EFFORT:
             self._prove(self._best.least_last_cost(start, stop), start, stop)
             if stop - start > _SMALLEST_SUBGRAPH:
                 self._take_a_rival(start, stop)
-                self._bound(start, stop)
+        else:
+            self._bound_by_cuts(start, stop)
+            self._bound_by_search(start, stop, effort)
         width = stop - start if stop - start <= 2 * _SMALLEST_SUBGRAPH else _SMALLEST_SUBGRAPH
         while not self._budget.spent and (peak := self._peak(start, stop)) > self._goal:
-            place = start + int(self._best.cost[start:stop].argmax())
-            low = max(start, min(place - width // 2, stop - width))
-            high = min(stop, low + width)
+            low, high = self._around_peak(start, stop, width)
             whole = high - low == stop - start
             least = self._search(low, high, effort)
+            if not least and start not in self._cut_at:
+                self._bound_by_cuts(start, stop)
             if whole:
                 if least:
                     self._prove(self._peak(start, stop), start, stop)
@@ -114,7 +123,7 @@ class _Reorder:
         if (known := self._solved.get(subgraph)) is not None:
             self._best.rearrange(start, [steps[place] for place in known])
         search, budget = OrderSearch(subgraph), self._budget.limited(effort)
-        try:
+        with suppress(OutOfBudget):
             while (peak := self._peak(start, stop)) > self._goal:
                 places = search.find(peak - 1, budget)
                 if places is None:
@@ -122,26 +131,57 @@ class _Reorder:
                 self._solved[subgraph] = places
                 self._best.rearrange(start, [steps[place] for place in places])
                 budget.charge(len(steps) * _WORK_PER_STEP / 4)
-        except OutOfBudget:
-            pass
         return False
 
+    @cached_property
+    def _rivals(self) -> list[Schedule]:
+        pressure, rivals, budget = self._given.pressure, [], self._budget.share(0.25)
+        for order in quick_orders(pressure, self._given.order):
+            rivals.append(Schedule(pressure, order))
+            budget.charge(len(order) * _WORK_PER_STEP_OF_RIVAL)
+            if budget.spent and len(order) > _ALWAYS_ALL_RIVALS:
+                break
+        return rivals
+
     def _take_a_rival(self, start: int, stop: int) -> None:
-        if not self._rivals:
-            pressure = self._best.pressure
-            orders = _depth_first(pressure.flow), _on_demand(pressure.flow)
-            self._rivals = [Schedule(pressure, order) for order in orders]
         for rival in self._rivals:
             if rival.cost[start:stop].max() < self._peak(start, stop):
                 self._best.rearrange(start, rival.order[start:stop])
 
-    def _bound(self, start: int, stop: int) -> None:
-        costs = self._best.cost[start:stop]
-        for place in np.argsort(-costs, kind="stable")[:_PLACES_BOUNDED].tolist():
-            if costs[place] <= self._floor or self._budget.spent:
+    def _bound_by_cuts(self, start: int, stop: int) -> None:
+        """Once a segment proves too hard to search through, bound it by minimum cuts."""
+        peak = self._peak(start, stop)
+        if peak == self._cut_at.get(start) or peak <= self._goal:
+            return
+        self._cut_at[start] = peak
+        from memplan.graph.min_cuts import MinCuts  # OR-Tools is slow to import
+
+        window = self._around_peak(start, stop, _MOST_STEPS_CUT)
+        cuts = MinCuts(self._best, (start, stop), *window)
+        for bound in cuts.bounds(self._floor, self._budget.share(0.3)):
+            self._prove(bound, start, stop)
+            if bound >= self._peak(start, stop):
                 return
-            self._prove(self._best.least_cost(start, stop, start + place), start, stop)
-            self._budget.charge((stop - start) * _WORK_PER_STEP / 4)
+
+    def _bound_by_search(self, start: int, stop: int, effort: float) -> None:
+        """Refute limits from the bound upwards, as a low limit leaves few orders to try."""
+        if stop - start > LARGEST_SUBGRAPH or self._peak(start, stop) <= self._goal:
+            return
+        steps, subgraph = self._best.order[start:stop], subgraph_of(self._best, start, stop)
+        budget, unit = self._budget.limited(effort), self._best.pressure.unit
+        with suppress(OutOfBudget):
+            while (gap := self._peak(start, stop) - self._floor) > 0 and not budget.spent:
+                budget.charge(len(steps) * _WORK_PER_STEP)
+                limit = self._floor + gap // 4
+                if (places := OrderSearch(subgraph).find(limit, budget)) is None:
+                    self._prove(limit - limit % unit + unit, start, stop)
+                else:
+                    self._best.rearrange(start, [steps[place] for place in places])
+
+    def _around_peak(self, start: int, stop: int, width: int) -> tuple[int, int]:
+        place = start + int(self._best.cost[start:stop].argmax())
+        low = max(start, min(place - width // 2, stop - width))
+        return low, min(stop, low + width)
 
     def _prove(self, cost: int, start: int, stop: int) -> None:
         if cost > self._floor:
@@ -150,35 +190,3 @@ class _Reorder:
 
     def _peak(self, start: int, stop: int) -> int:
         return int(self._best.cost[start:stop].max())
-
-
-def _depth_first(flow: Flow) -> list[int]:
-    """The order that always goes on with a step which the latest one has made ready."""
-    waiting = [len(earlier) for earlier in flow.earlier]
-    ready = [step for step in reversed(range(len(waiting))) if not waiting[step]]
-    order = []
-    while ready:
-        order.append(ready.pop())
-        for user in reversed(flow.later[order[-1]]):
-            waiting[user] -= 1
-            if not waiting[user]:
-                ready.append(user)
-    return order
-
-
-def _on_demand(flow: Flow) -> Sequence[int]:
-    """The order that runs a step only when a result needs it, the deepest inputs first."""
-    depth: list[int] = []
-    for earlier in flow.earlier:
-        depth.append(1 + max((depth[step] for step in earlier), default=0))
-    pending = [(step, False) for step in reversed(range(len(depth))) if not flow.later[step]]
-    order: dict[int, None] = {}
-    while pending:
-        step, inputs_done = pending.pop()
-        if inputs_done:
-            order[step] = None
-        elif step not in order:
-            pending.append((step, True))
-            inputs = sorted(flow.earlier[step], key=lambda other: (depth[other], -other))
-            pending.extend((other, False) for other in inputs)
-    return list(order)

@@ -70,13 +70,13 @@ class Pressure:
         self.flow = flow
         banks = math.gcd(*(bank.alignment for bank in flow.graph.banks))
         own = math.gcd(*(tensor.alignment for tensor in flow.tensors if tensor.bytes))
-        self._unit = math.lcm(banks, own or 1) if rounded else 1
-        self._rounded = [size + -size % self._unit for size in flow.size]
+        self.unit = math.lcm(banks, own or 1) if rounded else 1
+        self._rounded = [size + -size % self.unit for size in flow.size]
         self._allowance = _ALLOWANCE + len(flow.ids)
         self._rough: set[int] = set()  # tensors that list only some of their values
-        parts = [each for each in links if each.kind is PART and each.shift % self._unit == 0]
+        parts = [each for each in links if each.kind is PART and each.shift % self.unit == 0]
         in_place = [  # a lead is rounded up, as all distances are multiples of the unit
-            each._replace(shift=each.shift - each.shift % self._unit) if each.slides else each
+            each._replace(shift=each.shift - each.shift % self.unit) if each.slides else each
             for each in links
             if each.kind.overwrites
         ]

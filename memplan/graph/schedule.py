@@ -9,7 +9,6 @@ import numpy as np
 
 from memplan.core.problem import NONE
 from memplan.graph.pressure import Pressure, saving
-from memplan.graph.reach import reachable
 
 _PLACES_TRIED = 4
 
@@ -63,24 +62,23 @@ class Schedule:
         edges = np.unique(np.concatenate([[0, count], cuts, cuts + 1])).tolist()
         return list(pairwise(edges))
 
-    def least_cost(self, start: int, stop: int, place: int) -> int:
-        """What the step at `place` needs in every order of the segment around it."""
-        pressure, flow, step = self.pressure, self.pressure.flow, self.order[place]
-        inside = set(self.order[start:stop])
-        before, after = _reach(step, flow.earlier, inside), _reach(step, flow.later, inside)
-        least, dying = self.held[start] + pressure.written[step], {}
-        for value in {v for s in inside for v in (*pressure.makes[s], *pressure.reads[s])}:
-            maker, size = pressure.maker[value], pressure.size[value]
-            if maker not in inside:
-                least -= size
-            elif maker not in before:
-                continue
-            if self.end[value] >= stop or not after.isdisjoint(pressure.readers[value]):
-                least += size
-            elif step in pressure.readers[value]:
-                least += size
-                dying[value] = size
-        return least - saving(pressure.overwrites[step], dying)
+    def held_throughout(self, start: int, stop: int) -> int:
+        """The bytes that are made before these places and needed after them."""
+        pressure, inside = self.pressure, set(self.order[start:stop])
+        read = {value for step in inside for value in pressure.reads[step]}
+        freed = (v for v in read if self.end[v] < stop and pressure.maker[v] not in inside)
+        return self.held[start] - sum(pressure.size[value] for value in freed)
+
+    def greatest_step(self) -> tuple[int, int]:
+        """The most bytes that one step reads and writes, whatever the order, and its place."""
+        pressure, size = self.pressure, self.pressure.size
+        needs = []
+        for step in self.order:
+            reads, overwrites = pressure.reads[step], pressure.overwrites[step]
+            needs.append(pressure.written[step] + sum(map(size.__getitem__, reads)))
+            if overwrites:
+                needs[-1] -= saving(overwrites, {v: size[v] for v in reads if not pressure.kept[v]})
+        return max(needs), needs.index(max(needs))
 
     def least_last_cost(self, start: int, stop: int) -> int:
         """What the last step of a segment needs, whichever one that is."""
@@ -108,7 +106,3 @@ class Schedule:
             return self.unrounded(self.peak, 0, 0)
         highest = np.argsort(-self.cost, kind="stable")[:_PLACES_TRIED].tolist()
         return max(self.unrounded(int(self.cost[at]), at, at + 1) for at in highest)
-
-
-def _reach(step: int, edges: Sequence[Sequence[int]], inside: set[int]) -> set[int]:
-    return reachable([step], lambda each: inside.intersection(edges[each])) - {step}

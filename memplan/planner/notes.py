@@ -32,7 +32,7 @@ def with_notes(result: Result, space: SearchSpace, unshared: Result | None) -> R
         notes.append(f"Tensors that share bytes: {listed}.")
     if space.options.reorder:
         moved = sum(one != other for one, other in zip(result.order, flow.graph.steps, strict=True))
-        details["reorder"] = {"moved": moved, "given_lower_bound": space.schedule.bound()}
+        details["reorder"] = {"moved": moved, "given_lower_bound": space.given_bound()}
         notes.append(_order_note(moved, details["reorder"]["given_lower_bound"], result.peak))
     if space.options.share_repeats:
         details["share_repeats"] = _sharing_details(result, space, unshared)

@@ -76,9 +76,10 @@ def test_a_field_that_the_file_never_used_can_be_edited_in(monkeypatch):
     assert memplan.solve(graph, workers=1).peak == 104
 
 
-def test_a_quick_start_claims_nothing_false(monkeypatch):
+@pytest.mark.parametrize("reorder", [False, True])
+def test_a_quick_start_claims_nothing_false(monkeypatch, reorder):
     cases = [document for _, document in documents(60)]
-    options = {"workers": 1, "work_limit": 2000}
+    options = {"workers": 1, "work_limit": 2000, "reorder": reorder}
     expected = [memplan.solve(each, alignment=2, **options) for each in cases if _even(each)]
     monkeypatch.setattr(search, "_LARGE", 0)
     for document, other in zip(filter(_even, cases), expected, strict=True):

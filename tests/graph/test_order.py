@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -7,13 +8,14 @@ from memplan import Graph, MemplanError, Step, Tensor, planner
 from memplan.analysis.bounds import max_live
 from memplan.core.budget import Budget
 from memplan.core.options import Options
+from memplan.graph.min_cuts import MinCuts
 from memplan.graph.order import best_order
 from memplan.graph.order_search import OrderSearch, subgraph_of
 from memplan.graph.schedule import Schedule
 from memplan.planner.graph_search.space import SearchSpace
 from memplan.planner.prepared import flow_of
 from memplan.verifier.play import check_order
-from tests.planner.graphs import legal_orders, random_graph
+from tests.planner.graphs import legal_orders, overlapping, random_graph
 
 REORDER = Options(reorder=True, workers=1, work_limit=5000)
 
@@ -71,12 +73,62 @@ def test_no_order_runs_a_step_under_its_least_cost():
         graph = varied_graph(seed, 6)
         given = schedule_of(graph)
         least = [
-            given.least_cost(start, stop, place)
+            MinCuts(given, (start, stop), start, stop).least_cost(place - start)
             for start, stop in given.segments()
             for place in range(start, stop)
         ]
         for other in every_schedule(graph):
             assert all(least[s] <= other.cost[at] for at, s in enumerate(other.order)), seed
+
+
+def test_no_order_is_under_the_bound_from_cuts():
+    tight = 0
+    for seed in range(120):
+        chance = random.Random(seed)
+        graph = overlapping(chance, varied_graph(seed, 10), often=seed % 2 * 0.3)
+        given = schedule_of(graph)
+        for start, stop in given.segments():
+            search = OrderSearch(subgraph_of(given, start, stop, fold=False))
+            low, high = sorted(chance.sample(range(start, stop + 1), 2))
+            found = [
+                max(MinCuts(given, (start, stop), *window).bounds(0, Budget(None, None)), default=0)
+                for window in ((low, high), (start, stop))
+            ]
+            assert next(search.every(max(found) - 1, Budget(None, None)), None) is None, seed
+            if stop - start > 5:
+                search = OrderSearch(subgraph_of(given, start, stop, fold=False))
+                tight += next(search.every(found[1], Budget(None, None)), None) is not None
+    assert tight > 80
+
+
+def test_cuts_prove_a_wide_graph_that_no_search_could():
+    """Each step of a layer reads all of the layer before, which is live with all of its own."""
+    layers = [[f"{depth}.{at}" for at in range(24)] for depth in range(3)]
+    edges = [(a, b) for low, high in pairwise(layers) for a in low for b in high]
+    edges += [("in", name) for name in layers[0]] + [(name, "out") for name in layers[-1]]
+    graph = Graph.from_edges(edges, default_bytes=2**48)
+    found = best_order(schedule_of(graph), Budget(None, 400))
+    assert found.bound == found.schedule.peak == 48 * 2**48
+
+
+def test_with_no_work_the_bound_is_what_one_step_needs():
+    graph = random_graph(random.Random(0), 200, largest=1000, reach=60, extras=0.05)
+    needs = max(
+        sum(graph.tensors[name].bytes for name in {*step.inputs, *step.outputs, *step.scratch})
+        for step in graph.steps.values()
+    )
+    assert planner.solve(graph, Options(reorder=True, work_limit=0)).lower_bound >= needs
+
+
+@pytest.mark.parametrize("work", [0, 3, 30])
+def test_reorder_is_never_worse_under_a_work_limit(work):
+    for seed in range(4):
+        graph = random_graph(random.Random(seed), 60, largest=1000, reach=3, extras=0.05)
+        plain, reordered = (
+            planner.solve(graph, Options(reorder=flag, work_limit=work, workers=1)).peak
+            for flag in (False, True)
+        )
+        assert reordered <= plain, seed
 
 
 def test_a_schedule_without_aliases_needs_exactly_max_live():

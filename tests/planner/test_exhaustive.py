@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import combinations
 
 import pytest
 
@@ -107,7 +108,9 @@ def test_dropping_links_bounds_and_finds_what_all_subsets_do():
             continue
         order, first = choices.given.order, choices.schedule.bound()
         least = min(
-            max_live(choices.storages(order, each).problem) for each in choices.every_links()
+            max_live(choices.storages(order, each).problem)
+            for count in range(len(choices.links) + 1)
+            for each in combinations(choices.links, count)
         )
         found = list(resolve_conflicts(choices.given, choices.links, first, Budget(None, 500)))
         assert first <= found[-1][1] <= least, seed

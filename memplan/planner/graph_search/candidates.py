@@ -99,6 +99,11 @@ class Candidates:
                 Candidate(storages, self._objective.least(max_live(storages.problem))), work
             )
 
+    def offer(self, outcome: Outcome) -> None:
+        """Keep this outcome's plan for the tensors if it is the best so far. Ignore its bound."""
+        if outcome.plan is not None and self._might_win(own := self._objective.value(outcome.plan)):
+            self._best = (own, sum(outcome.plan.peaks()), outcome)
+
     def another_round(self, work: float) -> None:
         waiting, self._unfinished = self._unfinished, []
         for index, candidate in enumerate(waiting):
@@ -144,8 +149,11 @@ class Candidates:
             self._raise_bound(bound)
         elif outcome.plan is not None:
             plan = candidate.storages.plan(outcome.plan.bank, outcome.plan.offset)
-            if self._might_win(own := self._objective.value(plan)):
-                self._best = (own, sum(plan.peaks()), replace(outcome, plan=plan))
+            self.offer(replace(outcome, plan=plan))
+        if outcome.plan is not None:  # the next round goes on from here
+            bank, offset = outcome.plan.bank, outcome.plan.offset
+            problem = replace(candidate.storages.problem, hint_bank=bank, hint_offset=offset)
+            candidate.storages = replace(candidate.storages, problem=problem)
         self._first_reason = self._first_reason or bound.infeasible
         if bound.status(value) in ("feasible", "unknown"):
             more_helps = budget.spent and options.solver != "greedy"

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import logging
+import math
 from dataclasses import replace
 from itertools import chain, repeat, zip_longest
 
-from memplan.analysis.bounds import BankBounds, max_live
 from memplan.core.budget import Budget
 from memplan.core.objective import Objective
 from memplan.core.result import ProgressCallback
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.schedule import Schedule
-from memplan.kernel import Instance
 from memplan.planner.graph_search.alias_branching import resolve_conflicts
 from memplan.planner.graph_search.candidates import Candidates, for_a_first_plan
 from memplan.planner.graph_search.space import Order, SearchSpace
@@ -27,7 +26,7 @@ _MOST_TENSORS_ENUMERATED = 200_000  # summed over the candidates
 _CONFLICT_WORK = 500.0
 _MOST_UNFINISHED = 8
 _LARGE = 5000  # tensors
-_SECONDS_PER_TENSOR = 2e-5  # for the steps of `_explore` that cannot be cut short
+_SECONDS_PER_TENSOR = 1.5e-5  # for the steps of `_explore` that cannot be cut short
 
 
 def search_graph(
@@ -42,13 +41,23 @@ def search_graph(
             if (placed := outcome.plan) is None:
                 return outcome
             return replace(outcome, plan=storages.plan(placed.bank, placed.offset))
+    work = budget.work_left
     objective = Objective(space.options.objective, space.flow.timeless)
     candidates = Candidates(objective, space.options, budget, on_progress)
     try:
         _GraphSearch(space, candidates, budget).run()
+        if space.options.reorder and not candidates.over and budget.seconds_left > 0:
+            _try_given_order(space, candidates, budget.afresh(1, work))
     except KeyboardInterrupt:
         budget.interrupt()
     return candidates.outcome()
+
+
+def _try_given_order(space: SearchSpace, candidates: Candidates, budget: Budget) -> None:
+    """Solve as if without `reorder`, with all the work again, so the flag never makes it worse."""
+    if budget.work_left < math.inf and space.schedule.bound() <= candidates.most_live_to_win:
+        options = space.options.model_copy(update={"reorder": False})
+        candidates.offer(search_graph(SearchSpace(space.flow, options), budget, None))
 
 
 class _GraphSearch:
@@ -63,7 +72,7 @@ class _GraphSearch:
         tensors, complete = len(self._space.flow.ids), False
         if tensors >= _LARGE:
             self._start_quickly()
-        seconds_needed = tensors * _SECONDS_PER_TENSOR
+        seconds_needed = tensors * _SECONDS_PER_TENSOR * (1 + self._space.options.reorder)
         if tensors < _LARGE or not (
             self._candidates.over or self._budget.seconds_left < seconds_needed
         ):
@@ -82,15 +91,10 @@ class _GraphSearch:
 
         On a large graph that is often the answer, long before the general bound is worked out.
         """
-        space, links = self._space, []
-        relaxed = space.relaxed()
-        live = max_live(relaxed.problem)
-        if space.links:
-            links = space.links_above(live)
-        if not space.options.reorder:
-            padded = BankBounds(Instance(relaxed.problem)).total if relaxed.exact else live
-            self._candidates.needs_at_least(padded)
-        self._candidates.add(space.storages(space.given.order, links, self._budget), self._work)
+        space, reorder = self._space, self._space.options.reorder
+        self._candidates.needs_at_least(space.flow.step_needs() if reorder else space.given_bound())
+        storages = space.storages(space.given.order, space.links_at_peaks(), self._budget)
+        self._candidates.add(storages, self._work / 4 if reorder else self._work)
 
     def _explore(self, *, must: bool) -> bool:
         """Add candidates, the likely ones first. Return whether all that might win are in."""
@@ -100,7 +104,7 @@ class _GraphSearch:
         self._try_likely(*schedules, must=must)
         if self._one_order:
             if self._going and (self._space.doubtful or not self._space.sure):
-                candidates.add(self._space.relaxed(), self._work, relaxed=True)
+                candidates.add(self._space.relaxed, self._work, relaxed=True)
         else:
             if self._going and any(best.pressure.padding):
                 candidates.needs_at_least(self._space.unrounded_bound(best.order, self._budget))
@@ -178,10 +182,10 @@ class _GraphSearch:
         elif not sharing:
             every = space.every_order(candidates.most_live_to_win, most, self._budget)
         for order in [each.order for each in schedules] if every is None else every:
-            for links in space.every_links():
+            for storages in space.every_storages(order):
                 if not self._going or candidates.unfinished > _MOST_UNFINISHED:
                     return False
-                candidates.add(space.storages(order, links), self._work)
+                candidates.add(storages, self._work)
         # Across shared instances, parts that are safe together may be refused one by one.
         in_doubt = sharing and any(not link.kind.overwrites for link in space.links)
         return every is not None and not in_doubt

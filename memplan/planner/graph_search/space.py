@@ -8,11 +8,11 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import combinations, compress
+from itertools import compress
 
 import numpy as np
 
-from memplan.analysis.bounds import live_bytes
+from memplan.analysis.bounds import BankBounds, live_bytes, max_live
 from memplan.core.alias_kinds import PART
 from memplan.core.budget import Budget
 from memplan.core.columns import column
@@ -26,6 +26,7 @@ from memplan.graph.pressure import Pressure
 from memplan.graph.schedule import Schedule
 from memplan.graph.sharing import Sharing, find_sharing
 from memplan.graph.storages import Storages, relaxed_storages, storages_of
+from memplan.kernel import Instance
 
 _ORDER_PORTION = 0.4
 _SAMPLED_ORDERS = 12
@@ -38,7 +39,7 @@ def portion(budget: Budget, options: Options, fraction: float) -> Budget:
     """A part of the whole solve, counted in work so that it ends at the same point each time."""
     seconds = math.inf if options.seconds is None else options.seconds
     work = min(seconds * 1000, options.work_limit or math.inf)
-    return budget.share(min(0.8, 2 * fraction)).limited(work * fraction)
+    return budget.share(1.5 * fraction).limited(work * fraction)
 
 
 class SearchSpace:
@@ -62,6 +63,15 @@ class SearchSpace:
         """The bytes that each step needs when the steps run in the order given."""
         return Schedule(Pressure(self.flow, self.links), self.given.order)
 
+    def given_bound(self) -> int:
+        """A bound on the plans in the order given. It is a quick one until `schedule` is known."""
+        if "schedule" in vars(self):
+            return self.schedule.bound()
+        relaxed = self.relaxed
+        if not relaxed.exact:
+            return max_live(relaxed.problem)
+        return BankBounds(Instance(relaxed.problem)).total
+
     def reorder(self, budget: Budget) -> Ordering:
         """The best order that can be found. With `share_repeats`, it must keep the repeats."""
         if self._found is None:
@@ -78,6 +88,7 @@ class SearchSpace:
         if self.options.reorder:
             self.reorder(budget)
         other = copy.copy(self)
+        vars(other).pop("relaxed", None)
         other.options = self.options.model_copy(update={"share_repeats": False})
         return other
 
@@ -99,6 +110,7 @@ class SearchSpace:
         grouping.take(links, budget)
         return storages_of(grouping)
 
+    @cached_property
     def relaxed(self) -> Storages:
         """A problem that bounds every plan in the order given."""
         return relaxed_storages(self._grouping(self.given.order), self.doubtful, self.sure)
@@ -118,17 +130,29 @@ class SearchSpace:
             if links != self.links and links not in sets[:index]:
                 yield links
 
-    def links_above(self, live: int) -> list[Link]:
-        """The links of the steps that, in the order given, need more than `live` bytes without."""
+    def links_at_peaks(self) -> list[Link]:
+        """The links of those steps that, without them, would raise the peak of the order given."""
+        if not self.links:
+            return []
+        live = max_live(self.relaxed.problem)
         times, held = live_bytes(self.storages(self.given.order, ()).problem.rectangles)
         at_link = held[np.searchsorted(times, column(self.links, "step"), side="right") - 1]
         return list(compress(self.links, at_link > live))
 
-    def every_links(self) -> Iterator[Sequence[Link]]:
-        """Enough sets of links that one of them gives the best plan."""
-        for count in reversed(range(len(self.doubtful) + 1)):
-            for links in combinations(self.doubtful, count):
-                yield (*links, *self.sure)
+    def every_storages(self, order: Order) -> Iterator[Storages]:
+        """The problems of all the sets of links that can be taken together, the largest first."""
+        links = (nothing := self._grouping(order)).in_turn(self.doubtful)
+
+        def extend(grouping: Grouping, taken: list[Link], start: int) -> Iterator[Storages]:
+            for index, link in enumerate(links[start:], start):
+                if not grouping.holds(link):
+                    (more := self._grouping(order)).take([*taken, link])
+                    if more.holds(link) or not more.complete:
+                        yield from extend(more, [*taken, link], index + 1)
+            grouping.take(self.sure)
+            yield storages_of(grouping)
+
+        return extend(nothing, [], 0)
 
     def sampled_orders(self, schedule: Schedule, limit: int, budget: Budget) -> Iterator[Order]:
         """Random orders that need `limit` bytes or less, one of which may be easier to place."""
