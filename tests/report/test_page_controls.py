@@ -138,6 +138,8 @@ def test_on_a_phone_every_figure_is_on_the_screen(visit, path):
         .map((each) => each.getBoundingClientRect().right))"""
     assert page.evaluate(widest) <= 390
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    figures = page.locator("#buffers td.number").all()
+    assert max(each.bounding_box()["height"] for each in figures[:8]) < 30  # none wraps
 
     page.get_by_role("searchbox").tap()
     page.keyboard.type("2/attention/self/key")

@@ -10,12 +10,21 @@ class Chart {
     this.boxes = this.panel.boxes;
     this.pen = canvas.getContext("2d");
     for (const range of [x, y]) range.listeners.push(() => this.refresh());
-    new ResizeObserver(() => this.refresh()).observe(canvas);
+    new ResizeObserver(() => this.#schedule()).observe(canvas);
+    new IntersectionObserver((entries) => {
+      this.inSight = entries.at(-1).isIntersecting;
+      if (this.stale) this.refresh();
+    }).observe(canvas);
     this.#drawAxes(canvas.clientWidth, canvas.clientHeight);
   }
 
-  /** Draw again, once for all the changes of one frame. */
+  /** Draw again. A chart that is out of sight waits, so that typing stays quick. */
   refresh() {
+    this.stale = !this.inSight;
+    if (this.inSight) this.#schedule();
+  }
+
+  #schedule() {
     this.pending ||= requestAnimationFrame(() => this.draw());
   }
 

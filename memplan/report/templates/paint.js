@@ -20,7 +20,10 @@ class ThinBoxes {
     const [x, y] = [Math.min(Math.round(left), width - 2), Math.min(Math.round(top), height - 1)];
     const [wide, high] = [Math.max(Math.round(right) - x, 1), Math.max(Math.round(bottom) - y, 1)];
     const pixel = (faded ? this.faded : this.full)[shade];
-    for (let line = y; line < y + high; line++) this.pixels.fill(pixel, line * width + x, line * width + x + wide);
+    for (let at = y * width + x; at < (y + high) * width; at += width) {
+      if (wide === 1) this.pixels[at] = pixel;
+      else this.pixels.fill(pixel, at, at + wide);
+    }
   }
 
   drawWith(pen) {
