@@ -10,9 +10,12 @@ from memplan.core.problem import Problem
 from memplan.graph import Graph
 from memplan.graph.alias_rules import links_taken
 from memplan.graph.storages import Storages
+from memplan.kernel import Effort, Instance
 from memplan.planner.graph_search.space import SearchSpace
 from memplan.planner.prepared import Prepared, flow_of
-from memplan.solvers.greedy import first_fit, largest_first
+from memplan.solvers.greedy import largest_first
+
+_GREEDY_WORK = 600  # first fit can take quadratic time
 
 
 def _ungrouped(problem: Problem) -> Storages:
@@ -31,11 +34,14 @@ def as_buffers(prepared: Prepared, *, best_order: bool = False) -> Storages:
     return space.storages(order, space.links)
 
 
-def greedy_beside(prepared: Prepared, best: Layout) -> Layout | None:
-    """Greedy's verified plan with the order and the aliases of `best`; None if it has no room."""
+def greedy_beside(prepared: Prepared, best: Layout) -> Layout | str:
+    """Return greedy's verified plan with the order and aliases of `best`, or why there is none."""
     buffers, options = _ungrouped(best.problem), prepared.options
     if isinstance(best.graph, Graph):
         space = SearchSpace(flow_of(best.graph, options, best.plan.order), options)
         buffers = space.storages(space.given.order, links_taken(space.flow, best.plan))
-    placed = first_fit(buffers.problem, largest_first(buffers.problem))
-    return None if placed is None else prepared.layout(buffers.plan(*placed))
+    instance, effort = Instance(buffers.problem), Effort(_GREEDY_WORK)
+    placed = instance.first_fit(instance.capacities, largest_first(buffers.problem), effort)
+    if placed is None:
+        return "it does not fit" if effort.used < effort.limit else "it takes too long here"
+    return prepared.layout(buffers.plan(placed.bank, placed.offset))

@@ -21,11 +21,11 @@ _MAX_EXACT = 2**53
 
 
 def plan_page(
-    layout: Layout, explanation: Explanation, greedy: Layout | None, name: str | None = None
+    layout: Layout, explanation: Explanation, greedy: Layout | str, name: str | None = None
 ) -> str:
-    """`greedy` is what greedy by size makes of the same input, if that fits."""
+    """`greedy` is what greedy by size makes of the same input, or why it makes nothing."""
     scene = Scene.of(layout, explanation.banks)
-    beside = None if greedy is None else Scene.of(greedy)
+    beside = None if isinstance(greedy, str) else Scene.of(greedy)
     rows, arena = listed_rows(layout), arena_figures(layout.details)
     data = {"plan": scene_data(scene, rows)}
     if beside is not None:
@@ -35,6 +35,7 @@ def plan_page(
         name=name,
         scene=scene,
         greedy=beside,
+        no_greedy=greedy,
         explanation=explanation,
         words=explanation_text,
         arena=arena,

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import memplan
+from memplan.planner import baseline
 from memplan.report import page as page_module
 from memplan.report.escape import one_line
 from memplan.report.palette import DARK, LIGHT
@@ -17,6 +18,8 @@ from tests.report.inputs import (
     TWO_BANKS_PLAN,
     awkward_graph,
     layer_ids,
+    problem,
+    stacked,
 )
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -140,6 +143,13 @@ def test_the_explanation_and_greedy_stand_beside_the_plan(report, cases):
     expect(page.locator("#explanation")).to_contain_text("halve")
     expect(page.locator("#proof")).to_contain_text("no plan has a peak below 51 bytes")
     expect(page.locator("#greedy figcaption span")).to_have_text(["51 B", "78 B · 52.9% more"])
+
+
+def test_greedy_gives_up_where_it_would_take_long(report, monkeypatch):
+    monkeypatch.setattr(baseline, "_GREEDY_WORK", 0)
+    source = problem(map(str, range(3000)))
+    page = report(source, stacked(map(str, range(3000))), solver="greedy")
+    expect(page.locator("#greedy")).to_contain_text("because it takes too long here")
 
 
 def test_a_saving_names_what_it_costs_in_another_bank(report):
