@@ -56,14 +56,14 @@ class Inference:
             outputs = without_rule(node, inputs)
         else:
             outputs = self._under(schema, node, inputs, opset)
-        if _all_exact(inputs) and any(_is_opaque(each) for each in outputs):
+        if _all_exact(inputs) and any(map(_is_opaque, outputs)):
             # An operator may be newer than the operator set, or have inference only from later on.
             for later in other_versions(node, opset):
                 with suppress(*LIBRARY_ERRORS):
-                    if later.since_version > opset and _all_exact(
-                        found := self._under(later, node, inputs, later.since_version)
-                    ):
-                        return found
+                    if later.since_version > opset:
+                        found = self._under(later, node, inputs, later.since_version)
+                        if not any(map(_is_opaque, found)):
+                            return found
         return outputs
 
     def nearest_standard(self, node: Node, inputs: Inputs) -> list[Value] | None:
@@ -167,6 +167,8 @@ def _is_opaque(value: Value) -> bool:
 
 
 def without_rule(node: Node, inputs: Inputs) -> list[Value]:
+    if node.op in DATA_DEPENDENT:
+        return [Value(origin=_origin(node, ())) for _ in node.outputs]
     varying = (i.origin for i in inputs if i and i.origin and i.origin.kind != "opaque")
     origin = next(varying, Origin("opaque", f"memplan has no shape rule for {node}"))
     return [Value(origin=origin) for _ in node.outputs]

@@ -20,6 +20,7 @@ from memplan.formats.onnx.control import CannotRunError, run_if, run_loop, run_s
 from memplan.formats.onnx.file import LIBRARY_ERRORS, first_line, flag, malformed
 from memplan.formats.onnx.inference import Inference, ShapeError, without_rule
 from memplan.formats.onnx.noted import NotedShapes
+from memplan.formats.onnx.operators import DATA_DEPENDENT
 from memplan.formats.onnx.values import (
     MAX_RANK,
     TYPE_NAMES,
@@ -115,7 +116,11 @@ class Walk:
         nearest = self._inference.nearest_standard(node, inputs) if nonstandard else None
         # Shapes that do not fit may be a toolchain's extension, unless `--dim` has made them so.
         excusable = nonstandard or not self.bound or "rank" in str(error)
-        trusted = excusable and self._noted.hold_for(node, self.values)
+        # What was noted while tracing one input is no bound for another.
+        varies = node.op in DATA_DEPENDENT or any(
+            each.origin and each.origin.kind == "data" for each in nearest or ()
+        )
+        trusted = excusable and not varies and self._noted.hold_for(node, self.values)
         unknown = Value(origin=Origin("data", f"{node} is not standard ONNX"))
         outputs = [
             _safer(guess, self._noted.completed(tensor_id, unknown, trusted))

@@ -98,6 +98,15 @@ def test_noted_shapes_do_not_excuse_a_wrong_dimension_or_count():
     assert "8 elements" in refusal(model).message
 
 
+@pytest.mark.parametrize(
+    ("node", "opset"),
+    [("Compress(x, keep)", 9), ("Compress<own = 1>(x, keep)", 13), ("Tile<own = 1>(x, n)", 13)],
+)
+def test_a_noted_shape_never_stands_for_one_that_depends_on_data(node, opset):
+    text = f"g (float[8] x, bool[8] keep, int64[1] n) => (float[2] y) {{ y = {node} }}"
+    assert "depends on the data" in refusal(parse(text, opset)).message
+
+
 def test_size_settles_a_node_that_nothing_else_does():
     model = "g (float[1,2,4] x, float[4,3] w) => (y) { y = Gemm(x, w) }"
     assert "--size y=SIZE" in refusal(model).message
