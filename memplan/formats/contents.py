@@ -1,4 +1,4 @@
-"""The content of an output file, by its extension. Refusals come before any byte is made."""
+"""Chooses JSON or CSV for a plan, a problem or a graph, and refuses what CSV cannot hold."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ TEXT_SUFFIXES = (".json", ".csv")
 
 
 def check_plan_output(path: FilePath, source: Problem | Graph) -> None:
-    """Raise now what writing a plan of `source` is sure to raise after the solve."""
+    """Refuse before the solve a CSV plan that could not hold the rows of `source`."""
     if _is_csv(path) and isinstance(source, Problem):
         input_columns(source, place_of(path))
 
@@ -35,7 +35,9 @@ def plan_content(
 ) -> Iterable[bytes]:
     place = place_of(path)
     if result.peak is None:
-        raise MemplanError("NoPlan", f"{place}: the result is {result.status}, so has no plan")
+        raise MemplanError(
+            "NoPlan", f"{place}: there is no plan to write, as the result is {result.status}"
+        )
     if not _is_csv(path):
         return result_chunks(result)
     given_order = tuple(source.steps) if isinstance(source, Graph) else None

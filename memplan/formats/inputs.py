@@ -21,6 +21,7 @@ from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.units import quote
 from memplan.errors import MemplanError
+from memplan.formats.signatures import kind_of_file
 from memplan.formats.text import FilePath, check_schema, parse_object, place_of, read_bytes
 from memplan.graph import Graph, check_dim_names, open_dimensions
 
@@ -76,6 +77,8 @@ def identify(
     kind = kind or format_signed(data)
     if kind is None and b"\0" in data[:4096]:
         fault = "not UTF-8 text; if it is a model, give --format tflite or onnx"
+        if other := kind_of_file(data):
+            fault = f"memplan cannot read this file: it is {other}"
         raise MemplanError("Format", f"{place_of(path)}: {fault}")
     return kind or READERS["csv"], data
 

@@ -148,8 +148,10 @@ def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
         )
     place = place_of(source)
     kind, data = identify(source)
-    if kind.name not in ("csv", "json"):
+    if kind.binary:
         raise _not_a_plan("Format", place, "a model")
+    if kind.name == "c":
+        raise MemplanError("Format", f"{place}: this is C source; give the plan as .json or .csv")
     if kind.name == "csv":
         return _read_csv(data, place)
     return _read_document(parse_object(data, place), place)

@@ -9,6 +9,7 @@ from memplan.core.file_formats import format_signed
 _UNREADABLE = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
     rb"....ORTM": "in ONNX Runtime's own .ort format; use the .onnx file that it was made from",
+    rb"....ET\d\d": "an ExecuTorch program; plan it while it is exported, with memplan.executorch",
     rb"PK\x03\x04": "a ZIP archive, such as a Keras, PyTorch or MediaPipe task file",
     rb"\x89HDF": "a Keras HDF5 file; convert it first",
     rb"\x1f\x8b\x08": "compressed with gzip",

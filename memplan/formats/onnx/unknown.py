@@ -32,7 +32,7 @@ def unknown_shape(
         sentences = [_about_tensor(culprit, makers.get(culprit), values)]
         if others:
             flags = " ".join(flag("--size", each, "SIZE") for each in others)
-            sentences.append(f"Others that need a flag of their own: {flags}")
+            sentences.append(f"Others may need a flag too: {flags}")
         if len(unsized) > 1:
             sentences.append(f"In all, {len(unsized)} tensors have no known size yet")
     return MemplanError("UnknownShape", f"{place}: {'. '.join(sentences)}")
