@@ -15,7 +15,7 @@ from memplan.graph import Graph
 
 _IDENTIFIER = slice(4, 8)
 _WIDTHS = (1, 2, 4, 8)  # some tools write words, to get the alignment for free
-_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'  # one that is never closed ends with its line
 _COMMENT_OR_LITERAL = re.compile(
     rf"#[ \t]*endif\b|//[^\n]*|/\*.*?(?:\*/|\Z)|{_STRING}|'(?:[^'\\\n]|\\.[0-9a-fA-F]{{0,2}})'",
     re.DOTALL,
