@@ -1,10 +1,12 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import memplan
 from memplan import MemplanWarning
+from tests.cli.run import run
 from tests.formats.reading import read, refused
 
 CSV = "id,lower,upper,size,Accesses\na,0,2,8,5\nb,1,3,4,\nc,1,3,4,0\n"
@@ -72,3 +74,14 @@ def test_a_misspelt_column_is_pointed_out_when_traffic_is_the_objective(tmp_path
 @pytest.mark.parametrize("keys", [{"accesses": -1}, {"accesses": 1, "bytes_moved": 8}])
 def test_bad_traffic_is_refused(keys):
     assert refused(memplan.load, {"buffers": [buffer("a", **keys)]}).startswith("Accesses")
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.csv"])
+@pytest.mark.parametrize("case", ["view_skip.json", "branches.json"])
+def test_a_converted_graph_has_the_traffic_of_the_graph(tmp_path, case, name):
+    source = Path(__file__).parents[1] / "cases" / case
+    assert run("convert", source, "-o", tmp_path / name).code == 0
+    graph, problem = (
+        memplan.solve(each, objective="traffic") for each in (source, tmp_path / name)
+    )
+    assert problem.objective.value == graph.objective.value

@@ -48,7 +48,8 @@ def command(
     if to == "problem":
         if settings.reorder:
             raise MemplanError("Option", "a problem cannot hold a new order; add --to graph")
-        problem = planner.as_buffers(prepared).problem
+        # A graph counts its accesses only for this objective, and the new file must keep them.
+        problem = planner.as_buffers(prepared.under(objective="traffic")).problem
         save(problem, output)
         counts = {"buffers": len(problem)}
     else:
