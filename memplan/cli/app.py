@@ -100,7 +100,7 @@ def _hasten_start() -> None:
     """Settings that suit a short process of memplan's own, and that a library must not make."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no linear algebra, so no threads for it
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # finding them reads every package
-    gc.set_threshold(100_000)  # imports and readers make many objects, and few cycles
+    gc.set_threshold(1_000_000)  # imports and readers make many objects, and few cycles
 
 
 def _dispatch(args: Sequence[str]) -> int:
