@@ -1,4 +1,4 @@
-"""Search, CP-SAT and brute force on many random problems: `python -m tests.differential`."""
+"""Solvers, certificates and brute force on many random inputs: `python -m tests.differential`."""
 
 import argparse
 import collections
@@ -11,6 +11,7 @@ import memplan
 from memplan.kernel import ALL_RULES, Effort, Fitting, Instance, Skyline
 from memplan.solvers.goals import within
 from tests.oracle import optimum, planted_problem, random_problem
+from tests.proofs.support import GraphCase, ProblemCase, check_certificates
 
 
 def check_against_brute_force(seed, solvers=("search", "cpsat")):
@@ -47,8 +48,34 @@ def check_planted(seed):
     return "planted and found" if fits else "planted, not refuted"
 
 
+def check_certified(case, seed):
+    """The solver's claim is true and gets a certificate, and no false claim gets one."""
+    certificate = check_certificates(case, seed)
+    with warnings.catch_warnings(action="ignore", category=memplan.MemplanWarning):
+        options = {"objective": case.kind, "reorder": case.reorder, "work_limit": 20_000}
+        try:
+            result = memplan.solve(case.loaded(), workers=1, proof=True, **options)
+        except memplan.MemplanError:  # pins that no plan can meet
+            assert case.best() is None, seed
+            return "refused"
+    best = case.best()
+    if result.status in ("optimal", "infeasible"):
+        assert (result.objective.value or None) == best, seed
+        assert (result.proof is None) == (certificate is None), seed
+    elif best is not None:
+        assert result.objective.bound <= best, seed
+    noun = "problem" if isinstance(case, ProblemCase) else "reordered" if case.reorder else "graph"
+    return f"{noun} {'certified' if result.proof else result.status + ', uncertified'}"
+
+
 def _check(seed):
-    return [check_against_brute_force(seed), check_planted(seed)]
+    graph = GraphCase.random(seed, reorder=seed % 5 == 0, most_tensors=5 + (seed % 5 > 0))
+    return [
+        check_against_brute_force(seed),
+        check_planted(seed),
+        check_certified(ProblemCase.random(seed), seed),
+        check_certified(graph, seed),
+    ]
 
 
 def main():

@@ -21,11 +21,9 @@ from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.errors import InternalError, MemplanError, MemplanWarning
 from memplan.formats.c_array import model_in_source
-from memplan.formats.certificates import read_certificate
 from memplan.formats.inputs import MAX_MODEL_BYTES, identify
 from memplan.formats.text import place_of, read_bytes
 from memplan.graph import UnknownDimension
-from memplan.planner.proofs import check_proof, with_proof
 
 _log = logging.getLogger(__name__)
 
@@ -123,7 +121,11 @@ def solve(task: Task) -> Answer:
             return Answer(result, model=model)
         prepared = task.prepare()
         result = planner.solve_prepared(prepared)
-        return Answer(with_proof(prepared, result) if task.request.proof else result)
+        if task.request.proof:
+            from memplan.planner.proofs import with_proof
+
+            result = with_proof(prepared, result)
+        return Answer(result)
 
     return _answer(solved)
 
@@ -149,6 +151,9 @@ def confirm(task: Task, answer: Answer) -> Answer:
         if not same:
             raise MemplanError("InvalidPlan", "the worker's figures are not those of its plan")
         if result.proof is not None:
+            from memplan.formats.certificates import read_certificate
+            from memplan.planner.proofs import check_proof
+
             value = None if plan is None else result.objective.value
             for finding in check_proof(prepared, read_certificate(result.proof), value).findings:
                 raise MemplanError("InvalidProof", finding.message)

@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from memplan.core.fields import Id, Schema
 from memplan.core.options import ObjectiveKind
 
+NO_PROOF = "no certificate"  # how a warning that there is none begins
 MAX_CERTIFICATE_BYTES = 2**26
 MAX_LOWEST = 64  # the check of a `lowest` line takes the square of its length
 

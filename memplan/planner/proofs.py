@@ -12,7 +12,7 @@ from memplan.checker.inputs import Input, ProblemInput, Refusal
 from memplan.checker.rules import check_certificate
 from memplan.core.bound import Bound
 from memplan.core.budget import Budget
-from memplan.core.certificate import Certificate, Least
+from memplan.core.certificate import NO_PROOF, Certificate, Least
 from memplan.core.objective import Value
 from memplan.core.problem import Problem
 from memplan.core.result import Finding, Report, Result
@@ -21,8 +21,6 @@ from memplan.graph import topological_order
 from memplan.planner.prepared import Prepared
 from memplan.prover import NoProof, Undecided, prove
 from memplan.prover.words import as_flags, claim_in_words, proof_in_words
-
-NO_PROOF = "no certificate"
 
 _SMALL = 24  # with so few buffers, the prover may settle what the solvers left open
 _WORK_FOR_WORDS = 300

@@ -32,8 +32,13 @@ class ProblemCase:
             bank["cost"] = chance.randint(0, 4)
         return cls(document, KINDS[seed % 3])
 
+    reorder = False
+
+    def loaded(self):
+        return memplan.load(self.document)
+
     def source(self):
-        return ProblemInput(memplan.load(self.document))
+        return ProblemInput(self.loaded())
 
     def best(self):
         document = self.document
@@ -95,13 +100,31 @@ class GraphCase:
             graph = random_graph(chance, chance.randint(1, 4), aliases=0.7, constraints=often)
             graph = overlapping(chance, transposed(chance, graph), chance.choice([0, 0.4]))
             if len(graph.tensors) <= most_tensors:
-                return cls(graph, KINDS[seed % 2], reorder)
+                return cls(graph, KINDS[seed % 3], reorder)
+
+    def loaded(self):
+        return self.graph
 
     def source(self):
         return GraphInput(self.graph, constants=False, any_order=self.reorder)
 
     def best(self):
-        return least_objective(self.graph, self.kind, reorder=self.reorder)
+        graph = self.graph
+        if self.kind != "traffic":
+            return least_objective(graph, self.kind, reorder=self.reorder)
+        tensors, cost = graph.tensors.values(), {b.id: n for n, b in enumerate(graph.banks, 1)}
+        touched = [{*step.inputs, *step.outputs, *step.scratch} for step in graph.steps.values()]
+        moved = [each.bytes * sum(each.id in names for names in touched) for each in tensors]
+
+        def price(banks):
+            return sum(size * cost[bank] for size, bank in zip(moved, banks, strict=True))
+
+        choices = [[each.fixed_bank] if each.fixed_bank else list(cost) for each in tensors]
+        for banks in sorted(itertools.product(*choices), key=price):
+            fixed = [replace(t, fixed_bank=bank) for t, bank in zip(tensors, banks, strict=True)]
+            if least_objective(graph.copy(tensors=fixed), "spill", reorder=self.reorder):
+                return (price(banks),)
+        return None
 
     def eased(self, chance):
         tensors, steps = dict(self.graph.tensors), dict(self.graph.steps)
@@ -181,7 +204,7 @@ def check_certificates(case, seed, mutations=6):
     try:
         certificate = prove(case.source(), least(case.kind, best), Budget(None, 10_000))
     except Undecided:
-        assert getattr(case, "reorder", False), seed
+        assert case.reorder, seed
         certificate = None
     for value in false_claims(best):
         try:
