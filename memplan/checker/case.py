@@ -132,8 +132,9 @@ class Case:
             for index, each in enumerate(self.source.banks):
                 ceilings[index] = min(ceilings[index], floors[index] + spare // each.weight)
         self.impossible |= any(low > high for low, high in zip(floors, ceilings, strict=True))
-        for anchor, group in list(self.groups.items()):
-            self.keep_to(anchor, group.banks)
+        self.source.spend(len(self.groups) * len(floors))
+        for anchor, (banks, _, _, extent) in self.groups.items():
+            self.bound_offset(anchor, 0, max([-1, *(ceilings[bank] for bank in banks)]) - extent)
 
     def settle(self) -> bool:
         """Push offsets along the orders. Return False if they are still moving at the end."""
@@ -197,7 +198,8 @@ class Case:
         modulus, residue = own.modulus, own.residue
         for step, rest in ((other.modulus, other.residue - shift), (shared, 0)):
             common = gcd(modulus, step)  # the Chinese remainder theorem
-            self.impossible |= (rest - residue) % common != 0
+            if (rest - residue) % common:
+                banks = frozenset()  # no offset suits both
             residue += modulus * (
                 (rest - residue) // common * pow(modulus // common, -1, step // common)
             )

@@ -71,7 +71,7 @@ class GraphInput(Input):
                 if self._is_possible(link, index):
                     self.links.setdefault(link.output, []).append(link)
 
-    def buffer(self, name: str) -> Buffer:
+    def _read(self, name: str) -> Buffer:
         tensor = self.tensors[name]
         banks = frozenset(
             index

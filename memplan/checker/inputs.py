@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from memplan.core.certificate import StepName
@@ -70,10 +71,11 @@ class Input(ABC):
         self.links: dict[str, list[Link]] = {}  # by output
         self.work = 0
         self.work_limit = 2**64
+        self.buffer = cache(self._read)
         self._apart: dict[tuple[Window, Window, Unused], bool] = {}
 
     @abstractmethod
-    def buffer(self, name: str) -> Buffer: ...
+    def _read(self, name: str) -> Buffer: ...
 
     @abstractmethod
     def is_live(self, window: Window, step: StepName) -> bool:
@@ -142,7 +144,7 @@ class ProblemInput(Input):
         super().__init__(problem.ids, problem.banks)
         self.problem = problem
 
-    def buffer(self, name: str) -> Buffer:
+    def _read(self, name: str) -> Buffer:
         problem, row = self.problem, self.rows[name]
         allowed, fixed = int(problem.allowed[row]), int(problem.fixed_bank[row])
         banks = (k for k in range(len(self.banks)) if allowed >> k & 1 and fixed in (NONE, k))

@@ -7,7 +7,6 @@ from memplan.checker.rules import check_certificate
 from memplan.core.budget import Budget
 from memplan.core.certificate import Certificate, Least
 from memplan.core.fields import SCHEMA
-from memplan.errors import InternalError
 from memplan.prover.draft import Draft, NoProof, Undecided
 from memplan.prover.search import Search
 
@@ -27,7 +26,5 @@ def prove(source: Input, least: Least | None, budget: Budget) -> Certificate:
     try:
         check_certificate(source, certificate)
     except Refusal as refusal:
-        if source.work > source.work_limit:
-            raise NoProof("the proof that was found would take too long to check") from None
-        raise InternalError(f"the checker refuses the certificate: {refusal}") from None
+        raise NoProof(f"the checker refuses the proof that was found: {refusal}") from None
     return certificate

@@ -10,73 +10,46 @@ from collections.abc import Sequence
 import numpy as np
 
 from memplan.checker.case import Case
-from memplan.core.problem import NONE, Bank, Pieces, make_problem
+from memplan.core.problem import NONE, Bank, Pieces, Problem, make_problem
 from memplan.kernel import ADDRESS_LIMIT, Effort, Fitting, Instance, Skyline, Stop
 from memplan.prover.draft import Draft
 from memplan.prover.timeline import Timeline
 
 _WORK_PER_TRY = 0.5
-_FIRST_EFFORT = 20.0
+_FIRST_EFFORT = 10.0
+_FEW = 20  # so few are not worth a long search for fewer
 
 
 class CoreFinder:
     def __init__(
         self, draft: Draft, timeline: Timeline, case: Case, bank: int, names: Sequence[str]
     ) -> None:
-        self._draft, self._names = draft, names
-        self.peak = 0  # of the latest packing that was found
-        places = {name: case.locate(name) for name in names}
-        anchors = list(dict.fromkeys(anchor for anchor, _ in places.values()))
-        number = {anchor: index for index, anchor in enumerate(anchors)}
-        self._group = [number[places[name][0]] for name in names]
-        # A group becomes one buffer that starts at 0 when the group is as low as it can be.
-        pins = [
-            case.low[a] if case.low[a] == case.high[a] and len(anchors) == len(names) else NONE
-            for a in anchors
-        ]
-        lift = [case.low[a] - max(pin, 0) for a, pin in zip(anchors, pins, strict=True)]
-        rows, pieces = timeline.rows_of(names), timeline.pieces
-        owners = [places[timeline.ids[row]] for row in pieces.buffer[rows].tolist()]
-        buffer = np.array([number[anchor] for anchor, _ in owners], dtype=np.int64)
-        shift = np.array([lift[number[anchor]] + at for anchor, at in owners], dtype=np.int64)
-        columns = (
-            buffer,
-            pieces.lower[rows] + 1,
-            pieces.upper[rows] + 1,
-            pieces.offset[rows] + shift,
-            pieces.size[rows],
-        )
-        order = np.argsort(buffer, kind="stable")
-        own = Pieces(*(column[order] for column in columns))
+        self._draft = draft
+        self._members: dict[str, list[str]] = {}
+        for name in names:
+            self._members.setdefault(case.locate(name)[0], []).append(name)
+        self._problem = _as_problem(timeline, case, self._members)
         self._capacity = min(case.ceilings[bank], ADDRESS_LIMIT)
-        self._problem = make_problem(
-            anchors,
-            0,
-            own.upper.max(initial=0),
-            [up + case.groups[anchor].extent for anchor, up in zip(anchors, lift, strict=True)],
-            alignment=[case.groups[anchor].modulus for anchor in anchors],
-            fixed_offset=[
-                max(pin, 0) if case.low[a] == case.high[a] else NONE
-                for a, pin in zip(anchors, pins, strict=True)
-            ],
-            banks=(Bank("bank"),),
-            pieces=own,
-        )
-        heat = [len(timeline.times)] * len(anchors)
-        for name, group in zip(names, self._group, strict=True):
-            heat[group] = min(heat[group], timeline.heat(name))
-        self._coldest_first = sorted(
-            range(len(anchors)), key=lambda g: (-heat[g], self._problem.size[g])
-        )
+        heat = [min(map(timeline.heat, members)) for members in self._members.values()]
+        self._coldest_first: list[int] = np.lexsort(
+            (self._problem.size, np.negative(heat))
+        ).tolist()
+        self._exhausted = False
+        self.peak = 0  # of the latest packing that was found
 
     def core(self) -> list[str] | None:
-        """Return buffers that still do not fit, or None if all of them fit together."""
-        effort = _FIRST_EFFORT
-        kept = self._coldest_first
-        while (fits := self._fits(kept, effort)) is None:
-            if self._exhausted:
-                return list(self._names)
-            effort *= 4
+        """Return buffers that seem not to fit, or None if all of them fit together."""
+        kept, effort = self._coldest_first, _FIRST_EFFORT
+        while (fits := self._fits(kept, effort)) is None and len(kept) > _FEW:
+            hottest = _FEW
+            while hottest < len(kept) and self._fits(kept[-hottest:], effort) is not False:
+                hottest *= 2
+            if hottest < len(kept):
+                kept = kept[-hottest:]
+            elif self._exhausted:
+                break
+            else:
+                effort *= 4
         if fits:
             return None
         length = len(kept)
@@ -84,14 +57,12 @@ class CoreFinder:
             start = 0
             while start < len(kept):
                 rest = kept[:start] + kept[start + length :]
-                if self._fits(rest, effort) is False:
+                if rest and self._fits(rest, effort) is False:
                     kept = rest
                 else:
                     start += length
-        chosen = set(kept)
-        return [
-            name for name, group in zip(self._names, self._group, strict=True) if group in chosen
-        ]
+        groups = list(self._members.values())
+        return [name for group in sorted(kept) for name in groups[group]]
 
     def _fits(self, groups: list[int], work: float) -> bool | None:
         budget = self._draft.budget
@@ -100,8 +71,35 @@ class CoreFinder:
         start = Skyline(instance, Effort()).run((self._capacity,), 1.0, Effort())
         fitting = Fitting(instance, (self._capacity,), start, seed=0)
         fits = fitting.run(effort)
-        self._exhausted = fitting.exhausted
+        if len(groups) == len(self._members):
+            self._exhausted = fitting.exhausted
         if fits:
             self.peak = fitting.plan().peaks[0]
         self._draft.spend(_WORK_PER_TRY + effort.used)
         return fits
+
+
+def _as_problem(timeline: Timeline, case: Case, members: dict[str, list[str]]) -> Problem:
+    """Make each group one buffer, which is at offset 0 when the group is as low as it can be."""
+    sizes, pins, rows = [], [], []
+    for number, (anchor, names) in enumerate(members.items()):
+        low, pinned = case.low[anchor], case.low[anchor] == case.high[anchor]
+        pins.append(low + min(case.locate(name)[1] for name in names) if pinned else NONE)
+        lift = low - max(pins[-1], 0)
+        sizes.append(lift + case.groups[anchor].extent)
+        for name in names:
+            shift = lift + case.locate(name)[1]
+            for lower, upper, offset, size in timeline.pieces_of(name):
+                rows.append((number, lower + 1, upper + 1, offset + shift, size))  # none before 0
+    pieces = Pieces(*np.array(rows, dtype=np.int64).reshape(-1, 5).T.copy())
+    moduli = [case.groups[anchor].modulus for anchor in members]
+    return make_problem(
+        list(members),
+        0,
+        pieces.upper.max(initial=0),
+        sizes,
+        alignment=np.where(np.array(pins) == NONE, moduli, 1),
+        fixed_offset=pins,
+        banks=(Bank("bank"),),
+        pieces=pieces,
+    )

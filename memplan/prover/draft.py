@@ -7,11 +7,11 @@ from typing import Any, cast
 
 from memplan.checker.case import Case
 from memplan.checker.inputs import Input, Refusal, Window
-from memplan.checker.rules import check_line, split_case
+from memplan.checker.rules import check_line, closers_of, split_case
 from memplan.core.budget import Budget
 from memplan.core.certificate import Line, WindowName
 
-_CHECKER_STEPS_PER_WORK = 1000
+_CHECKER_STEPS_PER_WORK = 600
 _DEEPEST = 200  # splits within each other; each takes a few of Python's 1,000 frames
 
 
@@ -42,10 +42,13 @@ class Draft:
     def __init__(self, source: Input, budget: Budget) -> None:
         self.source, self.budget = source, budget
         self.lines: list[Line] = []
+        self._named: list[frozenset[str]] = []  # by each line, and by those that it rests on
         self._charged = source.work
         self._path: list[Line] = []  # the splits that lead to the case at hand
 
     def add(self, line: Line) -> int:
+        below = [self._named[each] for each in closers_of(line) if each is not None]
+        self._named.append(frozenset(buffers_in(line)).union(*below))
         self.lines.append(line)
         return len(self.lines) - 1
 
@@ -75,7 +78,7 @@ class Draft:
                     closer = refute(each) if settled else self._cycle(each)
                 finally:
                     self._path.pop()
-            if closer is not None and self._closes(closer, case):
+            if closer is not None and self._may_skip(line, closer) and self._closes(closer, case):
                 return closer
             closers.append(closer)
         return self.add(cast(Line, {**line, "cases": closers}))
@@ -89,16 +92,21 @@ class Draft:
 
     def finish(self, last: int) -> list[Line]:
         """Return the lines that `last` rests on, numbered afresh."""
-        lines = cast(list[dict[str, Any]], self.lines)
         used = {last}
         for number in range(last, -1, -1):
             if number in used:
-                used.update(each for each in lines[number].get("cases", ()) if each is not None)
+                used.update(each for each in closers_of(self.lines[number]) if each is not None)
         renumbered = {old: new for new, old in enumerate(sorted(used))}
         for number in used:
-            if "cases" in lines[number]:
-                lines[number]["cases"] = [renumbered.get(each) for each in lines[number]["cases"]]
+            closers = closers_of(self.lines[number])
+            closers[:] = [None if each is None else renumbered[each] for each in closers]
         return [self.lines[number] for number in renumbered]
+
+    def _may_skip(self, split: Line, closer: int) -> bool:
+        """Guess whether it is worth checking that a case was closed without the split's help."""
+        if split["rule"] == "peak":
+            return not closers_of(self.lines[closer])
+        return split["rule"] != "bank" or split["buffer"] not in self._named[closer]
 
     def _closes(self, number: int, case: Case) -> bool:
         """Whether a checker, which knows only the buffers named so far, accepts the line here."""

@@ -16,6 +16,7 @@ from memplan.prover.stacks import close_by_stack
 from memplan.prover.timeline import Timeline
 
 _FEW_GROUPS = 8  # among more, the kernel first looks for fewer that carry the proof
+_STEPS_ALONE, _MOST_ALONE = 3, 16  # the fullest steps are tried alone, if they are this small
 _MOST_WINDOWS = 400
 _WORK_PER_PAIR = 0.001
 
@@ -49,14 +50,21 @@ def refute_packing(
     if len(windows) > _MOST_WINDOWS:
         raise NoProof(f"it would have to arrange {len(windows):,} buffers")
     times = timeline.fullest_first(names)
-    tops = [case.low[anchor] + case.groups[anchor].extent for anchor in anchors]
+    steps = [(timeline.step(time), timeline.apart(time, case.unused)) for time in times]
+    for step, live in steps[:_STEPS_ALONE] if len(windows) > _FEW_GROUPS else ():
+        # The padding between mixed alignments often overflows one step by itself.
+        alone = [window for window in windows if window in live]
+        if len(alone) < min(len(windows), _MOST_ALONE):
+            search = LowestFirst(draft, case, alone, [(step, live)])
+            if (line := search.refute()) is not None:
+                return line
     if len(windows) <= MAX_LOWEST:
-        steps = [(timeline.step(time), timeline.apart(time, case.unused)) for time in times]
         search = LowestFirst(draft, case, windows, steps)
         if (line := search.refute()) is not None:
             return line
         places = [case.locate(window.buffer) for window in windows]
         if len(dict(places)) == len(windows) and not case.orders:  # so no window pulls another
+            tops = [case.low[anchor] + case.groups[anchor].extent for anchor in anchors]
             for window, (anchor, shift), start in zip(windows, places, search.starts, strict=True):
                 tops.append(start - shift - window.start + case.groups[anchor].extent)
             raise Fits(max(tops, default=0))
@@ -87,7 +95,7 @@ class _PairSearch:
             and spans[one][0] != spans[other][0]
             and case.source.conflict(one, other, case.unused)
         ]
-        self._failures = dict.fromkeys(self._pairs, 1)
+        self._failures = dict.fromkeys(self._pairs, 1)  # the pairs that often fail go first
 
     def refute(self, case: Case) -> int:
         draft, low, high = self._draft, case.low, case.high
@@ -115,8 +123,9 @@ class _PairSearch:
                 )
                 if best is None or urgency < best:
                     best, chosen = urgency, pair
-        if chosen is None:
+        if best is None or chosen is None:
             tops = (low[anchor] + case.groups[anchor].extent for anchor in self._anchors)
             raise Fits(max(tops, default=0))
+        self._failures[chosen] += not best[1]
         names = [draft.name(window) for window in chosen.windows]
         return draft.split({"rule": "lowest", "buffers": names, "cases": []}, case, self.refute)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -28,7 +29,8 @@ class Timeline:
             alignment = np.array([source.tensors[name].alignment for name in self.ids], np.int64)
         pieces = self.pieces
         padded = pieces.size + -pieces.size % alignment[pieces.buffer]
-        times = np.unique(pieces.lower)
+        times = np.sort(pieces.lower)
+        times = times[np.diff(times, prepend=times[:1] - 1) > 0]
         if isinstance(source, GraphInput):  # in a graph, what must be apart differs at each step
             times = np.arange(START, len(source.steps))
         load = np.zeros(len(times) + 1, dtype=np.int64)
@@ -37,7 +39,7 @@ class Timeline:
         np.subtract.at(load, past, padded)
         order = np.argsort(-np.cumsum(load[:-1]), kind="stable")
         if isinstance(source, ProblemInput):  # where nothing ends, the next time holds it all too
-            order = order[np.isin(order, past - 1)]
+            order = order[np.bincount(past, minlength=len(load))[order + 1] > 0]
         elif source.steps and not source.any_order:
             order = order[order != 0]
         self.times: list[int] = times[order].tolist()
@@ -59,21 +61,25 @@ class Timeline:
         ]
 
     def rows_of(self, names: Iterable[str]) -> Ints:
-        rows = [self.source.rows[name] for name in names]
-        return np.flatnonzero(np.isin(self.pieces.buffer, rows))
+        wanted = np.zeros(len(self.ids), dtype=bool)
+        wanted[[self.source.rows[name] for name in names]] = True
+        return np.flatnonzero(wanted[self.pieces.buffer])
+
+    def pieces_of(self, name: str) -> list[tuple[int, ...]]:
+        """List each piece's first time, the time after its last, its offset and its size."""
+        pieces, row = self.pieces, self.source.rows[name]
+        own = slice(*pieces.buffer.searchsorted([row, row + 1]))
+        columns = (pieces.lower, pieces.upper, pieces.offset, pieces.size)
+        return list(zip(*(column[own].tolist() for column in columns), strict=True))
 
     def times_of(self, name: str) -> set[int]:
         """The times, of those in `times`, at which some of this buffer is live."""
         if name not in self._times_of:
-            row = self.source.rows[name]
-            times, rows = (
-                self._sorted_times,
-                slice(*self.pieces.buffer.searchsorted([row, row + 1])),
-            )
-            spans = np.searchsorted(times, [self.pieces.lower[rows], self.pieces.upper[rows]])
-            self._times_of[name] = {
-                t for first, past in spans.T for t in times[first:past].tolist()
-            }
+            times, found = self._sorted_times, set[int]()
+            for lower, upper, _, _ in self.pieces_of(name):
+                found.update(times[bisect_left(times, lower) : bisect_left(times, upper)])
+            self.source.spend(5 + len(found) // 10)
+            self._times_of[name] = found
         return self._times_of[name]
 
     @cached_property
@@ -106,8 +112,8 @@ class Timeline:
         return self._apart[time, unused]
 
     @cached_property
-    def _sorted_times(self) -> Ints:
-        return np.sort(np.array(self.times, dtype=np.int64))
+    def _sorted_times(self) -> list[int]:
+        return sorted(self.times)
 
     def _unshared(self, windows: list[Window], step: StepName, unused: Unused) -> list[Window]:
         """Take from each window in turn the bytes that it cannot share with those before it."""
@@ -150,4 +156,4 @@ def _lifetimes(source: GraphInput) -> Pieces:
         last = len(source.steps) if kept else max(made, 0, *source.readers[name][-1:])
         if tensor.bytes:
             rows.append((row, made, last + 1, 0, tensor.bytes))
-    return Pieces(*np.array(rows, dtype=np.int64).reshape(-1, 5).T)
+    return Pieces(*np.array(rows, dtype=np.int64).reshape(-1, 5).T.copy())
