@@ -175,3 +175,9 @@ def test_a_proof_is_told_in_words(name, options, words):
     source = memplan.load(CASES / name)
     prepared = Prepared(source, parse_options(**options))
     assert words in short_proof(prepared, memplan.solve(source, **options))
+
+
+@pytest.mark.parametrize("proof", sorted(SAVED.glob("*/*.proof.json")), ids=lambda path: path.name)
+def test_a_saved_certificate_still_holds(proof):
+    source, plan = (proof.with_name(proof.name.replace(".proof", kind)) for kind in ("", ".plan"))
+    assert memplan.verify(source, plan if plan.exists() else None, proof=proof).proved
