@@ -17,8 +17,7 @@ from typing import Any
 import memplan
 
 RUNS = 3
-FAMILIES = {"residual": 3, "tangled": 60}  # each step reads two of this many latest tensors
-OPTIONS = ("--solver", "greedy"), ()
+FAMILIES = {"chain": 1, "residual": 3, "tangled": 60}  # each step reads two of this many latest tensors
 
 
 def document(steps: int, reach: int, *, in_place: bool) -> dict[str, Any]:
@@ -56,20 +55,17 @@ def command(*words: object) -> float:
 
 def main() -> None:
     steps = int(sys.argv[1]) if sys.argv[1:] else 100_000
-    print("| graph | solver | CSV, s | graph, s | ratio | with in-place hints, s | ratio |")
-    print("|---|---|---:|---:|---:|---:|---:|")
+    print("| graph | CSV, s | graph, s | ratio | with in-place hints, s | ratio |")
+    print("|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         plan = Path(folder, "plan.json")
         for family, reach in FAMILIES.items():
-            paths = write_inputs(Path(folder), steps, reach)
-            for options in OPTIONS[: 2 if family == "residual" else 1]:
-                base, *others = (
-                    min(command("solve", path, "-o", plan, *options) for _ in range(RUNS))
-                    for path in paths
-                )
-                cells = " | ".join(f"{each:.2f} | {each / base:.1f}" for each in others)
-                solver = options[-1] if options else "auto"
-                print(f"| {family} | {solver} | {base:.2f} | {cells} |", flush=True)
+            base, *others = (
+                min(command("solve", path, "-o", plan) for _ in range(RUNS))
+                for path in write_inputs(Path(folder), steps, reach)
+            )
+            cells = " | ".join(f"{each:.2f} | {each / base:.1f}" for each in others)
+            print(f"| {family} | {base:.2f} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
