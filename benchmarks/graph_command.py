@@ -17,7 +17,7 @@ from typing import Any
 import memplan
 
 RUNS = 3
-FAMILIES = {"chain": 1, "residual": 3, "tangled": 60}  # each step reads two of this many latest tensors
+FAMILIES = {"chain": 1, "residual": 3, "tangled": 60}  # a step reads 2 of so many latest tensors
 
 
 def document(steps: int, reach: int, *, in_place: bool) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from memplan.formats.problem_json import CLOSED, BankRow, read_banks
 from memplan.formats.text import outline
 from memplan.graph import Graph, check_structure
 from memplan.graph.editing.attributes import plain_attributes
-from memplan.graph.editing.graph import checked_graph
+from memplan.graph.editing.bulk import checked_graph
 from memplan.graph.editing.store import check_count
 
 _TENSOR_CODES = {

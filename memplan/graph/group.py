@@ -34,11 +34,13 @@ class Group:
         self._longest = max(self._longest, other._longest)
         self.demands, self.tidy, self.chain = demands, False, False
 
-    def extend_chain(self, tensor: int) -> None:
-        """Add a tensor that goes in place of the last member, and asks nothing new of its place."""
-        self.members.append(tensor)
+    def add_on(self, member: int, tensor: int) -> None:
+        """Add a tensor that starts where a member does, and asks nothing more of its place."""
+        self._address[tensor] = self._address[member]
+        insort(self.members, tensor, key=self._life.last.__getitem__)
         self._longest = max(self._longest, self._life.last[tensor] - self._life.born[tensor])
-        self._by_width, self.tidy = None, False
+        if self._by_width is not None:
+            self._index(self._by_width, tensor)
 
     def near(self, tensor: int, bottom: int, top: int) -> list[int]:
         """The members that hold any of these addresses while `tensor` is live, and perhaps more."""

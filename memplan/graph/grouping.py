@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from memplan.core.alias_kinds import IN_PLACE, PART
+from memplan.core.alias_kinds import IN_PLACE, PART, VIEW
 from memplan.core.budget import Budget
 from memplan.errors import MemplanError
 from memplan.graph.alias_rules import (
@@ -13,7 +13,6 @@ from memplan.graph.alias_rules import (
     allows,
     possible_links,
     reads_last,
-    reused_bytes,
     same_window,
 )
 from memplan.graph.demands import Demands, Disagreement
@@ -46,6 +45,9 @@ class Grouping:
         self._work = 0.0  # not charged yet
         self._writes = Writes(lifetimes)
         for view in flow.views:
+            if self._asks_nothing(view):
+                self._add_on(view).chain = False
+                continue
             try:
                 self._merge(view.input, view.output, view.shift).tidy = True
             except Disagreement as fault:
@@ -136,8 +138,7 @@ class Grouping:
         source = self._group_of(link.input)
         # Most links only lengthen a chain of in-place steps, where nothing can collide.
         if source.chain and source.members[-1] == link.input and self._asks_nothing(link):
-            source.extend_chain(link.output)
-            self.group[link.output] = source
+            self._add_on(link).tidy = False
             return
         output = self._group_of(link.output)
         self._work += _WORK_PER_MERGE
@@ -157,16 +158,21 @@ class Grouping:
             self._merge(*_ends(link)).tidy = tidy
 
     def _asks_nothing(self, link: Link) -> bool:
-        """Whether the link puts a lone output in place, where any place of the input suits it."""
+        """Whether the link puts a lone output at its input's start, which suits it anywhere."""
         one, other = self.flow.tensors[link.input], self.flow.tensors[link.output]
         return (
-            link.kind is IN_PLACE
+            (link.kind is IN_PLACE or (link.kind is VIEW and not link.shift))
             and link.output not in self.group
-            and reused_bytes(link, self.flow.size) > 0
+            and 0 < self.flow.size[link.output] <= self.flow.size[link.input]
             and other.fixed_offset is None
             and (one.alignment, one.banks, one.fixed_bank)
             == (other.alignment, other.banks, other.fixed_bank)
         )
+
+    def _add_on(self, link: Link) -> Group:
+        group = self.group[link.output] = self._group_of(link.input)
+        group.add_on(link.input, link.output)
+        return group
 
     def _slide(self, link: Link) -> None:
         """Let an output overlap an input in another group, if neither has such a partner yet."""

@@ -12,15 +12,16 @@ import numpy as np
 from memplan.core.alias_kinds import PART, VIEW
 from memplan.core.checked import suggestion
 from memplan.core.columns import column, instances
-from memplan.core.graph import Step, Tensor
+from memplan.core.graph import Tensor
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.options import Options
+from memplan.core.problem import Ints
 from memplan.core.sizes import shape_bytes
 from memplan.core.units import quote
 from memplan.errors import MemplanError
 from memplan.graph.editing.graph import Graph, check_structure
 from memplan.graph.editing.item_checks import ItemError, check_tensor, describe
-from memplan.graph.editing.store import free_id
+from memplan.graph.editing.store import Store, free_id
 
 
 class UnknownDimension(MemplanError):
@@ -39,25 +40,21 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
     _check_known("--size", options.size, store.tensors, "TensorId", prefix)
     _check_known("--scratch", options.scratch, store.steps, "StepId", prefix)
     tensors, sizes = store.tensors, store.tensor_table.column("bytes")
+    unsized = []
+    if options.size or options.dim or None in sizes:
+        unsized = [
+            tensor
+            for tensor in tensors.values()
+            if tensor.bytes is None
+            or tensor.id in options.size
+            or (tensor.shape and not options.dim.keys().isdisjoint(tensor.shape))
+        ]
     with store.located():
-        unsized = (
-            [
-                tensor
-                for tensor in tensors.values()
-                if tensor.bytes is None
-                or tensor.id in options.size
-                or (tensor.shape and not options.dim.keys().isdisjoint(tensor.shape))
-            ]
-            if options.size or options.dim or None in sizes
-            else []
-        )
         if unsized:
             tensors = tensors | _sized_all(unsized, options, prefix)
-        windows = (store.numbering.aliases[kind].step for kind in (VIEW, PART))
-        steps = list(store.steps.values())
-        for index in np.union1d(*windows).tolist():
-            _check_windows(steps[index], tensors)
-    if sum(column(tensors.values(), "bytes") if unsized else sizes) > MAX_TOTAL_SIZE:
+            sizes = column(tensors.values(), "bytes")
+        _check_windows(store, np.array(sizes, dtype=np.int64))
+    if sum(sizes) > MAX_TOTAL_SIZE:
         raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
     if options.scratch:
         return _with_scratch(graph, dict(tensors), options.scratch)
@@ -143,14 +140,19 @@ def _sized(tensor: Tensor, options: Options, prefix: str) -> Tensor:
     return tensor
 
 
-def _check_windows(step: Step, tensors: Mapping[str, Tensor]) -> None:
-    windows = [("view", alias.output, alias.input, alias.offset) for alias in step.views]
-    windows += [("part", alias.input, alias.output, alias.offset) for alias in step.parts]
-    for kind, inner, outer, offset in windows:
-        end, room = offset + (tensors[inner].bytes or 0), tensors[outer].bytes or 0
-        if end > room:
-            fault = f"puts the {kind} {inner!r} at bytes {offset} to {end} of {outer!r}"
-            raise ItemError("Alias", step, f"{fault}, which has only {room}")
+def _check_windows(store: Store, size: Ints) -> None:
+    """Each view must lie within its input, and each part within its output."""
+    for kind, noun in (VIEW, "view"), (PART, "part"):
+        step, output, source, offset = store.numbering.aliases[kind]
+        inner, outer = (output, source) if kind is VIEW else (source, output)
+        end, room = offset + size[inner], size[outer]
+        if (end > room).any():
+            at, ids = (end > room).argmax(), list(store.tensors)
+            fault = (
+                f"puts the {noun} {ids[inner[at]]!r} at bytes {offset[at]} to {end[at]} "
+                f"of {ids[outer[at]]!r}, which has only {room[at]}"
+            )
+            raise ItemError("Alias", list(store.steps.values())[step[at]], fault)
 
 
 def _with_scratch(

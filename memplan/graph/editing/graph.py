@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Unpack
 
@@ -20,8 +19,6 @@ from memplan.graph.editing.edges import items_of_edges
 from memplan.graph.editing.editor import Draft, Editor
 from memplan.graph.editing.store import Store, by_id
 from memplan.graph.shapes.arguments import spelling
-
-_INTERDEPENDENT = ("shape", "strides", "banks", "fixed_offset")
 
 
 class Model(Protocol):
@@ -312,24 +309,3 @@ def tensor_table(graph: Graph) -> Table:
 
 def topological_order(graph: Graph) -> list[str]:
     return column(graph._store.sorted_steps(), "id")
-
-
-def checked_graph(
-    tensors: Sequence[Tensor],
-    steps: Sequence[Step],
-    banks: Sequence[Bank] | None,
-    place: str,
-    unused: frozenset[str],
-) -> Graph:
-    """Make and check the graph of a reader that has checked each field's own type and range.
-
-    `unused` names the fields that no tensor or step sets.
-    """
-    graph = Graph(tensors, steps, banks, place=place)
-    graph._store.unused, graph._store.unchecked = unused, []
-    # What is left to check in a tensor is whether its fields agree, and few differ in that.
-    if not unused.issuperset(_INTERDEPENDENT):
-        fields = map(attrgetter(*_INTERDEPENDENT, "bytes", "dtype", "alignment"), tensors)
-        graph._store.unchecked += dict(zip(fields, tensors, strict=True)).values()
-    check_structure(graph)
-    return graph
