@@ -6,21 +6,29 @@ import random
 import numpy as np
 
 TIGHT_OPTIMUM = 1024
+LONG_OPTIMUM = 4096
+SCRATCHPAD_TRAFFIC = 2048
 BANK_HEIGHTS = (1024, 2048, 4096)
 
 
-def tiling(rng, height, steps, mean_length, layers):
-    """(lower, upper, offset, size) tiles that fill the rectangle: each freed gap is cut anew."""
+def tiling(rng, height, steps, mean_length, layers, together=0.0):
+    """(lower, upper, offset, size) tiles that fill the rectangle: each freed gap is cut anew.
+
+    A share `together` of them end with the tile under them, so that more gaps merge.
+    """
     tiles, live = [], []
     for now in range(steps):
         live = sorted((tile for tile in live if tile[1] > now), key=lambda tile: tile[2])
         lows = [0, *(offset + size for _, _, offset, size in live)]
         highs = [*(offset for _, _, offset, _ in live), height]
-        for low, high in zip(lows, highs, strict=True):
+        ends = [now, *(upper for _, upper, _, _ in live)]
+        for low, high, end in zip(lows, highs, ends, strict=True):
             while low < high:
                 size = min(high - low, 1 + int(rng.expovariate(layers / height)))
                 length = 1 + int(rng.expovariate(1 / mean_length) * rng.choice((0.1, 0.6, 2.3)))
-                tiles.append((now, min(steps, now + length), low, size))
+                if not together or end == now or rng.random() >= together:
+                    end = min(steps, now + length)
+                tiles.append((now, end, low, size))
                 live.append(tiles[-1])
                 low += size
     return tiles
@@ -43,13 +51,55 @@ def tight(seed, buffers=(100, 400)):
             return [(lower, upper, size) for lower, upper, _, size in tiles]
 
 
-def banked(seed, steps=80):
+def long_tight(seed, steps):
+    """(lower, upper, size) rows, about 1.4 for each step, whose least peak is LONG_OPTIMUM."""
+    rng = random.Random(seed)
+    tiles = tiling(rng, LONG_OPTIMUM, steps, 6.5, 3, 0.18)
+    tiles = _thinned(rng, tiles, rng.randrange(steps), 0.08)
+    rng.shuffle(tiles)
+    return [(lower, upper, size) for lower, upper, _, size in tiles]
+
+
+def aligned(seed, count):
+    """A problem with mixed alignments and no known optimum, with 15 to 45 buffers live at once."""
+    rng = random.Random(seed)
+    buffers = []
+    for row in range(count):
+        first = rng.randrange(count // 3)
+        buffer = {"id": f"b{row}", "bytes": rng.randint(1, 1024), "first": first}
+        buffer["last"] = first + int(rng.expovariate(1 / 10))
+        buffers.append({**buffer, "alignment": rng.choice((1, 4, 16, 64, 128))})
+    return {"schema": 1, "buffers": buffers}
+
+
+def scratchpad(seed, steps=80):
+    """A problem with a small fast bank, which can take SCRATCHPAD_TRAFFIC for each step, no more.
+
+    One tiling fills it at the highest rate of accesses. Half of the other buffers have that rate.
+    """
+    rng = random.Random(seed)
+    tiles = [(*tile, 2) for tile in tiling(rng, 1024, steps, 6, 3.5, 0.18)]
+    decoys = _thinned(rng, tiling(rng, 2048, steps, 6, 6, 0.18), rng.randrange(steps), 0.08)
+    tiles += [(*tile, rng.choice((1, 2))) for tile in decoys]
+    rng.shuffle(tiles)
+    return {
+        "schema": 1,
+        "banks": [{"id": "fast", "capacity": 1024}, {"id": "slow", "capacity": 102400, "cost": 10}],
+        "buffers": [
+            {"id": f"b{row}", "bytes": size, "first": lower, "last": upper - 1}
+            | {"accesses": rate * (upper - lower)}
+            for row, (lower, upper, _, size, rate) in enumerate(tiles)
+        ],
+    }
+
+
+def banked(seed, steps=80, layers=2.2, together=0.0):
     """A problem in three banks with 5% of room, whose least total is sum(BANK_HEIGHTS)."""
     rng = random.Random(seed)
     full_step = rng.randrange(steps)
     buffers = []
     for bank, height in enumerate(BANK_HEIGHTS):
-        tiles = _thinned(rng, tiling(rng, height, steps, 6, 2.2), full_step, 0.25)
+        tiles = _thinned(rng, tiling(rng, height, steps, 6, layers, together), full_step, 0.25)
         for lower, upper, offset, size in tiles:
             alignment = math.gcd(offset, rng.choice((1, 4, 16, 64)))
             buffer = {"bytes": size, "first": lower, "last": upper - 1}

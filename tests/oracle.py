@@ -39,6 +39,10 @@ def random_problem(seed):
         if size and rng.random() < cut:
             buffer["pieces"] = [_piece(rng, buffer, scale) for _ in range(rng.randint(0, 3))]
         buffers.append(buffer)
+    for item in buffers:
+        item["accesses"] = rng.choice((None, 0, 1, 2, 3, 7))
+    for item in banks:
+        item["cost"] = rng.choice((None, None, 0, 1, 2, 5))
     return {"schema": 1, "banks": banks, "buffers": buffers}
 
 
@@ -59,6 +63,42 @@ def _piece(rng, buffer, scale):
 
 def _alignment(buffer, bank):
     return math.lcm(buffer.get("alignment", 1), bank.get("alignment", 1))
+
+
+def crowded_problem(seed, count=7, *, plain=False):
+    """A problem document whose better banks are too small, so that traffic has a choice to make."""
+    rng = random.Random(seed)
+    banks = [{"id": f"m{index}", "capacity": rng.randint(4, 7)} for index in range(1 + seed % 2)]
+    banks.append({"id": "slow", "cost": rng.randint(3, 9)})
+    buffers = []
+    for index in range(count):
+        first = rng.randrange(4)
+        buffer = {"id": f"b{index}", "bytes": rng.randint(1, 4), "accesses": rng.randint(0, 6)}
+        buffer.update(first=first, last=first + rng.randrange(3), banks=[b["id"] for b in banks])
+        if not plain:
+            buffer["alignment"] = rng.choice((1, 1, 2, 3))
+            if rng.random() < 0.2:
+                buffer["pieces"] = [_piece(rng, buffer, 1) for _ in range(2)]
+        buffers.append(buffer)
+    return {"schema": 1, "banks": banks, "buffers": buffers}
+
+
+def padded_problem(seed):
+    """A problem document with one bank and mixed alignments, small enough for `optimum`."""
+    rng = random.Random(seed)
+    bank = {"id": "m", "alignment": rng.choice((1, 1, 1, 2))}
+    buffers = []
+    for index in range(5):
+        first = rng.randrange(2)
+        buffer = {"id": f"b{index}", "bytes": rng.randint(1, 6), "banks": ["m"]}
+        buffer.update(first=first, last=first + rng.randrange(3))
+        buffer["alignment"] = rng.choice((1, 2, 3, 4, 8))
+        if rng.random() < 0.1:
+            _pin(rng, buffer, bank, 1)
+        if rng.random() < 0.2:
+            buffer["pieces"] = [_piece(rng, buffer, 1) for _ in range(2)]
+        buffers.append(buffer)
+    return {"schema": 1, "banks": [bank], "buffers": buffers}
 
 
 def planted_problem(seed, steps=10):
@@ -120,7 +160,17 @@ def optimum(document, kind):
     places = [_places(buffer, banks, horizon) for buffer in buffers]
     taken, peaks, best = [0] * len(banks), [0] * len(banks), None
 
+    costs = [place if b.get("cost") is None else b["cost"] for place, b in enumerate(banks, 1)]
+    moved = [b["bytes"] * (1 if b.get("accesses") is None else b["accesses"]) for b in buffers]
+    # What each buffer's traffic costs where it lies, or at least if it is yet to be placed.
+    least = [
+        min((costs[b] for b, _ in own), default=0) * m for own, m in zip(places, moved, strict=True)
+    ]
+    traffic = least.copy()
+
     def value():
+        if kind == "traffic":
+            return (sum(traffic),)
         if kind == "spill":
             return tuple(reversed(peaks))
         return (sum(bank.get("weight", 1) * p for bank, p in zip(banks, peaks, strict=True)),)
@@ -132,6 +182,7 @@ def optimum(document, kind):
             return
         for bank, offsets in places[index]:
             cells, peak = taken[bank], peaks[bank]
+            traffic[index] = costs[bank] * moved[index]
             for offset in offsets:
                 if cells & shapes[index] << offset:
                     continue
@@ -140,7 +191,10 @@ def optimum(document, kind):
                     break
                 taken[bank] = cells | shapes[index] << offset
                 place(index + 1)
+                if kind == "traffic" and "capacity" not in banks[bank]:
+                    break  # a bank without end leaves the others room, wherever this one lies
             taken[bank], peaks[bank] = cells, peak
+        traffic[index] = least[index]
 
     # Buffers that can escape to an unbounded bank cannot cause a failure, so try without them.
     bounded = [

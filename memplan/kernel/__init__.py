@@ -133,6 +133,21 @@ class Instance:
         """A lower bound on the summed peaks of the banks in `mask`, alignment counted."""
         return int(self._native.live_bound(mask))
 
+    def padded_bound(self, effort: Effort) -> int:
+        """Bound one bank's peak by the padding that mixed alignments force at the fullest times.
+
+        The exact search prunes by what this learns, so no other thread may be using the instance.
+        """
+        return int(self._native.make_rulers(effort._native))
+
+    @cached_property
+    def suits_ejection(self) -> bool:
+        return bool(self._native.suits_ejection())
+
+    @cached_property
+    def suits_bank_search(self) -> bool:
+        return bool(self._native.suits_bank_search())
+
     def colliding_pins(self) -> tuple[int, int] | None:
         pair: tuple[int, int] | None = self._native.colliding_pins()
         return pair
@@ -145,11 +160,17 @@ class Instance:
         *,
         best_fit: bool = False,
         hinted: bool = False,
+        skip_last_bank: bool = False,
     ) -> Assignment | None:
-        """Place the buffers in `order`. Return None if one finds no room or the effort ends."""
+        """Place the buffers in `order`. Return None if one finds no room or the effort ends.
+
+        With `skip_last_bank`, the buffers that are left for that bank all get offset 0.
+        """
         problem = self.problem
         hints = (problem.hint_bank, problem.hint_offset) if hinted else (_NO_HINTS, _NO_HINTS)
-        plan = self._native.first_fit(capacities, order, best_fit, *hints, effort._native)
+        plan = self._native.first_fit(
+            capacities, order, best_fit, skip_last_bank, *hints, effort._native
+        )
         return None if plan is None else Assignment.of(problem, *plan)
 
     def sweep(self, capacities: Capacities, seed: int, effort: Effort) -> Assignment | None:

@@ -40,7 +40,8 @@ class Goal(ABC):
         horizon = self.round_up(instance.horizon)
         self.capacities = tuple(min(each, horizon) for each in instance.capacities)
         self.bounds = bounds
-        self._fit = fit
+        self.fit = fit  # any plan within the capacities settles it
+        self._least = 0  # a bound that an engine has proved on a value of one number
         self._refuted: list[Capacities] = []
         self.best: Assignment | None = None
         self.closest: Assignment | None = None  # `best`, or else the plan that overflows least
@@ -69,7 +70,7 @@ class Goal(ABC):
 
     @property
     def settled(self) -> bool:
-        return self.infeasible or self.optimal or (self._fit and self.best is not None)
+        return self.infeasible or self.optimal or (self.fit and self.best is not None)
 
     def offer(self, plan: Assignment, engine: str) -> None:
         if self.closest is None or self.rank(plan) < self.rank(self.closest):
@@ -86,6 +87,11 @@ class Goal(ABC):
             self.proved_by, self.infeasible = engine, True
         self._update(engine)
 
+    def raise_bound(self, least: int, engine: str) -> None:
+        """Takes a proof that no plan but the best so far has a value below `least`."""
+        self._least = max(self._least, min(least, self.value(self.best)[0]) if self.best else least)
+        self._update(engine)
+
     def is_refuted(self, capacities: Capacities) -> bool:
         rounded = [self.round_down(each) for each in capacities]
         return any(within(rounded, each) for each in self._refuted)
@@ -94,6 +100,12 @@ class Goal(ABC):
         """Whether it is still unknown if a plan lies within these capacities."""
         reached = self.best is not None and within(self.best.peaks, capacities)
         return not reached and not self.is_refuted(capacities)
+
+    def would_improve(self, capacities: Capacities) -> bool:
+        """Whether a plan within these capacities may exist, and would beat the best one."""
+        if not self.is_open(capacities):
+            return False
+        return self.best is None or self.objective.of_peaks(capacities) < self.value(self.best)
 
     def least_peak(self, bank: int, capacities: Sequence[int]) -> int:
         """A bound on one bank's peak, if the others keep to these capacities."""

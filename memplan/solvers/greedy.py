@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from memplan.core.problem import Ints, Problem
-from memplan.kernel import ADDRESS_LIMIT, Capacities, Effort, Instance, Skyline
+from memplan.kernel import ADDRESS_LIMIT, Capacities, Effort, Instance, Skyline, Stop
 from memplan.solvers.goals import Goal, with_capacity
 from memplan.solvers.race import Finding, Lane, Task
 from memplan.solvers.traffic import most_accessed_first
@@ -18,11 +19,16 @@ _BUFFERS_PER_WORK = 200
 _SIZE_POWER = 0.3
 
 
-def first_fit(problem: Problem, order: Ints, *, best_fit: bool = False) -> tuple[Ints, Ints] | None:
-    """Place the pins, then the other buffers in `order`. Return None if one finds no room."""
+def first_fit(
+    problem: Problem, order: Ints, *, best_fit: bool = False, stop: Stop | None = None
+) -> tuple[Ints, Ints] | None:
+    """Place the pins, then the other buffers in `order`. Return None if one finds no room.
+
+    None also comes back if `stop` comes first.
+    """
     order = np.asarray(order, dtype=np.int64)
     instance = Instance(problem)
-    plan = instance.first_fit(instance.capacities, order, Effort(), best_fit=best_fit)
+    plan = instance.first_fit(instance.capacities, order, Effort(stop=stop), best_fit=best_fit)
     return None if plan is None else (plan.bank, plan.offset)
 
 
@@ -30,6 +36,18 @@ def largest_first(problem: Problem) -> Ints:
     """Order the buffers by size, but put those with fewer banks to choose from first."""
     keys = (problem.lower - problem.upper, -problem.size, np.bitwise_count(problem.usable))
     return np.lexsort(keys)
+
+
+def _with_better_banks_filled(
+    instance: Instance, capacities: Capacities, order: Ints, effort: Effort
+) -> Instance:
+    """Pin the buffers that first fit puts in any bank but the last, which takes it longest."""
+    problem = instance.problem
+    plan = instance.first_fit(capacities, order, effort, skip_last_bank=True)
+    if plan is None:
+        return instance
+    pins = np.where(plan.bank < len(capacities) - 1, plan.offset, problem.fixed_offset)
+    return Instance(replace(problem, fixed_bank=plan.bank, fixed_offset=pins))
 
 
 class Greedy(Lane):
@@ -44,7 +62,7 @@ class Greedy(Lane):
     def __init__(self, instance: Instance, *, by_peaks: bool = True) -> None:
         self.peaks: tuple[int, ...] | None = None  # None if a buffer found no room
         self._instance = instance
-        self._order = largest_first if by_peaks else most_accessed_first
+        self._by_peaks = by_peaks
 
     def next_task(self, goal: Goal, work: float) -> Task:
         last = len(goal.banks) - 1
@@ -57,8 +75,12 @@ class Greedy(Lane):
         instance = self._instance
         stoppable = len(instance.problem) > _MOST_UNSTOPPABLE
         capacities = (*instance.capacities[:-1], ADDRESS_LIMIT)
+        order = (largest_first if self._by_peaks else most_accessed_first)(instance.problem)
         with effort.lend(_PATIENCE, stoppable=stoppable) as own:
-            plan = instance.first_fit(capacities, self._order(instance.problem), own)
+            plan = instance.first_fit(capacities, order, own)
+        if plan is None and not self._by_peaks:
+            with effort.lend(_PATIENCE + 4 * effort.limit) as more:
+                instance = _with_better_banks_filled(instance, capacities, order, more)
         if plan is None and not own.stop.seconds_left:
             with effort.lend(len(instance.problem) / 4000, stoppable=False) as brief:
                 plan = instance.sweep(ideal, 0, brief)

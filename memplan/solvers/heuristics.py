@@ -8,16 +8,22 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from memplan.analysis.bounds import live_bytes
 from memplan.core.problem import NONE, Bank, Ints, Problem, make_problem
+from memplan.kernel import Stop
 from memplan.solvers import first_fit
 from memplan.solvers.traffic import cheapest_bank_first, most_accessed_first
 
 Placed = tuple[Ints, Ints]  # a bank and an offset for each buffer
-Heuristic = Callable[[Problem], Placed | None]
+
+
+class Heuristic(Protocol):
+    def __call__(self, problem: Problem, stop: Stop | None = None) -> Placed | None:
+        """Place the buffers, or return None if one finds no room or `stop` comes first."""
 
 
 def _by_time(problem: Problem) -> Ints:
@@ -70,20 +76,22 @@ def _least_in_ranges(values: Ints, start: Ints, stop: Ints) -> Ints:
 
 
 def _in_order(order: Callable[[Problem], Ints], *, best_fit: bool = False) -> Heuristic:
-    return lambda problem: first_fit(problem, order(problem), best_fit=best_fit)
+    return lambda problem, stop=None: first_fit(
+        problem, order(problem), best_fit=best_fit, stop=stop
+    )
 
 
-def _most_accesses_first(problem: Problem) -> Placed | None:
+def _most_accesses_first(problem: Problem, stop: Stop | None = None) -> Placed | None:
     problem, old_bank = cheapest_bank_first(problem)
-    placed = first_fit(problem, most_accessed_first(problem))
+    placed = first_fit(problem, most_accessed_first(problem), stop=stop)
     return None if placed is None else (old_bank[placed[0]], placed[1])
 
 
-def _no_reuse(problem: Problem) -> Placed | None:
+def _no_reuse(problem: Problem, stop: Stop | None = None) -> Placed | None:
     return _stack(problem, np.arange(len(problem)))
 
 
-def _shared_objects(problem: Problem) -> Placed | None:
+def _shared_objects(problem: Problem, stop: Stop | None = None) -> Placed | None:
     """Largest first, each buffer joins the first object that is idle for its whole lifetime."""
     # Buffers share only if one bank and one offset can suit them all: they have the same banks,
     # and alignments that differ by powers of two.
@@ -96,8 +104,9 @@ def _shared_objects(problem: Problem) -> Placed | None:
     times, ranks = np.unique(np.stack([problem.lower, problem.upper]), return_inverse=True)
     lower, upper = ranks.reshape(2, -1) + (kind + 1) * len(times)
     order = _by_size(problem)
-    numbered = first_fit(make_problem(problem.ids, lower, upper, 1), order)
-    assert numbered is not None  # its one bank is unbounded
+    numbered = first_fit(make_problem(problem.ids, lower, upper, 1), order, stop=stop)
+    if numbered is None:
+        return None
     return _stack(problem, numbered[1] * (len(problem) + 1) + kind + 1)
 
 

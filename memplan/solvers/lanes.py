@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from memplan import kernel
 from memplan.kernel import Assignment, Capacities, Effort, Fitting, Instance
+from memplan.kernel.local_search import Ejection
 from memplan.solvers.goals import Goal, within
 from memplan.solvers.race import Finding, Lane, Task
 from memplan.solvers.total import Total
@@ -207,6 +208,50 @@ class FreshRepairs(KernelLane):
         with effort.lend(1 + len(self._instance.problem) / 1500) as own:
             self._plan, self._repair = self._instance.sweep(capacities, seed, own), None
         return Finding(self._plan)
+
+
+class Ejections(KernelLane):
+    """Takes out what passes lower capacities, and pushes it back in. Failures lower its aim."""
+
+    engine = "ejection"
+    _ejection: Ejection | None = None
+    _capacities: Capacities = ()
+    _fraction = 0.3
+    _failures = 0
+    _until = 0.0
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        if self.clock >= self._until or not goal.would_improve(self._capacities):
+            failed = self.clock >= self._until > 0
+            self._failures += failed
+            self._fraction = min(0.7, max(0.05, self._fraction * (0.7 if failed else 1.2)))
+            length = _luby(self._failures + 1) * (5 + len(self._instance.problem) / 10)
+            self._until, self._ejection = self.clock + length / self.share, None
+            self._capacities = goal.between(self._fraction * self._rng.random() * 1.4, self._rng)
+        capacities, start, seed = self._capacities, self._start(goal), self._seed()
+
+        def run(effort: Effort) -> Finding:
+            self._ejection = self._ejection or Ejection(
+                self._instance, capacities, start, effort, seed=seed
+            )
+            if (plan := self._ejection.run(effort)) is not None:
+                self._until = 0
+            return Finding(plan)
+
+        return Task(work, run)
+
+
+class Padding(KernelLane):
+    """Raises one bank's bound by the padding of mixed alignments. It must run alone."""
+
+    engine = "bound"
+
+    def next_task(self, goal: Goal, work: float) -> Task:
+        def run(effort: Effort) -> Finding:
+            least = self._instance.padded_bound(effort)
+            return Finding(refuted=(least - 1,) if least > 0 else None)
+
+        return Task(work, run)
 
 
 class WindowProofs(KernelLane):

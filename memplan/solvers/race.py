@@ -19,7 +19,6 @@ from memplan.core.budget import Budget
 from memplan.core.result import Progress, ProgressCallback
 from memplan.kernel import Assignment, Capacities, Effort, Stop
 from memplan.solvers.goals import Goal
-from memplan.solvers.total import Total
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ _POLL_SECONDS = 0.02
 class Finding:
     plan: Assignment | None = None
     refuted: Capacities | None = None
-    least_total: int | None = None
+    least: int | None = None  # no plan but the best so far has a lower value
 
 
 @dataclass(frozen=True)
@@ -82,11 +81,8 @@ class Race:
         self._turns: list[_Turn] = []  # a heap
         self._work = 0.0
 
-    def run(self, first: Sequence[Lane], rest: Callable[[], Sequence[Lane]], least: float) -> None:
-        """Run each lane of `first` once whatever the budget, then the others until it ends.
-
-        `least` is the least work that one task gets.
-        """
+    def run(self, first: Sequence[Lane], rest: Callable[[], Sequence[Lane]]) -> None:
+        """Run each lane of `first` once whatever the budget, then the others until it ends."""
         try:
             try:
                 for lane in first:
@@ -95,7 +91,7 @@ class Race:
                     self._turns = [_Turn(0, 0, lane, lane.next_task(self._goal, 0))]
                     self._take_next()
                 if not self._over():
-                    self._alternate(rest(), least)
+                    self._alternate(rest())
             except KeyboardInterrupt:
                 self._budget.interrupt()
         finally:
@@ -105,7 +101,8 @@ class Race:
     def _over(self) -> bool:
         return self._goal.settled or self._budget.spent
 
-    def _alternate(self, lanes: Sequence[Lane], least: float) -> None:
+    def _alternate(self, lanes: Sequence[Lane]) -> None:
+        least = 0.5 + len(self._goal.objective.problem) / 4000  # the work of the shortest task
         self._turns = sorted(_Turn(lane.clock, index, lane) for index, lane in enumerate(lanes))
         while self._turns and not self._over():
             turn = self._take_next()
@@ -162,8 +159,8 @@ class Race:
             goal.offer(finding.plan, engine)
         if finding.refuted is not None and not late:
             goal.refute(finding.refuted, engine)
-        if finding.least_total is not None and isinstance(goal, Total) and not late:
-            goal.raise_bound(finding.least_total, engine)
+        if finding.least is not None and not late:
+            goal.raise_bound(finding.least, engine)
         peak = None if goal.best is None else sum(goal.best.peaks)
         now = Progress(peak, goal.lower_bound, goal.found_by)
         if now != self._progress:

@@ -29,6 +29,19 @@ def too_small(goal: Goal) -> str:
     )
 
 
+def shortfall(goal: Goal) -> str | None:
+    """Say how near the engines came, when they have neither a plan nor a proof that none fits."""
+    if goal.best is not None or goal.closest is None:
+        return None
+    overflows = [
+        f"{peak:,} bytes in bank {quote(bank.id)}, which has {room:,}: {peak - room:,} too few"
+        for bank, peak, room in zip(goal.banks, goal.closest.peaks, goal.capacities, strict=True)
+        if peak > room
+    ]
+    needs = "; and ".join(overflows)
+    return f"no plan was found within the budget; the nearest one needs {needs}"
+
+
 def _needs(goal: Goal, members: list[int], need: int) -> str:
     names = ", ".join(quote(goal.banks[bank].id) for bank in members)
     room = sum(goal.capacities[bank] for bank in members)

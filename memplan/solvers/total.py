@@ -44,10 +44,6 @@ class Total(Goal):
             self._split(plan.peaks)
             self._update(engine)
 
-    def raise_bound(self, least: int, engine: str) -> None:
-        self._least = max(self._least, least)
-        self._update(engine)
-
     def _split(self, peaks: Capacities) -> None:
         """Cut the first box into those that lie below these peaks in at least one bank."""
         bound, low, high = self._boxes[0]

@@ -36,7 +36,8 @@ Attempt::Attempt(const Instance& instance, const AddressSpace& space, Scope scop
   }
   if (verdict_ == Verdict::impossible) return;
   if (tactics.rules & kSpanning) ground_spanning_items(packing_, effort);
-  search_.emplace(packing_, tactics.rules, std::move(guide), random.next(), effort);
+  search_.emplace(packing_, instance.rulers, tactics.rules, std::move(guide), random.next(),
+                  effort);
 }
 
 Verdict Attempt::run(Effort& effort) {

@@ -2,8 +2,10 @@
 
 namespace memplan {
 
-Branching::Branching(const Packing& packing, std::vector<Bytes> guide, std::uint64_t seed)
+Branching::Branching(const Packing& packing, const PaddingBound& padding, std::vector<Bytes> guide,
+                     std::uint64_t seed)
     : packing_(packing),
+      padding_(padding),
       random_(seed),
       from_(packing.items(), packing.sections),
       to_(packing.items()),
@@ -51,6 +53,11 @@ void Branching::restart(Effort& effort) {
   const double noise = 1.5 * random_.fraction();
   const double flush_bonuses[] = {0, 1.5, 1.5, 6};
   flush_bonus_ = flush_bonuses[random_.below(4)];
+  if (!padding_.empty()) {
+    thrift_ = random_.scale(0.03, 1), trust_ = random_.scale(1.5, 8);
+    margin_ = std::max(1, padding_.period() >> random_.below(4));
+    loyalty_ = random_.below(4) ? 2 : 1000;
+  }
   const int memory = random_.below(3);
   preferred_ = memory == 0 ? &deepest_ : memory == 1 && !guide_.empty() ? &guide_ : nullptr;
   for (int item = 0; item < packing_.items(); ++item) {
@@ -80,20 +87,34 @@ int Branching::choose(const std::vector<Bytes>& levels, const std::vector<char>&
     if (placed[item] || from_[item] < from || to_[item] > to) continue;
     floor = std::min(floor, levels[item]);
     if (waits[item] != kNone) waiting = item;
-    if (waits[item] != kNone || levels[item] > level) continue;
-    if (levels[item] < level) level = levels[item], candidates_.clear(), spanning = kNone;
+    if (waits[item] != kNone || levels[item] - margin_ > level) continue;
+    if (levels[item] + margin_ < level) candidates_.clear(), spanning = kNone;
+    level = std::min(level, levels[item]);
     candidates_.push_back(item);
     if (from_[item] == from && to_[item] == to) spanning = item;
   }
   if (candidates_.empty()) return waiting;
-  if (spanning != kNone && level == floor && packing_.obstacles.empty()) return spanning;
+  if (margin_ > 0) {
+    auto too_high = [&](int item) { return levels[item] - margin_ > level; };
+    candidates_.erase(std::remove_if(candidates_.begin(), candidates_.end(), too_high),
+                      candidates_.end());
+  } else if (spanning != kNone && level == floor && packing_.obstacles.empty()) {
+    return spanning;
+  }
 
-  const int section = tightest_section(from, to, level, load);
+  int section = tightest_section(from, to, level, load);
+  // A stack whose padding is counted goes first, while its best fillers are still free.
+  for (int item : candidates_)
+    if (margin_ > 0 && from_[item] <= padding_.section() && padding_.section() < to_[item])
+      section = padding_.section();
   int best = kNone;
   double most_appeal = 0;
   for (int item : candidates_) {
     if (section < from_[item] || section >= to_[item]) continue;
-    const double its_appeal = appeal(item, levels, placed);
+    double its_appeal = appeal(item, levels, placed);
+    if (margin_ > 0)
+      its_appeal += trust_ * padding_.favour(item, levels[item]) -
+                    thrift_ * padding_.waste(item, level, levels[item]);
     if (best == kNone || its_appeal > most_appeal) best = item, most_appeal = its_appeal;
   }
   return best;
@@ -118,7 +139,7 @@ int Branching::tightest_section(int from, int to, Bytes level, const LoadBound& 
 double Branching::appeal(int item, const std::vector<Bytes>& levels,
                          const std::vector<char>& placed) const {
   double score = priorities_[item];
-  if (preferred_ && (*preferred_)[item] == levels[item]) score += 1000;
+  if (preferred_ && (*preferred_)[item] == levels[item]) score += loyalty_;
   for (const auto* beside : {&ending_[from_[item]], &starting_[to_[item]]})
     for (int other : *beside)
       if (placed[other] && levels[other] + sizes_[other] == levels[item] + sizes_[item])

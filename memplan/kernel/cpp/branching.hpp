@@ -2,13 +2,15 @@
 #pragma once
 
 #include "load_bound.hpp"
+#include "padding_bound.hpp"
 
 namespace memplan {
 
 class Branching {
  public:
   // `guide` holds an address to prefer for each item, or is empty.
-  Branching(const Packing& packing, std::vector<Bytes> guide, std::uint64_t seed);
+  Branching(const Packing& packing, const PaddingBound& padding, std::vector<Bytes> guide,
+            std::uint64_t seed);
 
   int from(int item) const { return from_[item]; }
   int to(int item) const { return to_[item]; }
@@ -29,6 +31,7 @@ class Branching {
   double appeal(int item, const std::vector<Bytes>& levels, const std::vector<char>& placed) const;
 
   const Packing& packing_;
+  const PaddingBound& padding_;
   Random random_;
   std::vector<int> from_, to_;
   std::vector<Bytes> sizes_;
@@ -39,6 +42,9 @@ class Branching {
   const std::vector<Bytes>* preferred_ = nullptr;
   int fewest_unplaced_;
   double flush_bonus_ = 0;
+  double loyalty_ = 1000;          // the appeal of an item's preferred address
+  double thrift_ = 0, trust_ = 0;  // the weights of PaddingBound's `waste` and `favour`
+  Bytes margin_ = 0;  // how far above the lowest item another may lie, and still be tried first
   std::vector<int> candidates_, candidate_changes_;
 };
 

@@ -24,7 +24,10 @@ inline Bytes round_up(Bytes value, Bytes step) {
   return (value + step - 1) / step * step;
 }
 
-inline Bytes round_down(Bytes value, Bytes step) { return value - value % step; }
+inline Bytes round_down(Bytes value, Bytes step) {
+  if ((step & (step - 1)) == 0) return value & -step;
+  return value - value % step;
+}
 
 inline int highest_bit(std::uint64_t word) {
 #ifdef __GNUC__

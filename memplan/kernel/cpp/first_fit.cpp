@@ -22,7 +22,7 @@ Bytes tightest(Occupancy& taken, Bytes last, Bytes alignment, Effort& effort) {
 }  // namespace
 
 std::optional<Plan> first_fit(const Instance& instance, const Capacities& capacities,
-                              const std::vector<int>& order, bool best_fit, const Plan& hints,
+                              const std::vector<int>& order, Fit fit, const Plan& hints,
                               Effort& effort) {
   Plan plan(instance.size());
   std::vector<Occupancy> taken(instance.banks(), Occupancy(instance.sections));
@@ -31,14 +31,15 @@ std::optional<Plan> first_fit(const Instance& instance, const Capacities& capaci
     const Bytes last = capacities[bank] - instance.buffers[index].size;
     const Bytes alignment = instance.alignment(index, bank);
     if (wanted > last) return false;
+    plan.bank[index] = bank;
+    if (fit.skip_last_bank && bank == instance.banks() - 1) return true;
     taken[bank].focus(instance.rects[index], effort);
     const Bytes offset =
-        best_fit && wanted == kNone
+        fit.tightest && wanted == kNone
             ? tightest(taken[bank], last, alignment, effort)
             : taken[bank].lowest(std::max<Bytes>(wanted, 0), last, alignment, effort);
     if (offset > last || (wanted != kNone && offset != wanted)) return false;
     taken[bank].add(instance.rects[index], offset, effort);
-    plan.bank[index] = bank;
     plan.offset[index] = offset;
     placed[index] = true;
     return true;
@@ -65,7 +66,8 @@ std::optional<Plan> first_fit(const Instance& instance, const Capacities& capaci
   return plan;
 }
 
-std::optional<std::pair<int, int>> colliding_pins(const Instance& instance) {
+std::optional<std::pair<int, int>> collision(const Instance& instance, const Plan& plan,
+                                             const std::vector<int>& buffers) {
   using Address = std::pair<int, Bytes>;
   struct Event {
     int time;  // even for an end and odd for a start, so that ends come first
@@ -74,13 +76,11 @@ std::optional<std::pair<int, int>> colliding_pins(const Instance& instance) {
     Bytes size;
   };
   std::vector<Event> events;
-  for (int index = 0; index < instance.size(); ++index) {
-    const Buffer& buffer = instance.buffers[index];
-    if (buffer.pin == kNone) continue;
+  for (int index : buffers)
     for (const Rect& rect : instance.rects[index])
       for (int time : {2 * rect.from + 1, 2 * rect.to})
-        events.push_back({time, index, {buffer.first_bank(), buffer.pin + rect.offset}, rect.size});
-  }
+        events.push_back(
+            {time, index, {int(plan.bank[index]), plan.offset[index] + rect.offset}, rect.size});
   std::stable_sort(events.begin(), events.end(), [](auto& a, auto& b) { return a.time < b.time; });
   std::map<Address, const Event*> live;  // by the address of the last byte
   for (const Event& event : events) {
@@ -95,6 +95,18 @@ std::optional<std::pair<int, int>> colliding_pins(const Instance& instance) {
     live.emplace(last, &event);
   }
   return std::nullopt;
+}
+
+std::optional<std::pair<int, int>> colliding_pins(const Instance& instance) {
+  Plan plan(instance.size());
+  std::vector<int> pinned;
+  for (int index = 0; index < instance.size(); ++index) {
+    const Buffer& buffer = instance.buffers[index];
+    if (buffer.pin == kNone) continue;
+    plan.bank[index] = buffer.first_bank(), plan.offset[index] = buffer.pin;
+    pinned.push_back(index);
+  }
+  return collision(instance, plan, pinned);
 }
 
 }  // namespace memplan

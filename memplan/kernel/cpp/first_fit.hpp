@@ -7,13 +7,21 @@
 
 namespace memplan {
 
-// Pinned buffers go first, then the others in `order`, each into the best bank that has room:
-// at the lowest offset, or with `best_fit` into the tightest hole. Gives up, returning nothing,
-// if a buffer fits nowhere or the effort is spent. Right after the pins, each buffer with an
-// offset in `hints` gets that place, if it is legal and free.
+struct Fit {
+  bool tightest = false;        // into the tightest hole, not the lowest
+  bool skip_last_bank = false;  // leaves the offsets in it at 0, for another method to find
+};
+
+// Pinned buffers go first, then the others in `order`, each into the best bank that has room.
+// Gives up, returning nothing, if a buffer fits nowhere or the effort is spent. Right after the
+// pins, each buffer with an offset in `hints` gets that place, if it is legal and free.
 std::optional<Plan> first_fit(const Instance& instance, const Capacities& capacities,
-                              const std::vector<int>& order, bool best_fit, const Plan& hints,
+                              const std::vector<int>& order, Fit fit, const Plan& hints,
                               Effort& effort);
+
+// Two of these buffers that share a byte in the plan, if there are any.
+std::optional<std::pair<int, int>> collision(const Instance& instance, const Plan& plan,
+                                             const std::vector<int>& buffers);
 
 // Two pinned buffers that share a byte, if there are any.
 std::optional<std::pair<int, int>> colliding_pins(const Instance& instance);

@@ -48,7 +48,8 @@ Instance::Instance(std::vector<Buffer> all, std::vector<Piece> pieces,
     : buffers(std::move(all)), bank_alignments(std::move(alignments)) {
   // Nothing can start in the padding up to an alignment that every rectangle has.
   const Bytes common = common_alignment(pieces);
-  find_horizon(common - 1);
+  most_padding = common - 1;
+  find_horizon(most_padding);
   for (Piece& piece : pieces) piece.size = round_up(piece.size, common);
   pieces = disjoint(std::move(pieces));
   const int times = rank_times(pieces);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pieces.hpp"
+#include "ruler.hpp"
 
 namespace memplan {
 
@@ -72,11 +73,13 @@ class Instance {
 
   std::vector<Buffer> buffers;
   std::vector<Bytes> bank_alignments;
-  Lists<Rect> rects;      // by buffer; those of one buffer do not overlap, and ascend by top
-  Lists<int> components;  // buffers that no other buffer meets, in time order within each
+  Lists<Rect> rects;          // by buffer; those of one buffer do not overlap, and ascend by top
+  Lists<int> components;      // buffers that no other buffer meets, in time order within each
+  std::vector<Ruler> rulers;  // see `make_rulers`
   int sections = 0;
-  Bytes unit = 1;     // divides every rectangle, and every offset of some best plan
-  Bytes horizon = 0;  // all the buffers fit below it, one on top of the other
+  Bytes unit = 1;          // divides every rectangle, and every offset of some best plan
+  Bytes most_padding = 0;  // how far a rectangle may reach past the end of its buffer
+  Bytes horizon = 0;       // all the buffers fit below it, one on top of the other
 
  private:
   Bytes common_alignment(const std::vector<Piece>& pieces) const;

@@ -17,6 +17,7 @@ class LoadBound {
   void touch(int from, int to, Bytes level) {
     from_ = std::min(from_, from), to_ = std::max(to_, to), level_ = std::max(level_, level);
   }
+  std::pair<int, int> touched() const { return {from_, to_}; }
   void touch_all() { touch(0, packing_.sections, kBeyond / 2); }
   void forget_touches() { from_ = packing_.sections, to_ = 0, level_ = 0; }
 

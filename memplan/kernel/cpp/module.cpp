@@ -8,6 +8,8 @@
 
 #include <stdexcept>
 
+#include "bank_search.hpp"
+#include "ejection.hpp"
 #include "first_fit.hpp"
 #include "fitting.hpp"
 #include "repair.hpp"
@@ -150,6 +152,29 @@ double checked(double value, double low, double high) {
   return value;
 }
 
+// Any choice of banks must cost at most BankPrices::kMostCost.
+std::vector<Bytes> read_weights(const Instance& instance, const Ints& weights,
+                                const std::vector<Bytes>& costs) {
+  require(count(weights) == instance.size(), "one weight for each buffer is needed");
+  require(count(costs) == instance.banks() && costs[0] >= 0 &&
+              std::is_sorted(costs.begin(), costs.end()),
+          "the banks' costs must ascend");
+  Bytes left = BankPrices::kMostCost / std::max<Bytes>(costs.back(), 1);
+  std::vector<Bytes> values;
+  for (int i = 0; i < instance.size(); ++i) {
+    require(within(weights(i), 0, left), "a bad weight");
+    left -= values.emplace_back(weights(i));
+  }
+  return values;
+}
+
+// These engines rely on the order of a plan's buffers, so no two may overlap.
+Plan read_valid_plan(const Instance& instance, const Ints& bank, const Ints& offset) {
+  Plan plan = read_plan(instance, bank, offset);
+  require(!collision(instance, plan, indices(instance.size())), "the plan's buffers overlap");
+  return plan;
+}
+
 auto disjoint_columns(const Ints& buffer, const Ints& lower, const Ints& upper, const Ints& offset,
                       const Ints& size) {
   const std::vector<Piece> pieces = disjoint(read_pieces(buffer, lower, upper, offset, size));
@@ -178,6 +203,8 @@ NB_MODULE(_memplan_kernel, module) {
       .value("fits", Verdict::fits)
       .value("impossible", Verdict::impossible);
   module.attr("ALL_RULES") = static_cast<unsigned>(kAllRules);
+  module.attr("ALL_BANK_RULES") = static_cast<unsigned>(BankSearch::kAllRules);
+  module.attr("MOST_COST") = BankPrices::kMostCost;
   module.attr("MOST_SEARCHED") = Fitting::kMostBuffers;
 
   nb::class_<Instance>(module, "Instance")
@@ -187,17 +214,21 @@ NB_MODULE(_memplan_kernel, module) {
       .def_ro("horizon", &Instance::horizon)
       .def("largest_component", &Instance::largest_component)
       .def("live_bound", &Instance::live_bound, WithoutGil())
+      .def("make_rulers", &make_rulers, WithoutGil())
+      .def("suits_ejection", &Stacks::suits)
+      .def("suits_bank_search", &BankSearch::suits)
       .def("colliding_pins", &colliding_pins, WithoutGil())
       .def(
           "first_fit",
           [](const Instance& self, const Capacities& capacities, const Ints& order, bool best_fit,
-             const Ints& hint_bank, const Ints& hint_offset, Effort& effort) {
+             bool skip_last_bank, const Ints& hint_bank, const Ints& hint_offset, Effort& effort) {
             return columns(without_gil([&] {
-              return first_fit(self, checked(self, capacities), read_order(self, order), best_fit,
-                               read_hints(self, hint_bank, hint_offset), effort);
+              return first_fit(self, checked(self, capacities), read_order(self, order),
+                               {best_fit, skip_last_bank}, read_hints(self, hint_bank, hint_offset),
+                               effort);
             }));
           },
-          nb::arg(), exact, nb::arg(), exact, exact, nb::arg())
+          nb::arg(), exact, nb::arg(), nb::arg(), exact, exact, nb::arg())
       .def("sweep",
            [](const Instance& self, const Capacities& capacities, std::uint64_t seed,
               Effort& effort) {
@@ -256,6 +287,51 @@ NB_MODULE(_memplan_kernel, module) {
             }));
           },
           nb::arg(), exact, exact, nb::arg());
+
+  nb::class_<Ejection>(module, "Ejection")
+      .def(
+          "__init__",
+          [](Ejection* self, const Instance& instance, const Capacities& capacities,
+             const Ints& bank, const Ints& offset, std::uint64_t seed, const BankPrices* prices,
+             Effort& effort) {
+            require(Stacks::suits(instance), "the lifetimes are too long");
+            require(!prices || &prices->instance() == &instance, "the prices are another's");
+            new (self) Ejection(instance, checked(instance, capacities),
+                                read_valid_plan(instance, bank, offset), prices, seed, effort);
+          },
+          nb::arg(), nb::arg(), exact, exact, nb::arg(), nb::arg().none(), nb::arg(),
+          nb::keep_alive<1, 2>(), WithoutGil())
+      .def("run", [](Ejection& self, double temperature, Effort& effort) {
+        return columns(without_gil([&] { return self.run(checked(temperature, 0, 1e6), effort); }));
+      });
+
+  nb::class_<BankPrices>(module, "BankPrices")
+      .def(
+          "__init__",
+          [](BankPrices* self, const Instance& instance, const Capacities& capacities,
+             const Ints& weights, const std::vector<Bytes>& costs) {
+            new (self) BankPrices(instance, checked(instance, capacities),
+                                  read_weights(instance, weights, costs), costs);
+          },
+          nb::arg(), nb::arg(), exact, nb::arg(), nb::keep_alive<1, 2>(), WithoutGil())
+      .def(
+          "improve",
+          [](BankPrices& self, Bytes known, Effort& effort) {
+            self.improve(std::clamp<Bytes>(known, 0, BankPrices::kMostCost), effort);
+          },
+          WithoutGil())
+      .def("bound", &BankPrices::bound, WithoutGil());
+
+  nb::class_<BankSearch>(module, "BankSearch")
+      .def(nb::init<const BankPrices&, unsigned>(), nb::keep_alive<1, 2>(), WithoutGil())
+      .def(
+          "next",
+          [](BankSearch& self, Bytes most, Effort& effort) {
+            return self.next(std::clamp<Bytes>(most, kNone, BankPrices::kMostCost), effort);
+          },
+          WithoutGil())
+      .def("banks", [](const BankSearch& self) { return to_array(self.banks()); })
+      .def("bound", &BankSearch::bound);
 
   module.def("disjoint", &disjoint_columns, exact, exact, exact, exact, exact);
 }

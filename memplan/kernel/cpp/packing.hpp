@@ -47,7 +47,8 @@ enum Rule : unsigned {
   kNogoods = 4,    // a failure is remembered
   kPushes = 8,     // an item that must wait for others starts above one of them
   kSpanning = 16,  // an item that is live throughout its component goes to the bottom
-  kAllRules = 31,
+  kPadding = 32,   // kLoadBound again, with the padding that mixed alignments force
+  kAllRules = 63,
 };
 
 // Buffers that are tried at one address, each born as the last one dies.
@@ -71,6 +72,15 @@ struct Packing {
                                 : window.first + round_up(level - window.first, window.step);
     }
     return kBeyond;
+  }
+
+  // The item's greatest address up to `level`, or kNone.
+  Bytes highest(int item, Bytes level) const {
+    Bytes found = kNone;
+    for (const Window& window : windows[item])
+      if (level >= window.first)
+        found = std::min(window.last, window.first + round_down(level - window.first, window.step));
+    return found;
   }
 
   // The least level from which `lowest` gives `address` or more.

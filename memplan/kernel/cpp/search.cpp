@@ -21,12 +21,13 @@ bool same(Span<const T> a, Span<const T> b) {
 
 }  // namespace
 
-Search::Search(const Packing& packing, unsigned rules, std::vector<Bytes> guide, std::uint64_t seed,
-               Effort& effort)
+Search::Search(const Packing& packing, const std::vector<Ruler>& rulers, unsigned rules,
+               std::vector<Bytes> guide, std::uint64_t seed, Effort& effort)
     : packing_(packing),
       rules_(rules),
       load_(packing, effort),
-      branching_(packing, std::move(guide), seed),
+      padding_(packing, rulers, effort),
+      branching_(packing, padding_, std::move(guide), seed),
       nogoods_(packing.items()),
       wait_of_(packing.items(), kNone),
       accused_(packing.items()) {
@@ -155,8 +156,10 @@ bool Search::raise(int item, Bytes level, Change change, int cause, Effort& effo
 
 bool Search::propagate(Effort& effort) {
   if (rules_ & kPushes && !push_waiting_items(effort)) return false;
-  if (!(rules_ & kLoadBound)) return true;
-  const int section = load_.check(levels_, placed_, literals_, effort);
+  const auto [from, to] = load_.touched();
+  int section = rules_ & kLoadBound ? load_.check(levels_, placed_, literals_, effort) : kNone;
+  if (section == kNone && rules_ & kPadding)
+    section = padding_.check(from, to, levels_, placed_, literals_, effort);
   if (section == kNone) return true;
   branching_.blame(section);
   for (const Literal& literal : literals_) accuse(literal.item, literal.level);

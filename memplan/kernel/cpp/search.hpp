@@ -13,8 +13,8 @@ namespace memplan {
 class Search {
  public:
   // Every item must have a window.
-  Search(const Packing& packing, unsigned rules, std::vector<Bytes> guide, std::uint64_t seed,
-         Effort& effort);
+  Search(const Packing& packing, const std::vector<Ruler>& rulers, unsigned rules,
+         std::vector<Bytes> guide, std::uint64_t seed, Effort& effort);
 
   // Goes on from where it stopped. Call it again only after `unknown`.
   Verdict run(Effort& effort);
@@ -75,6 +75,7 @@ class Search {
   bool exact_ = true;
   Lists<Neighbour> neighbours_;
   LoadBound load_;
+  PaddingBound padding_;
   Branching branching_;
   Nogoods nogoods_;
 

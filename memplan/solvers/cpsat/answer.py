@@ -9,7 +9,7 @@ from ortools.sat.python import cp_model
 from memplan.core.problem import Problem
 from memplan.kernel import Effort
 from memplan.solvers.cpsat.model import OutOfTime, PackingModel
-from memplan.solvers.cpsat.question import Question
+from memplan.solvers.cpsat.question import LARGEST_TRUSTED, Question
 from memplan.solvers.goals import with_capacity, within
 from memplan.solvers.race import Finding
 
@@ -50,7 +50,8 @@ class Answerer:
             model = PackingModel(problem, grain, low, question.high, effort.stop)
         except OutOfTime:
             return Finding()
-        objective = _add_objective(model, question)
+        traffic = _Traffic(problem) if question.traffic else None
+        objective = _add_objective(model, question, traffic)
         if question.hint is not None:
             model.hint(question.hint)
         solver.parameters.max_deterministic_time = effort.limit / _WORK_PER_DETERMINISTIC_SECOND
@@ -59,26 +60,53 @@ class Answerer:
         effort.spend(solver.deterministic_time * _WORK_PER_DETERMINISTIC_SECOND)
 
         self.finished = status not in (cp_model.FEASIBLE, cp_model.UNKNOWN)
-        if status == cp_model.INFEASIBLE:
+        trusted = traffic is None or traffic.exact
+        if status == cp_model.INFEASIBLE and trusted:
             return _proof(question, None)
         if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
             return Finding()
         plan = model.read(solver)
+        if not trusted:
+            return Finding(plan)
         if objective is not None and status == cp_model.OPTIMAL:
             least = solver.value(objective)
         elif objective is not None and solver.best_objective_bound > 0:
             least = math.floor(solver.best_objective_bound)
         else:
             return Finding(plan)
-        proof = _proof(question, least * model.scale)
-        return Finding(plan, proof.refuted, proof.least_total)
+        proof = _proof(question, least * model.scale if traffic is None else traffic.cost(least))
+        return Finding(plan, proof.refuted, proof.least)
 
 
-def _add_objective(model: PackingModel, question: Question) -> cp_model.LinearExprT | None:
+class _Traffic:
+    """What each buffer's traffic costs in each bank, above the least, in small enough units."""
+
+    def __init__(self, problem: Problem) -> None:
+        costs, moved = problem.costs, problem.bytes_moved.tolist()
+        self._floor = sum(moved) * min(costs)
+        extra = [cost - min(costs) for cost in costs]
+        exact_unit = max(1, math.gcd(*moved) * math.gcd(*extra))
+        self._unit = exact_unit * (1 + sum(moved) * sum(extra) // exact_unit // LARGEST_TRUSTED)
+        self.exact = self._unit == exact_unit  # else the prices are rounded, and prove nothing
+        self.prices = [[each * cost // self._unit for cost in extra] for each in moved]
+
+    def units(self, cost: int) -> int:
+        return (cost - self._floor) // self._unit
+
+    def cost(self, units: int) -> int:
+        return self._floor + units * self._unit
+
+
+def _add_objective(
+    model: PackingModel, question: Question, traffic: _Traffic | None
+) -> cp_model.LinearExprT | None:
     scale = model.scale
     model.model.add(cp_model.LinearExpr.sum(model.peaks) >= -(-question.least_sum // scale))
     objective: cp_model.LinearExprT
-    if question.weights is not None:
+    if traffic is not None:
+        objective = model.price_banks(traffic.prices)
+        model.model.add(objective <= traffic.units(question.most_total))
+    elif question.weights is not None:
         objective = cp_model.LinearExpr.weighted_sum(model.peaks, question.weights)
         model.model.add(objective >= -(-question.least_total // scale))
         model.model.add(objective <= question.most_total // scale)
@@ -92,8 +120,8 @@ def _add_objective(model: PackingModel, question: Question) -> cp_model.LinearEx
 
 def _proof(question: Question, least: int | None) -> Finding:
     """Turn a bound on the question's objective, or None for no solution, into a finding."""
-    if question.weights is not None:
-        return Finding(least_total=question.most_total + 1 if least is None else least)
+    if question.weights is not None or question.traffic:
+        return Finding(least=question.most_total + 1 if least is None else least)
     if least is None or question.bank is None:
         return Finding(refuted=question.high)
     return Finding(refuted=with_capacity(question.high, question.bank, least - 1))

@@ -91,6 +91,15 @@ class PackingModel:
                     offset[row] = solution.value(option.multiple) * option.step * self.scale
         return Assignment.of(self._problem, bank, offset)
 
+    def price_banks(self, prices: Sequence[Sequence[int]]) -> cp_model.LinearExprT:
+        """Sum each buffer's price in the bank that it takes. `prices` is by buffer and bank."""
+        terms = [
+            (1 if option.chosen is None else option.chosen, own[bank])
+            for options, own in zip(self._options, prices, strict=True)
+            for bank, option in options.items()
+        ]
+        return cp_model.LinearExpr.weighted_sum([t for t, _ in terms], [p for _, p in terms])
+
     def _check_time(self) -> None:
         if not self._stop.seconds_left:
             raise OutOfTime

@@ -14,7 +14,7 @@ LARGEST_TRUSTED = 2**31 - 1
 
 @dataclass(frozen=True)
 class Question:
-    """Is there a plan with peaks up to `high`? It may minimise a bank's peak, or the total."""
+    """Is there a plan with peaks up to `high`? It may minimise a peak, a total or traffic."""
 
     low: Capacities
     high: Capacities
@@ -24,6 +24,7 @@ class Question:
     least_total: int = 0
     most_total: int = 0
     hint: Assignment | None = None
+    traffic: bool = False  # `least_total` and `most_total` then bound the cost of the traffic
 
 
 def question_of(goal: Goal, *, hinted: bool) -> Question:
@@ -38,8 +39,11 @@ def question_of(goal: Goal, *, hinted: bool) -> Question:
             high = with_capacity(high, bank, best.peaks[bank])
         low = with_capacity(floors, bank, goal.ideal()[bank])
         return Question(low, high, least_sum, bank=bank, hint=hint)
-    assert isinstance(goal, Total)
     most = goal.value(best)[0] - (not hinted)
+    if not isinstance(goal, Total):
+        return Question(
+            floors, goal.capacities, least_sum, None, None, goal.bound[0], most, hint, True
+        )
     if most // goal.grain > LARGEST_TRUSTED and max(goal.weights) > 1:
         return Question(floors, goal.barely_better(), least_sum)
     pairs = zip(goal.capacities, goal.weights, strict=True)

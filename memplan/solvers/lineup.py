@@ -1,0 +1,108 @@
+"""Which lanes a problem gets, with shares of the work that were tuned in `benchmarks/`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from memplan.core.options import Options
+from memplan.kernel import MOST_SEARCHED, Instance
+from memplan.kernel.traffic import BankPrices, BankSearch
+from memplan.solvers.cpsat.lane import CpSat
+from memplan.solvers.goals import Goal
+from memplan.solvers.lanes import (
+    Dives,
+    Ejections,
+    ExactSearch,
+    FreshRepairs,
+    Repairs,
+    Skylines,
+    WindowProofs,
+)
+from memplan.solvers.race import USUAL_LANES, Lane
+from memplan.solvers.total import Total
+from memplan.solvers.traffic_lanes import Annealing, BankChoices
+
+_LARGE = 500  # buffers in one component
+_FEWEST_FOR_WINDOWS = 30
+_AFTER_ALL_OTHERS = 1e12
+_MOST_FOR_CPSAT = 500  # rectangles; on more it finds nothing in seconds
+_SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
+
+
+def peak_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane]:
+    """Make the lanes that look for plans within capacities, and for proofs that there are none."""
+    if options.solver == "greedy":
+        return []
+    if options.solver == "cpsat":
+        return _cpsat_alone(
+            instance, options, ExactSearch(instance, str(options.seed), goal.barely_better)
+        )
+    return [*_kernel_lanes(instance, goal, options), *_cpsat_beside(instance, options)]
+
+
+def traffic_lanes(instance: Instance, prices: BankPrices, options: Options) -> list[Lane]:
+    if options.solver == "greedy":
+        return []
+    seeds = _seeds(options)
+    search = BankChoices(instance, next(seeds), 0.4, BankSearch(prices))
+    if options.solver == "cpsat":
+        return _cpsat_alone(instance, options, search)
+    lanes: list[Lane] = [search] if instance.suits_bank_search else []
+    if instance.suits_ejection:
+        for pace in (1.0, 1.4, *[1.2] * _extra_workers(options)):
+            lanes.append(Annealing(instance, next(seeds), prices, pace))
+    return [*lanes, *_cpsat_beside(instance, options)]
+
+
+def _seeds(options: Options) -> Iterator[str]:
+    return (f"{options.seed}/{lane}" for lane in itertools.count())
+
+
+def _extra_workers(options: Options) -> int:
+    return max(0, (options.workers or 0) - USUAL_LANES)
+
+
+def _cpsat_alone(instance: Instance, options: Options, prover: Lane) -> list[Lane]:
+    """The prover wakes only once CP-SAT has given up, on numbers too large for its proofs."""
+    prover.clock = _AFTER_ALL_OTHERS
+    hinted = CpSat(instance, options.seed + 1, hinted=True, wakes_at=200)
+    return [CpSat(instance, options.seed), hinted, prover]
+
+
+def _cpsat_beside(instance: Instance, options: Options) -> list[Lane]:
+    rectangles, seconds = len(instance.problem.rectangles), options.seconds
+    brief = seconds is not None and seconds < _SECONDS_FOR_CPSAT
+    if options.solver != "auto" or rectangles > _MOST_FOR_CPSAT or brief:
+        return []
+    share = 4.0 if rectangles <= 60 else 0.25
+    return [CpSat(instance, options.seed, share=share, wakes_at=20 + rectangles**2 / 20)]
+
+
+def _kernel_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane]:
+    seeds, size = _seeds(options), instance.largest_component
+    # A bound on a total does not say how it is split among the banks, so aim there less.
+    at_bound, from_above = (0.2, 1.0) if isinstance(goal, Total) and not goal.fit else (1.0, 0.5)
+    lanes: list[Lane] = []
+    if size <= MOST_SEARCHED:
+        lanes.append(ExactSearch(instance, next(seeds), goal.ideal, 0.6 * at_bound))
+        lanes.append(Dives(instance, next(seeds), at_bound, at_bound=True))
+        if not goal.fit:
+            lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, 0.3))
+            lanes.append(Dives(instance, next(seeds), from_above, at_bound=False))
+    for _ in range(1 + _extra_workers(options)):
+        lanes.append(Repairs(instance, next(seeds), 1.5))
+    if size > _FEWEST_FOR_WINDOWS:
+        lanes.append(WindowProofs(instance, next(seeds), 0.1))
+    if size <= _LARGE:
+        lanes += [FreshRepairs(instance, next(seeds), 0.4), Skylines(instance, next(seeds), 0.2, 0)]
+    else:
+        # Most large problems need only a few skyline passes, or one sweep.
+        for lane in lanes:
+            lane.clock = len(instance.problem) / 250
+        skylines = [Skylines(instance, next(seeds), 2, series) for series in (0, 1)]
+        lanes = [*skylines, FreshRepairs(instance, next(seeds), 1.0), *lanes]
+    if instance.suits_ejection:
+        lanes.append(Ejections(instance, next(seeds), 4 if len(goal.banks) > 1 else 0.4))
+        lanes[-1].clock = 5 + len(instance.problem) / 50
+    return lanes
