@@ -20,7 +20,7 @@ from memplan.formats.onnx.dialects import (
 )
 from memplan.formats.onnx.file import LIBRARY_ERRORS
 from memplan.formats.onnx.operators import DATA_DEPENDENT, RANDOM, SAME_COUNT
-from memplan.formats.onnx.rules import RULES
+from memplan.formats.onnx.rules import NEVER_FOLDED, RULES
 from memplan.formats.onnx.values import (
     MAX_RANK,
     UNNAMED,
@@ -88,7 +88,8 @@ class Inference:
             outputs = [measured]
         else:
             outputs = self._shapes(node, schema, inputs)
-            if node.op not in RANDOM and all(each.constant for each in given):
+            foldable = node.op not in RANDOM and node.op not in NEVER_FOLDED
+            if foldable and all(each.constant for each in given):
                 outputs = self._constants.fold(node, inputs, outputs, opset)
                 if _all_exact(outputs):
                     outputs = [replace(each, constant=True) for each in outputs]

@@ -223,3 +223,6 @@ RULES: dict[str, Rule] = {
     "SimplifiedLayerNormalization": _like_first,
     **{f"com.microsoft.{name}": rule for name, rule in _MICROSOFT.items()},
 }
+
+# A runtime may compute these on every run, even from constants, so their outputs get a place.
+NEVER_FOLDED = frozenset(op for op in RULES if op.startswith(_QONNX_DOMAINS))

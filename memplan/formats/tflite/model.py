@@ -105,4 +105,4 @@ def write_tflite(layout: Layout) -> bytes:
 
 
 def _refusal(reason: str) -> MemplanError:
-    return MemplanError("Export", f"cannot write a .tflite file: {reason}")
+    return MemplanError("Export", f"cannot write a TFLite model: {reason}")
