@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from operator import attrgetter
 
 from memplan import planner
-from memplan.core.budget import Budget
 from memplan.core.comparison import OWN_METHOD, ComparisonRow
 from memplan.core.options import Options
 from memplan.core.plan import Plan
@@ -18,6 +19,7 @@ from memplan.core.processes import cores
 from memplan.core.result import Result
 from memplan.errors import InternalError
 from memplan.graph.storages import Storages
+from memplan.kernel import Stop
 from memplan.solvers.heuristics import HEURISTICS
 from memplan.study.edits import Source
 from memplan.study.given_offsets import given_plan
@@ -30,7 +32,7 @@ Allocator = Callable[[Problem], Plan | None]
 
 _USUAL_METHOD = "greedy-by-size"
 _TRAFFIC_METHOD = "most-accesses-first"
-_LEAST_HEURISTIC_SECONDS = 2  # so that a tiny limit, which is meant for memplan, loses no rows
+_LEAST_HEURISTIC_SECONDS = 2.5  # a tiny limit is meant for memplan, and should lose no rows
 
 
 def compare_input(
@@ -67,23 +69,28 @@ def compare_input(
 
 def _heuristics(scorer: Scorer, buffers: Storages, options: Options) -> Iterator[ComparisonRow]:
     """Run the heuristics side by side, on a time limit of their own."""
-    budget = Budget(options.seconds, None).at_least(_LEAST_HEURISTIC_SECONDS)
+    stop = Stop(
+        max(math.inf if options.seconds is None else options.seconds, _LEAST_HEURISTIC_SECONDS)
+    )
     # With no limit on the last bank, a heuristic that does not fit shows by how much.
     *first, last = buffers.problem.banks
     problem = replace(buffers.problem, banks=(*first, replace(last, capacity=None)))
 
     def run(method: str) -> tuple[Plan | None, float | None]:
-        if budget.spent:
+        if not stop.seconds_left:
             return None, None
         began = time.thread_time()
-        placed = HEURISTICS[method](problem)
+        placed = HEURISTICS[method](problem, stop)
         seconds = time.thread_time() - began
-        return None if placed is None else buffers.plan(*placed), seconds
+        if placed is None:
+            return None, seconds if stop.seconds_left else None
+        return buffers.plan(*placed), seconds
 
     methods = [
         each for each in HEURISTICS if each != _TRAFFIC_METHOD or options.objective == "traffic"
     ]
-    with ThreadPoolExecutor(options.workers or cores()) as threads:
+    with ThreadPoolExecutor(options.workers or cores()) as threads, ExitStack() as on_exit:
+        on_exit.callback(stop.request)  # so that Ctrl-C does not wait for a slow one
         for method, (plan, seconds) in zip(methods, threads.map(run, methods), strict=True):
             reason = "the time limit ended first" if seconds is None else "found no plan"
             row = scorer.row(method, plan, seconds, reason)
