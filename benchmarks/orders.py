@@ -1,12 +1,18 @@
-"""`--reorder` on random graphs, beside a plain dynamic program over all sets of finished steps."""
+"""`--reorder` on random graphs, beside a plain dynamic program over all sets of finished steps.
+
+With the argument `wide`, it prints the gaps on graphs that are too wide for that.
+"""
 
 from __future__ import annotations
 
 import random
 import statistics
+import sys
 import time
+from itertools import pairwise
 
 import memplan
+from benchmarks.graph_command import document
 
 CASES = ((22, 5, 20), (22, 22, 20), (40, 12, 10), (80, 12, 5), (300, 30, 2))  # steps, reach, graphs
 TIME_LIMIT = 4
@@ -28,6 +34,16 @@ def random_graph(seed: int, steps: int, reach: int) -> memplan.Graph:
     return memplan.Graph(
         tensors, [memplan.Step(f"s{at}", tuple(reads[at]), (names[at + 1],)) for at in range(steps)]
     )
+
+
+def layered_graph(depth: int, width: int) -> memplan.Graph:
+    """Each step reads two tensors of the layer before, and one step reads all of the last layer."""
+    chance = random.Random(0)
+    layers = [[f"{layer}.{at}" for at in range(width)] for layer in range(depth)]
+    edges = [("input", name) for name in layers[0]] + [(name, "output") for name in layers[-1]]
+    edges += [(a, b) for low, high in pairwise(layers) for b in high for a in chance.sample(low, 2)]
+    sizes = {name: chance.randint(1, 1000) for layer in layers for name in layer}
+    return memplan.Graph.from_edges(edges, sizes=sizes)
 
 
 def least_peak(graph: memplan.Graph) -> int | None:
@@ -77,6 +93,28 @@ def row(steps: int, reach: int, count: int) -> list[str]:
     ]
 
 
+def wide_row(name: str, graph: memplan.Graph) -> list[str]:
+    given, result = memplan.solve(graph), memplan.solve(graph, reorder=True)
+    peak = result.peak or 0
+    figures = (len(graph.steps), given.peak, peak, result.lower_bound)
+    return [name, *(f"{each:,}" for each in figures), f"{peak / result.lower_bound - 1:.0%}"]
+
+
+def wide() -> None:
+    """How near the bound comes where no search can finish, with the default time limit."""
+    print("| graph | steps | order given | reordered | bound | gap |")
+    print("|---" + "|---:" * 5 + "|")
+    graphs = {
+        "10 layers of 40": layered_graph(10, 40),
+        "reach 30": random_graph(0, 300, 30),
+        "reach 100": random_graph(0, 300, 100),
+        "two of the last 60": memplan.load(document(100_000, 60, in_place=False)),
+    }
+    for name, graph in graphs.items():
+        assert isinstance(graph, memplan.Graph)
+        print(f"| {' | '.join(wide_row(name, graph))} |", flush=True)
+
+
 def main() -> None:
     print("| steps | reach | saved | proved | slowest, s | plain search, slowest, s | same peak |")
     print("|---:" * 7 + "|")
@@ -85,4 +123,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    wide() if sys.argv[1:] == ["wide"] else main()
