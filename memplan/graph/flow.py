@@ -116,7 +116,8 @@ class Flow:
         for link in (*self.views, *self.optional):
             size[link.output] = 0
         width = max(1, len(size))
-        uses = np.unique(np.concatenate([step * width + t for step, t in (self.read, self.made)]))
+        uses = np.sort(np.concatenate([step * width + t for step, t in (self.read, self.made)]))
+        uses = uses[np.diff(uses, prepend=NONE) > 0]  # a step may read one tensor twice
         needs = np.zeros(len(self.step_ids), dtype=np.int64)
         np.add.at(needs, uses // width, size[uses % width])
         return int(max(needs.max(initial=0), self.timeless.size.max(initial=0)))

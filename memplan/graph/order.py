@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from memplan.core.budget import Budget
+from memplan.core.collector import collector_paused
 from memplan.graph.order_search import OrderSearch, OutOfBudget, Subgraph, subgraph_of
 from memplan.graph.quick_orders import quick_orders
 from memplan.graph.schedule import Schedule
@@ -32,6 +33,7 @@ class Ordering:
     only: bool  # no other order is legal
 
 
+@collector_paused()
 def best_order(given: Schedule, budget: Budget) -> Ordering:
     """Search for an order that needs less than `given`. Ctrl-C gives the best so far."""
     return _Reorder(given, budget).run()

@@ -1,4 +1,4 @@
-"""A quick way to pass a large graph's plan, without playing it step by step."""
+"""Quick ways to pass a large graph's plan, without playing it step by step."""
 
 from __future__ import annotations
 
@@ -16,6 +16,14 @@ from memplan.core.problem import NONE, Ints
 from memplan.verifier.counting import Rectangles, overlapping_pairs
 
 _FEWEST_STEPS = 1000  # below this, playing takes no time
+
+
+def surely_legal(graph: GraphData, order: Sequence[str]) -> bool:
+    """True if the order is long and legal. False says nothing: `check_order` decides."""
+    if not _FEWEST_STEPS <= len(order) == len(graph.steps):
+        return False
+    time, waits = _positions_in(order, list(graph.steps)), graph.numbering.waits()
+    return bool((time != NONE).all() and (time[waits.item] < time[waits.step]).all())
 
 
 def surely_apart(graph: GraphData, plan: Plan, order: Sequence[str]) -> bool:

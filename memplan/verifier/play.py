@@ -11,7 +11,7 @@ from typing import NamedTuple
 from memplan.core.graph import GraphData, Step
 from memplan.core.plan import Plan
 from memplan.core.result import Finding, Report
-from memplan.verifier.apart import surely_apart
+from memplan.verifier.apart import surely_apart, surely_legal
 from memplan.verifier.findings import Findings
 
 _BANK_SPAN = 1 << 64  # the banks are laid end to end, this far apart
@@ -60,6 +60,8 @@ class _Memory:
 
 def check_order(graph: GraphData, order: Sequence[str]) -> Report:
     """Whether `order` runs each step once, and after all that it waits for."""
+    if surely_legal(graph, order):
+        return Report()
     findings = Findings()
 
     def fault(step_id: str, text: str, other: str | None = None) -> None:

@@ -53,7 +53,7 @@ def least_traffic(graph, reorder):
     return None
 
 
-def test_the_bound_and_the_plan_enclose_the_least_traffic():
+def test_the_least_traffic_is_found_and_proved():
     for seed in range(60):
         chance = random.Random(seed)
         graph = random_graph(chance, chance.randint(1, 3), largest=2, aliases=0.7, extras=0.1)
@@ -63,4 +63,4 @@ def test_the_bound_and_the_plan_enclose_the_least_traffic():
         )
         reorder = seed % 2 == 0
         found = solve(graph, reorder=reorder, work_limit=2000).objective
-        assert found.bound <= least_traffic(graph, reorder) <= found.value, seed
+        assert found.bound == least_traffic(graph, reorder) == found.value, seed

@@ -127,7 +127,9 @@ def test_a_view_must_be_where_its_input_is():
     [("gfh", "g"), ("hfg", "h"), ("fg", "h"), ("fghh", "h"), ("fghz", "z")],
     ids=["input", "after", "missing", "twice", "unknown"],
 )
-def test_an_illegal_order_is_found(order, step):
+@pytest.mark.parametrize("fewest", [0, 1000])
+def test_an_illegal_order_is_found(order, step, fewest, monkeypatch):
+    monkeypatch.setattr(apart, "_FEWEST_STEPS", fewest)
     graph = Graph(
         [Tensor("a", 1)],
         [Step("f", outputs=("a",)), Step("g", ("a",)), Step("h", after=("f",))],

@@ -134,7 +134,7 @@ class Candidates:
         if not candidate.relaxed and not self._might_win(candidate.bound):
             return
         budget = self._budget.limited(work)
-        if self._best is None:
+        if not candidate.relaxed:
             budget = for_a_first_plan(budget, candidate.storages)
         report = None if candidate.relaxed or self._on_progress is None else self._report
         options = (

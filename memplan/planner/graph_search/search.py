@@ -69,14 +69,14 @@ class _GraphSearch:
         self._one_order = True
 
     def run(self) -> None:
-        tensors, complete = len(self._space.flow.ids), False
-        if tensors >= _LARGE:
+        large, reorder = len(self._space.flow.ids) >= _LARGE, self._space.options.reorder
+        complete = False
+        if not large or (reorder and self._time_to_explore):
+            complete = self._explore(must=True)
+        else:
             self._start_quickly()
-        seconds_needed = tensors * _SECONDS_PER_TENSOR * (1 + self._space.options.reorder)
-        if tensors < _LARGE or not (
-            self._candidates.over or self._budget.seconds_left < seconds_needed
-        ):
-            complete = self._explore(must=tensors < _LARGE)
+            if self._time_to_explore and not self._candidates.over:
+                complete = self._explore(must=False)
         work = self._work
         while True:
             if complete:
@@ -94,10 +94,13 @@ class _GraphSearch:
         space, reorder = self._space, self._space.options.reorder
         self._candidates.needs_at_least(space.flow.step_needs() if reorder else space.given_bound())
         storages = space.storages(space.given.order, space.links_at_peaks(), self._budget)
-        self._candidates.add(storages, self._work / 4 if reorder else self._work)
+        self._candidates.add(storages, self._work)
 
     def _explore(self, *, must: bool) -> bool:
-        """Add candidates, the likely ones first. Return whether all that might win are in."""
+        """Add candidates, the likely ones first. Return whether all that might win are in.
+
+        With `must`, the first is placed even if the time is up.
+        """
         candidates, given = self._candidates, self._space.schedule
         best = self._order()
         schedules = [best] if best is given else [best, given]
@@ -116,6 +119,11 @@ class _GraphSearch:
             if self._going and self._space.doubtful and not self._space.options.share_repeats:
                 self._try_dropping_links(schedule)
         return self._going and self._try_all(schedules)
+
+    @property
+    def _time_to_explore(self) -> bool:
+        passes = 2 if self._space.options.reorder else 1
+        return self._budget.seconds_left > passes * len(self._space.flow.ids) * _SECONDS_PER_TENSOR
 
     @property
     def _going(self) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 from memplan.analysis.bounds import BankBounds, live_bytes, max_live
 from memplan.core.alias_kinds import PART
 from memplan.core.budget import Budget
+from memplan.core.collector import collector_paused
 from memplan.core.columns import column
 from memplan.core.options import Options
 from memplan.graph.flow import Flow, Link
@@ -59,6 +60,7 @@ class SearchSpace:
         self.doubtful = [link for link in self.links if not link.slides or overlaps[link.step] > 1]
 
     @cached_property
+    @collector_paused()
     def schedule(self) -> Schedule:
         """The bytes that each step needs when the steps run in the order given."""
         return Schedule(Pressure(self.flow, self.links), self.given.order)
