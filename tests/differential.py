@@ -28,6 +28,7 @@ def check_against_brute_force(seed, solvers=("search", "cpsat")):
 def search(problem, rules, seed=0, work=200, capacities=None):
     """Whether the exact search alone fits the problem. Any plan is verified."""
     instance = Instance(problem)
+    instance.padded_bound(Effort())  # one of the rules needs it
     capacities = capacities or instance.capacities
     # A poor start, or the search would often have nothing to do.
     start = Skyline(instance, Effort()).run(capacities, -2, Effort())
@@ -48,13 +49,15 @@ def check_planted(seed):
     return "planted and found" if fits else "planted, not refuted"
 
 
-def check_certified(case, seed):
+def check_certified(case, seed, solver):
     """The solver's claim is true and gets a certificate, and no false claim gets one."""
     certificate = check_certificates(case, seed)
     with warnings.catch_warnings(action="ignore", category=memplan.MemplanWarning):
-        options = {"objective": case.kind, "reorder": case.reorder, "work_limit": 20_000}
+        options = {"objective": case.kind, "reorder": case.reorder, "solver": solver}
         try:
-            result = memplan.solve(case.loaded(), workers=1, proof=True, **options)
+            result = memplan.solve(
+                case.loaded(), workers=1, work_limit=20_000, proof=True, **options
+            )
         except memplan.MemplanError:  # pins that no plan can meet
             assert case.best() is None, seed
             return "refused"
@@ -73,8 +76,8 @@ def _check(seed):
     return [
         check_against_brute_force(seed),
         check_planted(seed),
-        check_certified(ProblemCase.random(seed), seed),
-        check_certified(graph, seed),
+        check_certified(ProblemCase.random(seed), seed, ("search", "cpsat")[seed % 2]),
+        check_certified(graph, seed, "auto"),
     ]
 
 

@@ -7,6 +7,7 @@ from math import gcd, lcm
 from typing import NamedTuple
 
 from memplan.checker.inputs import Input, Link, Unused, Window
+from memplan.checker.ruler import Ruler
 from memplan.core.certificate import Least
 
 UNBOUNDED = 2**64  # no plan has an address this high
@@ -153,20 +154,24 @@ class Case:
                 return True
         return False
 
-    def need_and_room(self, windows: Sequence[Window]) -> tuple[int, int]:
-        """Return the bytes that windows which are apart need, and those that they can have."""
-        banks: set[int] = set()
-        starts, top, unit = [], 0, 0
-        for name, start, end in windows:
-            anchor, shift = self.locate(name)
-            banks |= self.groups[anchor].banks
-            unit = gcd(unit, self.groups[anchor].modulus)
-            starts.append(self.low[anchor] + shift + start)
-            top = max(top, self.high[anchor] + shift + end)
-        bottom = min(starts)
+    def span(self, window: Window) -> tuple[int, int, int]:
+        """Return the window's lowest start, its highest end, and the stride by which it moves."""
+        anchor, shift = self.locate(window.buffer)
+        low, high = self.low[anchor] + shift, self.high[anchor] + shift
+        return low + window.start, high + window.end, self.groups[anchor].modulus
+
+    def need_and_room(
+        self, windows: Sequence[Window], ruler: Ruler | None = None
+    ) -> tuple[int, int]:
+        """Return the bytes, or the weight, that windows which are apart need and can have."""
+        starts, ends, moduli = zip(*map(self.span, windows), strict=True)
+        banks = frozenset[int]().union(*(self.banks_of(window.buffer) for window in windows))
+        bottom, top, sizes = min(starts), max(ends), [end - start for _, start, end in windows]
+        if ruler is not None:
+            need = sum(map(ruler.least, starts, sizes, moduli))
+            return need, len(banks) * (ruler.mark(top) - ruler.mark(bottom))
         # All start a multiple of `unit` apart, so all but the highest in each bank are padded.
-        unit = gcd(unit, *(start - bottom for start in starts))
-        sizes = [end - start for _, start, end in windows]
+        unit = gcd(*moduli, *(start - bottom for start in starts))
         padding = sorted((-size % unit for size in sizes), reverse=True)[len(banks) :]
         room = sum(max(0, min(self.ceilings[bank], top) - bottom) for bank in banks)
         return sum(sizes) + sum(padding), min(room, self.most_bytes(banks))

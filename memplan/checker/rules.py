@@ -8,6 +8,7 @@ from typing import cast
 
 from memplan.checker.case import UNBOUNDED, Case
 from memplan.checker.inputs import Input, Link, Refusal, Window
+from memplan.checker.ruler import ruler_of
 from memplan.core.certificate import Cases, Certificate, Line, Stack, Toll, Traffic, WindowName
 
 _WORK_TO_START = 200_000
@@ -121,8 +122,9 @@ def _apply(line: Line, case: Case) -> list[Case]:
     """Return the cases that the line leaves open."""
     fault = None
     if line["rule"] == "stack":
-        need, room = case.need_and_room(_apart(line, case))
-        fault = None if need > room else f"they need {need:,} bytes, and can have {room:,}"
+        ruler = ruler_of(tuple(line["weights"])) if "weights" in line else None
+        need, room = case.need_and_room(_apart(line, case), ruler)
+        fault = None if need > room else f"they need {need:,}, and can have {room:,}"
     elif line["rule"] == "no_place":
         case.locate(_known(case.source, line["buffer"]))
         fault = f"{line['buffer']!r} has a place"

@@ -16,6 +16,7 @@ from memplan.core.options import ObjectiveKind
 NO_PROOF = "no certificate"  # how a warning that there is none begins
 MAX_CERTIFICATE_BYTES = 2**26
 MAX_LOWEST = 64  # the check of a `lowest` line takes the square of its length
+MAX_WEIGHTS = 1024
 
 _closed = with_config(ConfigDict(extra="forbid"))
 
@@ -41,6 +42,7 @@ class Stack(_Line):
     rule: Literal["stack"]
     step: StepName
     buffers: Annotated[list[WindowName], Field(min_length=1)]
+    weights: NotRequired[Annotated[list[Number], Field(min_length=1, max_length=MAX_WEIGHTS)]]
 
 
 class NoPlace(_Line):

@@ -14,6 +14,7 @@ from memplan.core.bound import Bound
 from memplan.core.budget import Budget
 from memplan.core.certificate import NO_PROOF, Certificate, Least
 from memplan.core.objective import Value
+from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.result import Finding, Report, Result
 from memplan.errors import MemplanWarning
@@ -39,7 +40,11 @@ def with_proof(prepared: Prepared, result: Result) -> Result:
     try:
         if result.stats.interrupted:
             raise NoProof("the solve was interrupted")
-        if unproved and len(prepared.objective.problem) > _SMALL:
+        if (
+            unproved
+            and len(prepared.objective.problem) > _SMALL
+            and not _ended_early(options, result)
+        ):
             raise Undecided
         source, budget = _checkers_input(prepared), Budget(seconds, options.work_limit)
         *claim, proof = prove(source, _least(result), budget).items()
@@ -85,6 +90,14 @@ def short_proof(prepared: Prepared, result: Result) -> str | None:
     except NoProof:
         return None
     return proof_in_words(source, certificate)
+
+
+def _ended_early(options: Options, result: Result) -> bool:
+    """Whether the solvers gave up with most of their budget left."""
+    seconds, work = options.seconds, options.work_limit
+    return (seconds is None or result.stats.solve_seconds < seconds / 2) and (
+        work is None or result.stats.work < work / 2
+    )
 
 
 def _checkers_input(prepared: Prepared) -> Input:

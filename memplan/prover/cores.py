@@ -5,18 +5,19 @@ Nothing here is trusted: the proof for those buffers is found and checked afterw
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from memplan.checker.case import Case
 from memplan.core.problem import NONE, Bank, Pieces, Problem, make_problem
 from memplan.kernel import ADDRESS_LIMIT, Effort, Fitting, Instance, Skyline, Stop
-from memplan.prover.draft import Draft
+from memplan.prover.draft import Draft, NoProof
 from memplan.prover.timeline import Timeline
 
 _WORK_PER_TRY = 0.5
-_FIRST_EFFORT = 10.0
+_WORK_PER_BUFFER = 0.00002  # of the whole problem, from which each try selects
+_FIRST_EFFORT, _FIRST_WIDTH = 10.0, 16
 _FEW = 20  # so few are not worth a long search for fewer
 
 
@@ -24,7 +25,7 @@ class CoreFinder:
     def __init__(
         self, draft: Draft, timeline: Timeline, case: Case, bank: int, names: Sequence[str]
     ) -> None:
-        self._draft = draft
+        self._draft, self._timeline = draft, timeline
         self._members: dict[str, list[str]] = {}
         for name in names:
             self._members.setdefault(case.locate(name)[0], []).append(name)
@@ -40,16 +41,19 @@ class CoreFinder:
     def core(self) -> list[str] | None:
         """Return buffers that seem not to fit, or None if all of them fit together."""
         kept, effort = self._coldest_first, _FIRST_EFFORT
+        width = _FIRST_WIDTH
+        if pins := Instance(self._problem).colliding_pins():
+            return self._names(pins)
         while (fits := self._fits(kept, effort)) is None and len(kept) > _FEW:
-            hottest = _FEW
-            while hottest < len(kept) and self._fits(kept[-hottest:], effort) is not False:
-                hottest *= 2
-            if hottest < len(kept):
-                kept = kept[-hottest:]
-            elif self._exhausted:
+            stretch = next(
+                (s for s in self._stretches(width) if self._fits(s, effort) is False), None
+            )
+            if stretch is not None:
+                kept = stretch
                 break
-            else:
-                effort *= 4
+            if self._exhausted and width > len(self._timeline.times):
+                raise NoProof(f"no small part of the {len(kept):,} buffers carries the proof")
+            effort, width = effort * 4, width * 2
         if fits:
             return None
         length = len(kept)
@@ -61,21 +65,44 @@ class CoreFinder:
                     kept = rest
                 else:
                     start += length
-        groups = list(self._members.values())
-        return [name for group in sorted(kept) for name in groups[group]]
+        return self._names(kept)
+
+    def _names(self, groups: Sequence[int]) -> list[str]:
+        members = list(self._members.values())
+        return [name for group in sorted(groups) for name in members[group]]
+
+    def _stretches(self, width: int) -> Iterator[list[int]]:
+        """Yield the groups that are live within each run of so many times, fullest first."""
+        pieces, rank, times = (
+            self._problem.rectangles,
+            self._timeline.rank,
+            sorted(self._timeline.times),
+        )
+        runs = [
+            times[start : start + width] for start in range(0, len(times) - width // 2, width // 2)
+        ]
+        order = np.array(self._coldest_first)
+        for run in sorted(runs, key=lambda run: min(map(rank.__getitem__, run))):
+            live = np.zeros(len(order), dtype=bool)
+            live[pieces.buffer[(pieces.lower <= run[-1] + 1) & (run[0] + 1 < pieces.upper)]] = True
+            if 0 < live.sum() < len(order):
+                yield order[live[order]].tolist()
 
     def _fits(self, groups: list[int], work: float) -> bool | None:
         budget = self._draft.budget
         effort = Effort(min(work, budget.work_left), Stop(budget.seconds_left))
         instance = Instance(self._problem.select(np.array(sorted(groups), dtype=np.int64)))
-        start = Skyline(instance, Effort()).run((self._capacity,), 1.0, Effort())
+        first = Effort()  # a first plan is needed even if no time is left
+        start = Skyline(instance, first).run((self._capacity,), 1.0, first)
         fitting = Fitting(instance, (self._capacity,), start, seed=0)
         fits = fitting.run(effort)
         if len(groups) == len(self._members):
             self._exhausted = fitting.exhausted
         if fits:
             self.peak = fitting.plan().peaks[0]
-        self._draft.spend(_WORK_PER_TRY + effort.used)
+        self._draft.spend(
+            _WORK_PER_TRY + len(self._members) * _WORK_PER_BUFFER + effort.used + first.used
+        )
         return fits
 
 

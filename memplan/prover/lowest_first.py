@@ -6,6 +6,7 @@ lower windows leave the others in the same position, and one lemma closes them a
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from math import gcd
@@ -15,7 +16,8 @@ import numpy as np
 
 from memplan.checker.case import Case
 from memplan.checker.inputs import Window
-from memplan.core.certificate import StepName
+from memplan.checker.ruler import Ruler
+from memplan.core.certificate import Stack, StepName
 from memplan.prover.draft import Draft
 
 _WORK_PER_CASE = 0.03
@@ -27,12 +29,21 @@ class _Lemma(NamedTuple):
     given: dict[int, int]  # the least start of some windows
 
 
+class Step(NamedTuple):
+    """Windows that are apart at one step, and perhaps a ruler that suits their alignments."""
+
+    name: StepName
+    windows: Sequence[Window]
+    ruler: Ruler | None = None
+
+
 class _Stack(NamedTuple):
-    """Windows that are live at one step, and all start at multiples of one unit."""
+    """Windows that are apart at one step, with sizes that count the padding which they force."""
 
     step: StepName
-    members: list[tuple[int, int, int]]  # each window's number, its padded size and its padding
+    members: list[tuple[int, int, int]]  # each one's number, its size, and what the highest saves
     top: int
+    ruler: Ruler | None = None  # if there is one, sizes and the top are weights
 
 
 class LowestFirst:
@@ -43,9 +54,9 @@ class LowestFirst:
         draft: Draft,
         case: Case,
         windows: Sequence[Window],
-        steps: Sequence[tuple[StepName, Sequence[Window]]],
+        steps: Sequence[Step],
     ) -> None:
-        """`steps` lists windows that are apart at one step, the fullest step first."""
+        """The fullest of the `steps` comes first."""
         self._draft, self._windows = draft, windows
         self._names = [draft.name(window) for window in windows]
         self._size = [window.end - window.start for window in windows]
@@ -64,8 +75,8 @@ class LowestFirst:
         ]
         self._stacks: list[_Stack] = []
         number = {window: index for index, window in enumerate(windows)}
-        for step, live in steps:
-            self._add_stacks(step, [number[window] for window in live if window in number])
+        for step, live, ruler in steps:
+            self._add_stacks(step, [number[window] for window in live if window in number], ruler)
         self._stacks_of = [
             {at for at, stack in enumerate(self._stacks) if any(m[0] == i for m in stack.members)}
             for i in range(len(windows))
@@ -81,7 +92,7 @@ class LowestFirst:
         lemma = self._close(self._base, frozenset(range(len(self._base))), set())
         return None if lemma is None else lemma.line
 
-    def _add_stacks(self, step: StepName, live: list[int]) -> None:
+    def _add_stacks(self, step: StepName, live: list[int], ruler: Ruler | None) -> None:
         units = [gcd(self._modulus[i], self._base[i]) for i in live]
         for unit in sorted({gcd(*units), *units}):
             alike = [i for i, own in zip(live, units, strict=True) if own % unit == 0]
@@ -91,6 +102,12 @@ class LowestFirst:
             ):
                 top = max(self._highest[i] + self._size[i] for i in alike)
                 self._stacks.append(_Stack(step, members, top))
+        if ruler is not None and live:
+            members = [
+                (i, ruler.least(self._base[i], self._size[i], self._modulus[i]), 0) for i in live
+            ]
+            top = ruler.mark(max(self._highest[i] + self._size[i] for i in live))
+            self._stacks.append(_Stack(step, members, top, ruler))
 
     def _close(self, low: list[int], remaining: frozenset[int], stacks: set[int]) -> _Lemma | None:
         """Refute these least starts. Only `stacks` have changed since they last had room."""
@@ -112,28 +129,29 @@ class LowestFirst:
 
     def _overflow(self, low: list[int], stacks: set[int]) -> _Lemma | None:
         for at in sorted(stacks):
-            step, members, top = self._stacks[at]
+            _, members, top, ruler = self._stacks[at]
             total = saved = 0
             ranked = sorted([(low[i], i, size, pad) for i, size, pad in members], reverse=True)
             for count, (start, _, size, pad) in enumerate(ranked, 1):
                 total += size
                 saved = pad if pad > saved else saved
-                if start + total - saved > top:
-                    chosen = sorted(each[1] for each in ranked[:count])
-                    if (key := (at, *chosen)) not in self._leaves:
-                        given = self._premises(dict.fromkeys(chosen, top - total + saved + 1))
-                        names = [self._names[i] for i in chosen]
-                        line = self._draft.add(
-                            {
-                                "given": self._named(given),
-                                "rule": "stack",
-                                "step": step,
-                                "buffers": names,
-                            }
-                        )
-                        self._leaves[key] = _Lemma(line, given)
+                if (start if ruler is None else ruler.mark(start)) + total - saved > top:
+                    key = (at, *sorted(each[1] for each in ranked[:count]))
+                    if key not in self._leaves:
+                        self._leaves[key] = self._leaf(at, key[1:], top - total + saved, start)
                     return self._leaves[key]
         return None
+
+    def _leaf(self, at: int, chosen: Sequence[int], most: int, start: int) -> _Lemma:
+        """These members of a stack overflow if they all start above `most`, as `start` is."""
+        step, _, _, ruler = self._stacks[at]
+        least = most + 1 if ruler is None else bisect_right(range(start), most, key=ruler.mark)
+        given = self._premises(dict.fromkeys(chosen, least))
+        names = [self._names[i] for i in chosen]
+        line: Stack = {"given": self._named(given), "rule": "stack", "step": step, "buffers": names}
+        if ruler is not None:
+            line["weights"] = list(ruler.weights)
+        return _Lemma(self._draft.add(line), given)
 
     def _recall(self, low: list[int]) -> _Lemma | None:
         table = self._table[:, : len(self._lemmas)]

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import combinations
+import operator
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from memplan.checker.case import Case
 from memplan.checker.inputs import Window
+from memplan.checker.ruler import Ruler
 from memplan.core.certificate import MAX_LOWEST
 from memplan.prover.cores import CoreFinder
 from memplan.prover.draft import Draft, NoProof
-from memplan.prover.lowest_first import LowestFirst
+from memplan.prover.lowest_first import LowestFirst, Step
 from memplan.prover.stacks import close_by_stack
 from memplan.prover.timeline import Timeline
 
 _FEW_GROUPS = 8  # among more, the kernel first looks for fewer that carry the proof
-_STEPS_ALONE, _MOST_ALONE = 3, 16  # the fullest steps are tried alone, if they are this small
+_FULLEST = 4  # so many steps get a ruler, and are tried alone
+_MOST_ALONE, _MOST_WEIGHED = 16, 150  # windows
+_FEW_WEIGHED = 4
 _MOST_WINDOWS = 400
 _WORK_PER_PAIR = 0.001
 
@@ -41,6 +45,9 @@ def refute_packing(
 ) -> int:
     """Return the line that closes the case, or raise `Fits`. The buffers are all in `bank`."""
     anchors = {case.locate(name)[0] for name in names}
+    rulers = _Rulers(draft, timeline, case)
+    if (line := rulers.close(names)) is not None:
+        return line
     if len(anchors) > _FEW_GROUPS and not case.orders:
         finder = CoreFinder(draft, timeline, case, bank, names)
         if (core := finder.core()) is None:
@@ -49,14 +56,12 @@ def refute_packing(
     windows = list(dict.fromkeys(timeline.windows(timeline.rows_of(names))))
     if len(windows) > _MOST_WINDOWS:
         raise NoProof(f"it would have to arrange {len(windows):,} buffers")
-    times = timeline.fullest_first(names)
-    steps = [(timeline.step(time), timeline.apart(time, case.unused)) for time in times]
-    for step, live in steps[:_STEPS_ALONE] if len(windows) > _FEW_GROUPS else ():
+    times, steps = timeline.fullest_first(names), list(rulers.steps(names))
+    for step in steps[:_FULLEST] if len(windows) > _FEW_GROUPS else ():
         # The padding between mixed alignments often overflows one step by itself.
-        alone = [window for window in windows if window in live]
-        if len(alone) < min(len(windows), _MOST_ALONE):
-            search = LowestFirst(draft, case, alone, [(step, live)])
-            if (line := search.refute()) is not None:
+        if len(step.windows) < min(len(windows), _MOST_ALONE):
+            alone = [window for window in windows if window in step.windows]
+            if (line := LowestFirst(draft, case, alone, [step]).refute()) is not None:
                 return line
     if len(windows) <= MAX_LOWEST:
         search = LowestFirst(draft, case, windows, steps)
@@ -69,6 +74,37 @@ def refute_packing(
                 tops.append(start - shift - window.start + case.groups[anchor].extent)
             raise Fits(max(tops, default=0))
     return _PairSearch(draft, timeline, case, windows, anchors, times).refute(case)
+
+
+class _Rulers:
+    """Finds rulers for the fullest steps, where many buffers of mixed alignments meet."""
+
+    def __init__(self, draft: Draft, timeline: Timeline, case: Case) -> None:
+        self._draft, self._timeline, self._case = draft, timeline, case
+        self._known: dict[tuple[Window, ...], Ruler] = {}
+
+    def close(self, names: Sequence[str]) -> int | None:
+        """Add a line for a step at which these buffers weigh too much, if there is one."""
+        for step, windows, ruler in islice(self.steps(names), _FULLEST):
+            if ruler is not None and operator.gt(*self._case.need_and_room(windows, ruler)):
+                buffers, weights = list(map(self._draft.name, windows)), list(ruler.weights)
+                return self._draft.add(
+                    {"rule": "stack", "step": step, "buffers": buffers, "weights": weights}
+                )
+        return None
+
+    def steps(self, names: Sequence[str]) -> Iterator[Step]:
+        timeline, case, chosen = self._timeline, self._case, set(names)
+        every = len(chosen) == len(timeline.ids)
+        for rank, time in enumerate(timeline.times if every else timeline.fullest_first(names)):
+            windows = tuple(w for w in timeline.apart(time, case.unused) if w.buffer in chosen)
+            mixed = len({case.span(window)[2] for window in windows}) > 1
+            wanted = mixed and rank < _FULLEST and _FEW_WEIGHED < len(windows) <= _MOST_WEIGHED
+            if wanted and windows not in self._known:
+                from memplan.prover.rulers import best_ruler  # which is slow to import
+
+                self._known[windows] = best_ruler(self._draft, case, windows)
+            yield Step(timeline.step(time), windows, self._known.get(windows))
 
 
 class _PairSearch:

@@ -17,6 +17,7 @@ from memplan.prover.stacks import close_by_stack
 from memplan.prover.timeline import Timeline
 
 _WORK_PER_BUFFER = 0.005
+_MOST_STEPS = 256  # to look at first; a packing still fails at any other
 _SHARE_BEFORE_CHOICES = 0.25
 
 
@@ -25,6 +26,7 @@ class Search:
         self._draft, self._source, self._least = draft, draft.source, least
         self._objective = None if least is None else least["objective"]
         self._timeline = Timeline(draft.source)
+        self._fullest = self._timeline.times[:_MOST_STEPS]
         self._packed_early = False
 
     def run(self) -> int:
@@ -43,7 +45,7 @@ class Search:
             from memplan.prover.tolls import TrafficBound  # which is slow to import
 
             self._traffic = TrafficBound(draft, timeline, case)
-        return self._refute(case, timeline.times, 0)
+        return self._refute(case, self._fullest, 0)
 
     def _refute(self, case: Case, times: Sequence[int], asked: int) -> int:
         """Close a case. Only `times` have changed, and the first `asked` aliases are decided."""
@@ -54,7 +56,7 @@ class Search:
         if closer is not None:
             return closer
         if (peak := self._peak_split(case, times)) is not None:
-            return draft.split(peak, case, partial(self._refute, times=timeline.times, asked=asked))
+            return draft.split(peak, case, partial(self._refute, times=self._fullest, asked=asked))
         while asked < len(self._links) and self._links[asked] in case.unused:
             asked += 1
         link = self._links[asked] if asked < len(self._links) else None
@@ -154,7 +156,7 @@ class Search:
         def refute(each: Case) -> int:
             if each.ceilings[bank] < peak and too_low is not None:
                 return too_low
-            return self._refute(each, self._timeline.times, len(self._links))
+            return self._refute(each, self._fullest, len(self._links))
 
         if peak <= case.floors[bank]:
             return None

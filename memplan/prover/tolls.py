@@ -6,12 +6,13 @@ error of rounding can only cost a proof, and never make a false one.
 
 from __future__ import annotations
 
-from ortools.linear_solver import pywraplp  # type: ignore[import-untyped]
+from typing import Any
 
 from memplan.checker.case import UNBOUNDED, Case
 from memplan.checker.rules import traffic_margin
 from memplan.core.certificate import Toll, Traffic
 from memplan.prover.draft import Draft
+from memplan.prover.linear import new_program, solved
 from memplan.prover.timeline import Timeline
 
 _SCALE = 2**32
@@ -23,7 +24,7 @@ _TOLERANCE = 1e-7
 class TrafficBound:
     def __init__(self, draft: Draft, timeline: Timeline, case: Case) -> None:
         source = draft.source
-        self._draft, self._program = draft, pywraplp.Solver.CreateSolver("GLOP")
+        self._draft, self._program = draft, new_program()
         self._costs = [
             p if bank.cost is None else bank.cost for p, bank in enumerate(source.banks, 1)
         ]
@@ -41,7 +42,7 @@ class TrafficBound:
                 whole.SetCoefficient(share, 1)
                 self._program.Objective().SetCoefficient(share, cost * traffic[root] / self._unit)
         self._entries = len(traffic) * len(self._costs)
-        self._rows: list[tuple[pywraplp.Constraint, int, Toll]] = []
+        self._rows: list[tuple[Any, int, Toll]] = []
         for time in timeline.times:
             if self._entries > _MOST_ENTRIES:
                 break
@@ -56,8 +57,7 @@ class TrafficBound:
             for bank, share in enumerate(shares):
                 share.SetUb(float(bank in banks))
         line: Traffic = {"rule": "traffic", "scale": 1, "tolls": []}
-        self._program.SetTimeLimit(int(min(self._draft.budget.seconds_left, 3600) * 1000) + 1)
-        if self._program.Solve() == pywraplp.Solver.OPTIMAL:
+        if solved(self._program, self._draft.budget):
             value = self._program.Objective().Value() * self._unit
             if value * (1 + _TOLERANCE) < case.least["value"][0] - 1:
                 return None

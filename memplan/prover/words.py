@@ -91,6 +91,8 @@ def _stack(source: Input, line: Stack, least: Least | None, noun: str) -> str:
             f"{_listed(sizes)}. Together they are {total:,} bytes"
             + (f", and {need:,} with the padding that alignment forces." if need > total else ".")
         )
+    if "weights" in line:
+        return f"{text} In whatever order they lie, their alignments force padding beyond that."
     if least is None:
         return f"{text} There is room for {room:,}."
     if any(source.buffer(window.buffer).pin is not None for window in windows):

@@ -13,10 +13,15 @@ from memplan.core.budget import Budget
 from memplan.core.graph import Alias
 from memplan.formats.certificates import read_certificate
 from memplan.prover import Undecided, prove
-from tests.oracle import optimum, random_problem
+from tests.oracle import crowded_problem, optimum, padded_problem, random_problem
 from tests.planner.graphs import least_objective, overlapping, random_graph, transposed
 
 KINDS = ("spill", "total", "traffic")
+MAKERS = (
+    *((random_problem, kind) for kind in KINDS),
+    (crowded_problem, "traffic"),
+    (padded_problem, "spill"),
+)
 
 
 class ProblemCase:
@@ -25,12 +30,8 @@ class ProblemCase:
 
     @classmethod
     def random(cls, seed):
-        document, chance = random_problem(seed), random.Random(seed)
-        for buffer in document["buffers"]:
-            buffer["accesses"] = chance.randint(0, 5)
-        for bank in document["banks"]:
-            bank["cost"] = chance.randint(0, 4)
-        return cls(document, KINDS[seed % 3])
+        make, kind = MAKERS[seed % len(MAKERS)]
+        return cls(make(seed), kind)
 
     reorder = False
 
@@ -41,27 +42,7 @@ class ProblemCase:
         return ProblemInput(self.loaded())
 
     def best(self):
-        document = self.document
-        if self.kind != "traffic":
-            return optimum(document, self.kind)
-        if optimum(document, "spill") is None:
-            return None
-        buffers, cost = document["buffers"], {b["id"]: b["cost"] for b in document["banks"]}
-
-        def price(banks):
-            pairs = zip(buffers, banks, strict=True)
-            return sum(each["bytes"] * each["accesses"] * cost[bank] for each, bank in pairs)
-
-        choices = [
-            [each["fixed_bank"]] if "fixed_bank" in each else each["banks"] for each in buffers
-        ]
-        for banks in sorted(itertools.product(*choices), key=price):
-            fixed = [
-                {**each, "fixed_bank": bank} for each, bank in zip(buffers, banks, strict=True)
-            ]
-            if optimum({**document, "buffers": fixed}, "spill") is not None:
-                return (price(banks),)
-        raise AssertionError
+        return optimum(self.document, self.kind)
 
     def eased(self, chance):
         document = copy.deepcopy(self.document)

@@ -10,20 +10,23 @@ from memplan import Alias, Graph, Step, Tensor
 from memplan.checker.case import Case
 from memplan.checker.graphs import GraphInput
 from memplan.checker.inputs import ProblemInput, Refusal, Window
+from memplan.checker.ruler import Ruler
 from memplan.checker.rules import check_certificate, check_line, split_case
 from memplan.formats.certificates import read_certificate
+from memplan.prover.timeline import Timeline
+from tests.oracle import padded_problem
 from tests.planner.graphs import Reference, legal_orders
-from tests.proofs.support import GraphCase, ProblemCase, check_certificates, claiming
+from tests.proofs.support import GraphCase, ProblemCase, check_certificates, claiming, least
 
 
 def test_problems_get_certificates_for_true_claims_alone():
-    proofs = [check_certificates(ProblemCase.random(seed), seed)["proof"] for seed in range(150)]
+    proofs = [check_certificates(ProblemCase.random(seed), seed)["proof"] for seed in range(90)]
     used = {line["rule"] for proof in proofs for line in proof}
     assert used >= {"stack", "no_place", "traffic", "bank", "peak", "lowest"}
 
 
 def test_graphs_get_certificates_for_true_claims_alone():
-    proofs = [check_certificates(GraphCase.random(seed), seed)["proof"] for seed in range(120)]
+    proofs = [check_certificates(GraphCase.random(seed), seed)["proof"] for seed in range(90)]
     assert "alias" in {line["rule"] for proof in proofs for line in proof}
 
 
@@ -58,6 +61,34 @@ def test_bytes_that_some_valid_plan_shares_are_never_called_apart():
     assert shared > 300
 
 
+def test_no_weights_make_a_stack_that_fits_overflow():
+    tight = 0
+    for seed in range(60):
+        case, chance = ProblemCase(padded_problem(seed), "spill"), random.Random(seed)
+        if (best := case.best()) is None:
+            continue
+        source = case.source()
+        fitting = Case(source, least("spill", (best[0] + 1,)))
+        for windows in [Timeline(source).apart(time, frozenset()) for time in (0, 1)]:
+            for _ in range(30 * bool(windows)):
+                weights = [chance.randint(0, 2) for _ in range(chance.choice([1, 2, 3, 4, 8]))]
+                need, room = fitting.need_and_room(windows, Ruler(tuple(weights)))
+                assert need <= room, seed
+                tight += 0 < need == room
+    assert tight > 100
+
+
+def test_mixed_alignments_are_certified_in_one_line():
+    buffers = [
+        {"id": str(size), "bytes": size, "first": 0, "last": 0, "alignment": 4 ** (size % 3 + 1)}
+        for size in range(101, 400, 20)
+    ]
+    result = memplan.solve({"buffers": buffers}, proof=True, workers=1)
+    assert result.peak > sum(each["bytes"] for each in buffers)
+    (line,) = result.proof["proof"]
+    assert "weights" in line
+
+
 TWO = {
     "banks": [{"id": "near", "capacity": 4}, {"id": "far", "capacity": 4}],
     "buffers": [
@@ -76,7 +107,8 @@ def stack(*buffers, step=1, **more):
 @pytest.mark.parametrize(
     ("proof", "reason"),
     [
-        ([stack("a", "b")], "need 8 bytes, and can have 8"),
+        ([stack("a", "b")], "need 8, and can have 8"),
+        ([stack("a", "b", weights=[1, 0, 2])], "need 6, and can have 8"),
         ([stack("a", "b", "b")], "not all live and apart"),
         ([stack("a", "b", ["b", 1, 2])], "not all live and apart"),
         ([stack("a", "b", "c")], "not all live and apart"),

@@ -181,3 +181,21 @@ def test_a_proof_is_told_in_words(name, options, words):
 def test_a_saved_certificate_still_holds(proof):
     source, plan = (proof.with_name(proof.name.replace(".proof", kind)) for kind in ("", ".plan"))
     assert memplan.verify(source, plan if plan.exists() else None, proof=proof).proved
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_the_few_buffers_that_matter_are_found_among_thousands(pinned):
+    gap = memplan.load(CASES / "gap_n10_4_5.csv")
+    columns = (gap.ids, gap.size.tolist(), gap.lower.tolist(), gap.upper.tolist())
+    rows = [
+        (name, size, 2000 + lower, 1999 + upper)
+        for name, size, lower, upper in zip(*columns, strict=True)
+    ]
+    rows += [(f"f{at}", 2, at, at + 1) for at in range(3200) if not 1998 <= at < 2010]
+    rows.append(("throughout", 1, 0, 3200))
+    buffers = [dict(zip(("id", "bytes", "first", "last"), row, strict=True)) for row in rows]
+    for buffer in buffers[2:4] if pinned else ():
+        buffer["fixed_offset"] = 0
+    result = certified({"buffers": buffers})
+    assert result.status == ("infeasible" if pinned else "optimal")
+    assert not [name for line in result.proof["proof"] for name in line["buffers"] if "f" in name]
