@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from memplan.core.layout import Layout
 
 DEFAULT_EXTRA_WORK = 10.0  # percent
+OUTPUTS_DIFFER = "OutputsDiffer"  # the code of the error when `check` fails
 
 
 @dataclass(frozen=True)

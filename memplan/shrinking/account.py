@@ -9,27 +9,27 @@ from memplan.core.units import counted
 from memplan.runtimes.tflite_micro.rewrites.network import Network
 from memplan.runtimes.tflite_micro.rewrites.simplify import obstacle, simplify
 from memplan.runtimes.tflite_micro.rewrites.stripes import Stripes
-from memplan.shrinking.finalists import Finalist
+from memplan.shrinking.designs import Goal
+from memplan.shrinking.finals import Finalist, Finals
 from memplan.shrinking.planning import Planned
-from memplan.shrinking.search import Goal, Search
+from memplan.shrinking.search import Search
 
 
 def account(
     data: bytes,
     plain: Planned,
-    best: Finalist,
-    finalists: Sequence[Finalist],
+    finals: Finals,
     searches: Sequence[Search],
     goal: Goal,
 ) -> ShrinkResult:
-    """Describe the `best` finalist beside the given model, whose bytes are `data`."""
+    """Describe the best finalist beside the given model, whose bytes are `data`."""
+    best = finals.best
     given, new, target = plain.comparison.given, best.planned, plain.runtime.target
     rewrites = list(_rewrites(plain, best))
     kinds = {operator.name for operator in plain.file.operators}
     points = [
         TradeOff(goal.percent(each.design.work), each.planned.arena, planned=True)
-        for each in finalists
-        if each.design.work <= goal.most_work
+        for each in finals.finalists
     ]
     points += (
         TradeOff(goal.percent(design.work), search.arena(design), planned=False)
@@ -58,11 +58,11 @@ def account(
 
 
 def _rewrites(plain: Planned, best: Finalist) -> Iterator[Rewrite]:
-    if best.network is None:
+    if best.search is None:
         return
-    yield from simplify(plain.file)[1]
+    yield from simplify(plain.file, best.search.network.target)[1]
     for stripes in best.design.stripes:
-        yield _striped(best.network, stripes)
+        yield _striped(best.search.network, stripes)
     if count := _overlaps_taken(best.planned):
         yield Rewrite("overlap", f"let {counted(count, 'output')} overlap an input")
 
@@ -86,8 +86,8 @@ def _notes(
     plain: Planned, best: Finalist, rewrites: Sequence[Rewrite], goal: Goal
 ) -> Iterator[str]:
     given = plain.comparison.given
-    if best.network is None:
-        gain = "only a better plan" if plain.arena < given.use.arena else "nothing to gain"
+    if not rewrites:
+        gain = "only a better plan" if best.planned.arena < given.use.arena else "nothing to gain"
         if plain.arena <= (goal.capacity or 0):
             yield "The model fits with a plan alone, so it is not rewritten."
         elif reason := obstacle(plain.file):

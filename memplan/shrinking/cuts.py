@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from memplan.core.budget import Budget
 from memplan.runtimes.tflite_micro.rewrites.band import Cost, walk_band
 from memplan.runtimes.tflite_micro.rewrites.network import Network
 from memplan.runtimes.tflite_micro.rewrites.run import Progression, Run
@@ -21,11 +22,11 @@ _WORK_PER_NEW_STREAM = 0.04
 class Cutter:
     """A band's cost depends only on its two cuts, so each is worked out once."""
 
-    def __init__(self, network: Network, run: Run, charge: Callable[[float], None]) -> None:
-        self._network, self._run, self._charge = network, run, charge
+    def __init__(self, network: Network, run: Run, budget: Budget) -> None:
+        self._network, self._run, self._budget = network, run, budget
         self._progression = progression = Progression(network, run)
         self._bands: dict[tuple[int, int], Cost] = {}
-        charge(_WORK_PER_NEW_STREAM * len(progression.streams))
+        budget.charge(_WORK_PER_NEW_STREAM * len(progression.streams))
         positions = range(run.start, run.stop)
         self._own_tail = sum(map(network.own_tail, positions))
         self._own_work = sum(network.work[at] for at in positions)
@@ -100,6 +101,6 @@ class Cutter:
 
     def _band(self, start: int, stop: int) -> Cost:
         if (start, stop) not in self._bands:
-            self._charge(_WORK_PER_STREAM * len(self._progression.streams))
+            self._budget.charge(_WORK_PER_STREAM * len(self._progression.streams))
             self._bands[start, stop] = walk_band(self._network, self._progression, (start, stop))
         return self._bands[start, stop]

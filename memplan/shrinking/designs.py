@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from memplan.runtimes.tflite_micro.rewrites.run import Run
 from memplan.runtimes.tflite_micro.rewrites.stripes import Stripes
 
+_FLASH_CHARGE = 16  # an added operator must save this much arena, for its 100 bytes of flash
 _WORK_LEVELS = 40  # designs closer in work than this fraction of the allowance count as alike
 
 
@@ -21,6 +22,15 @@ class Design(NamedTuple):
     operators: int = 0
     stripes: tuple[Stripes, ...] = ()
 
+    @property
+    def ranges(self) -> tuple[tuple[int, int], ...]:
+        return tuple((run.start, run.stop) for run, _, _ in self.stripes)
+
+    @property
+    def outline(self) -> tuple[object, ...]:
+        """Each run's operators and its number of cuts. Designs that agree in these are alike."""
+        return (*self.ranges, *(len(each.cuts) for each in self.stripes))
+
     def then(self, stripes: Stripes) -> Design:
         cost = stripes.cost
         return Design(
@@ -30,6 +40,27 @@ class Design(NamedTuple):
             self.operators + cost.operators,
             (*self.stripes, stripes),
         )
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The least arena or, with a capacity, the least work that fits."""
+
+    own_work: int  # the multiply-adds of the given model
+    most_work: int  # that may be added
+    capacity: int | None
+
+    def without_capacity(self) -> Goal:
+        return replace(self, capacity=None)
+
+    def percent(self, work: int) -> float:
+        """Bands can leave out rows that nothing reads, but no saving is claimed for that."""
+        return round(100 * max(work, 0) / max(self.own_work, 1), 3)
+
+    def rank(self, arena: int, design: Design) -> tuple[int, ...]:
+        if self.capacity is not None and arena <= self.capacity:
+            return 0, max(design.work, 0), design.operators, arena
+        return 1, arena + _FLASH_CHARGE * design.operators, design.work, design.operators
 
 
 def best_trades(designs: Iterable[Design], most_work: int) -> list[Design]:
@@ -45,16 +76,10 @@ def best_trades(designs: Iterable[Design], most_work: int) -> list[Design]:
 
 
 class Pool:
-    """The striped runs found so far, less those that another of the same operators beats.
-
-    A run's plan may need more than its live bytes. Once one has been measured, the other runs of
-    the same operators are taken to waste as much.
-    """
+    """The striped runs found so far, less those that another of the same operators beats."""
 
     def __init__(self) -> None:
         self._by_start: defaultdict[int, dict[int, list[Stripes]]] = defaultdict(dict)
-        self._waste: dict[tuple[int, int], int] = {}
-        self._measured: dict[tuple[Run, tuple[int, ...]], int] = {}
 
     def add(self, new: Stripes | None) -> None:
         if new is not None:
@@ -62,27 +87,10 @@ class Pool:
             if not any(_no_worse(old, new) for old in rivals):
                 rivals[:] = [*(old for old in rivals if not _no_worse(new, old)), new]
 
-    def measure(self, stripes: Stripes, peak: int) -> None:
-        """Note the peak of a real plan for a run that `starting_at` has returned."""
-        run, cuts, cost = stripes
-        self._waste[run.start, run.stop] = max(self.waste(run) + peak - cost.peak, 0)
-        self._measured[run, cuts] = peak
-
-    def is_measured(self, stripes: Stripes) -> bool:
-        return stripes[:2] in self._measured
-
-    def waste(self, run: Run) -> int:
-        return self._waste.get((run.start, run.stop), 0)
-
     def starting_at(self, start: int, limit: int) -> list[Stripes]:
-        """Return those that keep within a limit, with the waste added to their peaks."""
-        found = []
-        for rivals in self._by_start[start].values():
-            for run, cuts, cost in rivals:
-                peak = self._measured.get((run, cuts), cost.peak + self.waste(run))
-                if peak <= limit:
-                    found.append(Stripes(run, cuts, cost._replace(peak=peak)))
-        return found
+        """Return those that keep within a limit on the live bytes."""
+        groups = self._by_start[start].values()
+        return [each for rivals in groups for each in rivals if each.cost.peak <= limit]
 
 
 def _no_worse(one: Stripes, other: Stripes) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Annotated
@@ -10,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from memplan.core.budget import Budget
 from memplan.core.options import Options
-from memplan.core.shrunk import DEFAULT_EXTRA_WORK, ShrinkResult
-from memplan.errors import InternalError
+from memplan.core.shrunk import DEFAULT_EXTRA_WORK, OUTPUTS_DIFFER, ShrinkResult
+from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.tflite import read_tflite
 from memplan.formats.tflite.model import read_model_file
 from memplan.runtimes.tflite_micro.model_file import ModelFile
@@ -21,16 +22,17 @@ from memplan.runtimes.tflite_micro.rewrites.windows import multiply_adds
 from memplan.runtimes.tflite_micro.targets import target_named
 from memplan.shrinking.account import account
 from memplan.shrinking.check import require_interpreter, same_outputs
-from memplan.shrinking.finalists import Finalist, Finals
+from memplan.shrinking.designs import Goal
+from memplan.shrinking.finals import Finals
 from memplan.shrinking.planning import plan
-from memplan.shrinking.search import Goal, Search
+from memplan.shrinking.search import Search
 
 # By default the work ends first, so that the result is repeatable; the clock is a safety net.
 _DEFAULT_WORK = 12_000
 _DEFAULT_SECONDS = 25.0
-_PLAIN_SHARE, _SEARCH_SHARE, _FINALS_SHARE = 0.05, 0.5, 0.75  # each of what is then left
+_PLAIN_SHARE, _SEARCH_SHARE, _FIT_SHARE = 0.05, 0.45, 0.4  # each of what is then left
 _WORK_PER_SECOND = 1000
-_SECONDS_AFTER_INTERRUPT, _WORK_AFTER_INTERRUPT = 1.5, 400
+_AFTER_INTERRUPT = 2.0, 500  # seconds and work
 _ESTIMATE_WORK = 500
 
 OnProgress = Callable[[int], None]
@@ -59,13 +61,26 @@ def shrink(
         require_interpreter()
     job = _Job(data, place, options, request, on_progress)
     job.run()
-    result = account(data, job.plain.planned, job.best, job.finalists, job.searches, job.goal)
+    result = account(data, job.plain, job.finals, job.searches, job.goal)
     result = replace(result, interrupted=job.budget.interrupted)
+    if result.fits and any(rewrite.kind == "overlap" for rewrite in result.rewrites):
+        warning = (
+            f"with --overlap the new model is bound to the kernels of the target {result.target}."
+            " With other kernels, such as those of CMSIS-NN or ESP-NN, its outputs can be wrong,"
+            " and no error says so."
+        )
+        warnings.warn(warning, MemplanWarning, stacklevel=3)
+        result = replace(result, notes=(*result.notes, "The plan is safe only on this target."))
     if request.check and result.fits:
         # The interpreter has 64-bit pointers, so it needs more than the target does.
         ample = 4 * (result.arena_before + result.arena_after) + (1 << 20)
-        if not same_outputs(job.plain.planned.file.data, result.model, ample, place):
-            raise InternalError("the rewritten model gives other outputs, so nothing is written")
+        if not same_outputs(job.plain.file.data, result.model, ample, place):
+            raise MemplanError(
+                OUTPUTS_DIFFER,
+                f"{place}: the new model gives other outputs than the given one, so nothing is"
+                " written. Unless the model reads memory that it has not set, this is a fault in"
+                " memplan.",
+            )
         result = replace(result, checked=True)
     return result
 
@@ -75,12 +90,12 @@ def estimate(data: bytes, place: str, options: Options) -> int | None:
     model = read_model_file(data, place)
     if obstacle(model):
         return None
-    simplified, rewrites = simplify(model)
-    network = Network(
-        simplified, target_named(options.target), overlap=False, keep_inputs=options.keep_inputs
-    )
+    target = target_named(options.target)
+    simplified, rewrites = simplify(model, target)
+    network = Network(simplified, target, overlap=False, keep_inputs=options.keep_inputs)
     search = Search(network, _goal(model, DEFAULT_EXTRA_WORK, None), Budget(None, _ESTIMATE_WORK))
     search.descend()
+    search.close_in()
     return search.arena(search.best) if rewrites or search.best.stripes else None
 
 
@@ -106,78 +121,55 @@ class _Job:
         request: Request,
         on_progress: OnProgress | None,
     ) -> None:
-        self._request, self._on_progress = request, on_progress
+        self._options, self._overlap = options, request.overlap
         self.budget = _budget(options)
-        self._reading = Options(
-            target=options.target, keep_inputs=options.keep_inputs, in_place=True
-        )
+        reading = Options(target=options.target, keep_inputs=options.keep_inputs, in_place=True)
         # Loading CP-SAT would take longer than any of these plans gets.
-        self._solving = Options(seed=options.seed, workers=options.workers, solver="search")
-        graph = read_tflite(data, place, self._reading)
-        both = self._solving.model_copy(update=self._reading.shaping() | {"reorder": True})
-        self.best = self.plain = Finalist(plan(graph, both, self.budget.share(_PLAIN_SHARE)))
-        self.goal = _goal(self.plain.planned.file, request.max_extra_work, options.capacity)
-        self.finalists: list[Finalist] = []
+        solving = Options(seed=options.seed, workers=options.workers, solver="search")
+        both = solving.model_copy(update=reading.shaping() | {"reorder": True})
+        self.plain = plan(read_tflite(data, place, reading), both, self.budget.share(_PLAIN_SHARE))
+        self.goal = _goal(self.plain.file, request.max_extra_work, options.capacity)
+        self.finals = Finals(self.plain, self.goal, reading, solving, on_progress)
         self.searches: list[Search] = []
-        self._offer(self.plain)
 
     def run(self) -> None:
-        fits = self.best.planned.arena <= (self.goal.capacity or 0)
-        if fits or obstacle(self.plain.planned.file):
+        finals, budget = self.finals, self.budget
+        if finals.fits or obstacle(self.plain.file):
             return
         try:
-            self._search()
-            self._plan_finalists(self.budget.share(_FINALS_SHARE))
-            self._plan_the_best_longer()
+            self._search(budget.share(_SEARCH_SHARE))
+            if self.goal.capacity is not None:
+                finals.find_a_fit(self.searches, budget.share(_FIT_SHARE))
+            if not (finals.fits or budget.interrupted):
+                finals.find_the_least(self.searches, budget)
         except KeyboardInterrupt:
-            self.budget.interrupt()
-        if self.budget.interrupted and len(self.finalists) == 1:
+            budget.interrupt()
+        if budget.interrupted and len(finals.finalists) == 1:
             # The best design so far is of no use without a plan.
-            self._plan_finalists(Budget(_SECONDS_AFTER_INTERRUPT, _WORK_AFTER_INTERRUPT))
+            finals.find_the_least(self.searches, Budget(*_AFTER_INTERRUPT))
 
-    def _search(self) -> None:
-        models = list(self._orders())
-        budget = self.budget.share(_SEARCH_SHARE)
-        for done, model in enumerate(models):
+    def _search(self, budget: Budget) -> None:
+        for model in self._orders():
             network = Network(
                 model,
-                self.plain.planned.runtime.flat.target,
-                overlap=self._request.overlap,
-                keep_inputs=self._reading.keep_inputs,
+                self.plain.runtime.flat.target,
+                overlap=self._overlap,
+                keep_inputs=self._options.keep_inputs,
             )
-            self.searches.append(Search(network, self.goal, budget.share(1 / (len(models) - done))))
+            self.searches.append(Search(network, self.goal.without_capacity(), budget))
             self.searches[-1].descend()
-            self.searches[-1].refine()
+        search = min(self.searches, key=lambda each: each.rank(each.best))
+        search.close_in()
+        search.refine()
+        if self.goal.capacity is not None:
+            search.aim_at(self.goal)
 
     def _orders(self) -> Iterator[ModelFile]:
         """Yield the simplified model in its own order, and in that of the plain plan."""
-        model, _ = simplify(self.plain.planned.file)
+        model, _ = simplify(self.plain.file, self.plain.runtime.flat.target)
         yield model
-        rank = {id: number for number, id in enumerate(self.plain.planned.plan.order or ())}
+        rank = {id: number for number, id in enumerate(self.plain.plan.order or ())}
         operators = model.subgraphs[0].operators
         reordered = tuple(sorted(operators, key=lambda operator: rank.get(operator.id, 0)))
         if reordered != operators:
             yield with_operators(model, reordered)
-
-    def _plan_finalists(self, budget: Budget) -> None:
-        for search in sorted(self.searches, key=lambda each: each.rank(each.best)):
-            if search.rank(search.best) < self._rank(self.best):
-                search.budget = budget
-                for finalist in Finals(search, self._reading, self._solving, budget).finalists():
-                    self._offer(finalist)
-
-    def _plan_the_best_longer(self) -> None:
-        best = self.best
-        fits = best.planned.arena <= (self.goal.capacity or 0)
-        if not (fits or best.planned.proved or self.budget.spent):
-            self._offer(best._replace(planned=best.planned.improved(self.budget.share(0.7))))
-
-    def _rank(self, finalist: Finalist) -> tuple[int, ...]:
-        return self.goal.rank(finalist.planned.arena, finalist.design)
-
-    def _offer(self, finalist: Finalist) -> None:
-        self.finalists.append(finalist)
-        if finalist.design.work <= self.goal.most_work:
-            self.best = min(self.best, finalist, key=self._rank)
-        if self._on_progress is not None:
-            self._on_progress(self.best.planned.arena)

@@ -20,13 +20,11 @@ from memplan.formats.tflite.patch import with_plan
 from memplan.formats.tflite.rewritten import write_draft
 from memplan.graph import Graph
 from memplan.runtimes.tflite_micro.deployment import Comparison
-from memplan.runtimes.tflite_micro.model_file import ModelFile, OperatorRecord
+from memplan.runtimes.tflite_micro.model_file import ModelFile
 from memplan.runtimes.tflite_micro.rewrites.draft import Draft
-from memplan.runtimes.tflite_micro.rewrites.overlap import overlap_lead
 from memplan.runtimes.tflite_micro.runtime import TfliteMicro
 
 _WORK_PER_OPERATOR = 0.6  # to write it, read it and verify its place
-_WORK_PER_RUN_STEP = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +88,8 @@ def graph_of(draft: Draft, options: Options, budget: Budget, *, overlap: bool) -
         if drafted.outputs and (sharing := draft.sharing.get(drafted.outputs[0])) is not None:
             ports = zip(drafted.inputs, written.inputs, strict=True)
             step = _narrowed(step, [tensors[new].id for old, new in ports if old in sharing])
-        lead = overlap_lead(written, tensors, flat.target) if overlap else None
-        if lead is not None and _reads_the_head(written, graph.runtime):
-            step = replace(step, overlaps=(Alias(step.outputs[0], step.inputs[0], lead=lead),))
+        if overlap:  # A plan that a model holds may take every overlap that is safe.
+            step = replace(step, overlaps=graph.runtime.held.flat.graph.steps[step.id].overlaps)
         steps[written.id] = step
     return graph.copy(steps=steps.values())
 
@@ -107,28 +104,6 @@ def _solved(prepared: planner.Prepared, budget: Budget, start: Plan | None) -> P
     return Planned(prepared, result.plan, result.status == "optimal")
 
 
-def peak_of_steps(graph: Graph, span: range, options: Options, budget: Budget) -> int:
-    """Plan some consecutive steps alone, together with all that is live around them."""
-    steps = list(graph.steps.values())
-    before, within, after = steps[: span.start], steps[span.start : span.stop], steps[span.stop :]
-    budget.charge(_WORK_PER_RUN_STEP * len(within))
-    born = {id for step in before for id in step.outputs}
-    read_later = {id for step in after for id in step.inputs}
-    used = {id for step in within for id in step.inputs + step.outputs + step.scratch}
-    tensors = []
-    for tensor in graph.tensors.values():
-        source, retain = (
-            tensor.source or tensor.id in born,
-            tensor.retain or tensor.id in read_later,
-        )
-        if tensor.id in used or (source and retain):
-            tensors.append(
-                tensor if tensor.constant else replace(tensor, source=source, retain=retain)
-            )
-    part = Graph(tensors, [replace(step, after=()) for step in within])
-    return planner.solve(part, options, budget=budget).peak or 0
-
-
 def _narrowed(step: Step, inputs: Sequence[str]) -> Step:
     def kept(aliases: Sequence[Alias]) -> tuple[Alias, ...]:
         return tuple(alias for alias in aliases if alias.input in inputs)
@@ -136,10 +111,6 @@ def _narrowed(step: Step, inputs: Sequence[str]) -> Step:
     return replace(
         step, views=kept(step.views), in_place=kept(step.in_place), parts=kept(step.parts)
     )
-
-
-def _reads_the_head(operator: OperatorRecord, runtime: TfliteMicro) -> bool:
-    return {operator.inputs[0], operator.outputs[0]} <= runtime.flat.planned.keys()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from memplan.runtimes.tflite_micro.rewrites.network import Network
@@ -48,7 +49,7 @@ def styles(network: Network, start: int, stop: int) -> list[Run]:
 
 
 def variations(network: Network, run: Run) -> Iterator[Run]:
-    """Yield the run with one edge treated in the other way."""
+    """Yield the run with one edge treated in the other way, at another pace, or a little longer."""
     chain: list[int] = []  # operators that pass rows straight on
     for at in range(run.start, run.stop):
         rules = network.rules[at]
@@ -61,6 +62,27 @@ def variations(network: Network, run: Run) -> Iterator[Run]:
                 yield run._replace(recomputed=others.union(chain[first:]))
             chain = []
         chain.append(at)
+    yield from _paces(network, run)
+    for start, stop in itertools.product((run.start, run.start - 1), (run.stop, run.stop + 1)):
+        if start >= 0 and stop <= len(network.live) and can_stripe(network, start, stop):
+            yield run._replace(start=start, stop=stop)
+
+
+def mergers(network: Network, first: Run, second: Run) -> Iterator[Run]:
+    """Yield two neighbouring runs as one, so that what passes between them is never whole."""
+    if second.stop - first.start <= _LONGEST_RUN and can_stripe(network, first.start, second.stop):
+        padded, recomputed = first.padded | second.padded, first.recomputed | second.recomputed
+        yield from variations(network, Run(first.start, second.stop, padded, recomputed))
+
+
+def _paces(network: Network, run: Run) -> Iterator[Run]:
+    """Yield the run with fewer bands after a stride, where rows are fewer and copies dearer."""
+    yield run._replace(slower=None)
+    for at in range(run.start + 1, run.stop):
+        rule = network.rules[at][0]
+        if 3 * (height := len(rule.firsts)) <= 2 * rule.height:
+            sizes = {-(-height // bands) + more for bands in (2, 3, 4, 6) for more in (0, 1)}
+            yield from (run._replace(slower=(at, rows)) for rows in sorted(sizes - {1}))
 
 
 def _widens(network: Network, position: int) -> bool:

@@ -8,59 +8,47 @@ in large steps. Then the best designs are varied in turn, and the limit is moved
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from memplan.core.budget import Budget
-from memplan.runtimes.tflite_micro.rewrites.band import Cost
+from memplan.runtimes.tflite_micro.model_file import MAX_ARENA
 from memplan.runtimes.tflite_micro.rewrites.network import Network
 from memplan.runtimes.tflite_micro.rewrites.run import Run
 from memplan.runtimes.tflite_micro.rewrites.stripes import Stripes
 from memplan.runtimes.tflite_micro.structures import structures
 from memplan.shrinking.cuts import Cutter
-from memplan.shrinking.designs import Design, Pool, best_trades
-from memplan.shrinking.runs import likely_stops, styles, variations
+from memplan.shrinking.designs import Design, Goal, Pool, best_trades
+from memplan.shrinking.runs import likely_stops, mergers, styles, variations
 
 _FALL = 0.75  # of the limit, in each large step
-_SMALL_STEPS = (0.12, 0.06, 0.03, 0.015, 0.007, 0.0)
-_SLACK = 1.05  # designs this much above the best arena are still worth knowing
+_SMALL_STEPS = (0.12, 0.06, 0.03, 0.015)
+_FINE_STEPS = (0.16, 0.09, 0.045, 0.02, 0.008, 0.003, 0.0)
+_TURNED_STEPS = (0.0, 0.007, 0.015, 0.03)
+_VARIED_STEP = 0.025
+_FAR_OVER = 8  # a run that passes the allowance by this part of all work is hopeless
+_HANDICAP = 0.004  # of the arena, for each design with the same runs that was varied in vain
+_PATIENCE = 25  # designs that are varied in vain
+_SLACK = 1.08  # designs this much above the best arena are still worth knowing
 _MOST_ADDED_OPERATORS = 1500  # beyond this, a plan takes too long to find and the file swells
-_FLASH_CHARGE = 16  # an added operator must save this much arena, for its 100 bytes of flash
 _CUTTERS_KEPT = 4096
 _WORK_PER_DESIGN = 0.003
 
 
-@dataclass(frozen=True)
-class Goal:
-    """The least arena or, with a capacity, the least work that fits."""
-
-    own_work: int  # the multiply-adds of the given model
-    most_work: int  # that may be added
-    capacity: int | None
-
-    def percent(self, work: int) -> float:
-        """Bands can leave out rows that nothing reads, but no saving is claimed for that."""
-        return round(100 * max(work, 0) / max(self.own_work, 1), 3)
-
-    def rank(self, arena: int, design: Design) -> tuple[int, ...]:
-        if self.capacity is not None and arena <= self.capacity:
-            return 0, max(design.work, 0), design.operators, arena
-        charge = 0 if self.capacity else _FLASH_CHARGE * design.operators
-        return 1, arena + charge, design.work, design.operators
-
-
 class Search:
     def __init__(self, network: Network, goal: Goal, budget: Budget) -> None:
-        self.network, self.goal, self.budget = network, goal, budget
+        self.network, self.goal, self._budget = network, goal, budget
         sizes = structures(network.target)
         self._set_up_per_operator = sizes.lifetime + sizes.placement
-        self.pool = Pool()
-        self._cutter = lru_cache(_CUTTERS_KEPT)(lambda run: Cutter(network, run, self._charge))
-        self._tried: set[int] = set()
-        self.best = self._whole = Design(peak=max(network.live, default=0))
-        self.found = {self.best}
+        self._pool = Pool()
+        self._cutter = lru_cache(_CUTTERS_KEPT)(lambda run: Cutter(network, run, budget))
+        self._too_much_work_at: dict[Run, int] = {}  # a lower limit would take still more
+        self._explored: set[int] = set()
+        self._varied: set[tuple[Run | int, ...]] = set()
+        self.best = Design(peak=max(network.live, default=0))
+        self.found = {self.best: None}  # a set that keeps its order
 
     def arena(self, design: Design) -> int:
         """Estimate the arena, for a plan that wastes no byte."""
@@ -71,87 +59,98 @@ class Search:
         return self.goal.rank(self.arena(design), design)
 
     def descend(self) -> None:
-        """Lower the limit for as long as that pays, and then close in on the best one."""
+        """Lower the limit in large steps, for as long as that pays."""
         limit = self.best.peak
-        while limit and self._try(limit := int(limit * _FALL)) and not self.budget.spent:
+        while limit and self._explore(limit := int(limit * _FALL)) and not self._budget.spent:
             pass
-        for step in _SMALL_STEPS:
-            self._while_better(self._try_around, step)
+
+    def aim_at(self, goal: Goal) -> None:
+        """Go on with the search for another goal."""
+        self.goal = goal
+        self.best = min(self.found, key=self.rank)
+        self.close_in()
+        self.refine()
 
     def refine(self) -> None:
-        """Vary the runs of the best design, and move their cuts."""
-        for step in (0.03, 0.01, 0.0):
-            self._while_better(self._vary, step)
-            self._while_better(self._try_around, step)
+        """Vary the designs, best first, until that has not helped for a while."""
+        done: set[Design] = set()
+        in_vain: Counter[tuple[tuple[int, int], ...]] = Counter()  # by the operators of the runs
 
-    def reconsider(self) -> None:
-        """Look for the best design again, after the pool or the goal has changed."""
-        peak, self.best = self.best.peak, self._whole
-        self._tried.clear()
-        for step in (*_SMALL_STEPS[::-1], *(-step for step in _SMALL_STEPS[:2])):
-            self._combine(int(peak * (1 + step)), explore=False)
-        self._try(peak)
-        for step in _SMALL_STEPS[1:]:
-            self._while_better(self._try_around, step)
-        self._while_better(self._vary, 0.01)
+        def promise(design: Design) -> tuple[int, ...]:
+            handicap = 1 + _HANDICAP * in_vain[design.ranges]
+            return self.goal.rank(int(self.arena(design) * handicap), design)
+
+        while in_vain.total() < _PATIENCE and len(done) < len(self.found):
+            if self._budget.spent:
+                return
+            design = min((each for each in self.found if each not in done), key=promise)
+            done.add(design)
+            before = self.best
+            for limit in self._limits_around(design.peak, _VARIED_STEP):
+                self._vary(design, limit)
+            in_vain[design.ranges] += 1
+            if in_vain.total() == _PATIENCE // 3:
+                self.close_in(_FINE_STEPS)
+            if self.best != before:
+                in_vain.clear()
 
     def turned(self, stripes: Stripes, limit: int) -> Stripes:
-        """Return the run with its bands going upward, and cut to suit that."""
-        cutter = self._cutter(stripes.run._replace(upward=True))
-        limit -= self.pool.waste(stripes.run)
-        mirrored = cutter.stripes(stripes.cuts)
-        for step in _SMALL_STEPS[::-1]:
-            if found := cutter.fewest(raised := int(limit * (1 + step)), math.inf):
-                found = cutter.nudged(found.cuts, raised) or found
-                return min(found, mirrored, key=lambda each: _arena(each.cost, limit))
-        return mirrored
+        """Return the run with its bands in the other direction, and cut to suit that."""
+        cutter = self._cutter(stripes.run._replace(upward=not stripes.run.upward))
+        choices = [cutter.stripes(stripes.cuts)]
+        for raised in (int(limit * (1 + step)) for step in _TURNED_STEPS):
+            if found := cutter.fewest(raised, math.inf):
+                choices.append(cutter.nudged(found.cuts, raised) or found)
+        best = min(choices, key=lambda each: max(each.cost.peak, limit) + each.cost.tail)
+        return best if best.cost.peak < MAX_ARENA else stripes
 
-    def _charge(self, work: float) -> None:
-        self.budget.charge(work)
+    def close_in(self, steps: Sequence[float] = _SMALL_STEPS) -> None:
+        """Move the limit about that of the best design, in ever smaller steps."""
+        for step in steps:
+            before = None
+            while before != self.best and not self._budget.spent:
+                before = self.best
+                lower, _, higher = self._limits_around(before.peak, step)
+                self._explore(lower)
+                self._explore(higher)
 
-    def _while_better(self, attempt: Callable[[float], None], step: float) -> None:
-        before = None
-        while before != self.best and not self.budget.spent:
-            before = self.best
-            attempt(step)
-
-    def _limits_around(self, step: float) -> list[int]:
-        peak = self.best.peak
+    def _limits_around(self, peak: int, step: float) -> tuple[int, int, int]:
+        """A limit at which one more operator can stay whole is better than a round one."""
         higher = [live for live in self.network.live if peak < live <= peak * (1 + 2 * step)]
-        return [int(peak * (1 - step)) - 1, min(higher, default=int(peak * (1 + step)))]
+        return int(peak * (1 - step)) - 1, peak, min(higher, default=int(peak * (1 + step)))
 
-    def _try_around(self, step: float) -> None:
-        for limit in self._limits_around(step):
-            self._try(limit)
-
-    def _try(self, limit: int) -> bool:
-        if limit in self._tried:
+    def _explore(self, limit: int) -> bool:
+        """Try the likely runs in each style. Returns whether that gives any design."""
+        if limit in self._explored:
             return False
-        self._tried.add(limit)
+        self._explored.add(limit)
         return bool(self._combine(limit, explore=True))
 
-    def _vary(self, step: float) -> None:
-        limits = dict.fromkeys([*self._limits_around(step), self.best.peak])
-        for stripes in self.best.stripes:
-            for run in dict.fromkeys((stripes.run, *variations(self.network, stripes.run))):
-                for limit in limits:
-                    if self.budget.spent:
-                        break
-                    self._fit(run, limit, nudge=run == stripes.run)
-        for limit in limits:
-            self._combine(limit, explore=False)
+    def _vary(self, design: Design, limit: int) -> None:
+        for run, _, cost in design.stripes:
+            if (run, limit) not in self._varied:
+                self._varied.add((run, limit))
+                for other in dict.fromkeys((run, *variations(self.network, run))):
+                    self._fit(other, limit, design.tail - cost.tail, nudge=other == run)
+        for first, second in pairwise(design.stripes):
+            if (first.run, second.run, limit) not in self._varied:
+                self._varied.add((first.run, second.run, limit))
+                for run in mergers(self.network, first.run, second.run):
+                    self._fit(run, limit, design.tail - first.cost.tail - second.cost.tail)
+        self._combine(limit, explore=False)
 
-    def _fit(self, run: Run, limit: int, spent: int = 0, *, nudge: bool = False) -> None:
-        cutter = self._cutter(run)
-        most_tail, limit = self._most_tail(limit) - spent, limit - self.pool.waste(run)
-        found = cutter.fewest(limit, most_tail)
-        self.pool.add(found)
-        if found and nudge:
-            self.pool.add(cutter.nudged(found.cuts, limit))
-
-    def _most_tail(self, limit: int) -> float:
+    def _fit(self, run: Run, limit: int, tail_elsewhere: int, *, nudge: bool = False) -> None:
+        if self._budget.spent or limit <= self._too_much_work_at.get(run, 0):
+            return
         arena = max(self.arena(self.best), self.goal.capacity or 0)
-        return arena * _SLACK - self.network.tail - limit
+        cutter = self._cutter(run)
+        found = cutter.fewest(limit, arena * _SLACK - self.network.tail - limit - tail_elsewhere)
+        if found and found.cost.work > self.goal.most_work + self.goal.own_work // _FAR_OVER:
+            self._too_much_work_at[run] = limit
+            return
+        self._pool.add(found)
+        if found and nudge:
+            self._pool.add(cutter.nudged(found.cuts, limit))
 
     def _combine(self, limit: int, *, explore: bool) -> list[Design]:
         """Find the shortest paths. With `explore`, first fit the runs that a path can reach."""
@@ -165,22 +164,19 @@ class Search:
                 reaching[start + 1] += (
                     each._replace(peak=max(each.peak, live)) for each in designs
                 )
-            for stop in likely_stops(network, start, limit) if explore else ():
+            for stop in (
+                likely_stops(network, start, limit) if explore and not self._budget.spent else ()
+            ):
                 for run in styles(network, start, stop):
-                    if not self.budget.spent:
-                        self._fit(run, limit, designs[0].tail)
-            edges = self.pool.starting_at(start, limit)
-            self.budget.charge(_WORK_PER_DESIGN * len(designs) * (len(edges) + 1))
+                    self._fit(run, limit, designs[0].tail)
+            edges = self._pool.starting_at(start, limit)
+            self._budget.charge(_WORK_PER_DESIGN * len(designs) * (len(edges) + 1))
             for edge in edges:
                 room = _MOST_ADDED_OPERATORS - edge.cost.operators
                 reaching[edge.run.stop] += (
                     each.then(edge) for each in designs if each.operators <= room
                 )
         designs = best_trades(reaching[len(network.live)], most_work)
-        self.found.update(designs)
+        self.found |= dict.fromkeys(designs)
         self.best = min((self.best, *designs), key=self.rank)
         return designs
-
-
-def _arena(cost: Cost, limit: int) -> int:
-    return max(cost.peak, limit) + cost.tail

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +13,7 @@ import typer
 from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_line
+from memplan.errors import MemplanError
 
 if TYPE_CHECKING:
     from memplan.core.shrunk import ShrinkResult
@@ -76,7 +79,10 @@ def command(
 
     files = checked_files(model, dict.fromkeys(outputs or []), prefix)
     with watch_interrupts() as interrupts:
-        with live_line(lambda arena: f"best arena so far {arena:,}", "reading") as on_progress:
+        with (
+            _failing_if_outputs_differ(as_json=as_json),
+            live_line(lambda arena: f"best arena so far {arena:,}", "reading") as on_progress,
+        ):
             result = shrink(
                 model,
                 capacity=capacity,
@@ -96,6 +102,20 @@ def command(
             _show(result, list(map(str, files)), named="target" in flags)
     code = console.OK if result.fits else console.FAILED
     console.finish(console.INTERRUPTED if result.interrupted else code)
+
+
+@contextmanager
+def _failing_if_outputs_differ(*, as_json: bool) -> Iterator[None]:
+    """That is a failed check, with exit code 1, and not bad input."""
+    from memplan.core.shrunk import OUTPUTS_DIFFER
+
+    try:
+        yield
+    except MemplanError as error:
+        if error.code != OUTPUTS_DIFFER:
+            raise
+        console.report(error.code, error.message, as_json=as_json)
+        console.finish(console.FAILED)
 
 
 def _show(result: ShrinkResult, files: list[str], *, named: bool) -> None:

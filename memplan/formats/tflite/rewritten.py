@@ -59,14 +59,14 @@ class _Writer:
         self._builder.Prep(KEPT_ALIGNMENT, 0)
         self._buffers = _old(root.Buffers, range(root.BuffersLength()))
         self._codes = _old(root.OperatorCodes, range(root.OperatorCodesLength()))
-        used = sorted(used_tensors(draft.model, draft.operators))
-        self._numbers = {tensor: number for number, tensor in enumerate(used)} | {ABSENT: ABSENT}
+        self._tensors = _renumbered(used_tensors(draft.model, draft.operators))
+        self._numbers = {tensor: at for at, tensor in enumerate(self._tensors)} | {ABSENT: ABSENT}
         self._shared: dict[object, int] = {}  # equal parts are written once
 
     def prefix(self) -> bytes:
         root, main = self._root, self._model.subgraphs[0]
         changes = {
-            0: self._vector([self._tensor(index) for index in self._numbers if index != ABSENT]),
+            0: self._vector([self._tensor(index) for index in self._tensors]),
             1: self._references(main.inputs),
             2: self._references(main.outputs),
             3: self._vector([self._operator(operator) for operator in self._draft.operators]),
@@ -115,6 +115,12 @@ class _Writer:
         return self._shared[data]
 
     def _operator(self, operator: OperatorRecord) -> int:
+        ports = (*operator.inputs, *operator.outputs, *operator.intermediates)
+        old = tflite.Operator()
+        if operator.position != NEW:
+            old.Init(self._model.data, operator.position)
+            if _same_ports(operator, old) and all(self._numbers[at] == at for at in ports):
+                return -operator.position
         fields = {1: self._references(operator.inputs), 2: self._references(operator.outputs)}
         if operator.position == NEW:
             fields[0] = self._code(operator.name, self._draft.tensors[operator.outputs[0]].dtype)
@@ -122,8 +128,6 @@ class _Writer:
                 fields[3] = tflite.BuiltinOptions.ConcatenationOptions
                 fields[4] = self._options("i", operator.options["axis"])
             return self._table(_OPERATOR, fields)
-        old = tflite.Operator()
-        old.Init(self._model.data, operator.position)
         if operator.intermediates:
             fields[8] = self._references(operator.intermediates)
         kinds = None if operator.custom else _CONVOLUTION_OPTIONS.get(operator.name)
@@ -188,6 +192,19 @@ class _Writer:
         for table in reversed(tables):
             self._builder.PrependUOffsetTRelative(table)
         return int(self._builder.EndVector())
+
+
+def _same_ports(operator: OperatorRecord, old: Any) -> bool:
+    """A rewrite that changes an operator's options also changes its inputs."""
+    inputs = tuple(old.Inputs(at) for at in range(old.InputsLength()))
+    outputs = tuple(old.Outputs(at) for at in range(old.OutputsLength()))
+    return (inputs, outputs) == (operator.inputs, operator.outputs)
+
+
+def _renumbered(used: set[int]) -> list[int]:
+    """List the tensors without gaps. Most keep their place, so their operators keep their table."""
+    moved = iter(sorted(tensor for tensor in used if tensor >= len(used)))
+    return [at if at in used else next(moved) for at in range(len(used))]
 
 
 def _old(table_at: Any, numbers: Sequence[int]) -> list[int]:

@@ -14,7 +14,7 @@ from memplan.runtimes.tflite_micro.rewrites.copies import Zeros, add_copy
 from memplan.runtimes.tflite_micro.rewrites.draft import Draft, resized
 from memplan.runtimes.tflite_micro.rewrites.overlap import overlap_lead
 from memplan.runtimes.tflite_micro.rewrites.rows import Rows, row_axis, row_rules
-from memplan.runtimes.tflite_micro.rewrites.simplify import used_tensors
+from memplan.runtimes.tflite_micro.rewrites.simplify import runs_correctly, used_tensors
 from memplan.runtimes.tflite_micro.rewrites.windows import multiply_adds
 from memplan.runtimes.tflite_micro.sizes import exact_bytes, head_sizes, rounded
 from memplan.runtimes.tflite_micro.target import Target
@@ -49,7 +49,9 @@ class Network:
         self.last_use.update(dict.fromkeys(kept, len(operators)))
 
         self.rules = [
-            row_rules(operator, model.tensors) if self._is_sound(operator, model.tensors) else []
+            row_rules(operator, model.tensors)
+            if runs_correctly(operator, model.tensors, target)
+            else []
             for operator in operators
         ]
         self.work = [multiply_adds(operator, model.tensors) for operator in operators]
@@ -102,12 +104,8 @@ class Network:
         padded = (exact_bytes(tensors[copy.inputs[0]]) or 0) if pads else 0
         lead = overlap_lead(copy, tensors, self.target) if self.overlap else None
         work, scratch = multiply_adds(copy, tensors), self._scratch(copy, tensors)
-        sound = taken >= rule.least_rows and self._is_sound(copy, tensors)
+        sound = taken >= rule.least_rows and runs_correctly(copy, tensors, self.target)
         return Price(tail, work, len(draft.operators), padded, scratch, lead, sound)
-
-    def _is_sound(self, operator: OperatorRecord, tensors: Sequence[TensorRecord]) -> bool:
-        needs = self.target.needs(operator, tensors, self.model.place)
-        return needs is not None and not needs.misbehaviour and not needs.refusal
 
     def _glue_tails(self) -> tuple[int, int]:
         """The tail of one SLICE, with its share of the constants, and of one CONCATENATION."""

@@ -25,6 +25,7 @@ from memplan.runtimes.tflite_micro.rewrites.windows import (
     windows,
     zeros_add_nothing,
 )
+from memplan.runtimes.tflite_micro.target import MALFORMED
 
 _MOST_ROWS = 1 << 16
 _MOST_DIMENSIONS = 4  # the broadcasting kernels and STRIDED_SLICE take no more
@@ -78,7 +79,7 @@ def row_axis(tensor: TensorRecord) -> int:
 def row_rules(operator: OperatorRecord, tensors: Sequence[TensorRecord]) -> list[Rows]:
     """Return the ways to compute the operator in bands. A second one pads with real zeros."""
     if not operator.custom and len(operator.outputs) == 1:
-        with suppress(LookupError, ValueError):
+        with suppress(*MALFORMED):
             node = Node(operator, tensors, 0)
             return _RULES[operator.name](node, row_axis(node.output))
     return []
@@ -229,11 +230,17 @@ def _enlarged(node: Node, port: int, factor: int, above: int, below: int) -> lis
 
 def _resize(node: Node, axis: int) -> list[Rows]:
     """With a factor that is a power of two, a band's coordinates are rounded like the whole's."""
-    factor, rest = divmod(node.output.shape[1], node.input(0).shape[1] or 1)
-    if rest or factor not in (2, 4, 8, 16, 32) or node.option("align_corners"):
+    corners, height = node.option("align_corners"), node.input(0).shape[1]
+    if row_axis(node.input(0)) != 1 or tuple(_constant(node, 1)) != node.output.shape[1:3]:
         return []
-    if tuple(_constant(node, 1)) != node.output.shape[1:3]:
+    factor, rest = divmod(node.output.shape[1] - corners, height - corners)
+    if rest or factor not in (2, 4, 8, 16, 32) or (corners and node.option("half_pixel_centers")):
         return []
+    if corners:
+        rows = np.arange(node.output.shape[1])
+        above, below = rows // factor, -(-rows // factor)
+        firsts, lasts = _edges(above, above * factor, 0), _edges(below + 1, below * factor + 1, 0)
+        return [Rows((0,), firsts, lasts, height)]
     if node.operator.name == "RESIZE_NEAREST_NEIGHBOR":
         return _enlarged(node, 0, factor, 0, factor - 1)
     shift = factor // 2 if node.option("half_pixel_centers") else 0

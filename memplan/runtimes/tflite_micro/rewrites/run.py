@@ -26,6 +26,7 @@ class Run(NamedTuple):
     padded: frozenset[int] = frozenset()  # these get real zeros, in place of spoilt edge rows
     recomputed: frozenset[int] = frozenset()  # these make rows again, and keep none
     upward: bool = False  # the bands go from the last row to the first
+    slower: tuple[int, int] | None = None  # an operator, and the rows that it waits to make at once
 
 
 @dataclass(slots=True)
@@ -100,6 +101,8 @@ class Progression:
             else:
                 ready = done[list(stream.sources)].min(axis=0)
                 done[at] = np.searchsorted(stream.rule.lasts[:, 0], ready, side="right")
+            if stream.rule and self.run.slower and stream.position == self.run.slower[0]:
+                done[at] -= done[at] % self.run.slower[1] * (done[at] < stream.height)
         # A shortcut waits for the branch that it joins.
         for at, stream in reversed(list(enumerate(streams))):
             rules = [streams[reader].rule for reader in stream.readers]

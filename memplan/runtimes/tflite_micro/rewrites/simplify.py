@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from memplan.core.shrunk import Rewrite
 from memplan.core.units import counted
+from memplan.runtimes.tflite_micro.kernels.placeholders import placeholders
+from memplan.runtimes.tflite_micro.kernels.rule import Node
 from memplan.runtimes.tflite_micro.model_file import (
     ABSENT,
     ModelFile,
@@ -15,20 +18,21 @@ from memplan.runtimes.tflite_micro.model_file import (
     TensorRecord,
 )
 from memplan.runtimes.tflite_micro.rewrites.windows import SAME, windows, zeros_add_nothing
+from memplan.runtimes.tflite_micro.target import MALFORMED, Target
 
 _WITH_EFFECTS = frozenset(
     {"ASSIGN_VARIABLE", "MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
 )
 
 
-def simplify(model: ModelFile) -> tuple[ModelFile, list[Rewrite]]:
+def simplify(model: ModelFile, target: Target) -> tuple[ModelFile, list[Rewrite]]:
     """Return the model without needless operators, and a note on each change.
 
     Tensors keep their numbers. The writer leaves out those that nothing uses.
     """
     main = model.subgraphs[0]
     needed = _needed(_with_constants_merged(main.operators, model.tensors), model)
-    operators = _needed(_with_pads_folded(needed, model), model)
+    operators = _needed(_with_pads_folded(needed, model, target), model)
 
     rewrites = []
     remaining = {operator.id for operator in operators}
@@ -58,11 +62,23 @@ def used_tensors(model: ModelFile, operators: Sequence[OperatorRecord]) -> set[i
     return used - {ABSENT}
 
 
+def runs_correctly(
+    operator: OperatorRecord, tensors: Sequence[TensorRecord], target: Target
+) -> bool:
+    """Whether the target's kernel is right for these shapes. One that is wrong is left alone."""
+    needs = target.needs(operator, tensors)
+    return needs is not None and not needs.misbehaviour and not needs.refusal
+
+
 def obstacle(model: ModelFile) -> str | None:
     """Say why the model cannot be rewritten, if it cannot."""
     if b"COMPRESSION_METADATA" in model.metadata:
         return "its table of compressed weights refers to the tensors by number"
     main = model.subgraphs[0]
+    for operator in main.operators:
+        with suppress(*MALFORMED):
+            if not operator.custom and any(placeholders(Node(operator, model.tensors, 0))):
+                return "its shapes are placeholders"
     writes = Counter(index for operator in main.operators for index in operator.outputs)
     writes.update(set(main.inputs))
     return "it writes a tensor more than once" if max(writes.values(), default=0) > 1 else None
@@ -109,7 +125,7 @@ def _has_effects(operator: OperatorRecord, tensors: Sequence[TensorRecord]) -> b
 
 
 def _with_pads_folded(
-    operators: Sequence[OperatorRecord], model: ModelFile
+    operators: Sequence[OperatorRecord], model: ModelFile, target: Target
 ) -> list[OperatorRecord]:
     """A PAD is folded only if all its readers can take it, since otherwise it has to stay."""
     result = list(operators)
@@ -117,7 +133,7 @@ def _with_pads_folded(
         if pad.name != "PAD" or pad.custom or len(pad.inputs) != 2 or len(pad.outputs) != 1:
             continue
         folded = {
-            number: _folded(pad, reader, model.tensors)
+            number: _folded(pad, reader, model.tensors, target)
             for number, reader in enumerate(result)
             if pad.outputs[0] in reader.inputs
         }
@@ -127,7 +143,7 @@ def _with_pads_folded(
 
 
 def _folded(
-    pad: OperatorRecord, reader: OperatorRecord, tensors: Sequence[TensorRecord]
+    pad: OperatorRecord, reader: OperatorRecord, tensors: Sequence[TensorRecord], target: Target
 ) -> OperatorRecord | None:
     """Return the reader with SAME padding on the PAD's input, if that covers the same values."""
     source, padded = tensors[pad.inputs[0]], tensors[pad.outputs[0]]
@@ -148,6 +164,8 @@ def _folded(
         return None
     # CMSIS-NN has a kernel for one row and a wide filter, which supports only some paddings.
     if new[0].size == new[0].extent == 1:
+        return None
+    if not all(runs_correctly(each, tensors, target) for each in (pad, reader, folded)):
         return None
     starts = [added + window.padding[0] for added, window in zip(paddings[2:6:2], old, strict=True)]
     return folded if starts == [window.padding[0] for window in new] else None
