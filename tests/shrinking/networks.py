@@ -12,11 +12,11 @@ SAME, VALID = 0, 1
 MOST_ELEMENTS = 12_000
 
 
-def random_network(seed):
+def random_network(seed, scale=1):
     """Odd sizes, strides, dilation, padding, branches, several outputs and zero points."""
     chance = random.Random(seed)
     net = Net(chance, TYPES[seed % 3])
-    height, width = chance.randint(7, 24), chance.randint(1, 9)
+    height, width = scale * chance.randint(7, 24), scale * chance.randint(1, 9)
     if chance.random() < 0.12:
         height, width = 1, 2 * height  # a sound
     shape = [1, height, width, chance.choice([1, 3, 4, 8])]
@@ -206,6 +206,8 @@ class Net:
         name = "RESIZE_BILINEAR" if kind == "Bilinear" else "RESIZE_NEAREST_NEIGHBOR"
         flag = self.chance.choice(["HalfPixelCenters", "HalfPixelCenters", "AlignCorners"])
         options = f"Resize{kind}Options", {flag: self.chance.random() < 0.6}
+        if options[1].get("AlignCorners"):
+            sizes[0] -= sizes[0] // height - 1
         return self.apply(name, [x, self.ints(*sizes)], [1, *sizes, depth], options)
 
     def move_depth(self, x):

@@ -16,7 +16,7 @@ from memplan.shrinking.planning import graph_of, plan
 
 
 def network_of(model, target="host", *, overlap=False):
-    simplified, _ = simplify(read_model_file(model, "model.tflite"))
+    simplified, _ = simplify(read_model_file(model, "model.tflite"), target_named(target))
     return Network(simplified, target_named(target), overlap=overlap, keep_inputs=False)
 
 
@@ -36,7 +36,7 @@ def random_stripes(network, seed):
         run = Run(start, stop, padded, recomputed, upward=chance.random() < 0.5)
         clock = Progression(network, run).clock
         inner = chance.sample(range(1, clock), min(clock - 1, chance.choice([1, 2, 3, 5, 12])))
-        stripes = Cutter(network, run, lambda work: None).stripes([0, *sorted(inner), clock])
+        stripes = Cutter(network, run, Budget(None, None)).stripes([0, *sorted(inner), clock])
         if stripes.cost.peak < MAX_ARENA:
             chosen.append(stripes)
         start = stop

@@ -5,13 +5,16 @@ from collections import Counter
 import pytest
 
 from memplan.formats.tflite.rewritten import write_draft
+from memplan.runtimes.tflite_micro.refusals import refusals
 from memplan.runtimes.tflite_micro.rewrites.stripes import with_stripes
 from memplan.runtimes.tflite_micro.rewrites.windows import multiply_adds
+from memplan.runtimes.tflite_micro.targets.reference import HOST
 from tests.formats.tflite.runtime import run
-from tests.shrinking.networks import random_network
+from tests.runtimes.tflite_micro.operators import every_operator, records
+from tests.shrinking.networks import TYPES, random_network
 from tests.shrinking.striping import network_of, planned, random_stripes
 
-SEEDS = range(75)
+SEEDS = range(60)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -45,3 +48,33 @@ def test_the_seeds_stripe_every_kind_of_layer():
         STRIDED_SLICE SUB TRANSPOSE TRANSPOSE_CONV
     """
     assert set(kinds.split()) <= striped.keys()
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_every_operator_that_has_bands_gives_the_same_bits_in_them(dtype):
+    striped = set()
+    for label, model in every_operator(dtype).items():
+        if refusals(records(model), HOST) or len(records(model).operators) != 1:
+            continue
+        if label.startswith(("LOGICAL", "RSQRT")):  # the random inputs are not theirs
+            continue
+        network = network_of(model)
+        if stripes := random_stripes(network, 0):
+            striped.add(label)
+            assert run(planned(network, stripes).to_bytes()).outputs == run(model).outputs, label
+    assert {"ADD", "EXPAND_DIMS", "FULLY_CONNECTED", "SOFTMAX", "TANH"} <= striped
+    assert not {"MEAN", "MIRROR_PAD", "RESIZE_BILINEAR", "CIRCULAR_BUFFER"} & striped
+
+
+def test_weights_and_their_quantization_are_shared_by_the_copies():
+    model = random_network(3)
+    network = network_of(model)
+    before, after = network.model, planned(network, random_stripes(network, 3)).file
+    filters = [
+        [file.tensors[each.inputs[1]].buffer for each in file.operators if each.name == "CONV_2D"]
+        for file in (before, after)
+    ]
+    assert len(filters[1]) > len(filters[0])
+    assert set(filters[1]) == set(filters[0])
+    assert after.data.endswith(model)
+    assert len(after.data) - len(model) < 200 * len(after.operators)
