@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class AliasColumns(NamedTuple):
 class Numbering:
     """Tensors and steps are numbered as they are listed. A name that is unknown is `NONE`."""
 
-    def __init__(self, tensors: Table, steps: Table) -> None:
+    def __init__(self, tensors: Table[Any], steps: Table[Any]) -> None:
         """Each tensor and each step must have passed its own checks."""
         number = positions(tensors.column("id"))
         self.source, self.retain, self.constant = (
@@ -88,7 +88,7 @@ def flattened(lists: Sequence[Sequence[T]]) -> tuple[Ints, list[T]]:
     return np.repeat(np.arange(len(lists)), lengths), list(chain.from_iterable(lists))
 
 
-def _alias_columns(kind: AliasKind, steps: Table, number: Mapping[str, int]) -> AliasColumns:
+def _alias_columns(kind: AliasKind, steps: Table[Any], number: Mapping[str, int]) -> AliasColumns:
     step, aliases = flattened(steps.column(kind.key))
     distance = column(aliases, kind.distance) if kind.distance else np.zeros_like(step)
     return AliasColumns(

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from functools import cache
-from itertools import chain
-from typing import Annotated, Any, NotRequired, get_type_hints
+from itertools import chain, islice, repeat
+from typing import Annotated, Any, NotRequired, get_args, get_origin, get_type_hints
 
-from pydantic import Field, PlainValidator, StrictBool, StrictStr, with_config
+from pydantic import (
+    Field,
+    PlainValidator,
+    StrictBool,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from memplan.core.alias_kinds import ALIAS_KINDS
 from memplan.core.checked import checked, checked_rows
-from memplan.core.columns import instances
+from memplan.core.columns import defaults, instances
 from memplan.core.fields import SCHEMA, Accesses, Alignment, Count, Id, Schema, Size, Whole
 from memplan.core.graph import ALIAS_LISTS, Alias, Step, Tensor
 from memplan.core.limits import MAX_SIZE
@@ -41,7 +49,6 @@ _TENSOR_CODES = {
 _STEP_CODES = {"id": "StepId", "offset": "Alias", "lead": "Alias"}
 _LIKE_A_NUMBER = re.compile(r"\s*[-+]?[\d.,\s]*(e[-+]?\d+)?\s*", re.IGNORECASE)
 _WHOLE = Whole(0)
-_MANY_ROWS = 10_000
 
 
 def _dimension(value: object) -> int | str:
@@ -141,43 +148,54 @@ def read_graph(document: Mapping[str, Any], place: str) -> Graph:
     for key in ("tensors", "steps"):
         check_count(len(document[key]), key, place=place)
     banks = read_banks(document.get("banks"), place)
-    unused: set[str] = set()
+    tensors = _columns(TensorRow, document["tensors"], place, "tensors", _TENSOR_CODES)
+    steps = _columns(StepRow, document["steps"], place, "steps", _STEP_CODES)
+    for key in steps.keys() & set(ALIAS_LISTS):
+        rows = chain.from_iterable(filter(None, steps[key]))
+        aliases = iter(instances(Alias, map(_without_nulls, rows)))
+        steps[key] = [tuple(islice(aliases, len(each))) if each else () for each in steps[key]]
+    return checked_graph(_with_defaults(Tensor, tensors), _with_defaults(Step, steps), banks, place)
 
-    def rows(kind: Any, key: str, codes: Mapping[str, str]) -> Iterator[dict[str, Any]]:
-        given = document[key]
-        if len(given) >= _MANY_ROWS and set(map(type, given)) == {dict}:
-            used = frozenset({"id"}.union(*given))
-            unused.update(kind.__annotations__.keys() - used)
-            kind = _narrowed(kind, used)
-        chunks = checked_rows(kind, given, place, key, codes)
-        return chain.from_iterable(map(_without_nulls, chunks))
 
-    tensors = instances(Tensor, rows(TensorRow, "tensors", _TENSOR_CODES))
-    steps = instances(Step, map(_step_fields, rows(StepRow, "steps", _STEP_CODES)))
-    return checked_graph(tensors, steps, banks, place, frozenset(unused))
+def _columns(
+    kind: Any, rows: Sequence[Any], place: str, key: str, codes: Mapping[str, str]
+) -> dict[str, list[Any]]:
+    """The checked values under each key that some row has. None stands for a missing one."""
+    try:
+        return {
+            name: _column_type(kind, name).validate_python(list(map(dict.get, rows, repeat(name))))
+            for name in sorted({"id"}.union(*map(dict.keys, rows)))
+        }
+    except (KeyError, TypeError, ValidationError):
+        # Row by row is slower, but names the first fault, and turns any mapping into a dict.
+        plain = list(chain.from_iterable(checked_rows(kind, rows, place, key, codes)))
+        names = {"id"}.union(*plain)
+        return {name: [row.get(name) for row in plain] for name in names}
 
 
 @cache
-def _narrowed(kind: Any, used: frozenset[str]) -> Any:
-    """The row type without the keys that no row has, as pydantic would look for each in each."""
-    hints = get_type_hints(kind, include_extras=True)
-    if not used <= hints.keys():
-        return kind  # The error will suggest the nearest of all the keys.
-    kept = {key: hint for key, hint in hints.items() if key in used}
-    return with_config(CLOSED)(TypedDict(kind.__name__, kept))  # type: ignore[operator]
+def _column_type(kind: Any, key: str) -> TypeAdapter[list[Any]]:
+    hint = _hints(kind)[key]
+    value = get_args(hint)[0] if get_origin(hint) is NotRequired else hint
+    column: Any = Annotated[list[value], _FAIL_FAST]  # type: ignore[valid-type]
+    return TypeAdapter(column)
 
 
-def _without_nulls(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    if None not in chain.from_iterable(map(dict.values, rows)):
-        return rows
-    return [{key: value for key, value in row.items() if value is not None} for row in rows]
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    return get_type_hints(kind, include_extras=True)
 
 
-def _step_fields(row: dict[str, Any]) -> dict[str, Any]:
-    row.setdefault("attributes", {})
-    for key in ALIAS_LISTS:
-        if key in row:
-            row[key] = tuple(instances(Alias, _without_nulls(row[key])))
+def _with_defaults(kind: type[Any], columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    for key, values in columns.items():
+        if None in values and next(default := defaults(kind, key)) is not None:
+            columns[key] = [next(default) if each is None else each for each in values]
+    return columns
+
+
+def _without_nulls(row: dict[str, Any]) -> dict[str, Any]:
+    if None in row.values():
+        return {key: value for key, value in row.items() if value is not None}
     return row
 
 
@@ -196,10 +214,10 @@ def graph_document(graph: Graph) -> dict[str, Any]:
     return document
 
 
-def _row(item: Tensor | Step | Alias, defaults: Mapping[str, Any]) -> dict[str, Any]:
+def _row(item: Tensor | Step | Alias, usual: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: list(value) if type(value) is tuple else value
-        for key, default in defaults.items()
+        for key, default in usual.items()
         if (value := getattr(item, key)) != default
     }
 
@@ -213,6 +231,6 @@ def _step_row(step: Step) -> dict[str, Any]:
     for kind in ALIAS_KINDS:
         if kind.key in row:
             lead = None if kind.distance == "lead" else 0  # a file must state even a lead of 0
-            defaults = {"output": None, "input": None, "offset": 0, "lead": lead}
-            row[kind.key] = [_row(alias, defaults) for alias in row[kind.key]]
+            usual = {"output": None, "input": None, "offset": 0, "lead": lead}
+            row[kind.key] = [_row(alias, usual) for alias in row[kind.key]]
     return row

@@ -142,7 +142,7 @@ def same_window(flow: Flow, one: int, other: int, address: Address) -> bool:
     return (
         address(one) == address(other)
         and flow.size[one] == flow.size[other]
-        and flow.tensors[one].strides == flow.tensors[other].strides
+        and flow.strides[one] == flow.strides[other]
     )
 
 

@@ -15,13 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 from memplan.core.alias_kinds import ALIAS_KINDS, OVERLAP, PART, VIEW, AliasKind
 from memplan.core.buffers import Traffic, traffic_of
 from memplan.core.collector import collector_paused
-from memplan.core.columns import Table
 from memplan.core.graph import Step
 from memplan.core.numbering import References
 from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
 from memplan.errors import MemplanError
 from memplan.graph import Graph
-from memplan.graph.editing.graph import tensor_table
 
 
 class Link(NamedTuple):
@@ -64,10 +62,9 @@ class Flow:
         in_order = graph if self.step_ids == list(graph.steps) else graph.copy(order=order)
         self._numbering = numbering = in_order.numbering
         planned = np.ones(len(graph.tensors), dtype=bool) if constants else _variable(in_order)
-        self.tensors = list(compress(graph.tensors.values(), planned.tolist()))
-        self._table = Table(self.tensors, tensor_table(graph).unused)
-        self.ids = list(compress(graph.tensors, planned.tolist()))
-        self.size: list[int] = self._table.column("bytes")
+        self._planned = None if planned.all() else planned.tolist()
+        self.ids: list[str] = self._column("id")
+        self.size: list[int] = self._column("bytes")
         self.is_kept = (numbering.retain | numbering.constant)[planned]
         renumbered = np.cumsum(planned) - 1
 
@@ -95,6 +92,10 @@ class Flow:
             self.within_root[view.output] = self.within_root[view.input] + view.shift
             self.views_of.setdefault(self.root[view.input], []).append(view.output)
         self._check_parts()
+
+    def _column(self, field: str) -> list[Any]:
+        values = self.graph.tensor_column(field)
+        return list(values if self._planned is None else compress(values, self._planned))
 
     def _check_parts(self) -> None:
         solid = [link for link in self.optional if link.kind is PART and self.size[link.input]]
@@ -125,6 +126,17 @@ class Flow:
     @cached_property
     def number(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.ids)}
+
+    @cached_property
+    def strides(self) -> list[tuple[int, ...] | None]:
+        return self._column("strides")
+
+    @cached_property
+    def terms(self) -> list[tuple[int, int, int]]:
+        """For each tensor: its alignment, its usable banks as a mask, and its pin or `NONE`."""
+        own = self.timeless
+        columns = (own.alignment, own.usable, own.fixed_offset)
+        return list(zip(*(each.tolist() for each in columns), strict=True))
 
     @cached_property
     def kept(self) -> list[bool]:
@@ -169,7 +181,7 @@ class Flow:
         bank = {each.id: index for index, each in enumerate(self.graph.banks)}
 
         def field(name: str, convert: Callable[[Any], int]) -> ArrayLike:
-            values = self._table.column(name)
+            values = self._column(name)
             known = {value: convert(value) for value in set(values)}
             return [*known.values()] if len(known) == 1 else [known[value] for value in values]
 
@@ -196,7 +208,7 @@ class Flow:
         return replace(problem, hint_bank=hint_bank, hint_offset=offset)
 
     def _bytes_moved(self) -> Traffic | None:
-        stated = self._table.column("accesses")
+        stated = self._column("accesses")
         if not self._traffic and stated.count(None) == len(stated):
             return None
         uses = Counter(chain(*self.reads, *self.makes))
@@ -207,14 +219,14 @@ def _variable(graph: Graph) -> NDArray[np.bool_]:
     """Whether each tensor of an ordered graph is neither a constant nor a view of one."""
     constant, views = graph.numbering.constant.copy(), graph.numbering.aliases[VIEW]
     if constant.any():
-        tensors = list(graph.tensors.values())
+        pins = graph.tensor_column("fixed_offset")
         for view, viewed in zip(views.output.tolist(), views.input.tolist(), strict=True):
             constant[view] = constant[viewed]
-            if constant[view] and tensors[view].fixed_offset is not None:
+            if constant[view] and pins[view] is not None:
                 raise MemplanError(
                     "FixedOffset",
-                    f"tensor {tensors[view].id!r} is pinned, but it is a view of a constant, and "
-                    "constants are planned only with --weights",
+                    f"tensor {list(graph.tensors)[view]!r} is pinned, but it is a view of a "
+                    "constant, and constants are planned only with --weights",
                 )
     return ~constant
 

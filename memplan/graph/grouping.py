@@ -159,14 +159,12 @@ class Grouping:
 
     def _asks_nothing(self, link: Link) -> bool:
         """Whether the link puts a lone output at its input's start, which suits it anywhere."""
-        one, other = self.flow.tensors[link.input], self.flow.tensors[link.output]
+        one, other = self.flow.terms[link.input], self.flow.terms[link.output]
         return (
             (link.kind is IN_PLACE or (link.kind is VIEW and not link.shift))
             and link.output not in self.group
             and 0 < self.flow.size[link.output] <= self.flow.size[link.input]
-            and other.fixed_offset is None
-            and (one.alignment, one.banks, one.fixed_bank)
-            == (other.alignment, other.banks, other.fixed_bank)
+            and one == other
         )
 
     def _add_on(self, link: Link) -> Group:
@@ -192,13 +190,7 @@ class Grouping:
     def _group_of(self, tensor: int) -> Group:
         group = self.group.get(tensor)
         if group is None:
-            flow = self.flow
-            demands = Demands(
-                flow.size[tensor],
-                flow.tensors[tensor].alignment,
-                int(flow.timeless.usable[tensor]),
-                int(flow.timeless.fixed_offset[tensor]),
-            )
+            demands = Demands(self.flow.size[tensor], *self.flow.terms[tensor])
             group = self.group[tensor] = Group(tensor, demands, self.lifetimes, self.address)
         return group
 

@@ -69,7 +69,7 @@ class Pressure:
     def __init__(self, flow: Flow, links: Sequence[Link], *, rounded: bool = True) -> None:
         self.flow = flow
         banks = math.gcd(*(bank.alignment for bank in flow.graph.banks))
-        own = math.gcd(*(tensor.alignment for tensor in flow.tensors if tensor.bytes))
+        own = math.gcd(*flow.timeless.alignment[flow.timeless.size > 0].tolist())
         self.unit = math.lcm(banks, own or 1) if rounded else 1
         self._rounded = [size + -size % self.unit for size in flow.size]
         self._allowance = _ALLOWANCE + len(flow.ids)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memplan.core.alias_kinds import IN_PLACE, VIEW
-from memplan.core.columns import column
 from memplan.core.graph import GraphData
 from memplan.core.numbering import numbers, positions
 from memplan.core.plan import Plan
@@ -35,11 +34,11 @@ def surely_apart(graph: GraphData, plan: Plan, order: Sequence[str]) -> bool:
     """
     if len(order) < _FEWEST_STEPS:
         return False
-    wiring, tensors = graph.numbering, graph.tensors.values()
+    wiring = graph.numbering
     row = _positions_in(plan.ids, list(graph.tensors))
     time = _positions_in(order, list(graph.steps))
     bank, offset = np.append(plan.bank, NONE)[row], np.append(plan.offset, 0)[row]
-    size = np.array(column(tensors, "bytes"), dtype=np.int64)
+    size = np.array(graph.tensor_column("bytes"), dtype=np.int64)
     if (row != NONE).sum() < len(plan) or (offset < 0).any() or (offset + size < 0).any():
         return False  # a placement is doubled, unknown, negative or past 63 bits
 
@@ -50,7 +49,7 @@ def surely_apart(graph: GraphData, plan: Plan, order: Sequence[str]) -> bool:
     _, view, viewed, _ = wiring.aliases[VIEW]
     view, viewed = view[bank[view] != NONE], viewed[bank[view] != NONE]
     if len(view):
-        strides = column(tensors, "strides")
+        strides = graph.tensor_column("strides")
         if not (together(view, viewed) & (size[view] == size[viewed])).all() or any(
             strides[one] != strides[other] for one, other in zip(view, viewed, strict=True)
         ):

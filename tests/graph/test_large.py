@@ -1,6 +1,7 @@
 """The quick ways that large graphs take give what the general ones do."""
 
 import random
+from types import MappingProxyType
 
 import pytest
 
@@ -45,9 +46,7 @@ def outcome(document):
 
 def test_the_checks_on_arrays_refuse_what_those_on_items_do(monkeypatch):
     cases = [damaged(*each) for each in documents(400)]
-    monkeypatch.setattr(graph_json, "_MANY_ROWS", 0)
     quick = list(map(outcome, cases))
-    monkeypatch.undo()
     monkeypatch.setattr(wiring, "is_sound", lambda _: False)
     assert quick == list(map(outcome, cases))
     assert 80 < sum(isinstance(each, Graph) for each in quick) < 320
@@ -62,18 +61,29 @@ def test_the_checks_on_arrays_refuse_what_those_on_items_do(monkeypatch):
         (7, "object"),
     ],
 )
-def test_a_large_file_gets_the_same_errors(monkeypatch, row, word):
-    monkeypatch.setattr(graph_json, "_MANY_ROWS", 0)
+def test_a_fault_in_a_column_is_named_by_its_row(row, word):
     assert word in outcome({"tensors": [row], "steps": []})[1]
 
 
-def test_a_field_that_the_file_never_used_can_be_edited_in(monkeypatch):
-    monkeypatch.setattr(graph_json, "_MANY_ROWS", 0)
+def test_a_field_that_the_file_never_used_can_be_edited_in():
     rows = [{"id": name, "shape": [4], "dtype": "int8", "source": True} for name in "ab"]
     graph = memplan.load({"tensors": rows, "steps": []})
     assert memplan.solve(graph, workers=1).peak == 8
     graph.update_tensor("b", fixed_offset=100)
     assert memplan.solve(graph, workers=1).peak == 104
+
+
+def test_a_view_of_a_graph_that_was_read_follows_its_edits():
+    rows = [MappingProxyType({"id": name, "bytes": 4, "source": True}) for name in "ab"]
+    steps = [{"id": "late", "after": ["early"]}, {"id": "early"}]
+    graph = memplan.load({"tensors": rows, "steps": steps})
+    tensors, listed, copy = graph.tensors, graph.steps, graph.copy()
+    assert tensors.copy() == {} | tensors == dict(reversed(tensors.items()))
+    graph.sort()
+    graph.remove_tensor("a")
+    assert (list(tensors), list(listed), len(tensors)) == (["b"], ["early", "late"], 1)
+    assert (list(copy.tensors), list(reversed(copy.steps))) == (["a", "b"], ["early", "late"])
+    assert listed["early"].attributes is not listed["late"].attributes
 
 
 @pytest.mark.parametrize("reorder", [False, True])

@@ -5,13 +5,12 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from operator import attrgetter
 
 import numpy as np
 
 from memplan.core.alias_kinds import PART, VIEW
 from memplan.core.checked import suggestion
-from memplan.core.columns import column, instances
+from memplan.core.columns import Table, column
 from memplan.core.graph import Tensor
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.options import Options
@@ -37,31 +36,21 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
         options = Options()
     store = graph._store
     prefix = f"{store.place}: " if store.place else ""
-    _check_known("--size", options.size, store.tensors, "TensorId", prefix)
-    _check_known("--scratch", options.scratch, store.steps, "StepId", prefix)
-    tensors, sizes = store.tensors, store.tensor_table.column("bytes")
-    unsized = []
-    if options.size or options.dim or None in sizes:
-        unsized = [
-            tensor
-            for tensor in tensors.values()
-            if tensor.bytes is None
-            or tensor.id in options.size
-            or (tensor.shape and not options.dim.keys().isdisjoint(tensor.shape))
-        ]
+    _check_known("--size", options.size, store.tensor_table, "TensorId", prefix)
+    _check_known("--scratch", options.scratch, store.step_table, "StepId", prefix)
+    tensors = store.tensor_table
     with store.located():
-        if unsized:
-            tensors = tensors | _sized_all(unsized, options, prefix)
-            sizes = column(tensors.values(), "bytes")
+        if options.size or options.dim or None in tensors.column("bytes"):
+            tensors = _sized_all(tensors, options, prefix)
+        sizes = tensors.column("bytes")
         _check_windows(store, np.array(sizes, dtype=np.int64))
     if sum(sizes) > MAX_TOTAL_SIZE:
         raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
     if options.scratch:
-        return _with_scratch(graph, dict(tensors), options.scratch)
-    if unsized:
+        return _with_scratch(graph, tensors.copy(), options.scratch)
+    if tensors is not store.tensor_table:
         graph = graph.copy()  # the copy remembers its checks, which new sizes do not affect
-        graph._store.tensors, graph._store.edited = tensors, True
-        graph._store.unused -= {"bytes"}
+        graph._store.tensor_table, graph._store.edited = tensors, True
     return graph
 
 
@@ -77,7 +66,7 @@ def check_dim_names(options: Options, names: Collection[str], place: str) -> Non
 
 
 def open_dimensions(graph: Graph) -> set[str]:
-    shapes = (tensor.shape or () for tensor in graph.tensors.values())
+    shapes = filter(None, graph.tensor_column("shape"))
     return {each for shape in shapes for each in shape if isinstance(each, str)}
 
 
@@ -104,22 +93,27 @@ def _check_dimensions(tensors: Iterable[Tensor], options: Options, prefix: str) 
         raise MemplanError("UnknownShape", f"{prefix}no value is given for {names}; add {flags}")
 
 
-def _sized_all(tensors: list[Tensor], options: Options, prefix: str) -> dict[str, Tensor]:
+def _sized_all(tensors: Table[Tensor], options: Options, prefix: str) -> Table[Tensor]:
     """A large graph has few different shapes, so the size of each is worked out once."""
-    keys = list(map(attrgetter("bytes", "shape", "dtype", "strides"), tensors))
-    keys = [(key, options.size.get(each.id)) for key, each in zip(keys, tensors, strict=True)]
-    first: dict[object, Tensor] = {}
-    for key, tensor in zip(keys, tensors, strict=True):
-        first.setdefault(key, tensor)
-    _check_dimensions(first.values(), options, prefix)
-    sized = {key: _sized(tensor, options, prefix) for key, tensor in first.items()}
-    fields = {key: {"bytes": each.bytes, "shape": each.shape} for key, each in sized.items()}
-    rows = (vars(tensor) | fields[key] for key, tensor in zip(keys, tensors, strict=True))
-    return {tensor.id: tensor for tensor in instances(Tensor, rows)}
+    fields = map(tensors.column, ("bytes", "shape", "dtype", "strides"))
+    keys = zip(*fields, map(options.size.get, tensors), strict=True)
+    first: dict[object, int] = {}
+    like = [first.setdefault(key, row) for row, key in enumerate(keys)]
+    rows = list(first.values())
+    distinct = tensors.at(rows)
+    _check_dimensions(distinct, options, prefix)
+    sized = [_sized(tensor, options, prefix) for tensor in distinct]
+    if sized == distinct:
+        return tensors
+    by_row = list(map(dict(zip(rows, sized, strict=True)).__getitem__, like))
+    return tensors.with_columns(bytes=column(by_row, "bytes"), shape=column(by_row, "shape"))
 
 
 def _sized(tensor: Tensor, options: Options, prefix: str) -> Tensor:
     given = options.size.get(tensor.id, tensor.bytes)
+    named = not options.dim.keys().isdisjoint(tensor.shape or ())
+    if given is not None and given == tensor.bytes and not named:
+        return tensor
     if tensor.shape is None or tensor.dtype is None:
         if given is None:
             flag = shlex.quote(f"{tensor.id}=SIZE")

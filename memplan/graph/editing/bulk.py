@@ -1,33 +1,36 @@
-"""Making a large graph from the rows of a file, without checking each field a second time."""
+"""Making a graph from the columns of a file, without checking each field a second time."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 
+from memplan.core.columns import Columns, Table
 from memplan.core.graph import Step, Tensor
 from memplan.core.problem import Bank
 from memplan.graph.editing.graph import Graph, check_structure
+from memplan.graph.editing.store import Store, by_id
 
 _INTERDEPENDENT = ("shape", "strides", "banks", "fixed_offset")
 
 
 def checked_graph(
-    tensors: Sequence[Tensor],
-    steps: Sequence[Step],
-    banks: Sequence[Bank] | None,
-    place: str,
-    unused: frozenset[str],
+    tensors: Columns, steps: Columns, banks: Sequence[Bank] | None, place: str
 ) -> Graph:
-    """Make and check the graph of a reader that has checked each field's own type and range.
-
-    `unused` names the fields that no tensor or step sets.
-    """
-    graph = Graph(tensors, steps, banks, place=place)
-    graph._store.unused, graph._store.unchecked = unused, []
+    """Make and check the graph of a reader that has checked each value's own type and range."""
+    store = Store(Table(Tensor, None, tensors), Table(Step, None, steps), place, unchecked=[])
+    for table, kind in (store.tensor_table, Tensor), (store.step_table, Step):
+        if len(set(table)) < len(table):
+            by_id(table.at(range(len(table))), kind, place)  # type: ignore[type-var]  # it raises
     # What is left to check in a tensor is whether its fields agree, and few differ in that.
-    if not unused.issuperset(_INTERDEPENDENT):
-        fields = map(attrgetter(*_INTERDEPENDENT, "bytes", "dtype", "alignment"), tensors)
-        graph._store.unchecked += dict(zip(fields, tensors, strict=True)).values()
+    if not tensors.keys().isdisjoint(_INTERDEPENDENT):
+        fields = [
+            tensors[key]
+            for key in (*_INTERDEPENDENT, "bytes", "dtype", "alignment")
+            if key in tensors
+        ]
+        distinct = dict(zip(zip(*fields, strict=True), range(len(tensors["id"])), strict=True))
+        store.unchecked += store.tensor_table.at(list(distinct.values()))
+    graph = Graph(banks=banks)
+    graph._store = store
     check_structure(graph)
     return graph

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Unpack
 
-from memplan.core.columns import Table, column
 from memplan.core.graph import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
 from memplan.core.numbering import Numbering
 from memplan.core.options import Options
@@ -81,11 +79,11 @@ class Graph:
 
     @property
     def tensors(self) -> Mapping[str, Tensor]:
-        return MappingProxyType(self._store.tensors)
+        return self._store.tensor_table.view()
 
     @property
     def steps(self) -> Mapping[str, Step]:
-        return MappingProxyType(self._store.steps)
+        return self._store.step_table.view()
 
     @property
     def banks(self) -> tuple[Bank, ...]:
@@ -105,7 +103,8 @@ class Graph:
 
     @model.setter
     def model(self, model: Model | None) -> None:
-        unsized = (each.id for each in self._store.tensors.values() if each.bytes is None)
+        sizes = zip(self.tensors, self.tensor_column("bytes"), strict=True)
+        unsized = (name for name, size in sizes if size is None)
         self._origin = None if model is None else Origin(model, self._banks, tuple(unsized))
         self._store.edited = False
 
@@ -114,6 +113,10 @@ class Graph:
         """The checked graph as arrays, for memplan's own use."""
         self._store.check_structure()
         return self._store.numbering
+
+    def tensor_column(self, field: str) -> list[Any]:
+        """Each tensor's value of one field, for memplan's own use."""
+        return self._store.tensor_table.column(field)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -299,13 +302,9 @@ def check_graph(graph: Graph, *, ordered: bool = True) -> None:
     if ordered:
         graph._store.check_order()
     else:
-        graph._store.sorted_steps()
+        graph._store.sorted_ids()
     graph._store.check_bank_names([bank.id for bank in graph.banks])
 
 
-def tensor_table(graph: Graph) -> Table:
-    return graph._store.tensor_table
-
-
 def topological_order(graph: Graph) -> list[str]:
-    return column(graph._store.sorted_steps(), "id")
+    return graph._store.sorted_ids()

@@ -41,7 +41,7 @@ def free_id(wanted: str, taken: Container[str]) -> str:
     return f"{wanted}.{free}"
 
 
-def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item]:
+def by_id(items: Iterable[Item], kind: type[Item], place: str) -> Table[Item]:
     listed = list(items)
     name, code = kind.__name__.lower(), f"{kind.__name__}Id"
     check_count(len(listed), f"{name}s", place=place)
@@ -54,15 +54,7 @@ def by_id(items: Iterable[Item], kind: type[Item], place: str) -> dict[str, Item
         first, second, *_ = (index for index, item in enumerate(listed) if item.id == doubled)
         fault = f"{name}s[{second}]: the id {doubled!r} is already that of {name}s[{first}]"
         raise MemplanError(code, f"{place}: {fault}" if place else fault)
-    return indexed
-
-
-def _new_items(
-    items: dict[str, Item], old: dict[str, Item], given: Iterable[Item] | None
-) -> list[Tensor | Step]:
-    return (
-        [] if given is None else [each for each in items.values() if each is not old.get(each.id)]
-    )
+    return Table(kind, indexed)
 
 
 class Call(NamedTuple):
@@ -75,19 +67,35 @@ class Call(NamedTuple):
 class Store:
     """The items of a graph, by id. It remembers the checks that they passed since the last edit."""
 
-    def __init__(self, tensors: dict[str, Tensor], steps: dict[str, Step], place: str) -> None:
-        self.tensors = tensors
-        self.steps = steps
+    def __init__(
+        self,
+        tensors: Table[Tensor],
+        steps: Table[Step],
+        place: str,
+        unchecked: list[Tensor | Step] | None = None,
+    ) -> None:
+        """`unchecked` are the items that have yet to pass their own checks: by default, all."""
+        self.tensor_table = tensors
+        self.step_table = steps
         self.place = place
         self.edited = False
         # Since shapes were last inferred: how each output that may now be stale was made before,
         # and the tensors that were given another size.
         self.made_by: dict[str, Call] = {}
         self.resized: set[str] = set()
-        self.unchecked: list[Tensor | Step] = [*tensors.values(), *steps.values()]
-        self.unused: frozenset[str] = frozenset()  # fields that no item sets, as far as is known
+        self.unchecked: list[Tensor | Step] = (
+            [*tensors.values(), *steps.values()] if unchecked is None else unchecked
+        )
         self._complete = False
         self._ordered = False
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return self.tensor_table.contents
+
+    @property
+    def steps(self) -> dict[str, Step]:
+        return self.step_table.contents
 
     def copy(
         self,
@@ -95,33 +103,37 @@ class Store:
         steps: Iterable[Step] | None = None,
         order: Iterable[str] | None = None,
     ) -> Store:
-        copy = Store(
-            dict(self.tensors) if tensors is None else by_id(tensors, Tensor, self.place),
-            dict(self.steps) if steps is None else by_id(steps, Step, self.place),
-            self.place,
-        )
+        unchecked: list[Tensor | Step] = []
+
+        def table(old: Table[Item], items: Iterable[Item] | None, kind: type[Item]) -> Table[Item]:
+            if items is None:
+                return old.clone()
+            new, known = by_id(items, kind, self.place), old.contents
+            unchecked.extend(each for each in new.values() if each is not known.get(each.id))
+            return new
+
+        tables = table(self.tensor_table, tensors, Tensor), table(self.step_table, steps, Step)
+        copy = Store(*tables, self.place, None if self.unchecked else unchecked)
         copy.made_by, copy.resized, copy.edited = dict(self.made_by), set(self.resized), True
         if tensors is None and steps is None:
             copy.edited, copy._complete, copy._ordered = self.edited, self._complete, self._ordered
-            copy.unused = self.unused
             if "numbering" in vars(self):
                 copy.numbering = self.numbering
-        if not self.unchecked:
-            copy.unchecked = _new_items(copy.tensors, self.tensors, tensors)
-            copy.unchecked += _new_items(copy.steps, self.steps, steps)
         if order is not None:
             ids = list(order)
             if len(ids) != len(copy.steps) or set(ids) != copy.steps.keys():
                 raise MemplanError("StepId", "an order must list each step once")
-            copy._set_order([copy.steps[step_id] for step_id in ids])
+            copy._set_order(ids)
         return copy
 
     def call(self, step: Step) -> Call:
         return Call(step, tuple(self.tensors[each] for each in step.inputs))
 
-    def _set_order(self, steps: list[Step]) -> None:
+    def _set_order(self, ids: list[str]) -> None:
+        steps = {step_id: self.steps[step_id] for step_id in ids}
         self.steps.clear()  # in place, as users may hold a view of it
-        self.steps.update((step.id, step) for step in steps)
+        self.steps.update(steps)
+        self.step_table.changed()
         self.edited, self.place, self._ordered = True, "", False
         vars(self).pop("numbering", None)
 
@@ -156,13 +168,9 @@ class Store:
         self.unchecked = []
         return owners
 
-    @property
-    def tensor_table(self) -> Table:
-        return Table(self.tensors.values(), self.unused)
-
     @cached_property
     def numbering(self) -> Numbering:
-        return Numbering(self.tensor_table, Table(self.steps.values(), self.unused))
+        return Numbering(self.tensor_table, self.step_table)
 
     def check_structure(self) -> None:
         if self._complete:
@@ -193,19 +201,18 @@ class Store:
             self._ordered = order.first_early_step(self.steps, self.owners) is None
         return self._ordered
 
-    def sorted_steps(self) -> list[Step]:
-        steps = list(self.steps.values())
+    def sorted_ids(self) -> list[str]:
         if self._is_ordered():
-            return steps
+            return list(self.step_table)
         owners = self.owners
         with self.located():
-            return order.sorted_steps(steps, owners)
+            return column(order.sorted_steps(list(self.steps.values()), owners), "id")
 
     def check_order(self) -> None:
         if not self._is_ordered() and (early := order.first_early_step(self.steps, self.owners)):
             step, earlier_id = early
             if step.id != earlier_id:
-                self.sorted_steps()  # a cycle is the better answer, as no order would help
+                self.sorted_ids()  # a cycle is the better answer, as no order would help
             with self.located():
                 raise order.order_error(step, self.steps[earlier_id])
 
@@ -222,10 +229,10 @@ class Store:
 
     def sort(self) -> bool:
         """Put the steps in a legal order, and return whether any moved."""
-        steps = self.sorted_steps()
+        ids = self.sorted_ids()
         if self._ordered:
             return False
-        self._set_order(steps)
+        self._set_order(ids)
         self._ordered = True
         return True
 
@@ -245,6 +252,7 @@ class Store:
     def changed(self) -> None:
         self.edited = True
         self._complete = self._ordered = False
-        self.unused = frozenset()
+        self.tensor_table.changed()
+        self.step_table.changed()
         vars(self).pop("numbering", None)
         self.place = ""  # positions in the file no longer hold
