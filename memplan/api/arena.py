@@ -14,16 +14,18 @@ from memplan.core.options import Options
 from memplan.core.result import Report
 from memplan.errors import MemplanError, MemplanWarning
 from memplan.formats.text import FilePath, place_of
-from memplan.formats.tflite.model import TfliteModel
+from memplan.formats.tflite.model import TfliteModel, read_tflite
 from memplan.graph import Graph
 from memplan.planner import Prepared
 from memplan.runtimes.tflite_micro.arena import Tenant, shared_arena_use
 from memplan.runtimes.tflite_micro.replay import replay
 from memplan.runtimes.tflite_micro.runtime import TfliteMicro
 
+Model = FilePath | bytes | Graph
+
 
 def arena(
-    models: FilePath | Graph | Sequence[FilePath | Graph],
+    models: Model | Sequence[Model],
     *,
     target: str | None = None,
     capacity: int | str | None = None,
@@ -32,12 +34,14 @@ def arena(
 ) -> Arena:
     """Work out the arena that TFLite Micro needs for a model, or for several that share one.
 
-    Each model counts as it is, with any plan that it holds. `size` and `scratch` supply what a
-    single model does not say, as they do for `solve`.
+    A model is a path, its bytes or a loaded graph. Each counts as it is, with any plan that it
+    holds. `size` and `scratch` supply what a single model does not say, as they do for `solve`.
     """
     options = formats.read_options(target=target, capacity=capacity, size=size, scratch=scratch)
     listed = (
-        list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+        list(models)
+        if isinstance(models, Sequence) and not isinstance(models, str | bytes | bytearray)
+        else [models]
     )
     if not listed:
         raise MemplanError("Option", "there is no model to measure")
@@ -70,7 +74,9 @@ def verify_held_plan(source: Source, keywords: Mapping[str, Any], format: str | 
     return runtime.held.check(asked)
 
 
-def _loaded(model: FilePath | Graph, options: Options) -> Graph:
+def _loaded(model: Model, options: Options) -> Graph:
+    if isinstance(model, bytes | bytearray):
+        return read_tflite(bytes(model), "the model", options)
     loaded = model if isinstance(model, Graph) else formats.read_input(model, options)
     if not (isinstance(loaded, Graph) and isinstance(loaded.model, TfliteModel)):
         name = "the graph" if isinstance(model, Graph | Mapping) else place_of(model)
@@ -84,10 +90,10 @@ def _loaded(model: FilePath | Graph, options: Options) -> Graph:
 
 def _runtime(loaded: Graph, options: Options) -> TfliteMicro:
     assert isinstance(loaded.model, TfliteModel)
-    return loaded.model.runtime(options)
+    return loaded.model.runtime(read_source(loaded, options.shaping())[1])
 
 
-def _model_arena(model: FilePath | Graph, runtime: TfliteMicro, tenant: Tenant) -> ModelArena:
+def _model_arena(model: Model, runtime: TfliteMicro, tenant: Tenant) -> ModelArena:
     held, file = runtime.held, runtime.flat.file
     use = shared_arena_use([tenant], runtime.flat.target)
     bare = replay(held.flat, held.flat.graph, held.run.order, held.fixed, scratch=False)
@@ -100,7 +106,7 @@ def _model_arena(model: FilePath | Graph, runtime: TfliteMicro, tenant: Tenant) 
         )
         warnings.warn(faults[-1], MemplanWarning, stacklevel=3)
     return ModelArena(
-        input=file.place if isinstance(model, Graph) else os.fspath(model),
+        input=os.fspath(model) if isinstance(model, str | os.PathLike) else file.place,
         head=use.head,
         tail=use.tail,
         arena=use.arena,

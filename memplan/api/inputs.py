@@ -34,7 +34,7 @@ def read_source(
     options = formats.read_options(**keywords)
     if options.dim and isinstance(source, Graph) and source.model is None:
         check_dim_names(options, open_dimensions(source), "")
-    return _loaded(source, options, format), options
+    return _loaded(source, options, format), _as_loaded(source, options)
 
 
 def prepare_with_plan(
@@ -44,7 +44,7 @@ def prepare_with_plan(
     check_one_stdin(source, plan)
     given = formats.read_options(**keywords)
     placements = as_plan(plan)
-    options = over_recorded(given, placements.options)
+    options = _as_loaded(source, over_recorded(given, placements.options))
     loaded = _loaded(source, options, format)
     banks = [bank.id for bank in with_banks(loaded.banks, options.bank)]
     placements = with_bank_named(placements, banks)
@@ -81,6 +81,15 @@ def with_claims(plan: PlanSource) -> PlanFile:
     if isinstance(plan, PlanFile):
         return plan
     return PlanFile(plan) if isinstance(plan, Plan) else formats.read_plan(plan)
+
+
+def _as_loaded(source: Source, options: Options) -> Options:
+    """Add the target and the sizes that a model was loaded with, so that a plan records them."""
+    if not isinstance(source, Graph) or source.runtime is None:
+        return options
+    earlier = source.runtime.options
+    # An edited graph has its sizes worked in already.
+    return options.sized_over(Options(target=earlier.target) if source.model is None else earlier)
 
 
 def _loaded(source: Source, options: Options, format: str | None) -> Problem | Graph:

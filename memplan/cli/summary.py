@@ -72,11 +72,11 @@ def _bank_row(result: Result, index: int) -> dict[str, object]:
 def _arena_row(result: Result) -> Iterator[dict[str, object]]:
     """Give the figure that firmware must reserve, if the user named the chip."""
     arena = arena_figures(result.details)
-    if arena is None or arena.after is None or "target" not in result.options:
+    if arena is None or arena.with_plan is None or "target" not in result.options:
         return
-    row: dict[str, object] = {"bank": "whole arena", "peak": arena.after}
+    row: dict[str, object] = {"bank": "whole arena", "peak": arena.with_plan}
     if (capacity := result.options.get("capacity")) is not None:
-        row |= {"capacity": capacity, "used": percent(arena.after, capacity)}
+        row |= {"capacity": capacity, "used": percent(arena.with_plan, capacity)}
     yield row
 
 

@@ -20,6 +20,7 @@ class ArenaFigures(NamedTuple):
     head: int | None  # of the planned model, which keeps its old plan if that is better
     needed: int | None  # the least that would do, if the model does not fit
     warnings: tuple[str, ...]  # why the runtime may be unable to run the model
+    with_plan: int | None  # with this very plan, which a written model may pass over
 
 
 def arena_figures(details: Mapping[str, Any]) -> ArenaFigures | None:
@@ -29,9 +30,18 @@ def arena_figures(details: Mapping[str, Any]) -> ArenaFigures | None:
         return None
     sizes = map(figures.get, ("arena_before", "arena_after", "head_after", "arena_needed"))
     before, after, head, needed = (size if type(size) is int else None for size in sizes)
+    own = figures.get("arena_with_plan")
     stated = figures.get("warnings")
     warnings = tuple(map(str, stated)) if isinstance(stated, list) else ()
-    return ArenaFigures(figures.get("target"), before, after, head, needed, warnings)
+    return ArenaFigures(
+        figures.get("target"),
+        before,
+        after,
+        head,
+        needed,
+        warnings,
+        own if type(own) is int else after,
+    )
 
 
 def bank_title(bank_id: str, details: Mapping[str, Any]) -> str:

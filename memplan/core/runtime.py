@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from memplan.core.graph import GraphData, Tensor
+from memplan.core.options import Options
 from memplan.core.plan import Plan
 
 
@@ -38,6 +39,10 @@ class Description:
 
 class Runtime(Protocol):
     """Each `graph` has the options applied, and each `plan` has a row for each planned tensor."""
+
+    @property
+    def options(self) -> Options:
+        """The options that the model was read under."""
 
     @property
     def target(self) -> str:

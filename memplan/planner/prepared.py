@@ -131,7 +131,7 @@ class Prepared:
         if isinstance(graph, Graph) and not prepared._has_passed(plan):
             if graph.runtime is not None:
                 plan = graph.runtime.completed(graph, plan)
-            if self.options.in_place and self.is_model:
+            if self.is_model:
                 assert isinstance(self.source, Graph)
                 own = self.source.steps if self.source.model is None else {}
                 if (copying := with_copies(graph, plan, own)) is not graph:

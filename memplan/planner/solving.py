@@ -76,7 +76,8 @@ def solve_prepared(
         work=round(budget.work - work_before),
         interrupted=budget.interrupted,
     )
-    return replace(result, options=prepared.options.shaping(), stats=stats)
+    options = prepared.options.shaping() if result.peak is None else result.plan.options
+    return replace(result, options=options, stats=stats)
 
 
 def _with_model_notes(prepared: Prepared, result: Result, *, warn: bool) -> Result:
@@ -120,9 +121,17 @@ class _Run:
         on = prepared.options.shaping().keys() if prepared.is_model else ()
         fewer = [flags for flags in _FEWER_FLAGS if set(flags) <= set(on)]
         work = budget.work_left
-        result = self._attempt(
-            prepared, budget.afresh(_TIME_BEFORE_FEWER_FLAGS, work) if fewer else budget
-        )
+        try:
+            share = budget.afresh(_TIME_BEFORE_FEWER_FLAGS, work) if fewer else budget
+            result = self._attempt(prepared, share)
+        except MemplanError as error:
+            if ("in_place",) not in fewer:
+                raise
+            # The options forbid one of the model's views, which are no duty of the user's.
+            plain = _Run(prepared.under(in_place=False), budget, self._on_progress, self._start)
+            result = plain.best()
+            note = f"--in-place was left out, because of the other options: {error.message}."
+            return replace(result, notes=(note, *result.notes))
         for done, flags in enumerate(fewer):
             if self._settled(result):
                 break

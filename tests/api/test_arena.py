@@ -107,12 +107,37 @@ def test_an_edited_graph_keeps_its_target():
         memplan.solve(graph, target="reference")
 
 
-def test_planning_again_keeps_a_better_plan_and_says_so():
+def test_planning_again_keeps_the_gain_of_the_plan_in_the_model():
     run("solve", GESTURES, "--in-place", "--reorder", "-o", "best.tflite")
-    again = run("solve", "best.tflite", "-o", "again.tflite")
-    assert "keeps the plan that it has" in again.err
+    capacity = ["--target", "reference", "--capacity", memplan.arena("best.tflite").arena]
+    again = run("solve", "best.tflite", *capacity, "-o", "again.tflite", "--json").json
+    assert (again["status"], again["peak"]) == ("optimal", 44_032)
+    assert run("verify", "again.tflite", *capacity).code == 0
+
+
+def test_a_worse_plan_is_not_written_and_its_header_has_its_own_arena():
+    run("solve", GESTURES, "--in-place", "-o", "best.tflite")
+    run("solve", GESTURES, "-o", "plan.json", "-o", "plain.tflite")
+    ran = run("export", "best.tflite", "plan.json", "-o", "again.tflite", "-o", "plan.h")
+    assert "keeps the plan that it has" in ran.err
     assert Path("again.tflite").read_bytes() == Path("best.tflite").read_bytes()
-    assert run("verify", "again.tflite").code == 0
+    assert f"_ARENA_SIZE {memplan.arena('plain.tflite').arena}\n" in Path("plan.h").read_text()
+
+
+def test_a_target_given_to_load_holds_for_the_solve():
+    graph = memplan.load(GESTURES, target="esp32-s3")
+    result = memplan.solve(graph)
+    needed = result.details["tflite_micro"]["arena_after"]
+    assert result.options == {"target": "esp32-s3"}
+    assert memplan.solve(graph, capacity=needed - 1).status == "infeasible"
+    assert (
+        memplan.arena(graph).arena == memplan.arena(GESTURES.read_bytes(), target="esp32-s3").arena
+    )
+
+
+def test_several_banks_on_a_target_warn_of_the_tail():
+    ran = run("solve", GESTURES, "--target", "reference", "--bank", "a=64KiB", "--bank", "b=1MiB")
+    assert f"{memplan.arena(GESTURES).models[0].tail:,} more bytes" in ran.err
 
 
 def test_an_option_that_the_held_plan_breaks_is_met_at_a_stated_price():

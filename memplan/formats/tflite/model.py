@@ -13,7 +13,6 @@ from memplan.formats.tflite.parse import parse_model
 from memplan.formats.tflite.patch import with_plan
 from memplan.graph import Graph, check_dim_names
 from memplan.runtimes.tflite_micro.description import verdict
-from memplan.runtimes.tflite_micro.flatten import flatten
 from memplan.runtimes.tflite_micro.model_file import MAX_ARENA, ModelFile
 from memplan.runtimes.tflite_micro.runtime import TfliteMicro
 from memplan.runtimes.tflite_micro.sizes import unknown_size, with_prepared_shapes
@@ -41,7 +40,7 @@ class TfliteModel:
             keep_inputs=options.keep_inputs,
         )
         if self._latest is None or self._latest.options != key:
-            self._latest = runtime = TfliteMicro(flatten(self._file, key), key)
+            self._latest = runtime = TfliteMicro.of(self._file, key)
             runtime.flat.graph.model, runtime.flat.graph.runtime = self, runtime
             for warning in runtime.warnings:
                 if warning not in self._warned:

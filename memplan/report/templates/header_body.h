@@ -8,11 +8,11 @@
 #endif
 
 {% if arena and arena.after is not none %}
-/* TFLite Micro's whole tensor arena, for the model as memplan writes it with
- * this plan. The model as it was given needs {{ arena.before }} bytes. The bank below is
+/* TFLite Micro's whole tensor arena, for the model with this plan.
+ * The model as it was given needs {{ arena.before }} bytes. The bank below is
  * only the head of the arena: the part that holds tensors and scratch. */
 
-#define {{ PREFIX }}_ARENA_SIZE {{ arena.after }}
+#define {{ PREFIX }}_ARENA_SIZE {{ arena.with_plan }}
 #define {{ PREFIX }}_ARENA_ALIGNMENT 16
 #define {{ PREFIX }}_ARENA_TARGET {{ arena.target | c_string }}
 

@@ -41,7 +41,19 @@ def describe_plan(comparison: Comparison, terms: Terms) -> Description:
     if (fault := comparison.written.run.fault) is not None:
         notes.append(f"This plan cannot go into the model: {fault}.")
     figures = {"head_after": after.head, "arena_after": after.arena}
+    if comparison.written is not comparison.planned:
+        figures["arena_with_plan"] = comparison.planned.use.arena
     return Description(tuple(notes), _details(before, figures, terms), tuple(warnings))
+
+
+def describe_without_arena(use: ArenaUse, terms: Terms) -> Description:
+    """Describe a plan that is in several banks, or holds weights."""
+    note = "TFLite Micro has one arena and no weights in it: this plan cannot go into a model."
+    warning = (
+        f"the banks' peaks and capacities leave out the runtime's own structures, which take"
+        f" {use.tail:,} more bytes on the target {terms.target}"
+    )
+    return Description((note,), warnings=(warning,) if terms.named else ())
 
 
 def describe_shortage(least: ArenaUse, given: Placement, terms: Terms) -> Description:
@@ -68,8 +80,7 @@ def verdict(comparison: Comparison) -> str:
     if comparison.written is comparison.given and held:
         return (
             f"No gain: the plan in the model needs an arena head of {before:,} bytes, and this"
-            f" plan {after:,}, so a written model keeps the plan that it has. --in-place and"
-            " --reorder may improve on it."
+            f" plan {after:,}, so a written model keeps the plan that it has."
         )
     if comparison.written is not comparison.planned:
         return (

@@ -215,6 +215,9 @@ class _Flattener:
         aliases = Aliases()
         if self._options.in_place:
             aliases = operator_aliases(operator, self._model.tensors, self._shareable, self._target)
+        alignment = self._options.alignment or ARENA_ALIGNMENT
+        if any(view.offset % alignment for view in aliases.views):
+            aliases = Aliases()
         attributes: dict[str, Any] = dict(operator.options)
         if operator.custom_options:
             attributes["custom_options"] = operator.custom_options.hex()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from memplan.core.graph import GraphData
+from memplan.core.graph import Alias, GraphData
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE
@@ -70,6 +70,25 @@ class HeldPlan:
         if run.fault is not None and not findings:
             findings.append(Finding("Runtime", None, None, run.fault))
         return Report(tuple(findings))
+
+    def with_its_aliases(self, graph: Graph) -> Graph:
+        """Give the model's graph the aliases that a sound plan relies on, so that none is lost."""
+        own = self.flat.graph
+        if not self.check(own):
+            return graph
+
+        def shares_bytes(alias: Alias) -> bool:
+            if alias.output not in self.fixed or alias.input not in self.fixed:
+                return False
+            low, high = sorted((alias.output, alias.input), key=self.fixed.__getitem__)
+            return self.fixed[high] < self.fixed[low] + (own.tensors[low].bytes or 0)
+
+        steps = []
+        for step in graph.steps.values():
+            held = own.steps[step.id].aliases if step.id in own.steps else []
+            more = [each for each in held if each not in step.aliases and shares_bytes(each[1])]
+            steps.append(step.with_aliases([*step.aliases, *more]) if more else step)
+        return graph.copy(steps=steps)
 
     def _graph(self, asked: GraphData) -> Graph:
         own = self.flat.graph

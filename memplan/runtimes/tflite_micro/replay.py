@@ -128,4 +128,4 @@ def _faults(
                     yield f"{where}, which is not a multiple of {each}"
     capacity = graph.banks[0].capacity
     if head > (limit := MAX_ARENA if capacity is None else min(capacity, MAX_ARENA)):
-        yield f"the arena's head would take {head:,} bytes, and the limit is {limit:,}"
+        yield f"the arena's head would take {head:,} bytes, and has room for {limit:,}"

@@ -17,9 +17,15 @@ from memplan.core.runtime import Deployment, Description, Restriction
 from memplan.core.units import quote
 from memplan.runtimes.tflite_micro.arena import ArenaUse, Tenant, arena_use, shared_arena_use
 from memplan.runtimes.tflite_micro.deployment import Comparison, Placement
-from memplan.runtimes.tflite_micro.description import Terms, describe_plan, describe_shortage
-from memplan.runtimes.tflite_micro.flatten import FlatModel
+from memplan.runtimes.tflite_micro.description import (
+    Terms,
+    describe_plan,
+    describe_shortage,
+    describe_without_arena,
+)
+from memplan.runtimes.tflite_micro.flatten import FlatModel, flatten
 from memplan.runtimes.tflite_micro.held_plan import HeldPlan
+from memplan.runtimes.tflite_micro.model_file import ModelFile
 from memplan.runtimes.tflite_micro.refusals import refusals
 from memplan.runtimes.tflite_micro.replay import Run, replay
 from memplan.runtimes.tflite_micro.scratch_room import scratch_restrictions, with_runtime_scratch
@@ -34,6 +40,13 @@ class TfliteMicro:
 
     flat: FlatModel
     options: Options
+
+    @classmethod
+    def of(cls, file: ModelFile, options: Options) -> TfliteMicro:
+        flat = flatten(file, options)
+        if file.usable_plan is not None and not flat.unknown:
+            flat = replace(flat, graph=HeldPlan(file, options).with_its_aliases(flat.graph))
+        return cls(flat, options)
 
     @property
     def target(self) -> str:
@@ -100,10 +113,7 @@ class TfliteMicro:
 
     def describe(self, graph: GraphData, plan: Plan) -> Description:
         if _needs_more_than_an_arena(graph, plan):
-            note = (
-                "TFLite Micro has one arena and no weights in it: this plan cannot go into a model."
-            )
-            return Description((note,))
+            return describe_without_arena(self._use, self._terms(graph))
         if not self._is_the_model(graph):
             note = "The graph is no longer the model's, so this plan cannot go into the model."
             return Description((note,))

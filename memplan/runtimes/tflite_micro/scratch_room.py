@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Ints
 from memplan.core.runtime import Restriction
 from memplan.runtimes.tflite_micro.flatten import FlatModel
-from memplan.runtimes.tflite_micro.model_file import MAX_ARENA
+from memplan.runtimes.tflite_micro.model_file import ARENA_ALIGNMENT, MAX_ARENA
 from memplan.runtimes.tflite_micro.replay import Run, replay
 from memplan.verifier.play import check_order
 
@@ -28,10 +29,14 @@ def scratch_restrictions(
     The runtime takes the lowest gap for each request, so it never goes above such a block. It may
     still go below, over a retained tensor, unless that is at the `top` or the block is at 0.
     """
-    tensors, inside = _blocks(flat, graph)
+    aligned = {
+        id: replace(tensor, alignment=math.lcm(tensor.alignment, ARENA_ALIGNMENT))
+        for id, tensor in graph.tensors.items()
+    }
+    tensors, inside = _blocks(flat, aligned)
     on_top = {}
     for id in run.overwritten:
-        tensor = graph.tensors[id]
+        tensor = aligned[id]
         top = max(0, top - (tensor.bytes or 0)) // tensor.alignment * tensor.alignment
         on_top[id] = replace(tensor, fixed_offset=top)
     yield Restriction(tensors | on_top, inside)
@@ -41,14 +46,14 @@ def scratch_restrictions(
 
 
 def _blocks(
-    flat: FlatModel, graph: GraphData
+    flat: FlatModel, own: Mapping[str, Tensor]
 ) -> tuple[dict[str, Tensor], dict[str, tuple[str, int]]]:
     """Let each operator's first request stand for all of them, laid end to end."""
-    tensors, inside = {}, {}
+    tensors, inside = dict(own), {}
     for requests in flat.scratch.values():
-        ids, end = [id for id in requests if id in graph.tensors], 0
+        ids, end = [id for id in requests if id in own], 0
         for id in ids:
-            tensor = graph.tensors[id]
+            tensor = own[id]
             start = end + -end % tensor.alignment
             inside[id], end = (ids[0], start), start + (tensor.bytes or 0)
             tensors[id] = replace(tensor, bytes=0)

@@ -8,7 +8,8 @@ import pytest
 
 import memplan
 from memplan.formats import read_options
-from tests.formats.tflite.random_models import random_model
+from models.tflite_builder import Subgraph, build
+from tests.formats.tflite.random_models import ints, random_model
 from tests.formats.tflite.runtime import plan, read
 
 GESTURES = Path(__file__).parents[3] / "models" / "gestures.tflite"
@@ -56,3 +57,23 @@ def test_copies_and_edits_keep_the_models_aliases_and_its_runtime():
     for each in (graph, graph.copy(), copy.deepcopy(graph), edited):
         result = memplan.solve(each, in_place=True)
         assert (result.peak, result.details["tflite_micro"]["head_after"]) == (53_248, 53_248)
+
+
+def sliced():
+    graph = Subgraph()
+    x = graph.input("x", [3, 4])
+    rows = graph.apply("SLICE", [x, ints(graph, 1, 0), ints(graph, 2, 4)], "rows", shape=[2, 4])
+    graph.outputs = [graph.apply("NEG", [rows], "y")]
+    return build(graph)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"alignment": 64},
+        {"alignment": 24},
+        {"constraints": {"x": {"fixed_offset": 0}, "rows": {"fixed_offset": 64}}},
+    ],
+)
+def test_options_that_forbid_a_view_still_give_a_model(options):
+    assert_flags_help(*peaks(sliced(), **options))

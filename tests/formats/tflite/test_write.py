@@ -111,7 +111,7 @@ def test_operators_are_written_in_the_plans_order():
         (GOOD | {"b": 96}, None, "overwrites"),
         (GOOD | {"y": 64}, None, "overwrites"),
         (GOOD | {"y": -16}, None, "outside any memory"),
-        (GOOD | {"y": 2**40}, None, "the limit is 2,147,483,647"),
+        (GOOD | {"y": 2**40}, None, "has room for 2,147,483,647"),
         ({"x": 0, "a": 64, "b": 128}, None, "'y' has no placement"),
         (GOOD | {"stranger": 0}, None, "'stranger'"),
         (GOOD | {"c": 192}, None, "'c'"),
