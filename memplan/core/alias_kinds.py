@@ -14,6 +14,10 @@ class AliasKind:
     counted: str  # how a result counts them
     refused: str  # how a message says that one cannot be taken
 
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        # Kinds are told apart by identity, so a copied or unpickled graph must get the same ones.
+        return _kind_of, (self.key,)
+
 
 VIEW = AliasKind(
     "views", "offset", 1, False, "as views", "{output} cannot be a view of {input} at offset {n}"
@@ -25,3 +29,7 @@ PART = AliasKind("parts", "offset", -1, False, "as parts", "{input} is not built
 OVERLAP = AliasKind("overlaps", "lead", -1, True, "overlapping", "{output} cannot overlap {input}")
 ALIAS_KINDS = (VIEW, IN_PLACE, PART, OVERLAP)
 """A plan must take every view, and may take any of the others."""
+
+
+def _kind_of(key: str) -> AliasKind:
+    return next(kind for kind in ALIAS_KINDS if kind.key == key)

@@ -1,5 +1,7 @@
+import copy
 import json
 import logging
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -213,3 +215,11 @@ def test_a_plan_that_states_a_false_figure_is_invalid(false):
     true = json.loads(formats.result_json(memplan.solve(PAIR)))
     assert memplan.verify(PAIR, dict(true)).valid
     assert [each.code for each in memplan.verify(PAIR, true | false).findings] == ["Peak"]
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda graph: pickle.loads(pickle.dumps(graph))])
+@pytest.mark.parametrize("name", ["tests/cases/view_skip.json", "models/gestures.tflite"])
+def test_a_graph_that_was_solved_can_be_copied_and_solved_again(name, copied):
+    graph = memplan.load(Path(__file__).parents[2] / name)
+    peak = memplan.solve(graph, in_place=True).peak
+    assert memplan.solve(copied(graph), in_place=True).peak == peak
