@@ -145,6 +145,10 @@ class Instance:
         return bool(self._native.suits_ejection())
 
     @cached_property
+    def suits_stitching(self) -> bool:
+        return bool(self._native.suits_stitching())
+
+    @cached_property
     def suits_bank_search(self) -> bool:
         return bool(self._native.suits_bank_search())
 

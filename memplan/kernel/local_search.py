@@ -1,4 +1,4 @@
-"""The kernel's engines that take a plan apart, and return one only once it is whole again."""
+"""The kernel's engines that take a plan apart, and put it together again."""
 
 from __future__ import annotations
 
@@ -34,3 +34,23 @@ class Ejection:
         """Search on. A `temperature` of 1 is what an average buffer has at stake."""
         plan = self._native.run(temperature, effort._native)
         return None if plan is None else Assignment.of(self._problem, *plan)
+
+
+class Stitching:
+    """Solves a long problem one window of time after another, and joins the stretches."""
+
+    def __init__(
+        self, instance: Instance, capacity: int, start: Assignment, effort: Effort, *, seed: int
+    ) -> None:
+        self._problem = instance.problem
+        self._native = native.Stitching(
+            instance._native, (capacity,), start.bank, start.offset, seed, effort._native
+        )
+
+    def run(self, effort: Effort) -> bool:
+        """Search on, and return whether all the stretches are joined."""
+        return bool(self._native.run(effort._native))
+
+    def plan(self, effort: Effort) -> Assignment:
+        """Return a valid plan, which is high wherever two stretches are not joined yet."""
+        return Assignment.of(self._problem, *self._native.plan(effort._native))

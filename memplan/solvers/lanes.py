@@ -13,7 +13,7 @@ from memplan.solvers.race import Finding, Lane, Task
 from memplan.solvers.total import Total
 
 
-def _luby(index: int) -> int:
+def luby(index: int) -> int:
     """Give a term of Luby's sequence of restart lengths: 1, 1, 2, 1, 1, 2, 4, ..."""
     while index != 2 ** index.bit_length() - 1:
         index -= 2 ** (index.bit_length() - 1) - 1
@@ -86,7 +86,7 @@ class Dives(_SearchLane):
         rng = self._rng
         if not (self._capacities and goal.is_open(self._capacities) and self.clock < self._until):
             self._dives += 1
-            length = _luby(self._dives) * (1 + self._instance.largest_component / 40)
+            length = luby(self._dives) * (1 + self._instance.largest_component / 40)
             self._until = self.clock + length / self.share
             fraction = 1 if self._at_bound else 0.7 * rng.random() ** 2
             self._capacities, self._fitting = goal.between(fraction, rng), None
@@ -186,7 +186,7 @@ class FreshRepairs(KernelLane):
             return None  # too many buffers are live at once for a sweep
         size, seed, plan = len(self._instance.problem), self._seed(), self._plan
         capacities = goal.between(1, self._rng)
-        patience = (20 + size / 10) * _luby(max(1, self._starts)) / self.share
+        patience = (20 + size / 10) * luby(max(1, self._starts)) / self.share
         if plan is None or self.clock > self._stale_since + patience:
             self._starts, self._stale_since = self._starts + 1, self.clock
             self.engine = "sweep"
@@ -225,7 +225,7 @@ class Ejections(KernelLane):
             failed = self.clock >= self._until > 0
             self._failures += failed
             self._fraction = min(0.7, max(0.05, self._fraction * (0.7 if failed else 1.2)))
-            length = _luby(self._failures + 1) * (5 + len(self._instance.problem) / 10)
+            length = luby(self._failures + 1) * (5 + len(self._instance.problem) / 10)
             self._until, self._ejection = self.clock + length / self.share, None
             self._capacities = goal.between(self._fraction * self._rng.random() * 1.4, self._rng)
         capacities, start, seed = self._capacities, self._start(goal), self._seed()
@@ -264,7 +264,7 @@ class WindowProofs(KernelLane):
         self._tries += 1
         rng, plan, seed = self._rng, self._start(goal), self._seed()
         capacities = goal.between(rng.random(), rng) if self._tries % 2 else goal.barely_better()
-        buffers = int(16 * _luby(self._tries) * (1 + rng.random()))
+        buffers = int(16 * luby(self._tries) * (1 + rng.random()))
 
         def run(effort: Effort) -> Finding:
             refuted = self._instance.refute_near_overflow(

@@ -9,6 +9,7 @@ from memplan.core.options import Options
 from memplan.kernel import MOST_SEARCHED, Instance
 from memplan.kernel.traffic import BankPrices, BankSearch
 from memplan.solvers.cpsat.lane import CpSat
+from memplan.solvers.cpsat.regions import CpSatRegions
 from memplan.solvers.goals import Goal
 from memplan.solvers.lanes import (
     Dives,
@@ -19,13 +20,16 @@ from memplan.solvers.lanes import (
     Skylines,
     WindowProofs,
 )
+from memplan.solvers.long_lanes import Draft, Stitches, Stretches
 from memplan.solvers.race import USUAL_LANES, Lane
 from memplan.solvers.total import Total
 from memplan.solvers.traffic_lanes import Annealing, BankChoices
 
 _LARGE = 500  # buffers in one component
+_MOST_FOR_STRETCHES = 10_000  # buffers; among more, repair gets round the high ones sooner
 _FEWEST_FOR_WINDOWS = 30
 _AFTER_ALL_OTHERS = 1e12
+_FEW_FOR_CPSAT = 60  # rectangles; it may well prove so few
 _MOST_FOR_CPSAT = 500  # rectangles; on more it finds nothing in seconds
 _SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
 
@@ -67,7 +71,10 @@ def _cpsat_alone(instance: Instance, options: Options, prover: Lane) -> list[Lan
     """The prover wakes only once CP-SAT has given up, on numbers too large for its proofs."""
     prover.clock = _AFTER_ALL_OTHERS
     hinted = CpSat(instance, options.seed + 1, hinted=True, wakes_at=200)
-    return [CpSat(instance, options.seed), hinted, prover]
+    lanes = [CpSat(instance, options.seed), hinted, prover]
+    if len(instance.problem.rectangles) > _FEW_FOR_CPSAT:
+        lanes.append(CpSatRegions(instance, str(options.seed), 3.0))
+    return lanes
 
 
 def _cpsat_beside(instance: Instance, options: Options) -> list[Lane]:
@@ -75,7 +82,7 @@ def _cpsat_beside(instance: Instance, options: Options) -> list[Lane]:
     brief = seconds is not None and seconds < _SECONDS_FOR_CPSAT
     if options.solver != "auto" or rectangles > _MOST_FOR_CPSAT or brief:
         return []
-    share = 4.0 if rectangles <= 60 else 0.25
+    share = 4.0 if rectangles <= _FEW_FOR_CPSAT else 0.25
     return [CpSat(instance, options.seed, share=share, wakes_at=20 + rectangles**2 / 20)]
 
 
@@ -105,4 +112,9 @@ def _kernel_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane
     if instance.suits_ejection:
         lanes.append(Ejections(instance, next(seeds), 4 if len(goal.banks) > 1 else 0.4))
         lanes[-1].clock = 5 + len(instance.problem) / 50
+    if size > _LARGE and len(instance.problem) <= _MOST_FOR_STRETCHES and instance.suits_stitching:
+        draft, wakes_at = Draft(), 10 + len(instance.problem) / 50
+        for kind in (Stitches, Stretches, Stretches):
+            lanes.append(kind(instance, next(seeds), 20, draft))
+            lanes[-1].clock = wakes_at
     return lanes

@@ -23,6 +23,7 @@ def random_problem(rng):
             "id": f"m{number}",
             "alignment": rng.choice([1, 1, *alignments]),
             "weight": rng.choice([1, 2, 7]),
+            "cost": rng.choice([None, None, 0, 5, 2**30]),
             "capacity": rng.choice([None, 2**50, min(2**50, scale * rng.randint(1, 200))]),
         }
         for number in range(rng.choice([1, 1, 1, 2, 2, 3, 5, 64]))
@@ -42,6 +43,7 @@ def random_problem(rng):
             buffer["banks"] = [bank["id"] for bank in rng.sample(banks, rng.randint(1, len(banks)))]
         if size and rng.random() < pieces:
             buffer["pieces"] = [_piece(rng, first, last, tick, size) for _ in range(3)]
+        buffer["accesses"] = rng.choice([None, 0, 3, 2**50])
         buffers.append(buffer)
     return {"banks": banks, "buffers": buffers}
 
@@ -57,7 +59,7 @@ def engines(rng, folder):
     result = memplan.solve(
         random_problem(rng),
         solver=rng.choice(["auto", "search", "search", "cpsat"]),
-        objective=rng.choice(["spill", "total"]),
+        objective=rng.choice(["spill", "total", "traffic"]),
         fit=rng.random() < 0.2,
         seed=rng.getrandbits(63),
         workers=rng.choice([1, 2]),
@@ -95,20 +97,23 @@ class Session:
             problem.fixed_offset.clip(0),
         )
         uses = ["facts", "first_fit", "sweep", "refute", "fitting", "skyline", "repair"]
+        uses += ["ejection", "stitching", "traffic"]
         for use in rng.choices(uses, k=6):
             getattr(self, use)()
 
     def facts(self):
         for name in ("unit", "horizon"):
             assert self.read(self.instance, name) >= 0
-        self.call(self.instance, "largest_component")
+        for name in ("largest_component", "suits_ejection", "suits_stitching", "suits_bank_search"):
+            self.call(self.instance, name)
+        self.call(self.instance, "make_rulers", self.effort())
         self.call(self.instance, "colliding_pins")
         self.call(self.instance, "live_bound", self.rng.getrandbits(len(self.problem.banks)))
 
     def first_fit(self):
         order = np.array(self.rng.sample(range(len(self.problem)), len(self.problem)), np.int64)
         hints = self.rng.choice([self.plan, (order[:0], order[:0])])
-        arguments = self.capacities(), order, self.coin(), *hints, self.effort()
+        arguments = self.capacities(), order, self.coin(), False, *hints, self.effort()
         self.keep(self.call(self.instance, "first_fit", *arguments))
 
     def sweep(self):
@@ -142,6 +147,38 @@ class Session:
         if repair := self.call(native, "Repair", self.instance, self.seed()):
             for _ in range(2):
                 self.keep(self.call(repair, "run", self.capacities(), *self.plan, self.effort()))
+
+    def ejection(self, prices=None):
+        self.first_fit()
+        start = self.instance, self.capacities(), *self.plan, self.seed()
+        if ejection := self.call(native, "Ejection", *start, prices, self.effort()):
+            for _ in range(2):
+                temperature = self.rng.choice([0.0, 0.1, 1e6])
+                self.keep(self.call(ejection, "run", temperature, self.effort()))
+
+    def stitching(self):
+        self.first_fit()
+        start = self.instance, self.capacities(), *self.plan, self.seed()
+        if stitching := self.call(native, "Stitching", *start, self.effort()):
+            self.call(stitching, "run", self.effort())
+            self.keep(self.call(stitching, "plan", self.effort()))
+
+    def traffic(self):
+        rng = self.rng
+        costs = sorted(rng.choice([0, 1, 9, 2**30]) for _ in self.problem.banks)
+        most = self.read(native, "MOST_COST") // max(1, costs[-1]) // max(1, len(self.problem))
+        weights = np.array([rng.choice([0, 1, most]) for _ in self.problem.ids], np.int64)
+        prices = self.call(native, "BankPrices", self.instance, self.capacities(), weights, costs)
+        if prices is None:
+            return
+        self.call(prices, "improve", rng.choice([0, 100, 2**58]), self.effort())
+        self.call(prices, "bound")
+        self.ejection(prices)
+        if search := self.call(native, "BankSearch", prices, self.read(native, "ALL_BANK_RULES")):
+            for _ in range(3):
+                self.call(search, "next", 2**58, self.effort())
+                self.call(search, "banks")
+                self.call(search, "bound")
 
     def keep(self, plan):
         self.plan = plan or self.plan

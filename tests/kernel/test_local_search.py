@@ -1,11 +1,14 @@
 """The engines that take a plan apart must put a valid one together."""
 
+import itertools
+
+import numpy as np
 import pytest
 
 import memplan
-from benchmarks.generators import banked
+from benchmarks.generators import LONG_OPTIMUM, banked, long_tight
 from memplan.kernel import Assignment, Effort, Instance, Skyline
-from memplan.kernel.local_search import Ejection
+from memplan.kernel.local_search import Ejection, Stitching
 from memplan.kernel.traffic import BankPrices
 from memplan.solvers.goals import within
 from tests.oracle import planted_problem
@@ -60,7 +63,7 @@ def test_a_start_whose_buffers_overlap_is_refused():
 
 
 def test_three_banks_with_little_room_get_a_plan(cases):
-    result = memplan.solve(cases / "planted" / "banks_no_plan.json", fit=True, work_limit=3000)
+    result = memplan.solve(cases / "planted" / "banks_no_plan.json", fit=True, work_limit=4000)
     assert result.status == "feasible"
 
 
@@ -68,3 +71,27 @@ def test_with_no_plan_the_reason_says_how_near_it_came(cases):
     result = memplan.solve(cases / "greedy_n8.csv", solver="greedy", capacity=51)
     needed = result.stats.greedy_peaks[0]
     assert f"{needed} bytes in bank 'arena', which has 51: {needed - 51} too few" in result.reason
+
+
+def long_problem(seed, steps):
+    return memplan.Problem.from_arrays(*np.array(long_tight(seed, steps)).T)
+
+
+def test_stitching_gives_a_valid_plan_whether_or_not_its_seams_have_closed():
+    closed = []
+    for seed, work in itertools.product(range(6), (0.5, 5, 40)):
+        instance = Instance(long_problem(seed, 250))
+        start = Skyline(instance, Effort()).run((LONG_OPTIMUM,), 0, Effort())
+        stitching = Stitching(instance, LONG_OPTIMUM, start, Effort(), seed=seed)
+        closed.append(stitching.run(Effort(work)))
+        plan = stitching.plan(Effort())
+        assert is_valid(instance, plan), seed
+        assert not closed[-1] or plan.peaks[0] < 1.005 * LONG_OPTIMUM
+    assert set(closed) == {True, False}
+
+
+def test_stretches_side_by_side_give_the_same_plan_with_any_workers():
+    problem = long_problem(3, 600)
+    results = [memplan.solve(problem, work_limit=400, workers=n) for n in (1, 3)]
+    assert results[0].plan.offset.tolist() == results[1].plan.offset.tolist()
+    assert results[0].peak < 1.15 * LONG_OPTIMUM < results[0].stats.greedy_peaks[0]

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import memplan
-from benchmarks.generators import banked, mirrored, tight, training
+from benchmarks.generators import banked, mirrored, scratchpad, tight, training
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.kernel import Assignment
@@ -216,3 +216,12 @@ def test_the_hard_problems_fit(corpus, name):
 def test_the_large_problems_are_proved(corpus, name):
     problem = memplan.load(corpus / "large" / f"{name}.csv")
     assert memplan.solve(problem, work_limit=10_000).status == "optimal"
+
+
+@pytest.mark.parametrize("objective", ["spill", "traffic"])
+def test_cpsat_on_regions_improves_a_plan_that_is_too_large_for_it_whole(objective, monkeypatch):
+    monkeypatch.setattr(lane.CpSat, "next_task", lambda *_: None)
+    document = scratchpad(0, steps=20)
+    greedy = memplan.solve(document, objective=objective, solver="greedy")
+    result = memplan.solve(document, objective=objective, solver="cpsat", work_limit=600)
+    assert result.found_by == "cpsat" and result.objective.value < greedy.objective.value

@@ -5,7 +5,8 @@
 namespace memplan {
 namespace {
 
-constexpr int kMostEjecting = 15;                 // buffers that may eject others, in one move
+constexpr int kMostEjecting = 15;  // buffers that may eject others, in one move
+constexpr double kHeaviest = 1e7;
 constexpr double kNever = 1e11, kSlight = 1e-12;  // beside prices near 1
 
 // A bank that could hold every buffer at once needs no search: being left out stands for it.
@@ -80,7 +81,7 @@ double Ejection::likely_gain(int index) const {
   for (int bank = first + 1; pricing_ && bank <= buffer.last_bank(); ++bank)
     if (buffer.allows(bank))
       return std::max(0.0, regret(index) - 0.6 * (price(index, bank) - price(index, first)));
-  return regret(index);
+  return (pricing_ ? 1 : 0.7) * regret(index);
 }
 
 void Ejection::list_wanting(int buffer) {
@@ -132,10 +133,11 @@ void Ejection::move(double temperature, Effort& effort) {
   } else {
     stacks_.revert(effort);
   }
-  if (!pricing_ && stacks_.bank(chosen) == kNone) weights_[chosen] += 1;
+  if (!pricing_ && stacks_.bank(chosen) == kNone)
+    weights_[chosen] = std::min(kHeaviest, 1.06 * weights_[chosen] + 0.05);
 }
 
-// Moves a buffer that is in the way of `near` to a place at random.
+// Moves a buffer that is in the way of `near` to a place at random, and may eject a few more.
 bool Ejection::shake(int near, Effort& effort) {
   auto any_bank = [&](int buffer) {
     int bank = kNone;
@@ -154,6 +156,11 @@ bool Ejection::shake(int near, Effort& effort) {
   if (buffer == near || instance_.buffers[buffer].pin != kNone) return false;
   take_out(buffer, effort);
   ejected_.clear();
+  while (!pricing_ && random_.below(4) > 0) {
+    const int other = bars_[random_.below(count(bars_))].buffer;
+    if (stacks_.bank(other) != kNone && instance_.buffers[other].pin == kNone)
+      take_out(other, effort);
+  }
 
   if ((bank = any_bank(buffer)) == kNone) return false;
   stacks_.find_bars(buffer, bank, bars_, effort);
@@ -192,7 +199,7 @@ bool Ejection::refill(int keep, double most_loss, Effort& effort) {
   double hope = 0;
   for (int ejections = kMostEjecting;;) {
     for (int buffer : ejected_) {
-      const double likely = likely_gain(buffer), noise = pricing_ ? 4 : 0.5;
+      const double likely = likely_gain(buffer), noise = pricing_ ? 4 : 2;
       hope += likely;
       queue_.emplace_back(regret(buffer) * ranks_[buffer] * (1 + noise * random_.fraction()),
                           buffer, likely);

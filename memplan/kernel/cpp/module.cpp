@@ -14,6 +14,7 @@
 #include "fitting.hpp"
 #include "repair.hpp"
 #include "skyline.hpp"
+#include "stitching.hpp"
 #include "sweep.hpp"
 
 namespace nb = nanobind;
@@ -216,6 +217,7 @@ NB_MODULE(_memplan_kernel, module) {
       .def("live_bound", &Instance::live_bound, WithoutGil())
       .def("make_rulers", &make_rulers, WithoutGil())
       .def("suits_ejection", &Stacks::suits)
+      .def("suits_stitching", &Stitching::suits)
       .def("suits_bank_search", &BankSearch::suits)
       .def("colliding_pins", &colliding_pins, WithoutGil())
       .def(
@@ -303,6 +305,23 @@ NB_MODULE(_memplan_kernel, module) {
           nb::keep_alive<1, 2>(), WithoutGil())
       .def("run", [](Ejection& self, double temperature, Effort& effort) {
         return columns(without_gil([&] { return self.run(checked(temperature, 0, 1e6), effort); }));
+      });
+
+  nb::class_<Stitching>(module, "Stitching")
+      .def(
+          "__init__",
+          [](Stitching* self, const Instance& instance, const Capacities& capacities,
+             const Ints& bank, const Ints& offset, std::uint64_t seed, Effort& effort) {
+            require(Stitching::suits(instance), "some buffer cannot slide");
+            new (self)
+                Stitching(instance, std::min(checked(instance, capacities)[0], instance.horizon),
+                          read_valid_plan(instance, bank, offset), seed, effort);
+          },
+          nb::arg(), nb::arg(), exact, exact, nb::arg(), nb::arg(), nb::keep_alive<1, 2>(),
+          WithoutGil())
+      .def("run", &Stitching::run, WithoutGil())
+      .def("plan", [](Stitching& self, Effort& effort) {
+        return columns(without_gil([&] { return self.plan(effort); }));
       });
 
   nb::class_<BankPrices>(module, "BankPrices")

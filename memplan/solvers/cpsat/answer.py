@@ -47,9 +47,13 @@ class Answerer:
             self.finished = True
             return _proof(question, None)
         try:
-            model = PackingModel(problem, grain, low, question.high, effort.stop)
+            model = PackingModel(
+                problem, grain, low, question.high, effort.stop, region=question.region
+            )
         except OutOfTime:
             return Finding()
+        if question.region:
+            solver.parameters.cp_model_probing_level = 0  # it would take all of so short a task
         traffic = _Traffic(problem) if question.traffic else None
         objective = _add_objective(model, question, traffic)
         if question.hint is not None:

@@ -50,12 +50,23 @@ class _Option:
 
 
 class PackingModel:
-    """Plans whose peaks lie between `low` and `high`. Variables count in multiples of `scale`."""
+    """Plans whose peaks lie between `low` and `high`. Variables count in multiples of `scale`.
+
+    In a `region`, the pinned buffers only stand in the way, and count in no peak.
+    """
 
     def __init__(
-        self, problem: Problem, scale: int, low: Sequence[int], high: Sequence[int], stop: Stop
+        self,
+        problem: Problem,
+        scale: int,
+        low: Sequence[int],
+        high: Sequence[int],
+        stop: Stop,
+        *,
+        region: bool = False,
     ) -> None:
         self._stop = stop
+        self._region = region
         self.model = cp_model.CpModel()
         self.scale = scale
         self._problem = problem
@@ -69,7 +80,7 @@ class PackingModel:
             present = [each for each in rectangles if bank in self._options[each.buffer]]
             self._keep_apart(bank, present)
             if len(self.peaks) > 1:
-                self._bound_load(bank, present, peak)
+                self._bound_load(bank, present, high[bank] // scale if region else peak)
 
     def hint(self, plan: Assignment) -> None:
         placements = zip(self._options, plan.bank.tolist(), plan.offset.tolist(), strict=True)
@@ -122,8 +133,9 @@ class PackingModel:
                 step=step // self.scale,
                 chosen=model.new_bool_var("") if len(banks) > 1 else None,
             )
-            below_peak = model.add(self.peaks[bank] >= option.start(size // self.scale))
-            below_peak.only_enforce_if(option.conditions)
+            if pin == NONE or not self._region:
+                below_peak = model.add(self.peaks[bank] >= option.start(size // self.scale))
+                below_peak.only_enforce_if(option.conditions)
         if len(banks) != 1:
             model.add_exactly_one(each for option in options.values() for each in option.conditions)
         return options
@@ -156,7 +168,7 @@ class PackingModel:
             for together in _live_sets(rectangles):
                 self._check_time()
                 model.add_no_overlap(windows[index] for index in together)
-        if len(rectangles) <= _MOST_ORDERED_RECTANGLES:
+        if len(rectangles) <= _MOST_ORDERED_RECTANGLES and not self._region:
             self._order_pairs(bank, rectangles)
 
     def _order_pairs(self, bank: int, rectangles: list[_Rectangle]) -> None:
@@ -172,7 +184,9 @@ class PackingModel:
             a_below.only_enforce_if([below, *both])
             b_below.only_enforce_if([~below, *both])
 
-    def _bound_load(self, bank: int, rectangles: list[_Rectangle], peak: cp_model.IntVar) -> None:
+    def _bound_load(
+        self, bank: int, rectangles: list[_Rectangle], peak: cp_model.LinearExprT
+    ) -> None:
         """Keep the bytes live in a bank below its peak, which lets CP-SAT bound the banks' use."""
         terms = 0
         for together in _live_sets(rectangles):

@@ -25,6 +25,7 @@ class Question:
     most_total: int = 0
     hint: Assignment | None = None
     traffic: bool = False  # `least_total` and `most_total` then bound the cost of the traffic
+    region: bool = False  # the pinned buffers only stand in the way, and count in no peak
 
 
 def question_of(goal: Goal, *, hinted: bool) -> Question:
