@@ -24,6 +24,7 @@ from tests.oracle import random_problem
 
 Job = tuple[Any, dict[str, Any]]
 BUFFERS = 15
+BUDGET = {"workers": 1, "work_limit": 10_000}  # about the default 10 s, whatever the load
 
 
 def small(number: int) -> Iterator[Job]:
@@ -69,7 +70,7 @@ def above_max_live(make: Any, number: int) -> Iterator[Job]:
             )
             document = {"buffers": [{"id": f"b{at}", **row} for at, row in enumerate(rows)]}
             if memplan.solve(document, capacity=live, workers=1, work_limit=50).peak is None:
-                yield document, memplan.solve(document, workers=1).peak
+                yield document, memplan.solve(document, **BUDGET).peak
 
     for document, peak in islice(candidates(), number):
         yield document, {}
@@ -80,7 +81,7 @@ def row(title: str, jobs: Iterable[Job]) -> str:
     claims = certified = lines = size = 0
     solving = proving = checking = slowest = 0.0
     for source, options in jobs:
-        prepared = Prepared(memplan.load(source), parse_options(workers=1, **options))
+        prepared = Prepared(memplan.load(source), parse_options(**BUDGET, **options))
         began = time.process_time()
         result = solve_prepared(prepared)
         solved = time.process_time()

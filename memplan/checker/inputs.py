@@ -107,7 +107,7 @@ class Input(ABC):
     def spend(self, work: int) -> None:
         self.work += work
         if self.work > self.work_limit:
-            raise Refusal("it takes far more work to check than any proof of its length needs")
+            raise Refusal("it takes far more work to check than memplan's own proofs do")
 
     def are_apart(self, windows: Sequence[Window], step: StepName, unused: Unused) -> bool:
         """Whether the windows are live at this step, and no plan lets two of them share a byte."""

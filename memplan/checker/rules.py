@@ -14,6 +14,7 @@ from memplan.core.certificate import Cases, Certificate, Line, Stack, Toll, Traf
 _WORK_TO_START = 200_000
 _WORK_PER_BUFFER = 200
 _WORK_PER_ENTRY = 5000
+_MOST_WORK = 5 * 10**7  # about a minute
 
 
 def check_certificate(source: Input, certificate: Certificate) -> None:
@@ -24,8 +25,8 @@ def check_certificate(source: Input, certificate: Certificate) -> None:
     if least and len(least["value"]) != (len(source.banks) if least["objective"] == "spill" else 1):
         raise Refusal(f"its value does not suit an input with {len(source.banks)} bank(s)")
     entries = sum(1 + len(each) for line in proof for each in line.values() if type(each) is list)
-    allowance = _WORK_PER_BUFFER * len(source.rows) + _WORK_PER_ENTRY * (entries + len(proof))
-    source.work_limit = source.work + _WORK_TO_START + allowance
+    allowance = min(_WORK_TO_START + _WORK_PER_ENTRY * (entries + len(proof)), _MOST_WORK)
+    source.work_limit = source.work + _WORK_PER_BUFFER * len(source.rows) + allowance
     check_line(proof, len(proof) - 1, Case(source, least))
 
 
@@ -101,12 +102,9 @@ def traffic_margin(line: Traffic, case: Case) -> int:
     bills: dict[str, list[int]] = {}
     source.spend(len(source.rows) * len(costs))
     for name in source.rows:
-        bill, traffic = (
-            bills.setdefault(case.locate(name)[0], [0] * len(costs)),
-            source.buffer(name).traffic,
-        )
+        bill = bills.setdefault(case.locate(name)[0], [0] * len(costs))
         for bank, cost in enumerate(costs):
-            bill[bank] += scale * cost * traffic
+            bill[bank] += scale * cost * source.buffer(name).traffic
     margin = -scale * (case.least["value"][0] - 1)
     for toll in line["tolls"]:
         bank = _bank(source, toll["bank"])
@@ -153,9 +151,8 @@ def _lowest(windows: Sequence[Window], case: Case) -> list[Case]:
     for lowest, each in zip(windows, cases, strict=True):
         for other in windows:
             if other is not lowest:
-                edge = (
-                    lowest.end if case.source.conflict(lowest, other, case.unused) else lowest.start
-                )
+                apart = case.source.conflict(lowest, other, case.unused)
+                edge = lowest.end if apart else lowest.start
                 each.order(lowest.buffer, other.buffer, edge - other.start)
     return cases
 

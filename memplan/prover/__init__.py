@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
+
 from memplan.checker.inputs import Input, Refusal
 from memplan.checker.rules import check_certificate
 from memplan.core.budget import Budget
-from memplan.core.certificate import Certificate, Least
+from memplan.core.certificate import MAX_CERTIFICATE_BYTES, Certificate, Least
 from memplan.core.fields import SCHEMA
 from memplan.prover.draft import Draft, NoProof, Undecided
 from memplan.prover.search import Search
@@ -20,6 +22,8 @@ def prove(source: Input, least: Least | None, budget: Budget) -> Certificate:
     """
     draft = Draft(source, budget)
     proof = draft.finish(Search(draft, least).run())
+    if len(json.dumps(proof)) > 0.9 * MAX_CERTIFICATE_BYTES:
+        raise NoProof("the proof that was found is too long for a certificate")
     certificate: Certificate = {"schema": SCHEMA, "claim": "infeasible", "proof": proof}
     if least is not None:
         certificate = {"schema": SCHEMA, "claim": "optimal", "least": least, "proof": proof}

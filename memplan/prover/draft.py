@@ -26,6 +26,13 @@ class Undecided(NoProof):
         return "the rules of a certificate cannot express why this result holds"
 
 
+class Fits(Exception):
+    """The buffers of one bank can be packed, with this peak."""
+
+    def __init__(self, peak: int) -> None:
+        self.peak = peak
+
+
 def buffers_in(line: Line) -> list[str]:
     """The ids of the buffers that a line names."""
     keys = cast(dict[str, Any], line)

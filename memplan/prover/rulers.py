@@ -5,23 +5,58 @@ The checker redoes the sum exactly, so an error of rounding can only cost a proo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import pairwise
+import operator
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 from math import gcd, lcm
 
 from memplan.checker.case import Case
 from memplan.checker.inputs import Window
 from memplan.checker.ruler import Ruler
 from memplan.prover.draft import Draft
-from memplan.prover.linear import new_program, solved
+from memplan.prover.lowest_first import Step
+from memplan.prover.timeline import Timeline
 
+_FULLEST = 4  # so many steps get a ruler
+_FEW_WEIGHED, _MOST_WEIGHED = 4, 150  # windows
 _LONGEST_PERIOD = 256
 _SCALE = 5040  # the best weights are mostly simple fractions, which this makes whole
 _WORK_PER_ROW = 0.04
 
 
-def best_ruler(draft: Draft, case: Case, windows: Sequence[Window]) -> Ruler:
+class Rulers:
+    """Finds rulers for the fullest steps, where many buffers of mixed alignments meet."""
+
+    def __init__(self, draft: Draft, timeline: Timeline, case: Case) -> None:
+        self._draft, self._timeline, self._case = draft, timeline, case
+        self._known: dict[tuple[Window, ...], Ruler] = {}
+
+    def close(self, names: Sequence[str]) -> int | None:
+        """Add a line for a step at which these buffers weigh too much, if there is one."""
+        for step, windows, ruler in islice(self.steps(names), _FULLEST):
+            if ruler is not None and operator.gt(*self._case.need_and_room(windows, ruler)):
+                buffers, weights = list(map(self._draft.name, windows)), list(ruler.weights)
+                return self._draft.add(
+                    {"rule": "stack", "step": step, "buffers": buffers, "weights": weights}
+                )
+        return None
+
+    def steps(self, names: Sequence[str]) -> Iterator[Step]:
+        timeline, case, chosen = self._timeline, self._case, set(names)
+        every = len(chosen) == len(timeline.ids)
+        for rank, time in enumerate(timeline.times if every else timeline.fullest_first(names)):
+            windows = tuple(w for w in timeline.apart(time, case.unused) if w.buffer in chosen)
+            mixed = len({case.span(window)[2] for window in windows}) > 1
+            wanted = mixed and rank < _FULLEST and _FEW_WEIGHED < len(windows) <= _MOST_WEIGHED
+            if wanted and windows not in self._known:
+                self._known[windows] = _best_ruler(self._draft, case, windows)
+            yield Step(timeline.step(time), windows, self._known.get(windows))
+
+
+def _best_ruler(draft: Draft, case: Case, windows: Sequence[Window]) -> Ruler:
     """The windows are apart, and in one bank."""
+    from memplan.prover.linear import new_program, solved
+
     spans = [case.span(window) for window in windows]
     period = 1
     for _, _, modulus in spans:

@@ -11,8 +11,8 @@ from typing import cast
 from memplan.checker.case import UNBOUNDED, Case
 from memplan.checker.inputs import Link, Window
 from memplan.core.certificate import AliasSplit, BankSplit, Least, PeakSplit
-from memplan.prover.draft import Draft, NoProof, Undecided
-from memplan.prover.packing import Fits, refute_packing
+from memplan.prover.draft import Draft, Fits, NoProof, Undecided
+from memplan.prover.packing import refute_packing
 from memplan.prover.stacks import close_by_stack
 from memplan.prover.timeline import Timeline
 
