@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from memplan.core.plan import Plan
 from memplan.core.result import Report, Result
+from memplan.errors import MemplanWarning
 from memplan.formats.certificates import certificate_chunks, read_certificate
 from memplan.formats.output import Content
-from memplan.formats.text import FilePath
+from memplan.formats.text import FilePath, place_of
 from memplan.planner import Prepared
 from memplan.planner.proofs import check_proof, with_proof
 
@@ -18,7 +21,12 @@ __all__ = ["proof_file", "verify_proof", "with_proof"]
 
 def proof_file(result: Result, path: FilePath | None) -> dict[FilePath, Content]:
     """The file to write for a result's certificate, if it has one and a path is given."""
-    return {} if path is None or result.proof is None else {path: certificate_chunks(result.proof)}
+    if path is not None and result.proof is not None:
+        return {path: certificate_chunks(result.proof)}
+    if path is not None and Path(path).is_file():
+        message = f"{place_of(path)} is left from an earlier run, and is not about this result"
+        warnings.warn(message, MemplanWarning, stacklevel=3)
+    return {}
 
 
 def verify_proof(

@@ -20,7 +20,7 @@ _LONGEST_OPTION = 200
 _QUESTIONS = {
     "lowest": "which of them lies lowest",
     "bank": "which bank each goes to",
-    "alias": "which share bytes",
+    "alias": "which of them share bytes",
     "peak": "how full each bank gets",
 }
 
@@ -67,12 +67,12 @@ def proof_in_words(source: Input, certificate: Certificate) -> str:
     rules = Counter(line["rule"] for line in proof)
     questions = [question for rule, question in _QUESTIONS.items() if rule in rules]
     cases = sum(len(closers_of(line)) for line in proof)
-    failure = "they have no room" + (" or cost too much" if "traffic" in rules else "")
+    failure = "need more room than there is" if least is None else "cannot do better"
     return (
-        f"No one step shows it, but {_count(len(names), noun)} do together: "
+        f"No single step shows it. The proof rests on {_count(len(names), noun)}: "
         f"{_listed([quote(name) for name in sorted(names, key=source.rows.__getitem__)])}. "
-        f"The proof goes through {cases:,} cases of {_listed(questions)}, and in the end "
-        f"{failure} in each. So {end}."
+        f"The proof splits into {cases:,} cases, by {_listed(questions)}. "
+        f"In every case they {failure}. So {end}."
     )
 
 

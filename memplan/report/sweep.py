@@ -107,7 +107,11 @@ def _drawn(
 ) -> dict[str, object]:
     series = [sorted(panel.series.get(name, ()), key=lambda p: place[p.x]) for name in names]
     highest = max((point.height or 0 for points in series for point in points), default=0)
-    limits = sorted({limit for points in series for limit in _limits(points, place)})
+    owners: dict[_Limit, list[str]] = {}
+    for name, points in zip(names, series, strict=True):
+        for limit in _limits(points, place):
+            owners.setdefault(limit, []).append(name)
+    limits = sorted(owners)
     near = [limit for limit in limits if alone or not highest or limit.capacity <= _FAR * highest]
     high = max(highest, *(limit.capacity for limit in near), 1) * _HEADROOM
     y = Scale(0, high, top + _PLOT, top)
@@ -123,9 +127,19 @@ def _drawn(
         "ticks": byte_ticks(high, 6),
         "series": series,
         "limits": near,
-        "labelled": labelled,
+        "labelled": [(limit, _in_common(owners[limit], names)) for limit in labelled],
         "far": sorted({limit.capacity for limit in limits[len(near) :]}),
     }
+
+
+def _in_common(some: list[str], names: list[str]) -> str:
+    """Return the parts of a name, such as `board=small`, that these series have and others lack."""
+    parts = {name: name.split(", ") for name in names}
+    return ", ".join(
+        part
+        for part in parts[some[0]]
+        if all(part in parts[name] for name in some) and not all(part in p for p in parts.values())
+    )
 
 
 def _limits(points: list[Point], place: dict[float | str, float]) -> Iterator[_Limit]:

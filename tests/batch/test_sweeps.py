@@ -92,6 +92,16 @@ def test_each_bank_has_a_column_and_a_panel_and_names_stay_text(tmp_path):
     assert {"peak in <b>", "peak in far", "=<a>"} <= texts
 
 
+def test_each_capacity_says_whose_it_is(tmp_path):
+    (tmp_path / "s.toml").write_text(
+        'inputs = "<g>.json"\nmatrix.dim.n = [8, 16]\n'
+        "matrix.board = { small = { ram = 32 }, large = { ram = 64 } }\n"
+    )
+    memplan.run_batch("s.toml", ["out", "plot.svg"])
+    texts = {each.text for each in ElementTree.parse(tmp_path / "plot.svg").iter(f"{SVG}text")}
+    assert {"capacity 32 B (board=small)", "capacity 64 B (board=large)"} <= texts
+
+
 def test_a_batch_with_no_sweep_or_no_plan_still_gets_its_picture(tmp_path):
     (tmp_path / "bad.csv").write_text("id\n")
     memplan.run_batch(["m.csv", "bad.csv"], ["out", "plot.svg"])

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -12,11 +13,20 @@ from memplan.checker.graphs import GraphInput
 from memplan.checker.inputs import ProblemInput, Refusal, Window
 from memplan.checker.ruler import Ruler
 from memplan.checker.rules import check_certificate, check_line, split_case
+from memplan.core.budget import Budget
 from memplan.formats.certificates import read_certificate
+from memplan.prover import Undecided, prove
 from memplan.prover.timeline import Timeline
 from tests.oracle import padded_problem
 from tests.planner.graphs import Reference, legal_orders
-from tests.proofs.support import GraphCase, ProblemCase, check_certificates, claiming, least
+from tests.proofs.support import (
+    GraphCase,
+    ProblemCase,
+    check_certificates,
+    claiming,
+    false_claims,
+    least,
+)
 
 
 def test_problems_get_certificates_for_true_claims_alone():
@@ -33,6 +43,17 @@ def test_graphs_get_certificates_for_true_claims_alone():
 def test_a_certificate_for_every_order_holds_in_every_order():
     cases = [GraphCase.random(seed, reorder=True, most_tensors=5) for seed in range(50)]
     assert sum(check_certificates(case, 0) is not None for case in cases) > 30
+
+
+def test_a_models_certificate_covers_its_plans_without_views_too():
+    for seed in range(0, 90, 3):
+        graph = GraphCase.random(seed).graph
+        copying = graph.copy(steps=[replace(step, views=()) for step in graph.steps.values()])
+        values = [GraphCase(each, "spill").best() for each in (graph, copying)]
+        source = GraphInput(graph, constants=False, any_order=False, optional_views=True)
+        for value in false_claims(min(filter(None, values), default=None)):
+            with pytest.raises(Undecided):
+                prove(source, least("spill", value), Budget(None, 10_000))
 
 
 def test_bytes_that_some_valid_plan_shares_are_never_called_apart():

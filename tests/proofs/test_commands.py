@@ -104,6 +104,13 @@ def test_without_a_certificate_there_is_a_reason_and_no_file(tmp_path):
         assert f"no certificate: {reason}" in ran.err
 
 
+def test_an_older_certificate_is_kept_and_called_stale(tmp_path):
+    (tmp_path / "proof.json").write_text("older")
+    ran = run("solve", hard(tmp_path / "hard.csv"), "--work-limit", 1, "--proof", "proof.json")
+    assert "proof.json is left from an earlier run" in ran.err
+    assert (tmp_path / "proof.json").read_text() == "older"
+
+
 def test_the_prover_settles_a_small_problem_that_the_solver_leaves_open():
     buffers = [
         {"id": str(step), "bytes": step + 1, "first": 0, "last": 0, "alignment": step}
@@ -167,8 +174,8 @@ def test_the_public_models_are_certified(corpus):
             {"capacity": 50},
             "are 51 bytes. There is room for 50. So no plan exists.",
         ),
-        ("gap_n10_4_5.csv", {}, "cases of which of them lies lowest"),
-        ("banks_no_split.json", {}, "3 buffers do together: 'a', 'b' and 'c'."),
+        ("gap_n10_4_5.csv", {}, "cases, by which of them lies lowest"),
+        ("banks_no_split.json", {}, "rests on 3 buffers: 'a', 'b' and 'c'."),
     ],
 )
 def test_a_proof_is_told_in_words(name, options, words):

@@ -55,12 +55,20 @@ def command(
         bool, typer.Option("--shrink", help="Run `memplan shrink` on each model, and not `solve`.")
     ] = False,
     max_extra_work: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="As for `memplan shrink`.")
+        float | None,
+        typer.Option(metavar="PERCENT", help="Shrink with at most this much more work."),
     ] = None,
-    overlap: Annotated[bool, typer.Option("--overlap", help="As for `memplan shrink`.")] = False,
-    check: Annotated[bool, typer.Option("--check", help="As for `memplan shrink`.")] = False,
+    overlap: Annotated[
+        bool, typer.Option("--overlap", help="Shrink, and let outputs overlap their inputs.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Shrink, and compare outputs in the interpreter.")
+    ] = False,
     jobs: Annotated[
-        int | None, typer.Option(metavar="N", help="Jobs at once. Unless given, all that fit.")
+        int | None,
+        typer.Option(
+            metavar="N", help="How many jobs run at once. Unless given, one for each core."
+        ),
     ] = None,
     seeds: Annotated[
         int, typer.Option(metavar="N", help="Solve each job with N seeds, and keep the best.")
@@ -73,7 +81,8 @@ def command(
         typer.Option(metavar="SECONDS", help="Kill a job as hung after this long."),
     ] = None,
     memory_limit: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Kill a job whose process grows past this.")
+        str | None,
+        typer.Option(metavar="SIZE", help="Kill a job that takes more memory than this."),
     ] = None,
     format: options.Format = None,
     as_json: options.Json = False,
