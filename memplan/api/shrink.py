@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from memplan import formats, shrinking
 from memplan.core.checked import checked
+from memplan.core.file_formats import format_signed
 from memplan.core.shrunk import DEFAULT_EXTRA_WORK, ShrinkResult
+from memplan.core.units import quote
+from memplan.errors import MemplanError
 from memplan.formats.inputs import tflite_bytes
 from memplan.formats.output import checked_outputs, write_all
 from memplan.formats.text import FilePath, place_of
@@ -51,11 +55,21 @@ def shrink(
     )
     own = {"max_extra_work": max_extra_work, "overlap": overlap, "check": check}
     request = checked(shrinking.Request, own, "options", default_code="Option")
+    if not isinstance(model, str | os.PathLike | bytes | bytearray):
+        raise MemplanError(
+            "Format", f"shrink takes a TFLite model's path or its bytes, not {quote(model)}"
+        )
     outputs = checked_files(model, output, prefix)
     if isinstance(model, bytes | bytearray):
         data, place = bytes(model), "the model"
     else:
         data, place = tflite_bytes(model), place_of(model)
+    if (kind := format_signed(data)) and kind.name != "tflite":
+        raise MemplanError(
+            "Model",
+            f"{place}: not a TFLite model, and only those can be rewritten;"
+            " `memplan solve` plans any input",
+        )
     result = shrinking.shrink(data, place, options, request, on_progress)
     write_files(result, outputs, model, prefix)
     return result

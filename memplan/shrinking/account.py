@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from memplan.core.budget import Budget
 from memplan.core.shrunk import Rewrite, ShrinkResult, TradeOff
 from memplan.core.units import counted
 from memplan.runtimes.tflite_micro.rewrites.network import Network
@@ -21,11 +22,13 @@ def account(
     finals: Finals,
     searches: Sequence[Search],
     goal: Goal,
+    budget: Budget,
 ) -> ShrinkResult:
     """Describe the best finalist beside the given model, whose bytes are `data`."""
     best = finals.best
     given, new, target = plain.comparison.given, best.planned, plain.runtime.target
     rewrites = list(_rewrites(plain, best))
+    finished = not budget.interrupted and not any(search.cut_short for search in searches)
     kinds = {operator.name for operator in plain.file.operators}
     points = [
         TradeOff(goal.percent(each.design.work), each.planned.arena, planned=True)
@@ -51,7 +54,8 @@ def account(
         file_bytes_before=len(data),
         model=new.to_bytes(),
         capacity=goal.capacity,
-        notes=tuple(_notes(plain, best, rewrites, goal)),
+        interrupted=budget.interrupted,
+        notes=tuple(_notes(plain, best, rewrites, goal, finished=finished)),
         trade_offs=tuple(_staircase(points)),
         _layouts=(plain.layout(as_given=True), new.layout()),
     )
@@ -63,7 +67,7 @@ def _rewrites(plain: Planned, best: Finalist) -> Iterator[Rewrite]:
     yield from simplify(plain.file, best.search.network.target)[1]
     for stripes in best.design.stripes:
         yield _striped(best.search.network, stripes)
-    if count := _overlaps_taken(best.planned):
+    if count := best.planned.overlaps_taken:
         yield Rewrite("overlap", f"let {counted(count, 'output')} overlap an input")
 
 
@@ -73,17 +77,8 @@ def _striped(network: Network, stripes: Stripes) -> Rewrite:
     return Rewrite("stripes", f"computed {what} in {len(stripes.cuts) - 1} bands", ids)
 
 
-def _overlaps_taken(planned: Planned) -> int:
-    graph, offsets = planned.graph, planned.comparison.written.run.offsets
-    return sum(
-        0 <= offsets[alias.input] - offsets[alias.output] < (graph.tensors[alias.output].bytes or 0)
-        for step in graph.steps.values()
-        for alias in step.overlaps
-    )
-
-
 def _notes(
-    plain: Planned, best: Finalist, rewrites: Sequence[Rewrite], goal: Goal
+    plain: Planned, best: Finalist, rewrites: Sequence[Rewrite], goal: Goal, *, finished: bool
 ) -> Iterator[str]:
     given = plain.comparison.given
     if not rewrites:
@@ -92,8 +87,10 @@ def _notes(
             yield "The model fits with a plan alone, so it is not rewritten."
         elif reason := obstacle(plain.file):
             yield f"The model cannot be rewritten, as {reason}: there is {gain}."
-        else:
+        elif finished:
             yield f"No rewrite that was tried lowers the arena: there is {gain}."
+        else:
+            yield "The search was stopped before any rewrite lowered the arena."
     if best.planned.arena > given.use.arena:
         yield f"The arena grows, because as the model was given, {given.run.fault}."
     yield from best.planned.comparison.written.use.notes

@@ -24,14 +24,14 @@ from memplan.shrinking.account import account
 from memplan.shrinking.check import require_interpreter, same_outputs
 from memplan.shrinking.designs import Goal
 from memplan.shrinking.finals import Finals
-from memplan.shrinking.planning import plan
+from memplan.shrinking.planning import plan, stage
 from memplan.shrinking.search import Search
 
-# By default the work ends first, so that the result is repeatable; the clock is a safety net.
-_DEFAULT_WORK = 12_000
+# A second is granted about half the work that fits in it. So the work ends first, and
+# the result is repeatable, unless the machine is slow.
 _DEFAULT_SECONDS = 25.0
+_WORK_PER_SECOND = 480
 _PLAIN_SHARE, _SEARCH_SHARE, _FIT_SHARE = 0.05, 0.45, 0.4  # each of what is then left
-_WORK_PER_SECOND = 1000
 _AFTER_INTERRUPT = 2.0, 500  # seconds and work
 _ESTIMATE_WORK = 500
 
@@ -55,19 +55,22 @@ def shrink(
     request: Request | None = None,
     on_progress: OnProgress | None = None,
 ) -> ShrinkResult:
-    """Return the best model found. `on_progress` is told each smaller arena that has a plan."""
+    """Return the best model found. `on_progress` is told the best arena after each plan."""
     request = request or Request()
     if request.check:
         require_interpreter()
     job = _Job(data, place, options, request, on_progress)
-    job.run()
-    result = account(data, job.plain, job.finals, job.searches, job.goal)
-    result = replace(result, interrupted=job.budget.interrupted)
-    if result.fits and any(rewrite.kind == "overlap" for rewrite in result.rewrites):
+    try:
+        job.run()
+        result = job.result(data)
+    except KeyboardInterrupt:
+        job.budget.interrupt()
+        result = job.result(data)
+    if result.fits and job.finals.best.planned.overlaps_taken:
         warning = (
-            f"with --overlap the new model is bound to the kernels of the target {result.target}."
-            " With other kernels, such as those of CMSIS-NN or ESP-NN, its outputs can be wrong,"
-            " and no error says so."
+            f"outputs overlap inputs, so the new model is bound to the kernels of the target"
+            f" {result.target}. With other kernels, such as those of CMSIS-NN or ESP-NN, its"
+            " results can be wrong, and no error says so."
         )
         warnings.warn(warning, MemplanWarning, stacklevel=3)
         result = replace(result, notes=(*result.notes, "The plan is safe only on this target."))
@@ -107,9 +110,8 @@ def _goal(model: ModelFile, max_extra_work: float, capacity: int | None) -> Goal
 def _budget(options: Options) -> Budget:
     if options.work_limit is not None:
         return Budget(options.time_limit, options.work_limit)
-    if options.time_limit is not None:
-        return Budget(options.time_limit, options.time_limit * _WORK_PER_SECOND)
-    return Budget(_DEFAULT_SECONDS, _DEFAULT_WORK)
+    seconds = _DEFAULT_SECONDS if options.time_limit is None else options.time_limit
+    return Budget(seconds, seconds * _WORK_PER_SECOND)
 
 
 class _Job:
@@ -127,7 +129,7 @@ class _Job:
         # Loading CP-SAT would take longer than any of these plans gets.
         solving = Options(seed=options.seed, workers=options.workers, solver="search")
         both = solving.model_copy(update=reading.shaping() | {"reorder": True})
-        self.plain = plan(read_tflite(data, place, reading), both, self.budget.share(_PLAIN_SHARE))
+        self.plain = plan(read_tflite(data, place, reading), both, stage(self.budget, _PLAIN_SHARE))
         self.goal = _goal(self.plain.file, request.max_extra_work, options.capacity)
         self.finals = Finals(self.plain, self.goal, reading, solving, on_progress)
         self.searches: list[Search] = []
@@ -136,17 +138,17 @@ class _Job:
         finals, budget = self.finals, self.budget
         if finals.fits or obstacle(self.plain.file):
             return
-        try:
-            self._search(budget.share(_SEARCH_SHARE))
-            if self.goal.capacity is not None:
-                finals.find_a_fit(self.searches, budget.share(_FIT_SHARE))
-            if not (finals.fits or budget.interrupted):
-                finals.find_the_least(self.searches, budget)
-        except KeyboardInterrupt:
-            budget.interrupt()
-        if budget.interrupted and len(finals.finalists) == 1:
+        self._search(stage(budget, _SEARCH_SHARE))
+        if self.goal.capacity is not None:
+            finals.find_a_fit(self.searches, stage(budget, _FIT_SHARE))
+        if not (finals.fits or budget.interrupted):
+            finals.find_the_least(self.searches, budget)
+
+    def result(self, data: bytes) -> ShrinkResult:
+        if self.budget.interrupted and len(self.finals.finalists) == 1:
             # The best design so far is of no use without a plan.
-            finals.find_the_least(self.searches, Budget(*_AFTER_INTERRUPT))
+            self.finals.find_the_least(self.searches, Budget(*_AFTER_INTERRUPT))
+        return account(data, self.plain, self.finals, self.searches, self.goal, self.budget)
 
     def _search(self, budget: Budget) -> None:
         for model in self._orders():

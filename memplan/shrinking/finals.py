@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.runtimes.tflite_micro.rewrites.stripes import with_stripes
 from memplan.shrinking.designs import Design, Goal
-from memplan.shrinking.planning import Planned, graph_of, plan
+from memplan.shrinking.planning import Planned, graph_of, plan, stage
 from memplan.shrinking.search import Search
 
 _FIRST_WORK = 250  # for the first plan of each design
 _MOST_DESIGNS = 12
 _MOST_REPLANNED = 3
+_ROOMS = (0.03, 0.07, 0.12)
 _CLOSE_ENOUGH = 1.002  # a plan this near its estimate is not worth more work
 
 
@@ -58,14 +59,12 @@ class Finals:
             if self.fits or budget.spent:
                 return
             if (estimate := search.arena(design)) <= room:
-                missed = (
-                    self._plan(search, _directed(search, design), budget).planned.arena - capacity
-                )
-                room = estimate - max(missed // 2, 1)
+                arena = self._plan(search, _directed(search, design), budget).planned.arena
+                room = estimate - max((arena - capacity) // 2, 1)
 
     def find_the_least(self, searches: Sequence[Search], budget: Budget) -> None:
         """Plan many designs briefly, then the best few for longer. The first always gets a plan."""
-        least, brief, outlines = self._goal.without_capacity(), budget.share(0.5), set()
+        least, brief, outlines = self._goal.without_capacity(), stage(budget, 0.5), set()
         for search, design in _ranked(searches, least):
             beaten = least.rank(self.best.planned.arena, self.best.design)
             if least.rank(search.arena(design), design) >= beaten or self.fits:
@@ -75,12 +74,25 @@ class Finals:
                 self._plan(search, _directed(search, design), brief)
             if brief.spent or len(outlines) == _MOST_DESIGNS:
                 break
-        self._try_other_directions(budget.share(0.3))
+        self._try_more_room(stage(budget, 0.2))
+        self._try_other_directions(stage(budget, 0.3))
         briefly = sorted(self.finalists, key=self._rank)[:_MOST_REPLANNED]
         for finalist in briefly:
-            self._plan_longer(finalist, budget.share(0.15).limited(5 * _FIRST_WORK))
+            self._plan_longer(finalist, stage(budget, 0.15).limited(5 * _FIRST_WORK))
         if self.best is not briefly[0]:
-            self._plan_longer(self.best, budget.share(0.8))
+            self._plan_longer(self.best, stage(budget, 0.8))
+
+    def _try_more_room(self, budget: Budget) -> None:
+        """Thinner bands cost tail, but may be placed without waste."""
+        _, search, design = self.best
+        upward = [each.run.upward for each in design.stripes]
+        for room in _ROOMS:
+            if search is None or budget.spent or self.fits or not self.best.wasteful:
+                return
+            roomier = _recut(search, design, upward, room)
+            untried = all(roomier != each.design for each in self.finalists)
+            if untried and search.arena(roomier) < self.best.planned.arena:
+                self._plan(search, roomier, budget)
 
     def _try_other_directions(self, budget: Budget) -> None:
         """Where branches meet, the end at which the data lies is a guess. Try the other one."""
@@ -89,7 +101,7 @@ class Finals:
             if search is None or budget.spent or self.fits or not self.best.wasteful:
                 return
             upward = [each.run.upward ^ (at >= first) for at, each in enumerate(design.stripes)]
-            self._plan(search, _turned(search, design, upward), budget)
+            self._plan(search, _recut(search, design, upward), budget)
 
     def _plan(self, search: Search, design: Design, budget: Budget) -> Finalist:
         network = search.network
@@ -104,9 +116,8 @@ class Finals:
             self._enter(finalist._replace(planned=finalist.planned.improved(budget)))
 
     def _enter(self, finalist: Finalist) -> None:
-        if finalist.design.work <= self._goal.most_work:
-            self.finalists.append(finalist)
-            self.best = min(self.best, finalist, key=self._rank)
+        self.finalists.append(finalist)
+        self.best = min(self.best, finalist, key=self._rank)
         if self._on_progress is not None:
             self._on_progress(self.best.planned.arena)
 
@@ -114,9 +125,9 @@ class Finals:
         return self._goal.rank(finalist.planned.arena, finalist.design)
 
 
-def _ranked(searches: Sequence[Search], goal: Goal) -> Iterator[tuple[Search, Design]]:
+def _ranked(searches: Sequence[Search], goal: Goal) -> list[tuple[Search, Design]]:
     pairs = [(search, design) for search in searches for design in search.found]
-    return iter(sorted(pairs, key=lambda pair: goal.rank(pair[0].arena(pair[1]), pair[1])))
+    return sorted(pairs, key=lambda pair: goal.rank(pair[0].arena(pair[1]), pair[1]))
 
 
 def _directed(search: Search, design: Design) -> Design:
@@ -131,14 +142,22 @@ def _directed(search: Search, design: Design) -> Design:
         moves = sum(not each for each in search.network.in_place[position : run.start])
         upward.append(at_bottom := at_bottom ^ bool(moves % 2))
         at_bottom, position = not at_bottom, run.stop
-    mirrors = [_turned(search, design, [each ^ flip for each in upward]) for flip in (False, True)]
-    allowed = [each for each in mirrors if each.work <= search.goal.most_work]
-    return min(allowed, key=search.rank, default=design)
+    mirrors = [_recut(search, design, [each ^ flip for each in upward]) for flip in (False, True)]
+    # A run that cannot be turned within the work allowed is left facing the wrong way.
+    return min(mirrors, key=lambda each: (_misturned(each, upward), search.rank(each)))
 
 
-def _turned(search: Search, design: Design, upward: Sequence[bool]) -> Design:
-    turned = Design(peak=design.peak)
-    for stripes, up in zip(design.stripes, upward, strict=True):
-        same = stripes.run.upward == up
-        turned = turned.then(stripes if same else search.turned(stripes, design.peak))
-    return turned
+def _misturned(design: Design, upward: Sequence[bool]) -> bool:
+    pairs = zip(design.stripes, upward, strict=True)
+    return len({stripes.run.upward == up for stripes, up in pairs}) > 1
+
+
+def _recut(search: Search, design: Design, upward: Sequence[bool], room: float = 0) -> Design:
+    """Give the runs these directions, and leave a share of the peak as `room` for their plan."""
+    limit = int(design.peak * (1 - room))
+    recut, spare = Design(peak=design.peak), search.goal.most_work - design.work
+    for old, up in zip(design.stripes, upward, strict=True):
+        suits = old.run.upward == up and old.cost.peak <= limit
+        new = old if suits else search.recut(old, limit, spare, upward=up)
+        recut, spare = recut.then(new), spare + old.cost.work - new.cost.work
+    return recut

@@ -61,6 +61,19 @@ class Planned:
     def file(self) -> ModelFile:
         return self.runtime.flat.file
 
+    @cached_property
+    def overlaps_taken(self) -> int:
+        """How many outputs overlap an input, by this plan or by one that the file keeps."""
+        graph = self.runtime.held.flat.graph if self.file.plan else self.graph
+        offsets = self.comparison.written.run.offsets
+        return sum(
+            0
+            <= offsets[each.input] - offsets[each.output]
+            < (graph.tensors[each.output].bytes or 0)
+            for step in graph.steps.values()
+            for each in step.overlaps
+        )
+
     def improved(self, budget: Budget) -> Planned:
         return _solved(self.prepared, budget, self.plan)
 
@@ -72,6 +85,11 @@ class Planned:
     def to_bytes(self) -> bytes:
         run = self.comparison.written.run
         return with_plan(self.file, self.runtime.offline_plan(run), run.order)
+
+
+def stage(budget: Budget, fraction: float) -> Budget:
+    """Return a fraction of the work that is left, and more of the time, so the work ends first."""
+    return budget.share(min(1.6 * fraction, 0.9)).limited(fraction * budget.work_left)
 
 
 def graph_of(draft: Draft, options: Options, budget: Budget, *, overlap: bool) -> Graph:

@@ -26,7 +26,7 @@ from memplan.shrinking.runs import likely_stops, mergers, styles, variations
 _FALL = 0.75  # of the limit, in each large step
 _SMALL_STEPS = (0.12, 0.06, 0.03, 0.015)
 _FINE_STEPS = (0.16, 0.09, 0.045, 0.02, 0.008, 0.003, 0.0)
-_TURNED_STEPS = (0.0, 0.007, 0.015, 0.03)
+_RECUT_STEPS = (0.0, 0.007, 0.015, 0.03, 0.06, 0.12)
 _VARIED_STEP = 0.025
 _FAR_OVER = 8  # a run that passes the allowance by this part of all work is hopeless
 _HANDICAP = 0.004  # of the arena, for each design with the same runs that was varied in vain
@@ -47,6 +47,7 @@ class Search:
         self._too_much_work_at: dict[Run, int] = {}  # a lower limit would take still more
         self._explored: set[int] = set()
         self._varied: set[tuple[Run | int, ...]] = set()
+        self.cut_short = False  # whether the budget ended before even `descend` did
         self.best = Design(peak=max(network.live, default=0))
         self.found = {self.best: None}  # a set that keeps its order
 
@@ -63,6 +64,7 @@ class Search:
         limit = self.best.peak
         while limit and self._explore(limit := int(limit * _FALL)) and not self._budget.spent:
             pass
+        self.cut_short = self._budget.spent
 
     def aim_at(self, goal: Goal) -> None:
         """Go on with the search for another goal."""
@@ -94,15 +96,23 @@ class Search:
             if self.best != before:
                 in_vain.clear()
 
-    def turned(self, stripes: Stripes, limit: int) -> Stripes:
-        """Return the run with its bands in the other direction, and cut to suit that."""
-        cutter = self._cutter(stripes.run._replace(upward=not stripes.run.upward))
+    def recut(self, stripes: Stripes, limit: int, spare_work: int, *, upward: bool) -> Stripes:
+        """Cut a run again for a direction and a limit, as nearly as the spare work allows."""
+        cutter = self._cutter(stripes.run._replace(upward=upward))
         choices = [cutter.stripes(stripes.cuts)]
-        for raised in (int(limit * (1 + step)) for step in _TURNED_STEPS):
+        for raised in (int(limit * (1 + step)) for step in _RECUT_STEPS):
             if found := cutter.fewest(raised, math.inf):
-                choices.append(cutter.nudged(found.cuts, raised) or found)
-        best = min(choices, key=lambda each: max(each.cost.peak, limit) + each.cost.tail)
-        return best if best.cost.peak < MAX_ARENA else stripes
+                choices += found, cutter.nudged(found.cuts, raised) or found
+        most_work = stripes.cost.work + spare_work
+        return min(
+            (
+                each
+                for each in choices
+                if each.cost.work <= most_work and each.cost.peak < MAX_ARENA
+            ),
+            key=lambda each: max(each.cost.peak, limit) + each.cost.tail,
+            default=stripes,
+        )
 
     def close_in(self, steps: Sequence[float] = _SMALL_STEPS) -> None:
         """Move the limit about that of the best design, in ever smaller steps."""

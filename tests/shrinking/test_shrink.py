@@ -24,7 +24,7 @@ def test_the_example_is_what_its_script_makes():
     assert repacked(DOORBELL.read_bytes()) == repacked(make_doorbell.model())
 
 
-@pytest.mark.filterwarnings("ignore:with --overlap")
+@pytest.mark.filterwarnings("ignore:outputs overlap inputs")
 def test_random_networks_keep_their_outputs_and_run_in_exactly_the_stated_arena():
     jobs, rewritten = [], 0
     for seed in range(100, 112):
@@ -104,6 +104,8 @@ def test_overlap_warns_and_its_plan_is_refused_for_other_kernels(tmp_path):
     assert result.rewrites[-1].kind == "overlap"
     assert command("verify", small).code == 0
     assert command("verify", small, "--target", "cortex-m7").code == 1
+    with pytest.warns(memplan.MemplanWarning, match="bound to the kernels"):
+        assert memplan.shrink(small, work_limit=0).arena_after == result.arena_after
 
 
 def test_ctrl_c_writes_the_best_model_so_far(tmp_path, monkeypatch):
@@ -147,7 +149,12 @@ def test_bad_input_is_refused_before_the_search(arguments, code):
     assert (ran.code, ran.error["code"]) == (2, code)
 
 
-@pytest.mark.filterwarnings("ignore:with --overlap")
+def test_a_loaded_graph_is_refused_with_a_message():
+    with pytest.raises(memplan.MemplanError, match="path or its bytes"):
+        memplan.shrink(memplan.load(GESTURES))
+
+
+@pytest.mark.filterwarnings("ignore:outputs overlap inputs")
 @pytest.mark.parametrize(
     ("name", "options", "most"),
     [

@@ -67,7 +67,10 @@ def command(
             "--time-limit", "Wall clock for the search. 25 unless a limit is given.", "SECONDS"
         ),
     ] = None,
-    prefix: options.Prefix = None,
+    prefix: Annotated[
+        str | None,
+        _option("--prefix", "Name the C array NAME_model, and not after its file.", "NAME"),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Rewrite a TFLite model to need less RAM, with the same outputs bit for bit.

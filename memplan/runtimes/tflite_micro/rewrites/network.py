@@ -13,7 +13,8 @@ from memplan.runtimes.tflite_micro.model_file import ModelFile, OperatorRecord, 
 from memplan.runtimes.tflite_micro.rewrites.copies import Zeros, add_copy
 from memplan.runtimes.tflite_micro.rewrites.draft import Draft, resized
 from memplan.runtimes.tflite_micro.rewrites.overlap import overlap_lead
-from memplan.runtimes.tflite_micro.rewrites.rows import Rows, row_axis, row_rules
+from memplan.runtimes.tflite_micro.rewrites.row_rules import row_rules
+from memplan.runtimes.tflite_micro.rewrites.rows import Rows, row_axis
 from memplan.runtimes.tflite_micro.rewrites.simplify import runs_correctly, used_tensors
 from memplan.runtimes.tflite_micro.rewrites.windows import multiply_adds
 from memplan.runtimes.tflite_micro.sizes import exact_bytes, head_sizes, rounded
