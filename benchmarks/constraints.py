@@ -64,6 +64,16 @@ FAMILIES = {
     "long": Family("tight, 800 buffers", long_tight(600), 10, 5, LONG_GAP),
     "longer": Family("tight, 3,000 buffers", long_tight(2200), 10, 4, LONG_GAP),
 }
+# Only --cpsat runs these unless they are named.
+SMALL_FAMILIES = {
+    "few": Family(
+        "24 buffers in four banks, `total`", generators.few_in_banks, 5, 3, objective="total"
+    ),
+    "few-traffic": Family(
+        "the same, `traffic`", generators.few_in_banks, 5, 3, objective="traffic"
+    ),
+    "pieces": Family("14 buffers with interlocking pieces", generators.interlocking, 5, 3),
+}
 
 CPSAT_LANES = {
     "kernel alone": lambda instance, options: [],
@@ -111,14 +121,17 @@ def cpsat_table(families, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("families", nargs="*", metavar="FAMILY", help=", ".join(FAMILIES))
+    parser.add_argument(
+        "families", nargs="*", metavar="FAMILY", help=", ".join(FAMILIES | SMALL_FAMILIES)
+    )
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the first")
     parser.add_argument("--count", type=int, help="problems in each family")
     parser.add_argument("--cpsat", action="store_true")
     parser.add_argument("--work", type=int, default=1000, help="for each solve under --cpsat")
     args = parser.parse_args()
     print(f"Seeds from {args.seed}.\n")
-    families = [FAMILIES[name] for name in args.families or FAMILIES]
+    every = FAMILIES | SMALL_FAMILIES
+    families = [every[name] for name in args.families or (every if args.cpsat else FAMILIES)]
     (cpsat_table if args.cpsat else gaps_table)(families, args)
 
 

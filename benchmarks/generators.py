@@ -72,6 +72,25 @@ def aligned(seed, count):
     return {"schema": 1, "buffers": buffers}
 
 
+def few_in_banks(seed, count=24):
+    """A small problem in four banks of rising weight, of which the last is unbounded."""
+    banks = [{"id": f"m{n}", "capacity": 1500, "weight": 1 + n} for n in range(3)]
+    return {**aligned(seed, count), "banks": [*banks, {"id": "m3", "weight": 5}]}
+
+
+def interlocking(seed, count=14):
+    """A small problem whose buffers each take three windows of their bytes, at different times."""
+    rng, problem = random.Random(seed), aligned(seed, count)
+    for buffer in problem["buffers"]:
+        buffer["alignment"], buffer["pieces"] = 1, []
+        for _ in range(3):
+            first, last = sorted(rng.randint(buffer["first"], buffer["last"]) for _ in range(2))
+            low, high = sorted(rng.sample(range(buffer["bytes"] + 1), 2))
+            piece = {"first": first, "last": last, "offset": low, "bytes": high - low}
+            buffer["pieces"].append(piece)
+    return problem
+
+
 def scratchpad(seed, steps=80):
     """A problem with a small fast bank, which can take SCRATCHPAD_TRAFFIC for each step, no more.
 

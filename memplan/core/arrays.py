@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from memplan.core.buffers import ARENA, Bank, Ints
-from memplan.core.fields import ALIGNMENT, SIZE, TIME
+from memplan.core.buffers import ARENA, Bank, Ints, traffic_of
+from memplan.core.fields import ACCESSES, ALIGNMENT, SIZE, TIME
 from memplan.core.units import quote
 from memplan.core.validate import check_buffer_count
 from memplan.errors import MemplanError
@@ -20,6 +20,7 @@ _RULES = {
     "upper": ("Lifetime", TIME),
     "size": ("BufferSize", SIZE),
     "alignment": ("Alignment", ALIGNMENT),
+    "accesses": ("Accesses", ACCESSES),
 }
 
 
@@ -30,14 +31,15 @@ def read_arrays(
     ids: Sequence[str] | None,
     alignment: ArrayLike | None,
     banks: Sequence[Bank] | None,
+    accesses: ArrayLike | None,
 ) -> dict[str, Any]:
     given = {"lower": _vector("lower", lower), "upper": _vector("upper", upper)}
     given["size"] = _vector("size", size)
     count = len(given["size"])
     check_buffer_count(count, PLACE)
-    if alignment is None or np.isscalar(alignment):
-        alignment = np.full(count, 1 if alignment is None else alignment)
-    given["alignment"] = _vector("alignment", alignment)
+    for name, values in (("alignment", alignment), ("accesses", accesses)):
+        if values is not None:
+            given[name] = _vector(name, np.full(count, values) if np.isscalar(values) else values)
     names = list(map(str, range(count))) if ids is None else _vector("ids", ids).tolist()
     for name, length in [*((name, len(each)) for name, each in given.items()), ("ids", len(names))]:
         if length != count:
@@ -45,6 +47,8 @@ def read_arrays(
                 "BufferCount", f"{PLACE}: {name} has {length} entries, but size has {count}"
             )
     columns = {name: _column(name, values, names) for name, values in given.items()}
+    if accesses is not None:
+        columns["traffic"] = traffic_of(columns["size"], columns.pop("accesses"))
     listed = (ARENA,) if banks is None else _vector("banks", banks).tolist()
     return {"ids": names, "banks": listed, **columns}
 

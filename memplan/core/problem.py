@@ -41,9 +41,13 @@ class Problem(Buffers):
         ids: Sequence[str] | None = None,
         alignment: ArrayLike | None = None,
         banks: Sequence[Bank] | None = None,
+        accesses: ArrayLike | None = None,
     ) -> Problem:
-        """Build a problem from half-open lifetimes. Ids default to "0", "1" and so on."""
-        problem = make_problem(**read_arrays(lower, upper, size, ids, alignment, banks))
+        """Build a problem from half-open lifetimes. Ids default to "0", "1" and so on.
+
+        `accesses` is how often each buffer is read or written, for the objective `traffic`.
+        """
+        problem = make_problem(**read_arrays(lower, upper, size, ids, alignment, banks, accesses))
         check_problem(problem, PLACE, locate=lambda row: f"{PLACE}: index {row}")
         return problem
 

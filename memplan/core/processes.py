@@ -46,7 +46,7 @@ class Child:
 
 @contextmanager
 def _interrupts_masked() -> Iterator[None]:
-    """A process that starts in this block inherits the mask."""
+    """Block SIGINT here, so that Ctrl-C cannot break a process that this block starts."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

@@ -133,6 +133,13 @@ class Instance:
         """A lower bound on the summed peaks of the banks in `mask`, alignment counted."""
         return int(self._native.live_bound(mask))
 
+    @cached_property
+    def has_mixed_alignments(self) -> bool:
+        """Whether there is one bank, in which some buffers may need padding that others do not."""
+        alignment = self.problem.alignment
+        plain = not (int(self._native.unit) % alignment).any()
+        return len(self.problem.banks) == 1 and not plain
+
     def padded_bound(self, effort: Effort) -> int:
         """Bound one bank's peak by the padding that mixed alignments force at the fullest times.
 

@@ -241,19 +241,6 @@ class Ejections(KernelLane):
         return Task(work, run)
 
 
-class Padding(KernelLane):
-    """Raises one bank's bound by the padding of mixed alignments. It must run alone."""
-
-    engine = "bound"
-
-    def next_task(self, goal: Goal, work: float) -> Task:
-        def run(effort: Effort) -> Finding:
-            least = self._instance.padded_bound(effort)
-            return Finding(refuted=(least - 1,) if least > 0 else None)
-
-        return Task(work, run)
-
-
 class WindowProofs(KernelLane):
     """Raises the bound from the few buffers around the peak, however many others there are."""
 

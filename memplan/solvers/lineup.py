@@ -21,12 +21,14 @@ from memplan.solvers.lanes import (
     WindowProofs,
 )
 from memplan.solvers.long_lanes import Draft, Stitches, Stretches
+from memplan.solvers.padding_lanes import PeakFirst
 from memplan.solvers.race import USUAL_LANES, Lane
 from memplan.solvers.total import Total
 from memplan.solvers.traffic_lanes import Annealing, BankChoices
 
 _LARGE = 500  # buffers in one component
 _MOST_FOR_STRETCHES = 10_000  # buffers; among more, repair gets round the high ones sooner
+_FEWEST_FOR_PEAK_FIRST = 100
 _FEWEST_FOR_WINDOWS = 30
 _AFTER_ALL_OTHERS = 1e12
 _FEW_FOR_CPSAT = 60  # rectangles; it may well prove so few
@@ -78,9 +80,13 @@ def _cpsat_alone(instance: Instance, options: Options, prover: Lane) -> list[Lan
 
 
 def _cpsat_beside(instance: Instance, options: Options) -> list[Lane]:
-    rectangles, seconds = len(instance.problem.rectangles), options.seconds
+    """CP-SAT wins on small problems, above all with pieces or traffic. See docs/solving.md."""
+    problem, seconds = instance.problem, options.seconds
+    rectangles = len(problem.rectangles)
+    suited = options.objective == "traffic" or rectangles > len(problem)
+    most = _MOST_FOR_CPSAT if suited else _FEW_FOR_CPSAT
     brief = seconds is not None and seconds < _SECONDS_FOR_CPSAT
-    if options.solver != "auto" or rectangles > _MOST_FOR_CPSAT or brief:
+    if options.solver != "auto" or rectangles > most or brief:
         return []
     share = 4.0 if rectangles <= _FEW_FOR_CPSAT else 0.25
     return [CpSat(instance, options.seed, share=share, wakes_at=20 + rectangles**2 / 20)]
@@ -109,8 +115,13 @@ def _kernel_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane
             lane.clock = len(instance.problem) / 250
         skylines = [Skylines(instance, next(seeds), 2, series) for series in (0, 1)]
         lanes = [*skylines, FreshRepairs(instance, next(seeds), 1.0), *lanes]
-    if instance.suits_ejection:
-        lanes.append(Ejections(instance, next(seeds), 4 if len(goal.banks) > 1 else 0.4))
+    if instance.has_mixed_alignments and size > _FEWEST_FOR_PEAK_FIRST:
+        lanes.append(PeakFirst(instance, next(seeds), 5))
+        lanes[-1].clock = 5 + len(instance.problem) / 50
+    # In one bank without pins, ejection alone does no better than repair.
+    constrained = len(goal.banks) > 1 or (instance.problem.fixed_offset >= 0).any()
+    if constrained and instance.suits_ejection:
+        lanes.append(Ejections(instance, next(seeds), 4 if len(goal.banks) > 1 else 1))
         lanes[-1].clock = 5 + len(instance.problem) / 50
     if size > _LARGE and len(instance.problem) <= _MOST_FOR_STRETCHES and instance.suits_stitching:
         draft, wakes_at = Draft(), 10 + len(instance.problem) / 50

@@ -19,9 +19,9 @@ from memplan.kernel.traffic import BankPrices
 from memplan.solvers import reasons
 from memplan.solvers.goals import Goal, Spill
 from memplan.solvers.greedy import Greedy, Hinted
-from memplan.solvers.lanes import Padding
 from memplan.solvers.lineup import peak_lanes, traffic_lanes
 from memplan.solvers.outcome import Outcome
+from memplan.solvers.padding_lanes import Padding
 from memplan.solvers.race import Lane, Race
 from memplan.solvers.total import Total
 from memplan.solvers.traffic import Traffic, cheapest_bank_first
@@ -50,7 +50,7 @@ def solve_problem(
     first: list[Lane] = [greedy]
     if (problem.hint_offset >= 0).any():
         first.append(Hinted(instance))
-    if options.solver in ("auto", "search"):
+    if options.solver in ("auto", "search") and instance.has_mixed_alignments:
         first.append(Padding(instance, ""))
     race = Race(goal, budget, options.workers, on_progress)
     race.run(first, lambda: peak_lanes(instance, goal, options))

@@ -56,3 +56,10 @@ def test_the_callers_array_stays_their_own():
 )
 def test_bad_arrays(changes, start):
     assert refused(Problem.from_arrays, **ARRAYS | changes).startswith(start)
+
+
+def test_accesses_give_the_traffic():
+    assert Problem.from_arrays(**ARRAYS, accesses=[3, 2**50]).bytes_moved.tolist() == [24, 2**52]
+    assert Problem.from_arrays(**ARRAYS, accesses=2).bytes_moved.tolist() == [16, 8]
+    refusal = refused(Problem.from_arrays, **ARRAYS, accesses=[1, -1])
+    assert refusal.startswith("Accesses: from_arrays: accesses[1] (id '1')")

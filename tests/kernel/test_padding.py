@@ -63,3 +63,8 @@ def test_the_rule_changes_no_optimum_of_larger_problems(monkeypatch):
 def test_twenty_buffers_with_mixed_alignments_are_proved():
     for seed in (1, 3, 4):
         assert memplan.solve(aligned(seed, 20), work_limit=4000).status == "optimal"
+
+
+def test_the_fullest_step_of_many_buffers_is_stacked_with_little_padding():
+    result = memplan.solve(aligned(3, 500), work_limit=600, solver="search")
+    assert result.peak < 1.005 * result.lower_bound

@@ -225,3 +225,14 @@ def test_cpsat_on_regions_improves_a_plan_that_is_too_large_for_it_whole(objecti
     greedy = memplan.solve(document, objective=objective, solver="greedy")
     result = memplan.solve(document, objective=objective, solver="cpsat", work_limit=600)
     assert result.found_by == "cpsat" and result.objective.value < greedy.objective.value
+
+
+def test_engines_that_are_left_at_exit_print_nothing():
+    script = (
+        "import gc, memplan\n"
+        "from benchmarks.generators import aligned\n"
+        "gc.disable()\n"
+        "memplan.solve(aligned(1, 200), solver='search', work_limit=80)\n"
+        "gc.freeze()"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""

@@ -117,7 +117,9 @@ void Ejection::move(double temperature, Effort& effort) {
   loss_ = 0, freed_from_ = instance_.sections, freed_to_ = 0;
   ejected_.clear(), moved_.clear();
   effort.spend(300);
-  const int chosen = wanting_[random_.below(count(wanting_))];
+  int chosen = wanting_[random_.below(count(wanting_))];
+  const int rival = pricing_ ? wanting_[random_.below(count(wanting_))] : chosen;
+  if (ranks_[rival] > 1.5 * ranks_[chosen]) chosen = rival;
   const double most_loss = -0.7 * temperature * rough_log2(1 - random_.fraction());
   if (random_.fraction() < 0.5) {
     if (!shake(chosen, effort)) return stacks_.revert(effort);

@@ -6,8 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <stdexcept>
-
+#include "arrays.hpp"
 #include "bank_search.hpp"
 #include "ejection.hpp"
 #include "first_fit.hpp"
@@ -17,180 +16,11 @@
 #include "stitching.hpp"
 #include "sweep.hpp"
 
-namespace nb = nanobind;
-using namespace nb::literals;
 using namespace memplan;
 
-namespace {
-
-template <class T>
-using Column = nb::ndarray<const T, nb::ndim<1>, nb::device::cpu>;
-using Ints = Column<std::int64_t>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-constexpr Bytes kMaxTotal = Bytes{1} << 61, kMaxAlignment = Bytes{1} << 30;
-
-void require(bool condition, const char* what) {
-  if (!condition) throw std::invalid_argument(what);
-}
-
-bool within(std::int64_t value, std::int64_t low, std::int64_t high) {
-  return low <= value && value <= high;
-}
-
-nb::ndarray<nb::numpy, std::int64_t, nb::ndim<1>> to_array(std::vector<std::int64_t> values) {
-  auto* kept = new std::vector<std::int64_t>(std::move(values));
-  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<decltype(kept)>(p); });
-  return {kept->data(), {kept->size()}, owner};
-}
-
-std::vector<Piece> read_pieces(const Ints& buffer, const Ints& lower, const Ints& upper,
-                               const Ints& offset, const Ints& size) {
-  for (const Ints* column : {&lower, &upper, &offset, &size})
-    require(column->size() == buffer.size(), "the pieces' columns differ in length");
-  require(buffer.size() < (1 << 27), "too many pieces");
-  std::vector<Piece> pieces(buffer.size());
-  for (int i = 0; i < count(pieces); ++i) {
-    pieces[i] = {buffer(i), lower(i), upper(i), offset(i), size(i)};
-    require(buffer(i) >= (i ? buffer(i - 1) : 0), "the pieces are not sorted by buffer");
-    require(lower(i) >= 0 && lower(i) < upper(i) && upper(i) <= kBeyond, "a bad lifetime");
-    require(within(size(i), 1, kMaxTotal) && within(offset(i), 0, kMaxTotal - size(i)),
-            "a bad window");
-  }
-  return pieces;
-}
-
-void make_instance(Instance* self, const Ints& size, const Ints& alignment, const Ints& pin,
-                   const Column<BankMask>& banks, const Ints& piece_buffer, const Ints& lower,
-                   const Ints& upper, const Ints& offset, const Ints& piece_size,
-                   std::vector<Bytes> bank_alignments) {
-  require(within(count(bank_alignments), 1, 64), "a bad number of banks");
-  for (Bytes each : bank_alignments) require(within(each, 1, kMaxAlignment), "a bad alignment");
-  require(size.size() < (1 << 27) && alignment.size() == size.size() && pin.size() == size.size() &&
-              banks.size() == size.size(),
-          "the buffers' columns differ in length");
-  std::vector<Buffer> buffers(size.size());
-  Bytes total = 0;
-  for (int i = 0; i < count(buffers); ++i) {
-    buffers[i] = {size(i), alignment(i), pin(i), banks(i)};
-    require(within(size(i), 0, kMaxTotal - total), "a bad size");
-    total += size(i);
-    require(within(alignment(i), 1, kMaxAlignment), "a bad alignment");
-    require(banks(i) && banks(i) >> (count(bank_alignments) - 1) <= 1, "a bad set of banks");
-    require(pin(i) == kNone || (within(pin(i), 0, kMaxTotal) && !(banks(i) & (banks(i) - 1)) &&
-                                pin(i) % alignment(i) == 0 &&
-                                pin(i) % bank_alignments[buffers[i].first_bank()] == 0),
-            "a bad pin");
-  }
-  std::vector<Piece> pieces = read_pieces(piece_buffer, lower, upper, offset, piece_size);
-  for (const Piece& piece : pieces)
-    require(
-        piece.buffer < count(buffers) && piece.offset + piece.size <= buffers[piece.buffer].size,
-        "a piece lies outside its buffer");
-  new (self) Instance(std::move(buffers), std::move(pieces), std::move(bank_alignments));
-}
-
-const Capacities& checked(const Instance& instance, const Capacities& capacities) {
-  require(count(capacities) == instance.banks(), "one capacity for each bank is needed");
-  for (Bytes each : capacities) require(within(each, 0, kBeyond - 1), "a bad capacity");
-  return capacities;
-}
-
-std::vector<int> read_order(const Instance& instance, const Ints& order) {
-  require(count(order) == instance.size(), "the order must list every buffer");
-  std::vector<int> buffers;
-  std::vector<bool> seen(instance.size());
-  for (int i = 0; i < instance.size(); ++i) {
-    require(within(order(i), 0, instance.size() - 1) && !seen[order(i)], "a bad order");
-    seen[order(i)] = true;
-    buffers.push_back(static_cast<int>(order(i)));
-  }
-  return buffers;
-}
-
-Plan read_hints(const Instance& instance, const Ints& bank, const Ints& offset) {
-  require(bank.size() == offset.size() && (count(bank) == instance.size() || count(bank) == 0),
-          "hints must list every buffer, or none");
-  Plan hints(count(bank));
-  for (int i = 0; i < count(bank); ++i) hints.bank[i] = bank(i), hints.offset[i] = offset(i);
-  return hints;
-}
-
-// The engines stay within their arrays for any plan that passes this, overlapping or not.
-Plan read_plan(const Instance& instance, const Ints& bank, const Ints& offset) {
-  require(count(bank) == instance.size() && count(offset) == instance.size(),
-          "the plan must list every buffer");
-  Plan plan(instance.size());
-  for (int i = 0; i < instance.size(); ++i) {
-    const Buffer& buffer = instance.buffers[i];
-    require(within(bank(i), 0, instance.banks() - 1) && buffer.allows(int(bank(i))), "a bad bank");
-    require(within(offset(i), 0, kBeyond - 1 - buffer.size) &&
-                offset(i) % instance.alignment(i, int(bank(i))) == 0 &&
-                (buffer.pin == kNone || offset(i) == buffer.pin),
-            "a bad offset");
-    plan.bank[i] = bank(i), plan.offset[i] = offset(i);
-  }
-  return plan;
-}
-
-auto columns(Plan plan) {
-  return std::pair(to_array(std::move(plan.bank)), to_array(std::move(plan.offset)));
-}
-
-auto columns(std::optional<Plan> plan) {
-  return plan ? std::optional(columns(std::move(*plan))) : std::nullopt;
-}
-
-// Arrays can be made only under the GIL.
-template <class Task>
-auto without_gil(Task task) {
-  nb::gil_scoped_release released;
-  return task();
-}
-
-double checked(double value, double low, double high) {
-  require(low <= value && value <= high, "a setting is out of range");
-  return value;
-}
-
-// Any choice of banks must cost at most BankPrices::kMostCost.
-std::vector<Bytes> read_weights(const Instance& instance, const Ints& weights,
-                                const std::vector<Bytes>& costs) {
-  require(count(weights) == instance.size(), "one weight for each buffer is needed");
-  require(count(costs) == instance.banks() && costs[0] >= 0 &&
-              std::is_sorted(costs.begin(), costs.end()),
-          "the banks' costs must ascend");
-  Bytes left = BankPrices::kMostCost / std::max<Bytes>(costs.back(), 1);
-  std::vector<Bytes> values;
-  for (int i = 0; i < instance.size(); ++i) {
-    require(within(weights(i), 0, left), "a bad weight");
-    left -= values.emplace_back(weights(i));
-  }
-  return values;
-}
-
-// These engines rely on the order of a plan's buffers, so no two may overlap.
-Plan read_valid_plan(const Instance& instance, const Ints& bank, const Ints& offset) {
-  Plan plan = read_plan(instance, bank, offset);
-  require(!collision(instance, plan, indices(instance.size())), "the plan's buffers overlap");
-  return plan;
-}
-
-auto disjoint_columns(const Ints& buffer, const Ints& lower, const Ints& upper, const Ints& offset,
-                      const Ints& size) {
-  const std::vector<Piece> pieces = disjoint(read_pieces(buffer, lower, upper, offset, size));
-  auto column = [&](std::int64_t Piece::* member) {
-    std::vector<std::int64_t> values;
-    for (const Piece& piece : pieces) values.push_back(piece.*member);
-    return to_array(std::move(values));
-  };
-  return std::tuple(column(&Piece::buffer), column(&Piece::lower), column(&Piece::upper),
-                    column(&Piece::offset), column(&Piece::size));
-}
-
-}  // namespace
-
 NB_MODULE(_memplan_kernel, module) {
+  // Engines in a cycle of Python objects may outlive the interpreter, which harms nothing.
+  nb::set_leak_warnings(false);
   const auto exact = nb::arg().noconvert();
 
   nb::class_<Stop>(module, "Stop").def(nb::init<double>()).def("request", &Stop::request);
