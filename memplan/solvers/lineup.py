@@ -20,7 +20,7 @@ from memplan.solvers.lanes import (
     Skylines,
     WindowProofs,
 )
-from memplan.solvers.long_lanes import Draft, Stitches, Stretches
+from memplan.solvers.long_lanes import BUFFERS_PER_STITCHING_WORK, Draft, Stitches, Stretches
 from memplan.solvers.padding_lanes import PeakFirst
 from memplan.solvers.race import USUAL_LANES, Lane
 from memplan.solvers.total import Total
@@ -124,8 +124,12 @@ def _kernel_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane
         lanes.append(Ejections(instance, next(seeds), 4 if len(goal.banks) > 1 else 1))
         lanes[-1].clock = 5 + len(instance.problem) / 50
     if size > _LARGE and len(instance.problem) <= _MOST_FOR_STRETCHES and instance.suits_stitching:
-        draft, wakes_at = Draft(), 10 + len(instance.problem) / 50
+        # Repair makes the quicker start, so a short budget goes to it.
+        draft, wakes_at = Draft(), len(instance.problem) / 15
         for kind in (Stitches, Stretches, Stretches):
             lanes.append(kind(instance, next(seeds), 20, draft))
             lanes[-1].clock = wakes_at
+        # The stretches wait for the first stitched plan, which would replace their work.
+        for lane in lanes[-2:]:
+            lane.clock += len(instance.problem) / BUFFERS_PER_STITCHING_WORK / lane.share
     return lanes

@@ -16,6 +16,7 @@ from memplan.solvers.goals import Goal
 from memplan.solvers.lanes import KernelLane, luby
 from memplan.solvers.race import Finding, Task
 
+BUFFERS_PER_STITCHING_WORK = 5  # in its first round
 _NEAREST_CUT = 35  # buffers between the highest one and a cut
 
 
@@ -51,7 +52,7 @@ class Stitches(KernelLane):
             self.share *= 0.15
         if self._result is not None or not self._rounds:
             self._rounds += 1
-            length = luby(self._rounds) * len(self._instance.problem) / 5
+            length = luby(self._rounds) * len(self._instance.problem) / BUFFERS_PER_STITCHING_WORK
             self._until, self._stitching, self._result = (
                 self.clock + length / self.share,
                 None,

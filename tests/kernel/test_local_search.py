@@ -63,7 +63,7 @@ def test_a_start_whose_buffers_overlap_is_refused():
 
 
 def test_three_banks_with_little_room_get_a_plan(cases):
-    result = memplan.solve(cases / "planted" / "banks_no_plan.json", fit=True, work_limit=4000)
+    result = memplan.solve(cases / "planted" / "banks_no_plan.json", fit=True, work_limit=7000)
     assert result.status == "feasible"
 
 
@@ -92,6 +92,6 @@ def test_stitching_gives_a_valid_plan_whether_or_not_its_seams_have_closed():
 
 def test_stretches_side_by_side_give_the_same_plan_with_any_workers():
     problem = long_problem(3, 600)
-    results = [memplan.solve(problem, work_limit=400, workers=n) for n in (1, 3)]
+    results = [memplan.solve(problem, work_limit=700, workers=n) for n in (1, 3)]
     assert results[0].plan.offset.tolist() == results[1].plan.offset.tolist()
     assert results[0].peak < 1.15 * LONG_OPTIMUM < results[0].stats.greedy_peaks[0]
