@@ -88,7 +88,8 @@ def _cpsat_beside(instance: Instance, options: Options) -> list[Lane]:
     brief = seconds is not None and seconds < _SECONDS_FOR_CPSAT
     if options.solver != "auto" or rectangles > most or brief:
         return []
-    share = 4.0 if rectangles <= _FEW_FOR_CPSAT else 0.25
+    promising = rectangles <= _FEW_FOR_CPSAT and (suited or not instance.has_mixed_alignments)
+    share = 4.0 if promising else 0.25
     return [CpSat(instance, options.seed, share=share, wakes_at=20 + rectangles**2 / 20)]
 
 
@@ -101,7 +102,9 @@ def _kernel_lanes(instance: Instance, goal: Goal, options: Options) -> list[Lane
         lanes.append(ExactSearch(instance, next(seeds), goal.ideal, 0.6 * at_bound))
         lanes.append(Dives(instance, next(seeds), at_bound, at_bound=True))
         if not goal.fit:
-            lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, 0.3))
+            # Few buffers with mixed alignments soon get their best plan, but its proof is long.
+            proving = 12 if instance.has_mixed_alignments and size <= _FEWEST_FOR_WINDOWS else 0.3
+            lanes.append(ExactSearch(instance, next(seeds), goal.barely_better, proving))
             lanes.append(Dives(instance, next(seeds), from_above, at_bound=False))
     for _ in range(1 + _extra_workers(options)):
         lanes.append(Repairs(instance, next(seeds), 1.5))
