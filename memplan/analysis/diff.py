@@ -130,7 +130,7 @@ def _arena_change(before: Side, after: Side, limit: Growth | None) -> BankChange
     if limit is not None:
         raise MemplanError(
             "Option",
-            f"max_arena_growth: the {'old' if old is None else 'new'} plan does not state a whole "
+            f"--max-arena-growth: the {'old' if old is None else 'new'} plan states no whole "
             "arena; make it with `memplan solve MODEL.tflite --target CHIP -o plan.json`",
         )
     return None

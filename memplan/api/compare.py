@@ -119,6 +119,11 @@ def _named(sources: Source | Sequence[Source]) -> dict[str, Source]:
     )
     if not listed:
         raise MemplanError("Option", "there is no input to compare")
+    for source in listed:
+        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+            raise MemplanError(
+                "Read", f"{place_of(source)}: this is a folder; name its files, as in FOLDER/*.csv"
+            )
     return {
         os.fspath(source) if isinstance(source, str | os.PathLike) else f"#{number}": source
         for number, source in enumerate(listed, start=1)

@@ -138,10 +138,19 @@ def _check_figures(prepared: planner.Prepared, plan: Plan, stated: PlanFile) -> 
     # A plan for other kernels states the peak that it has with their scratch.
     sized = whole if (plan.size == NONE).any() else plan
     report, value = check_claims(stated, sized), stated.objective.get("value")
-    same_terms = stated.objective.get("kind") == prepared.options.objective and (
-        whole.bank_ids,
-        whole.peaks(),
-    ) == (plan.bank_ids, sized.peaks())
+    typed = prepared.options.shaping()
+    same_costs = all(
+        typed.get(key) == plan.options.get(key) for key in ("bank_cost", "constraints")
+    )
+    same_terms = (
+        stated.objective.get("kind") == prepared.options.objective
+        and same_costs
+        and (
+            whole.bank_ids,
+            whole.peaks(),
+        )
+        == (plan.bank_ids, sized.peaks())
+    )
     if report and value and same_terms and (real := list(prepared.objective.value(whole))) != value:
         message = f"the plan states an objective of {value}, but its placements give {real}"
         return Report((Finding("Peak", None, None, message),))

@@ -25,7 +25,7 @@ class Bound:
         return replace(max(self, other, key=_strength), bytes=max(self.bytes, other.bytes))
 
     def either(self, other: Bound) -> Bound:
-        """The bound on two sets of plans, given one for each."""
+        """Return the weaker of two bounds, which holds for the plans that either one covers."""
         return replace(min(self, other, key=_strength), bytes=min(self.bytes, other.bytes))
 
     def status(self, value: Value | None, peak: int | None = None) -> Status:

@@ -34,7 +34,7 @@ def instances(kind: type[T], rows: Iterable[dict[str, Any]]) -> list[T]:
 
 
 def defaults(kind: type[Any], field: str) -> Iterator[Any]:
-    """The default of a dataclass's field, again and again."""
+    """Repeat the default of a dataclass's field without end."""
     own = _fields(kind)[field]
     return (
         repeat(own.default) if own.default_factory is MISSING else iter(own.default_factory, None)

@@ -9,6 +9,7 @@ import numpy as np
 from memplan.core.arena_figures import arena_figures
 from memplan.core.explanation import Explanation
 from memplan.core.layout import Layout
+from memplan.core.objective import Objective
 from memplan.core.problem import Ints
 from memplan.report import explanation_text
 from memplan.report.escape import one_line
@@ -36,6 +37,9 @@ def plan_page(
         scene=scene,
         greedy=beside,
         no_greedy=greedy,
+        greedy_traffic=None
+        if isinstance(greedy, str)
+        else Objective("traffic", greedy.problem).value(greedy.plan)[0],
         explanation=explanation,
         words=explanation_text,
         arena=arena,

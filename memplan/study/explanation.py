@@ -96,7 +96,7 @@ def _explain_plan(
     measured, unanswered = remedies.measure(changes, prepared, base.plan, budget)
     if unanswered:
         notes.append(f"The budget left {unanswered} of {len(changes)} changes unmeasured.")
-        notes.append("`memplan explain` with a larger --time-limit measures more.")
+        notes.append("To measure more, run memplan explain with a larger --time-limit.")
     return Explanation(
         status=best.bound.status(value),
         peak=sum(bank.peak for bank in peaks),

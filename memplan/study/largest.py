@@ -172,5 +172,9 @@ class _Search:
             return Largest(dim, best, "error"), f"{said}; the model refuses {best + 1:,} ({why})."
         if self._status(best + 1) == "infeasible":
             return Largest(dim, best, "infeasible"), f"{said}; {best + 1:,} is proved not to fit."
+        if best >= MAX_SIZE:
+            return Largest(
+                dim, best, "error"
+            ), f"Every value of {quote(dim)} fits, up to the limit of 2^50."
         said = f"The largest {quote(dim)} found to fit is {best:,}; with more time, more may fit."
         return Largest(dim, best, "unknown"), said

@@ -20,7 +20,7 @@ from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Problem
 from memplan.core.result import Result
-from memplan.core.units import quote
+from memplan.core.units import counted, quote
 from memplan.errors import MemplanError
 from memplan.graph import Graph, has_model_aliases
 from memplan.study import edits
@@ -193,7 +193,7 @@ def _for_buffers(
         rows = _sharing(layout, row)
         ids = [plan.ids[each] for each in rows]
         others = len(ids) - 1
-        along = f", with {others:,} more in the same storage" if others else ""
+        along = f", and the {counted(others, 'tensor')} sharing its bytes" if others else ""
 
         tries: list[tuple[RemedyKind, str, Callable[[Source, list[str]], Source]]] = []
         if size > 1:

@@ -228,3 +228,18 @@ def test_a_plan_with_overlaps_holds_only_for_reference_kernels():
     assert "not safe" in run("arena", "out.tflite", "--target", "cortex-m7").err
     run("solve", "out.tflite", "--target", "cortex-m7", "-o", "safe.tflite")
     assert run("verify", "safe.tflite", "--target", "cortex-m7").code == 0
+
+
+def test_planning_an_overlapped_model_again_warns_that_it_is_bound_to_its_kernels():
+    run("shrink", GESTURES, "--overlap", "--work-limit", 50, "-o", "out.tflite")
+    assert "any kernels but" in run("solve", "out.tflite", "--work-limit", 20).err
+
+
+def test_constraints_may_part_what_the_held_plan_joins():
+    graph = Subgraph()
+    flat = graph.apply("RESHAPE", [graph.input("x", [2, 8]), ints(graph, 16)], "v", shape=[16])
+    graph.outputs = [graph.apply("NEG", [flat], "y")]
+    run("solve", saved(build(graph)), "--in-place", "-o", "joined.tflite")
+    pins = {"x": {"fixed_offset": 0}, "v": {"fixed_offset": 64}}
+    assert memplan.solve("joined.tflite").peak == 64
+    assert memplan.solve("joined.tflite", constraints=pins).peak == 128

@@ -78,3 +78,9 @@ def test_schema_prints_each_kind_that_it_lists():
     assert run("schema", "--json").json == {"kinds": kinds}
     assert all("$schema" in run("schema", kind).json for kind in kinds)
     assert run("schema", "nothing").code == 2
+
+
+def test_convert_warns_when_it_fixes_a_choice_of_aliases(cases, tmp_path):
+    chosen = run("convert", cases / "in_place_order.json", "-o", tmp_path / "a.json")
+    plain = run("convert", cases / "chain.json", "-o", tmp_path / "b.json")
+    assert "fixes one choice" in chosen.err and plain.err == ""

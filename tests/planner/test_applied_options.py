@@ -213,6 +213,7 @@ def test_costs_and_accesses_come_from_flags_and_constraints():
     for costs, bank, value in (({}, "a", 56), ({"a": 3}, "b", 104)):
         result = memplan.solve(problem, objective="traffic", bank_cost=costs, **options)
         assert (result.plan["hot"].bank, result.objective.value) == (bank, (value,))
+        assert memplan.verify(problem, result, bank_cost={"b": 20}).valid
         assert sorted(each.traffic for each in result.banks) == [8, 40]
     with pytest.raises(MemplanError, match="--bank-cost: unknown bank 'c'"):
         memplan.solve(problem, bank_cost={"c": 1}, **options)

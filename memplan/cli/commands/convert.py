@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from memplan.cli import console, options
-from memplan.errors import MemplanError
+from memplan.errors import MemplanError, MemplanWarning
 
 EXAMPLES = [
     "memplan convert model.tflite -o lifetimes.csv",
@@ -51,6 +52,13 @@ def command(
         # A graph counts its accesses only for this objective, and the new file must keep them.
         problem = planner.as_buffers(prepared.under(objective="traffic")).problem
         save(problem, output)
+        if prepared.flow is not None and prepared.flow.optional:
+            warnings.warn(
+                "a problem cannot hold the choice of which tensors share bytes. This file fixes one"
+                " choice, so it may need more than the graph does; --to graph keeps the choice.",
+                MemplanWarning,
+                stacklevel=1,
+            )
         counts = {"buffers": len(problem)}
     else:
         if settings.weights is not None:

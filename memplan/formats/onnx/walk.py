@@ -144,7 +144,8 @@ class Walk:
         message = f"{self._place}: {cause}"
         if self._resized:
             message += (
-                f"; the model has the old shape of its input {quote(self._resized[0])} built in,"
+                "; check that the values of --dim agree. If they do, the model has the old shape"
+                f" of its input {quote(self._resized[0])} built in,"
                 " so export it again with the new shape or with a dynamic axis"
             )
         elif self.bound:

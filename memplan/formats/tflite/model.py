@@ -33,6 +33,7 @@ class TfliteModel:
         options = options.sized_over(self._given)
         key = Options(
             target=options.target,
+            constraints=options.constraints,
             size=options.size,
             scratch=options.scratch,
             alignment=options.alignment,

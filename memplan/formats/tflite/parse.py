@@ -89,14 +89,14 @@ class _Parser:
 
     def model(self) -> ModelFile:
         root = self._root
-        metadata, plan_buffer = [], None
+        metadata, plans = [], []
         for entry in self._read.tables(root.MetadataLength(), root.Metadata):
             name = self._read.text(entry.Name())
             where = f"metadata {quote(name)}"
             self._check_index(entry.Buffer(), len(self._buffers.contents), where, "buffer")
             metadata.append(entry.Name() or b"")
             if metadata[-1] == PLAN_METADATA:
-                plan_buffer = entry.Buffer()
+                plans.append(self._buffers.plan_offsets(entry.Buffer()))
         if b"vela_version" in metadata or ("ethos-u", True) in self._codes:
             raise MemplanError(
                 "Unsupported",
@@ -115,6 +115,9 @@ class _Parser:
         if len(set(lists)) < len(lists):
             raise MemplanError("Model", f"{self._place}: two subgraphs share one list of operators")
         self._touch_unplanned_parts()
+        # The runtime follows the last plan, but refuses the model if any has the wrong length.
+        misfits = (each for each in plans if len(each) != len(self._tensors))
+        plan = next(misfits, plans[-1] if plans else None)
         return ModelFile(
             self._data,
             self._place,
@@ -122,7 +125,7 @@ class _Parser:
             subgraphs,
             tuple(metadata),
             frozenset(self._buffers.absolute_offsets),
-            None if plan_buffer is None else self._buffers.plan_offsets(plan_buffer),
+            plan,
             self._buffers.appended,
             frozenset(self._old_codes),
         )

@@ -119,9 +119,10 @@ class Candidates:
             waiting = [each for each in (*self._unfinished, *self._given_up) if not each.relaxed]
             bounds = [each.bound for each in waiting if each.bound is not None]
             bounds += [] if self._best is None else [self._best[0]]
-            reason = f"no choice of {'order and ' * self._options.reorder}aliases fits"
+            orders = " in any order" * self._options.reorder
+            reason = f"nothing fits{orders}, however tensors share bytes"
             if self._first_reason is not None:
-                reason += f"; with the likeliest, {self._first_reason}"
+                reason += f"; with the most sharing, {self._first_reason}"
             least = min(bounds, default=self._bound.value)
             self._raise_bound(Bound(least, 0, "enumeration", None if bounds else reason))
 

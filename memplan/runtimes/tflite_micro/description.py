@@ -17,6 +17,7 @@ class Terms(NamedTuple):
     named: bool  # whether the user named the target, so that a capacity is the whole arena's
     room: int | None  # the capacity of the head
     warnings: tuple[str, ...]  # why the figures may not be enough to run the model
+    overlaps: bool  # whether outputs may overlap their inputs, as in the plan that the model holds
 
 
 def describe_plan(comparison: Comparison, terms: Terms) -> Description:
@@ -28,6 +29,11 @@ def describe_plan(comparison: Comparison, terms: Terms) -> Description:
         *after.notes,
     ]
     warnings = []
+    if terms.overlaps:
+        warnings.append(
+            "the model's plan lets outputs overlap their inputs, and so may this one. It gives"
+            f" wrong results with any kernels but those of the target {terms.target}."
+        )
     if not terms.named:
         notes.append("These figures assume reference kernels; --target names those of your chip.")
         if terms.room is not None and after.arena > terms.room:
@@ -70,7 +76,13 @@ def describe_shortage(least: ArenaUse, given: Placement, terms: Terms) -> Descri
     if not terms.named:
         reason = f"the arena's head needs at least {least.head:,} bytes, but has {terms.room:,}"
         return Description((f"Beyond the head, {needs}.", advice), details, reason=reason)
-    return Description((advice,), details, reason=f"{needs}, which is more than the capacity")
+    notes = [advice]
+    if not terms.room:
+        notes.append(
+            f"The runtime needs {least.with_head(0).arena:,} bytes for itself, so the capacity"
+            " leaves nothing for the head."
+        )
+    return Description(tuple(notes), details, reason=f"{needs}, which is more than the capacity")
 
 
 def verdict(comparison: Comparison) -> str:

@@ -216,7 +216,7 @@ class _Flattener:
         if self._options.in_place:
             aliases = operator_aliases(operator, self._model.tensors, self._shareable, self._target)
         alignment = self._options.alignment or ARENA_ALIGNMENT
-        if any(view.offset % alignment for view in aliases.views):
+        if not self._as_held and any(view.offset % alignment for view in aliases.views):
             aliases = Aliases()
         attributes: dict[str, Any] = dict(operator.options)
         if operator.custom_options:

@@ -44,7 +44,8 @@ class TfliteMicro:
     @classmethod
     def of(cls, file: ModelFile, options: Options) -> TfliteMicro:
         flat = flatten(file, options)
-        if file.usable_plan is not None and not flat.unknown:
+        # Constraints may part the tensors that the model's plan joins.
+        if file.usable_plan is not None and not (flat.unknown or options.constraints):
             flat = replace(flat, graph=HeldPlan(file, options).with_its_aliases(flat.graph))
         return cls(flat, options)
 
@@ -168,7 +169,8 @@ class TfliteMicro:
 
     def _terms(self, graph: GraphData) -> Terms:
         named = self.options.target is not None
-        return Terms(self.target, named, graph.banks[0].capacity, self.warnings)
+        overlaps = any(step.overlaps for step in graph.steps.values())
+        return Terms(self.target, named, graph.banks[0].capacity, self.warnings, overlaps)
 
 
 def _needs_more_than_an_arena(graph: GraphData, plan: Plan) -> bool:

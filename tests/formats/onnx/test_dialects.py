@@ -121,10 +121,10 @@ def test_notes_made_for_one_size_hold_only_at_that_size():
     assert "--size y=SIZE" in refusal(model, dim={"n": 2}).message
 
 
-def test_quantizing_a_weight_is_no_step():
+def test_a_quantized_weight_has_its_size():
     model = """g (float[1,2] x) => (y) <float[2,1] w = {1, 2}, float s = {1}> {
         q = onnx.brevitas.Quant(w, s, s, s) y = MatMul(x, q) }"""
-    assert sizes(model) == {"x": 8, "y": 4}
+    assert sizes(model) == {"x": 8, "q": 8, "y": 4}
 
 
 FIXED = "g (float[1,4] x) => (float[1,4] y) <float[1,4] h> { h = Relu(x) y = Neg(h) }"

@@ -132,11 +132,5 @@ def test_a_qonnx_operator_has_its_specified_shape(op, call, inputs, shape):
     assert graph.tensors["y"].shape == shape
 
 
-def test_a_quantized_weight_of_qonnx_has_a_place():
-    weights = "<float[2] w = {1, 2}, float s = {1}, int32 five = {5}>"
-    graph = read(f"g () => (y) {weights} {{ y = onnx.brevitas.Quant(w, s, s, five) }}")
-    assert not graph.tensors["y"].constant
-
-
 def test_every_rule_is_tried():
     assert {RULES[op] for op, *_ in ALL + QONNX if op in RULES} == set(RULES.values())
