@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from memplan.cli import console
 from memplan.report.blocks import Block, Table, cell_text
@@ -17,13 +17,6 @@ def show_blocks(blocks: Iterable[Block]) -> None:
             _print(block)
         else:
             console.say("\n".join(map(cell_text, [block] if isinstance(block, str) else block)))
-
-
-def show_table(headers: Sequence[str], rows: Sequence[Sequence[object]], *, left: int = 1) -> None:
-    """Print a blank line and a table whose first `left` columns hold text, if it has rows."""
-    if rows:
-        console.say()
-        _print(Table(headers, rows, left))
 
 
 def _print(block: Table) -> None:

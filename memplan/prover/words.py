@@ -12,7 +12,7 @@ from memplan.checker.graphs import GraphInput
 from memplan.checker.inputs import Input
 from memplan.checker.rules import closers_of, window_named
 from memplan.core.certificate import Certificate, Least, Stack
-from memplan.core.units import quote
+from memplan.core.units import counted, quote
 from memplan.prover.draft import buffers_in
 
 _MOST_NAMED = 6
@@ -69,7 +69,7 @@ def proof_in_words(source: Input, certificate: Certificate) -> str:
     cases = sum(len(closers_of(line)) for line in proof)
     failure = "need more room than there is" if least is None else "cannot do better"
     return (
-        f"No single step shows it. The proof rests on {_count(len(names), noun)}: "
+        f"No single step shows it. The proof rests on {counted(len(names), noun)}: "
         f"{_listed([quote(name) for name in sorted(names, key=source.rows.__getitem__)])}. "
         f"The proof splits into {cases:,} cases, by {_listed(questions)}. "
         f"In every case they {failure}. So {end}."
@@ -87,7 +87,7 @@ def _stack(source: Input, line: Stack, least: Least | None, noun: str) -> str:
     text = f"{when}, {_listed(sizes)} is live."
     if len(windows) > 1:
         text = (
-            f"{when}, {_count(len(windows), noun)} are live and cannot share a byte: "
+            f"{when}, {counted(len(windows), noun)} are live and cannot share a byte: "
             f"{_listed(sizes)}. Together they are {total:,} bytes"
             + (f", and {need:,} with the padding that alignment forces." if need > total else ".")
         )
@@ -112,10 +112,6 @@ def _better(source: Input, least: Least) -> str:
     return "lower peaks than " + ", then ".join(
         f"{peak:,} in {quote(bank.id)}" for bank, peak in pairs
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _listed(items: Sequence[str]) -> str:

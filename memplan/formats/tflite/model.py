@@ -41,7 +41,7 @@ class TfliteModel:
             keep_inputs=options.keep_inputs,
         )
         if self._latest is None or self._latest.options != key:
-            self._latest = runtime = TfliteMicro.of(self._file, key)
+            self._latest = runtime = TfliteMicro(self._file, key)
             runtime.flat.graph.model, runtime.flat.graph.runtime = self, runtime
             for warning in runtime.warnings:
                 if warning not in self._warned:

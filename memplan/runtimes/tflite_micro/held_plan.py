@@ -33,15 +33,12 @@ class HeldPlan:
 
     @cached_property
     def run(self) -> Run:
-        return self.run_under(self.flat.graph)
-
-    def run_under(self, asked: GraphData) -> Run:
-        """Replay the set-up, and hold it against what the tensors and banks of `asked` ask for."""
-        return replay(self.flat, self._graph(asked), tuple(self.flat.graph.steps), self.fixed)
+        return self._replay(self.flat.graph)
 
     def check(self, asked: GraphData) -> Report:
         """Play the model on the plan's offsets, with its scratch where the runtime puts it."""
-        file, graph, run = self._file, self._graph(asked), self.run_under(asked)
+        file, graph = self._file, self._graph(asked)
+        run = self.run if graph is self.flat.graph else self._replay(graph)
         if file.plan is not None and file.usable_plan is None:
             message = f"the plan has {len(file.plan):,} offsets for {len(file.tensors):,} tensors"
             return Report((Finding("Missing", None, None, message),))
@@ -89,6 +86,9 @@ class HeldPlan:
             more = [each for each in held if each not in step.aliases and shares_bytes(each[1])]
             steps.append(step.with_aliases([*step.aliases, *more]) if more else step)
         return graph.copy(steps=steps)
+
+    def _replay(self, graph: Graph) -> Run:
+        return replay(self.flat, graph, tuple(graph.steps), self.fixed)
 
     def _graph(self, asked: GraphData) -> Graph:
         own = self.flat.graph

@@ -36,18 +36,18 @@ _wiring = attrgetter("inputs", "outputs", "scratch")
 
 @dataclass(frozen=True, eq=False)
 class TfliteMicro:
-    """The runtime for one model, which was flattened under `options`."""
+    """The runtime for one model, under the options that it is read with."""
 
-    flat: FlatModel
+    file: ModelFile
     options: Options
 
-    @classmethod
-    def of(cls, file: ModelFile, options: Options) -> TfliteMicro:
-        flat = flatten(file, options)
+    @cached_property
+    def flat(self) -> FlatModel:
+        flat = flatten(self.file, self.options)
         # Constraints may part the tensors that the model's plan joins.
-        if file.usable_plan is not None and not (flat.unknown or options.constraints):
-            flat = replace(flat, graph=HeldPlan(file, options).with_its_aliases(flat.graph))
-        return cls(flat, options)
+        if self.file.usable_plan is None or flat.unknown or self.options.constraints:
+            return flat
+        return replace(flat, graph=self.held.with_its_aliases(flat.graph))
 
     @property
     def target(self) -> str:
@@ -55,12 +55,12 @@ class TfliteMicro:
 
     @cached_property
     def held(self) -> HeldPlan:
-        return HeldPlan(self.flat.file, self.options)
+        return HeldPlan(self.file, self.options)
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Why the runtime cannot run the model, or may need more than the figures say."""
-        said = refusals(self.flat.file, self.flat.target)
+        said = refusals(self.file, self.flat.target)
         if missing := self._use.without_rule:
             more = f" and {len(missing) - _MOST_NAMED:,} more" * (len(missing) > _MOST_NAMED)
             names = ", ".join(map(quote, missing[:_MOST_NAMED])) + more
@@ -68,12 +68,12 @@ class TfliteMicro:
                 f"memplan has no rule for {names}, so the arena figure leaves out their kernels'"
                 " own memory. --scratch can add their scratch."
             )
-        return tuple(f"{self.flat.file.place}: {each}" for each in said)
+        return tuple(f"{self.file.place}: {each}" for each in said)
 
     @cached_property
     def _use(self) -> ArenaUse:
         """The arena around an empty head."""
-        return arena_use(self.flat.file, self.flat.target, 0, self.options.scratch)
+        return arena_use(self.file, self.flat.target, 0, self.options.scratch)
 
     def room_for_plan(self, capacity: int) -> int:
         return self._use.largest_head(capacity) or 0
@@ -83,7 +83,7 @@ class TfliteMicro:
 
     def own_plans(self, graph: GraphData) -> Iterator[Plan]:
         if self._is_the_model(graph):
-            held = [self.held.run] if self.flat.file.plan else []
+            held = [self.held.run] if self.file.plan else []
             for run in (*held, self._unplanned(graph)):
                 yield Plan.of_offsets(graph.banks[0].id, run.offsets, run.order)
 
@@ -127,24 +127,24 @@ class TfliteMicro:
         return describe_shortage(self._use.with_head(least), self._given(graph), self._terms(graph))
 
     def compare(self, graph: GraphData, plan: Plan) -> Comparison:
-        planned, unplanned = self._planned(graph, plan), self._unplanned(graph)
-        return Comparison(self._placement(planned), self._given(graph), self._placement(unplanned))
+        given = unplanned = self._given(graph)
+        if self.file.usable_plan is not None:
+            unplanned = self._placement(self._unplanned(graph))
+        return Comparison(self._placement(self._planned(graph, plan)), given, unplanned)
 
     def offline_plan(self, run: Run) -> list[int]:
         """An offset for each tensor of the file. The runtime places those that have -1."""
-        return [run.fixed.get(tensor.id, NONE) for tensor in self.flat.file.tensors]
+        return [run.fixed.get(tensor.id, NONE) for tensor in self.file.tensors]
 
     def tenant(self, run: Run) -> Tenant:
         """The model with this placement, as one of those that may share an arena."""
-        return Tenant(
-            self.flat.file, run.head, self.options.scratch, run.order, self.offline_plan(run)
-        )
+        return Tenant(self.file, run.head, self.options.scratch, run.order, self.offline_plan(run))
 
     def _placement(self, run: Run) -> Placement:
         return Placement(run, shared_arena_use([self.tenant(run)], self.flat.target))
 
     def _given(self, graph: GraphData) -> Placement:
-        if self.flat.file.usable_plan is None:
+        if self.file.usable_plan is None:
             return self._placement(self._unplanned(graph))
         faults = (finding.message for finding in self.held.check(graph).findings)
         return self._placement(replace(self.held.run, fault=next(faults, None)))
