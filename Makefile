@@ -9,7 +9,7 @@ PROJECT = .
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 # The folder is listed too, so that removing a file also rebuilds.
-KERNEL_SOURCES = memplan/kernel/cpp $(wildcard memplan/kernel/cpp/*)
+KERNEL_SOURCES = memplan/core/solvers/native/cpp $(wildcard memplan/core/solvers/native/cpp/*)
 HARD_PROBLEM = $(if $(MEMPLAN_CORPUS),$(MEMPLAN_CORPUS)/hard/A.1048576.csv,models/unet.json)
 
 # Python is not built with the sanitizers, so their runtime is preloaded, and the C++ runtime with
@@ -43,7 +43,7 @@ setup: $(VENV)/.memplan $(VENV)/.group-test $(VENV)/.group-lint
 
 # Captured at the descriptor, a sanitizer's report would be lost with the process.
 sanitize: setup-sanitize
-	$(SANITIZED_PYTHON) -m pytest --capture=sys tests/kernel tests/solvers $(ARGS)
+	$(SANITIZED_PYTHON) -m pytest --capture=sys tests/core/solvers $(ARGS)
 
 fuzz: setup-sanitize
 	$(SANITIZED_PYTHON) -m tests.fuzz $(ARGS)
@@ -61,7 +61,7 @@ benchmarks: $(VENV)/.memplan $(VENV)/.group-benchmarks
 test-executorch:
 	$(MAKE) VENV=.venv-executorch PROJECT='.[executorch]' \
 		.venv-executorch/.group-executorch .venv-executorch/.memplan
-	.venv-executorch/bin/python -m pytest tests_executorch --disable-warnings --show-capture=no
+	.venv-executorch/bin/python -m pytest tests/frontends/executorch --disable-warnings --show-capture=no
 	.venv-executorch/bin/python -W ignore -m benchmarks.executorch_arenas
 
 test-lowest: build/lowest.txt

@@ -14,9 +14,9 @@ import numpy as np
 
 import memplan
 from benchmarks import generators
-from memplan.solvers import lineup
-from memplan.solvers.cpsat.lane import CpSat
-from memplan.solvers.cpsat.regions import CpSatRegions
+from memplan.core.solvers import lineup
+from memplan.core.solvers.cpsat.lane import CpSat
+from memplan.core.solvers.cpsat.regions import CpSatRegions
 
 
 def above_bound(result):

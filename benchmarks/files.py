@@ -19,12 +19,14 @@ from pathlib import Path
 
 import numpy as np
 
-from memplan import formats
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import BankUse, ObjectiveValue, Result
-from memplan.formats.output import write_whole
+from memplan.io.contents import input_content, plan_content
+from memplan.io.output import write_whole
+from memplan.io.plan_files import read_plan
+from memplan.reading import read_input
 
 COUNTS = (62_000, 1_000_000)
 
@@ -42,20 +44,20 @@ def sample(count: int) -> tuple[Problem, Result]:
 
 def write_problem(count: int, path: Path) -> float:
     problem, _ = sample(count)
-    return timed(lambda: write_whole(path, formats.input_content(problem, path)))
+    return timed(lambda: write_whole(path, input_content(problem, path)))
 
 
 def write_plan(count: int, path: Path) -> float:
     problem, result = sample(count)
-    return timed(lambda: write_whole(path, formats.plan_content(result, path, problem)))
+    return timed(lambda: write_whole(path, plan_content(result, path, problem)))
 
 
 def read_problem(_: int, path: Path) -> float:
-    return timed(partial(formats.read_input, path, Options()))
+    return timed(partial(read_input, path, Options()))
 
 
-def read_plan(_: int, path: Path) -> float:
-    return timed(partial(formats.read_plan, path))
+def read_placements(_: int, path: Path) -> float:
+    return timed(partial(read_plan, path))
 
 
 def parse_unchecked(_: int, path: Path) -> float:
@@ -90,8 +92,8 @@ def main() -> None:
             for name, write, read in (
                 ("problem.csv", write_problem, read_problem),
                 ("problem.json", write_problem, read_problem),
-                ("plan.csv", write_plan, read_plan),
-                ("plan.json", write_plan, read_plan),
+                ("plan.csv", write_plan, read_placements),
+                ("plan.json", write_plan, read_placements),
             ):
                 cells = [
                     pool.submit(with_memory, job, count, Path(folder, name)).result()

@@ -11,10 +11,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from memplan.api.compare import compare
-from memplan.core.comparison import ComparisonRow
-from memplan.errors import MemplanError
-from memplan.study import summarise
+from memplan.analysis.compare.comparing import compare
+from memplan.analysis.compare.result import ComparisonRow
+from memplan.analysis.compare.summary import summarise
+from memplan.core.errors import MemplanError
 
 GROUPS = {"hard": "*.csv", "large": "*.csv", "tflite": "*.tflite", "onednn": "*.json"}
 TIME_LIMIT = 10

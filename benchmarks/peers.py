@@ -18,8 +18,8 @@ from statistics import mean, median_high
 
 import memplan
 from benchmarks.suites import suites
-from memplan.analysis.bounds import max_live
-from memplan.api.inputs import prepare_with_plan
+from memplan.core.solvers.bounds import max_live
+from memplan.loading import prepare_with_plan
 
 GRACE_SECONDS = 50  # beyond its time limit, before a run is killed
 

@@ -17,9 +17,10 @@ from typing import Any
 
 import memplan
 from memplan.core.options import parse_options
-from memplan.formats.certificates import certificate_chunks
-from memplan.planner import Prepared, solve_prepared
-from memplan.planner.proofs import check_proof, with_proof
+from memplan.graph.planning.prepared import Prepared
+from memplan.graph.planning.solving import solve_prepared
+from memplan.proofs.certificate_json import certificate_chunks
+from memplan.proofs.proving import check_proof, with_proof
 from tests.oracle import random_problem
 
 Job = tuple[Any, dict[str, Any]]

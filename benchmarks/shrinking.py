@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import memplan
-from tests.formats.tflite.runtime import run
+from tests.tflite.model.runtime import run
 
 EXAMPLE = Path(__file__).parents[1] / "models" / "doorbell.tflite"
 OVERLAPPED = ("person_detect", "tiny_kws", "micro_speech")

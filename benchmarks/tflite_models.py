@@ -10,11 +10,12 @@ import os
 import time
 from pathlib import Path
 
-from memplan import planner
+from memplan.core.errors import MemplanError
 from memplan.core.options import Options
-from memplan.errors import MemplanError
-from memplan.formats.tflite import read_tflite, write_tflite
-from tests.formats.tflite.runtime import Ran, run
+from memplan.graph.planning.prepared import Prepared
+from memplan.graph.planning.solving import solve_prepared
+from memplan.tflite.model import read_tflite, write_tflite
+from tests.tflite.model.runtime import Ran, run
 
 EXAMPLE = Path(__file__).parents[1] / "models" / "gestures.tflite"
 SETTINGS = (Options(time_limit=5), Options(time_limit=5, in_place=True, reorder=True))
@@ -34,8 +35,8 @@ def row(path: Path) -> list[str]:
     for options in SETTINGS:
         began = time.perf_counter()
         graph = read_tflite(model, path.name, options)
-        prepared = planner.Prepared(graph, options)
-        result = planner.solve_prepared(prepared)
+        prepared = Prepared(graph, options)
+        result = solve_prepared(prepared)
         planned = write_tflite(prepared.layout(result.plan))
         seconds = time.perf_counter() - began
         replayed = result.details["tflite_micro"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from memplan.core.plan import Plan
 from memplan.core.problem import make_problem
-from memplan.verifier import check_plan
+from memplan.core.verifier import check_plan
 
 COUNTS = (400, 62_000, 1_000_000)
 MOST_FOR_EVERY_PAIR = 100_000

@@ -1,5 +1,5 @@
 """Plan the memory of an ExecuTorch program: `MemoryPlanningPass(planner())`."""
 
-from memplan.integrations.executorch import planner
+from memplan.frontends.executorch.planner import planner
 
 __all__ = ["planner"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.onnx.fixtures import light_networks, minilm  # noqa: F401
+from tests.frontends.onnx.fixtures import light_networks, minilm  # noqa: F401
 
 
 @pytest.fixture(scope="session")

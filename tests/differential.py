@@ -8,8 +8,8 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import memplan
-from memplan.kernel import ALL_RULES, Effort, Fitting, Instance, Skyline
-from memplan.solvers.goals import within
+from memplan.core.solvers.goals import within
+from memplan.core.solvers.native import ALL_RULES, Effort, Fitting, Instance, Skyline
 from tests.oracle import optimum, planted_problem, random_problem
 from tests.proofs.support import GraphCase, ProblemCase, check_certificates
 

@@ -1,1 +1,1 @@
-"""Facts about a problem or a plan that need no solver."""
+"""Questions about a plan: what sets its peak, how heuristics compare, and what changed."""

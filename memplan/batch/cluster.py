@@ -18,9 +18,9 @@ from typing import Any
 from memplan.batch.pool import Pool
 from memplan.batch.task import STOPPED, Answer, Task, confirm
 from memplan.batch.worker import Stop
+from memplan.core.errors import MemplanError
 from memplan.core.extras import require
 from memplan.core.units import quote
-from memplan.errors import MemplanError
 
 _log = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ from memplan.batch.files import absolute, files_in
 from memplan.batch.job import Job, Request, Settings
 from memplan.batch.naming import name_jobs
 from memplan.batch.scenario import scenario_jobs
-from memplan.core.file_formats import INPUT_SUFFIXES
+from memplan.batch.scenario_toml import read_scenario
+from memplan.core.errors import MemplanError
 from memplan.core.options import Options
-from memplan.errors import MemplanError
-from memplan.formats.scenario_toml import read_scenario
-from memplan.formats.text import STDIN, FilePath, place_of
+from memplan.formats import INPUT_SUFFIXES
+from memplan.io.text import STDIN, FilePath, place_of
 
 _SCENARIO = ".toml"
 

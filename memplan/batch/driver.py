@@ -20,9 +20,9 @@ from memplan.batch.ledger import Ledger, OnProgress, digest_and_size, fingerprin
 from memplan.batch.pool import Pool
 from memplan.batch.seeds import SeedAnswers
 from memplan.batch.task import Answer, Task
+from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.fields import TypedSize, Whole
 from memplan.core.processes import cores
-from memplan.errors import MemplanError, MemplanWarning
 
 _POLL_SECONDS = 0.5
 _SHRINK_SECONDS = 30.0  # more than it takes unless told otherwise

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from memplan.batch.folder import OWN_ENTRIES, STATE
-from memplan.errors import MemplanError
-from memplan.formats.text import place_of
+from memplan.core.errors import MemplanError
+from memplan.io.text import place_of
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> Iterator[tuple[str, int]]:

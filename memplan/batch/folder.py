@@ -14,12 +14,12 @@ from pydantic import BaseModel, ConfigDict
 
 from memplan.batch.job import BatchJob, Job
 from memplan.batch.summary import is_summary, summary_csv, summary_json
+from memplan.core.errors import MemplanError
 from memplan.core.fields import SCHEMA
 from memplan.core.result import BankUse
-from memplan.errors import MemplanError
-from memplan.formats import read_plan
-from memplan.formats.output import Content, check_writable, write_whole
-from memplan.formats.text import place_of
+from memplan.io.output import Content, check_writable, write_whole
+from memplan.io.plan_files import read_plan
+from memplan.io.text import place_of
 
 STATE = ".batch"
 _SUFFIXES = {"plans": ".json", "proofs": ".json", "shrunk": ".tflite"}  # by subfolder

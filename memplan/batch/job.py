@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.result import BankUse
-from memplan.errors import MemplanError
 
 
 class Expectation(NamedTuple):

@@ -14,13 +14,13 @@ from typing import Any
 from memplan.batch.folder import Folder, Record, file_of, sha256_of
 from memplan.batch.job import Batch, BatchJob, Expectation, Job
 from memplan.batch.task import Answer
+from memplan.core.errors import MemplanError
 from memplan.core.units import format_size, quote
-from memplan.errors import MemplanError
-from memplan.formats import result_chunks
-from memplan.formats.certificates import certificate_chunks
-from memplan.formats.inputs import MAX_MODEL_BYTES
-from memplan.formats.output import Content
-from memplan.formats.text import place_of
+from memplan.io.json_writer import result_chunks
+from memplan.io.output import Content
+from memplan.io.text import place_of
+from memplan.proofs.certificate_json import certificate_chunks
+from memplan.reading import MAX_MODEL_BYTES
 
 OnProgress = Callable[[BatchJob, int, int], None]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from memplan.batch.job import BatchJob, Job, label_of
 from memplan.core.checked import suggestion
+from memplan.core.errors import MemplanError
 from memplan.core.units import quote
-from memplan.errors import MemplanError
 from memplan.report.sweep import Panel, Point, sweep_chart
 
 _INPUT = "input"

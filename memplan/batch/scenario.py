@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from memplan.batch.files import absolute, files_in
 from memplan.batch.job import Expectation, Job, Settings, label_of
+from memplan.batch.scenario_toml import Expect, Scenario
 from memplan.core.checked import suggestion
-from memplan.core.file_formats import INPUT_SUFFIXES, READERS
+from memplan.core.errors import MemplanError
 from memplan.core.options import Options, check_options
 from memplan.core.units import quote
-from memplan.errors import MemplanError
-from memplan.formats.option_files import over_recorded
-from memplan.formats.scenario_toml import Expect, Scenario
-from memplan.formats.text import place_of
+from memplan.formats import INPUT_SUFFIXES, READERS
+from memplan.io.option_files import over_recorded
+from memplan.io.text import place_of
 
 MAX_JOBS = 1_000_000
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from memplan.batch.task import STOPPED, Answer
 from memplan.core.bound import Bound
-from memplan.core.certificate import NO_PROOF
+from memplan.core.errors import InternalError, MemplanError
 from memplan.core.result import Result
-from memplan.errors import InternalError, MemplanError
+from memplan.proofs.certificate import NO_PROOF
 
 _RUN_FAULTS = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan", "InvalidProof")
 

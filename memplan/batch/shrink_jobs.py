@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from memplan import shrinking
 from memplan.core.checked import checked
+from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.result import BankUse, ObjectiveValue, Result, Stats
-from memplan.errors import MemplanError
-from memplan.formats.tflite.model import TfliteModel, read_tflite
-from memplan.runtimes.tflite_micro.arena import shared_arena_use
+from memplan.tflite.arena.use import shared_arena_use
+from memplan.tflite.model import TfliteModel, read_tflite
+from memplan.tflite.shrink import driver
+from memplan.tflite.shrink.driver import Request
 
 _SHAPING = ("target", "capacity", "keep_inputs")
 
@@ -21,14 +22,14 @@ def checked_request(values: Mapping[str, Any], options: Options, place: str) -> 
     """Check the options of `shrink`, and refuse any of `solve` that it would ignore."""
     for name in [name for name in options.shaping() if name not in _SHAPING]:
         raise MemplanError("Option", f"{place}: shrink does not take --{name.replace('_', '-')}")
-    return checked(shrinking.Request, values, place, default_code="Option").model_dump()
+    return checked(Request, values, place, default_code="Option").model_dump()
 
 
 def shrink(
     data: bytes, place: str, options: Options, request: Mapping[str, Any]
 ) -> tuple[Result, bytes | None]:
     """Return the figures in the form of a solve's result, and the new model if it fits."""
-    shrunk = shrinking.shrink(data, place, options, shrinking.Request(**request))
+    shrunk = driver.shrink(data, place, options, Request(**request))
     figures = {
         "arena_before": shrunk.arena_before,
         "arena_after": shrunk.arena_after,

@@ -12,8 +12,8 @@ from typing import Any
 
 from memplan.batch.job import BatchJob
 from memplan.core.fields import SCHEMA
-from memplan.core.spreadsheet import guard
-from memplan.formats.json_writer import document_chunks
+from memplan.io.json_writer import document_chunks
+from memplan.io.spreadsheet import guard
 
 _KEYS = tuple(field.name for field in fields(BatchJob))
 _ALWAYS = _KEYS[: _KEYS.index("axes")]  # programs may rely on these columns and their places

@@ -12,18 +12,20 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from pathlib import Path
 
-from memplan import formats, planner
 from memplan.batch.interrupts import handle_interrupts, stoppable
 from memplan.batch.job import Request
-from memplan.core.file_formats import FORMATS, format_named
+from memplan.core.errors import InternalError, MemplanError, MemplanWarning
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.result import Result
-from memplan.errors import InternalError, MemplanError, MemplanWarning
-from memplan.formats.c_array import model_in_source
-from memplan.formats.inputs import MAX_MODEL_BYTES, identify
-from memplan.formats.text import place_of, read_bytes
+from memplan.formats import FORMATS, format_named
 from memplan.graph import UnknownDimension
+from memplan.graph.planning import solving
+from memplan.graph.planning.prepared import Prepared
+from memplan.graph.planning.solving import solve_prepared
+from memplan.io.text import place_of, read_bytes
+from memplan.reading import MAX_MODEL_BYTES, identify, read_input
+from memplan.tflite.file.c_array import model_in_source
 
 _log = logging.getLogger(__name__)
 
@@ -57,15 +59,15 @@ class Task:
         kind, data = identify(self.input, named, self.content())
         return model_in_source(data, place_of(self.input)) if kind.name == "c" else data
 
-    def prepare(self) -> planner.Prepared:
+    def prepare(self) -> Prepared:
         """Read the input, under the options less any dimension that it does not have."""
         data, options = self.content(), self.options
         while True:
             try:
-                source = formats.read_input(self.input, options, self.format, data=data)
+                source = read_input(self.input, options, self.format, data=data)
                 if isinstance(source, Problem):
-                    return planner.Prepared(source, options.model_copy(update={"dim": {}}))
-                prepared = planner.Prepared(source, options)
+                    return Prepared(source, options.model_copy(update={"dim": {}}))
+                prepared = Prepared(source, options)
                 _ = prepared.shaped  # some models look at the dimensions only now
                 return prepared
             except UnknownDimension as error:
@@ -106,8 +108,8 @@ def start_worker() -> int:
 def warm_up(kind: str) -> None:
     """Load the code that a format's first job needs, so that no job's clock counts that."""
     with suppress(MemplanError):
-        formats.read_input("warm-up", Options(), kind, data=b"{}")
-    planner.solve(Problem.from_arrays([0], [1], [1]), Options(workers=1))
+        read_input("warm-up", Options(), kind, data=b"{}")
+    solving.solve(Problem.from_arrays([0], [1], [1]), Options(workers=1))
 
 
 def solve(task: Task) -> Answer:
@@ -120,9 +122,9 @@ def solve(task: Task) -> Answer:
             )
             return Answer(result, model=model)
         prepared = task.prepare()
-        result = planner.solve_prepared(prepared)
+        result = solve_prepared(prepared)
         if task.request.proof:
-            from memplan.planner.proofs import with_proof
+            from memplan.proofs.proving import with_proof
 
             result = with_proof(prepared, result)
         return Answer(result)
@@ -151,8 +153,8 @@ def confirm(task: Task, answer: Answer) -> Answer:
         if not same:
             raise MemplanError("InvalidPlan", "the worker's figures are not those of its plan")
         if result.proof is not None:
-            from memplan.formats.certificates import read_certificate
-            from memplan.planner.proofs import check_proof
+            from memplan.proofs.certificate_json import read_certificate
+            from memplan.proofs.proving import check_proof
 
             value = None if plan is None else result.objective.value
             for finding in check_proof(prepared, read_certificate(result.proof), value).findings:

@@ -17,7 +17,7 @@ import typer
 
 import memplan
 from memplan.cli import commands, console
-from memplan.errors import MemplanError, MemplanWarning
+from memplan.core.errors import MemplanError, MemplanWarning
 
 _log = logging.getLogger(__name__)
 

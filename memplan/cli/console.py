@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import typer
 
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType

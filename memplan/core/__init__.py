@@ -1,1 +1,1 @@
-"""The data that every layer shares: problems, graphs, options, plans and results."""
+"""Buffers with lifetimes: the problem, its solvers and its verifier."""

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from memplan.core.buffers import ARENA, Bank, Ints, traffic_of
+from memplan.core.errors import MemplanError
 from memplan.core.fields import ACCESSES, ALIGNMENT, SIZE, TIME
 from memplan.core.units import quote
 from memplan.core.validate import check_buffer_count
-from memplan.errors import MemplanError
 
 PLACE = "from_arrays"
 _RULES = {

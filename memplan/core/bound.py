@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from memplan.core.errors import InternalError
 from memplan.core.objective import Value
-from memplan.errors import InternalError
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 

@@ -11,10 +11,10 @@ from typing import Any, TypeVar, cast
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
+from memplan.core.errors import MemplanError
 from memplan.core.fields import CONVERTED_BRANCH, PLAIN_BRANCH
 from memplan.core.limits import MAX_ID_LENGTH
 from memplan.core.units import quote
-from memplan.errors import MemplanError
 
 T = TypeVar("T")
 Steps = tuple[int | str, ...]

@@ -6,7 +6,7 @@ import importlib
 import shlex
 from types import ModuleType
 
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
 
 
 def require(module: str, purpose: str, requirement: str | None = None) -> ModuleType:

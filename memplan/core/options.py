@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StringConstraints
 
 from memplan.core.checked import checked, suggestion
+from memplan.core.errors import MemplanError
 from memplan.core.fields import Accesses, Cost, Id, Size, TypedAlignment, TypedSize, Whole
 from memplan.core.limits import MAX_WORKERS
 from memplan.core.units import quote
-from memplan.errors import MemplanError
 
 ObjectiveKind = Literal["spill", "total", "traffic"]
 SolverName = Literal["auto", "greedy", "search", "cpsat"]

@@ -6,8 +6,8 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
+from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_SIZE
-from memplan.errors import MemplanError
 
 _UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "PiB": 2**50}
 _FACTORS = {unit.lower(): factor for unit, factor in _UNITS.items()}

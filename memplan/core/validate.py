@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from memplan.core import limits
 from memplan.core.buffers import NONE, Bank, Buffers, Ints
+from memplan.core.errors import MemplanError
 from memplan.core.units import quote, span
-from memplan.errors import MemplanError
 
 Locate = Callable[[int], str]
 """Gives the place in the input of a buffer's row, such as `model.csv: row 7`."""

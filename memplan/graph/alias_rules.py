@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from memplan.core.alias_kinds import PART
 from memplan.core.plan import Plan
+from memplan.graph.alias_kinds import PART
 from memplan.graph.flow import Flow, Link
 from memplan.graph.lifetimes import Lifetimes
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from memplan.core.graph import Alias, Step
 from memplan.core.plan import Plan
 from memplan.graph.editing.graph import Graph
+from memplan.graph.items import Alias, Step
 
 
 def with_copies(graph: Graph, plan: Plan, binding: Mapping[str, Step]) -> Graph:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from memplan.core.alias_kinds import IN_PLACE, PART, VIEW
 from memplan.core.budget import Budget
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
+from memplan.graph.alias_kinds import IN_PLACE, PART, VIEW
 from memplan.graph.alias_rules import (
     Writes,
     allows,

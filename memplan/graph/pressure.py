@@ -14,8 +14,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from memplan.core.alias_kinds import PART
 from memplan.core.problem import NONE
+from memplan.graph.alias_kinds import PART
 from memplan.graph.alias_rules import reused_bytes
 from memplan.graph.flow import Flow, Link
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Hashable, Mapping, Sequence
 
-from memplan.core.graph import Step, Tensor
-from memplan.core.sizes import known_dtype
 from memplan.graph.editing.attributes import attributes_key
+from memplan.graph.items import Step, Tensor
+from memplan.graph.sizes import known_dtype
 
 Link = tuple[int, int, int]
 """The distance between two successive uses of a tensor, and its slots in the two steps."""

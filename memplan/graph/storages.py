@@ -8,13 +8,13 @@ from itertools import chain
 
 import numpy as np
 
-from memplan.core.columns import column
-from memplan.core.numbering import flattened
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Ints, Pieces, Problem
 from memplan.graph.alias_rules import reads_last
+from memplan.graph.columns import column
 from memplan.graph.flow import Link
 from memplan.graph.grouping import Grouping
+from memplan.graph.numbering import flattened
 from memplan.graph.ticks import Overlap, in_ticks
 
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from memplan.core.arena_figures import arena_figures
-from memplan.core.layout import Layout
+from memplan.core.errors import MemplanError
 from memplan.core.problem import Problem
-from memplan.errors import MemplanError
+from memplan.graph.layout import Layout
 from memplan.report.templating import render
 
 _WORDS = re.compile(r"[A-Za-z0-9]+(?:_[A-Za-z0-9]+)*")

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from memplan.analysis.explain import text as explanation_text
+from memplan.analysis.explain.result import Explanation
 from memplan.core.arena_figures import arena_figures
-from memplan.core.explanation import Explanation
-from memplan.core.layout import Layout
 from memplan.core.objective import Objective
 from memplan.core.problem import Ints
-from memplan.report import explanation_text
+from memplan.graph.layout import Layout
 from memplan.report.escape import one_line
 from memplan.report.palette import SHADES
 from memplan.report.scene import Panel, Scene

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from memplan.core.arena_figures import arena_figures
-from memplan.core.layout import Layout
 from memplan.core.problem import Ints
 from memplan.core.units import counted
+from memplan.graph.layout import Layout
 from memplan.report.axes import Scale, byte_ticks, decimal_ticks
 from memplan.report.labels import text_width
 from memplan.report.palette import SHADES

@@ -174,7 +174,7 @@ def test_other_models_are_sent_to_solve():
 
 
 def test_the_workflow_in_the_manual_passes_and_then_fails(tmp_path):
-    manual = (ROOT / "docs/diff.md").read_text().split("## A gate for CI")[1]
+    manual = (ROOT / "docs/analysis.md").read_text().split("## A gate for CI")[1]
     first, *steps = re.findall(r"^(?: +- run: )?(memplan .*)", manual, re.MULTILINE)
     shutil.copy(MODEL, tmp_path / "model.tflite")
 

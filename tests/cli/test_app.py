@@ -4,7 +4,6 @@ import pytest
 import typer
 
 import memplan
-from memplan import planner
 from memplan.cli import app, options
 from memplan.core.options import Options
 from tests.cli.run import run
@@ -65,7 +64,7 @@ def test_a_warning_does_not_split_a_json_error(tmp_path):
 
 
 def test_a_crash_is_not_mistaken_for_infeasible(cases, monkeypatch, capsys):
-    monkeypatch.setattr(planner, "solve_prepared", lambda *_: 1 / 0)
+    monkeypatch.setattr("memplan.solving.solve_prepared", lambda *_: 1 / 0)
     monkeypatch.setattr("sys.argv", ["memplan", "solve", str(cases / "gaps.csv")])
     monkeypatch.setattr(app, "_hasten_start", lambda: None)
     monkeypatch.setattr("gc.freeze", lambda: None)

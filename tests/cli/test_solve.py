@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from memplan import planner
 from memplan.cli.progress import describe
 from memplan.core.result import Progress
-from memplan.formats import output
+from memplan.io import output
 from tests.cli.run import run
 
 
@@ -23,7 +22,9 @@ def small(cases):
 
 @pytest.fixture
 def no_solving(monkeypatch):
-    monkeypatch.setattr(planner, "solve_prepared", lambda *_: pytest.fail("the solve started"))
+    monkeypatch.setattr(
+        "memplan.solving.solve_prepared", lambda *_: pytest.fail("the solve started")
+    )
 
 
 def test_the_table_shows_each_bank_beside_greedy(small):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from memplan import Bank, Problem
-from tests.formats.reading import refused, rows
+from tests.io.reading import refused, rows
 
 ARRAYS = {"lower": [0, 1], "upper": [2, 3], "size": [8, 4]}
 

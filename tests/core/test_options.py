@@ -1,8 +1,8 @@
 import pytest
 
 from memplan.core.options import parse_options
-from memplan.formats import read_options
-from tests.formats.reading import refused
+from memplan.io.option_files import read_options
+from tests.io.reading import refused
 
 
 def test_options_as_they_are_typed():

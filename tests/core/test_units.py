@@ -1,7 +1,7 @@
 import pytest
 
 from memplan.core.units import format_size, parse_size, quote
-from tests.formats.reading import refused
+from tests.io.reading import refused
 
 
 @pytest.mark.parametrize(

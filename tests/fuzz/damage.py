@@ -5,7 +5,7 @@ import json
 import re
 import struct
 
-from tests.formats.test_mutations import VALUES, damaged_text, damaged_value
+from tests.io.test_mutations import VALUES, damaged_text, damaged_value
 
 EDGES = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 7, 64, 2**30, 2**31 - 1, 2**50, 2**62, 2**63 - 1]
 _ODD = [*VALUES, *EDGES, 2**64, "\ud800", "\0", "*", "[", "x" * 2000, "²", "1KiB", "0x10", 1e-300]

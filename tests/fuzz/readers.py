@@ -12,11 +12,11 @@ import memplan
 from memplan import MemplanError
 from memplan.batch.discovery import find_jobs
 from memplan.core.options import Options
-from tests.formats import test_onednn
-from tests.formats.onnx import test_control, test_model, test_rules
-from tests.formats.onnx.build import parse
-from tests.formats.tflite.random_models import random_model
+from tests.frontends import test_onednn
+from tests.frontends.onnx import test_control, test_model, test_rules
+from tests.frontends.onnx.build import parse
 from tests.fuzz.damage import damage_message, damaged_bytes, damaged_json, damaged_lines
+from tests.tflite.model.random_models import random_model
 
 ROOT = Path(__file__).parents[2]
 SAVED, CASES = ROOT / "tests/formats/saved/schema1", ROOT / "tests/cases"

@@ -1,13 +1,14 @@
 import pytest
 
-from memplan import Alias, Bank, Graph, MemplanError, Step, Tensor, planner
+from memplan import Alias, Bank, Graph, MemplanError, Step, Tensor
 from memplan.core.options import Options
+from memplan.graph.planning import solving
 
 TWO_BANKS = (Bank("near", 64), Bank("far"))
 
 
 def solve(graph, **options):
-    return planner.solve(graph, Options(workers=1, **options))
+    return solving.solve(graph, Options(workers=1, **options))
 
 
 def offsets(result):

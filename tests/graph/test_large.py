@@ -7,11 +7,11 @@ import pytest
 
 import memplan
 from memplan import Graph, MemplanError
-from memplan.formats import graph_json
 from memplan.graph.editing import wiring
-from memplan.planner.graph_search import search
+from memplan.graph.planning import search
+from memplan.io import graph_json
 from tests.graph.machine import runs_correctly
-from tests.planner.graphs import overlapping, random_graph
+from tests.graph.planning.graphs import overlapping, random_graph
 
 
 def documents(count):

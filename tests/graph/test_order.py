@@ -4,18 +4,20 @@ from itertools import pairwise
 
 import pytest
 
-from memplan import Graph, MemplanError, Step, Tensor, planner
-from memplan.analysis.bounds import max_live
+from memplan import Graph, MemplanError, Step, Tensor
 from memplan.core.budget import Budget
 from memplan.core.options import Options
+from memplan.core.solvers.bounds import max_live
 from memplan.graph.min_cuts import MinCuts
 from memplan.graph.order import best_order
 from memplan.graph.order_search import OrderSearch, subgraph_of
+from memplan.graph.planning import solving
+from memplan.graph.planning.baseline import as_buffers
+from memplan.graph.planning.prepared import Prepared, flow_of
+from memplan.graph.planning.space import SearchSpace
 from memplan.graph.schedule import Schedule
-from memplan.planner.graph_search.space import SearchSpace
-from memplan.planner.prepared import flow_of
-from memplan.verifier.play import check_order
-from tests.planner.graphs import legal_orders, overlapping, random_graph
+from memplan.graph.verifier.play import check_order
+from tests.graph.planning.graphs import legal_orders, overlapping, random_graph
 
 REORDER = Options(reorder=True, workers=1, work_limit=5000)
 
@@ -117,7 +119,7 @@ def test_with_no_work_the_bound_is_what_one_step_needs():
         sum(graph.tensors[name].bytes for name in {*step.inputs, *step.outputs, *step.scratch})
         for step in graph.steps.values()
     )
-    assert planner.solve(graph, Options(reorder=True, work_limit=0)).lower_bound >= needs
+    assert solving.solve(graph, Options(reorder=True, work_limit=0)).lower_bound >= needs
 
 
 @pytest.mark.parametrize("work", [0, 3, 30])
@@ -125,7 +127,7 @@ def test_reorder_is_never_worse_under_a_work_limit(work):
     for seed in range(4):
         graph = random_graph(random.Random(seed), 60, largest=1000, reach=3, extras=0.05)
         plain, reordered = (
-            planner.solve(graph, Options(reorder=flag, work_limit=work, workers=1)).peak
+            solving.solve(graph, Options(reorder=flag, work_limit=work, workers=1)).peak
             for flag in (False, True)
         )
         assert reordered <= plain, seed
@@ -134,9 +136,7 @@ def test_reorder_is_never_worse_under_a_work_limit(work):
 def test_a_schedule_without_aliases_needs_exactly_max_live():
     for seed in range(50):
         graph = random_graph(random.Random(seed), 12, largest=30)
-        assert schedule_of(graph).peak == max_live(
-            planner.as_buffers(planner.Prepared(graph, Options())).problem
-        )
+        assert schedule_of(graph).peak == max_live(as_buffers(Prepared(graph, Options())).problem)
 
 
 @pytest.mark.parametrize("reach", [5, 12, 100])
@@ -159,7 +159,7 @@ def test_a_tangle_is_improved_within_its_work_and_the_same_each_time():
 
 def test_an_order_that_is_not_proved_is_not_called_optimal():
     graph = random_graph(random.Random(0), 200, largest=1000, reach=60, extras=0.05)
-    result = planner.solve(graph, Options(reorder=True, solver="greedy", work_limit=100))
+    result = solving.solve(graph, Options(reorder=True, solver="greedy", work_limit=100))
     assert result.status == "feasible" and result.lower_bound < result.peak
 
 
@@ -174,7 +174,7 @@ def test_ctrl_c_in_the_search_leaves_the_best_order_so_far(monkeypatch):
         return find(*arguments)
 
     monkeypatch.setattr(OrderSearch, "find", interrupted)
-    result = planner.solve(graph, REORDER)
+    result = solving.solve(graph, REORDER)
     assert len(calls) == 20 and result.stats.interrupted
     assert result.peak < schedule_of(graph).peak
 
@@ -185,18 +185,18 @@ def test_the_order_given_stays_when_no_other_is_better():
         [Tensor(name, size, source=name == "x") for name, size in sizes.items()],
         [Step("B", ("x",), ("b",)), Step("A", ("x",), ("a",)), Step("J", ("a", "b"), ("y",))],
     )
-    assert planner.solve(graph, REORDER).order == ("B", "A", "J")
+    assert solving.solve(graph, REORDER).order == ("B", "A", "J")
 
 
 def test_steps_listed_out_of_order_need_reorder():
     graph = varied_graph(3, 12)
     backwards = graph.copy(order=reversed(list(graph.steps)))
-    result = planner.solve(backwards, REORDER)
-    assert result.peak == planner.solve(graph, REORDER).peak
-    assert planner.Prepared(backwards, Options()).verify(result.plan).valid
-    assert not planner.Prepared(backwards, REORDER).verify(replace(result.plan, order=None)).valid
+    result = solving.solve(backwards, REORDER)
+    assert result.peak == solving.solve(graph, REORDER).peak
+    assert Prepared(backwards, Options()).verify(result.plan).valid
+    assert not Prepared(backwards, REORDER).verify(replace(result.plan, order=None)).valid
     with pytest.raises(MemplanError) as caught:
-        planner.solve(backwards, Options())
+        solving.solve(backwards, Options())
     assert caught.value.code == "UnavailableInput"
 
 
@@ -206,5 +206,5 @@ def test_a_wide_fan_is_proved_by_its_last_branch():
     sizes = {"x": 500, "join": 1} | {name: 10 + number for number, name in enumerate(branches)}
     edges = [edge for name in branches for edge in (("x", name), (name, "join"))]
     graph = Graph.from_edges(edges, sizes=sizes)
-    result = planner.solve(graph, Options(reorder=True, work_limit=100))
+    result = solving.solve(graph, Options(reorder=True, work_limit=100))
     assert (result.status, result.peak) == ("optimal", sum(sizes.values()) - 1)

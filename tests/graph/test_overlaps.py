@@ -6,10 +6,11 @@ from collections import Counter
 import pytest
 
 import memplan
-from memplan import Alias, Graph, MemplanError, Step, Tensor, planner
+from memplan import Alias, Graph, MemplanError, Step, Tensor
 from memplan.core.options import Options
+from memplan.graph.planning.prepared import Prepared
 from tests.graph.editing.support import refused
-from tests.planner.graphs import least_objective, overlapping, random_graph, transposed
+from tests.graph.planning.graphs import least_objective, overlapping, random_graph, transposed
 
 
 def conv(lead=4, x=None, y=None):
@@ -57,7 +58,7 @@ def test_a_long_chain_is_proved_at_every_distance():
 
 def test_the_explanation_counts_shared_bytes_once():
     graph = conv(12)
-    layout = planner.Prepared(graph, Options()).layout(memplan.solve(graph, workers=1).plan)
+    layout = Prepared(graph, Options()).layout(memplan.solve(graph, workers=1).plan)
     assert layout.storages.size.tolist() == [28]
 
 

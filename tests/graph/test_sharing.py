@@ -3,9 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from memplan import Alias, Graph, MemplanError, Step, Tensor, planner
+from memplan import Alias, Graph, MemplanError, Step, Tensor
 from memplan.core.options import Options
-from tests.planner.graphs import Reference, random_graph
+from memplan.graph.planning import solving
+from memplan.graph.planning.prepared import Prepared
+from tests.graph.planning.graphs import Reference, random_graph
 
 SHARE = Options(share_repeats=True, workers=1, work_limit=2000)
 
@@ -34,7 +36,7 @@ def places(result, letter, blocks):
 @pytest.mark.parametrize(("reorder", "peak"), [(False, 72), (True, 48)])
 def test_instances_have_the_same_offsets(in_place, reorder, peak):
     options = SHARE.model_copy(update={"reorder": reorder})
-    result = planner.solve(network(6, in_place=in_place), options)
+    result = solving.solve(network(6, in_place=in_place), options)
     assert all(len(places(result, letter, 6)) == 1 for letter in "abcd")
     details = result.details["share_repeats"]
     assert details["repeats"] == [{"length": 5, "starts": [0, 5, 10, 15, 20, 25]}]
@@ -45,8 +47,8 @@ def test_the_cost_is_reported():
     graph = network(2)
     graph.update_tensor("x0", fixed_offset=0)
     graph.update_tensor("x1", fixed_offset=20)
-    shared = planner.solve(graph, SHARE)
-    free = planner.solve(graph, Options(workers=1))
+    shared = solving.solve(graph, SHARE)
+    free = solving.solve(graph, Options(workers=1))
     cost = shared.details["share_repeats"]["cost"]
     assert shared.status == free.status == "optimal"
     assert cost == shared.peak - free.peak
@@ -55,12 +57,12 @@ def test_the_cost_is_reported():
 
 def test_the_verifier_insists_on_it():
     graph = network(3)
-    plan = planner.solve(graph, SHARE).plan
+    plan = solving.solve(graph, SHARE).plan
     offset = plan.offset.copy()
     offset[plan.rows["a2"]] = 1000
     moved = replace(plan, offset=offset)
-    assert planner.Prepared(graph, Options()).verify(moved).valid
-    (finding,) = planner.Prepared(graph, SHARE).verify(moved).findings
+    assert Prepared(graph, Options()).verify(moved).valid
+    (finding,) = Prepared(graph, SHARE).verify(moved).findings
     assert (finding.code, finding.buffer) == ("Unshared", "a2")
 
 
@@ -69,7 +71,7 @@ def test_pins_that_disagree_are_explained():
     graph.update_tensor("a0", fixed_offset=0)
     graph.update_tensor("a1", fixed_offset=64)
     with pytest.raises(MemplanError, match=r"FixedOffset.*'a0' and 'a1'"):
-        planner.solve(graph, SHARE)
+        solving.solve(graph, SHARE)
 
 
 def repeated(block, times):
@@ -106,7 +108,7 @@ def test_random_repeats_with_aliases_play_correctly():
         if first.bytes != last.bytes:
             continue
         graph = repeated(block, 3)
-        result = planner.solve(graph, SHARE.model_copy(update={"reorder": bool(seed % 2)}))
+        result = solving.solve(graph, SHARE.model_copy(update={"reorder": bool(seed % 2)}))
         where = {each.id: (0, each.offset) for each in result.plan.values()}
         assert Reference(graph, result.order).accepts(where), seed
         shared += bool(result.details["share_repeats"]["repeats"])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import memplan
 from memplan import Alias, Bank, Graph, Step, Tensor
 from tests.graph.editing.support import refused
-from tests.planner.graphs import least_objective, overlapping, random_graph
+from tests.graph.planning.graphs import least_objective, overlapping, random_graph
 
 
 def solve(graph, **options):

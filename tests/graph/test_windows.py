@@ -9,7 +9,7 @@ import pytest
 import memplan
 from memplan import Alias, Graph, Step, Tensor
 from tests.graph.machine import runs_correctly
-from tests.planner.graphs import overlapping, random_graph, transposed
+from tests.graph.planning.graphs import overlapping, random_graph, transposed
 
 CASES = Path(__file__).parents[1] / "cases" / "faults"
 

@@ -6,15 +6,15 @@ import random
 from dataclasses import replace
 
 import memplan
-from memplan.checker.graphs import GraphInput
-from memplan.checker.inputs import ProblemInput, Refusal
-from memplan.checker.rules import check_certificate
 from memplan.core.budget import Budget
-from memplan.core.graph import Alias
-from memplan.formats.certificates import read_certificate
-from memplan.prover import Undecided, prove
+from memplan.graph.items import Alias
+from memplan.proofs.certificate_json import read_certificate
+from memplan.proofs.checker.graphs import GraphInput
+from memplan.proofs.checker.inputs import ProblemInput, Refusal
+from memplan.proofs.checker.rules import check_certificate
+from memplan.proofs.prover import Undecided, prove
+from tests.graph.planning.graphs import least_objective, overlapping, random_graph, transposed
 from tests.oracle import crowded_problem, optimum, padded_problem, random_problem
-from tests.planner.graphs import least_objective, overlapping, random_graph, transposed
 
 KINDS = ("spill", "total", "traffic")
 MAKERS = (

@@ -8,17 +8,17 @@ import pytest
 
 import memplan
 from memplan import Alias, Graph, Step, Tensor
-from memplan.checker.case import Case
-from memplan.checker.graphs import GraphInput
-from memplan.checker.inputs import ProblemInput, Refusal, Window
-from memplan.checker.ruler import Ruler
-from memplan.checker.rules import check_certificate, check_line, split_case
 from memplan.core.budget import Budget
-from memplan.formats.certificates import read_certificate
-from memplan.prover import Undecided, prove
-from memplan.prover.timeline import Timeline
+from memplan.proofs.certificate_json import read_certificate
+from memplan.proofs.checker.case import Case
+from memplan.proofs.checker.graphs import GraphInput
+from memplan.proofs.checker.inputs import ProblemInput, Refusal, Window
+from memplan.proofs.checker.ruler import Ruler
+from memplan.proofs.checker.rules import check_certificate, check_line, split_case
+from memplan.proofs.prover import Undecided, prove
+from memplan.proofs.prover.timeline import Timeline
+from tests.graph.planning.graphs import Reference, legal_orders
 from tests.oracle import padded_problem
-from tests.planner.graphs import Reference, legal_orders
 from tests.proofs.support import (
     GraphCase,
     ProblemCase,

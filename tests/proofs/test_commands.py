@@ -7,10 +7,10 @@ import jsonschema
 import pytest
 
 import memplan
+from memplan.cli.schemas import json_schema
 from memplan.core.options import parse_options
-from memplan.formats.schemas import json_schema
-from memplan.planner import Prepared
-from memplan.planner.proofs import short_proof
+from memplan.graph.planning.prepared import Prepared
+from memplan.proofs.proving import short_proof
 from tests.batch.support import hard
 from tests.cli.run import run
 from tests.test_expected import CASES, ROWS

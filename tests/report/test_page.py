@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import memplan
-from memplan.planner import baseline
+from memplan.graph.planning import baseline
 from memplan.report import page as page_module
 from memplan.report.escape import one_line
 from memplan.report.palette import DARK, LIGHT

@@ -10,7 +10,7 @@ import typer
 from memplan.cli import console, options
 
 if TYPE_CHECKING:
-    from memplan.core.arena import Arena
+    from memplan.tflite.arena.result import Arena
 
 EXAMPLES = [
     "memplan arena model.tflite --target cortex-m7",
@@ -38,7 +38,7 @@ def command(
     The figure is for the models as they are, with any plan that they hold. Several models share one
     arena and run in turn.
     """
-    from memplan.api.arena import arena
+    from memplan.tflite.arena.measuring import arena
 
     found = arena(models, capacity=capacity, **flags)
     if as_json:

@@ -93,7 +93,7 @@ def command(
     thread unless --workers is given. Exits 1 if a job fails, has no plan or misses what its
     scenario expects, 2 on a bad scenario, and 130 on Ctrl-C.
     """
-    from memplan.api.batch import folder_and_pictures, run_batch
+    from memplan.batch.running import folder_and_pictures, run_batch
     from memplan.batch.summary import summary_json
 
     with watch_interrupts(), _progress_bar() as on_progress:

@@ -10,10 +10,10 @@ import typer
 from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_progress
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
 
 if TYPE_CHECKING:
-    from memplan.core.comparison import Comparison
+    from memplan.analysis.compare.result import Comparison
 
 EXAMPLES = [
     "memplan compare lifetimes.csv",
@@ -57,10 +57,10 @@ def command(
     The limits apply to each input. Exits 1 if an input cannot fit or a plan that you give is
     invalid or too large, and 3 if a limit ends with neither a plan nor a proof for an input.
     """
-    from memplan.api.compare import compare
+    from memplan.analysis.compare.comparing import compare
+    from memplan.analysis.compare.text import comparison_blocks, comparison_markdown
+    from memplan.analysis.documents import to_json
     from memplan.cli.tables import show_blocks
-    from memplan.report.comparison_text import comparison_blocks, comparison_markdown
-    from memplan.study.documents import to_json
 
     if markdown and as_json:
         raise MemplanError("Option", "give --markdown or --json, not both; -o writes the other")
@@ -83,7 +83,7 @@ def command(
 
 
 def _exit_code(comparison: Comparison) -> int:
-    from memplan.core.comparison import OWN_METHOD
+    from memplan.analysis.compare.result import OWN_METHOD
 
     if comparison.interrupted:
         return console.INTERRUPTED

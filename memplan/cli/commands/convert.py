@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from memplan.cli import console, options
-from memplan.errors import MemplanError, MemplanWarning
+from memplan.core.errors import MemplanError, MemplanWarning
 
 EXAMPLES = [
     "memplan convert model.tflite -o lifetimes.csv",
@@ -37,20 +37,21 @@ def command(
 
     The options are worked into the new file. What that kind of file cannot hold is refused.
     """
-    from memplan import planner
-    from memplan.api.inputs import option_files, read_source
-    from memplan.api.plans import save
-    from memplan.formats.output import check_outputs
     from memplan.graph import Graph
+    from memplan.graph.planning.baseline import as_buffers
+    from memplan.graph.planning.prepared import Prepared
+    from memplan.io.output import check_outputs
+    from memplan.loading import option_files, read_source
+    from memplan.solving import save
 
     loaded, settings = read_source(source, flags, format)
-    prepared = planner.Prepared(loaded, settings)
+    prepared = Prepared(loaded, settings)
     check_outputs([output], [source, *option_files(flags)])
     if to == "problem":
         if settings.reorder:
             raise MemplanError("Option", "a problem cannot hold a new order; add --to graph")
         # A graph counts its accesses only for this objective, and the new file must keep them.
-        problem = planner.as_buffers(prepared.under(objective="traffic")).problem
+        problem = as_buffers(prepared.under(objective="traffic")).problem
         save(problem, output)
         if prepared.flow is not None and prepared.flow.optional:
             warnings.warn(
@@ -67,7 +68,7 @@ def command(
         if not isinstance(graph, Graph):
             raise MemplanError("Option", f"--to graph: {source} has lifetimes, but no steps")
         if settings.reorder:
-            graph = graph.copy(order=planner.as_buffers(prepared, best_order=True).order)
+            graph = graph.copy(order=as_buffers(prepared, best_order=True).order)
         save(graph, output)
         counts = {"tensors": len(graph.tensors), "steps": len(graph.steps)}
     if as_json:

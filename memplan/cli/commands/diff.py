@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from memplan.cli import console, options
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
 
 EXAMPLES = [
     "memplan diff old.json new.json",
@@ -68,10 +68,10 @@ def command(
 
     Exits 1 if a limit that you give is broken, and otherwise 0.
     """
-    from memplan.api.diff import diff
+    from memplan.analysis.diff.diffing import diff
+    from memplan.analysis.diff.text import diff_blocks, diff_markdown
+    from memplan.analysis.documents import to_json
     from memplan.cli.tables import show_blocks
-    from memplan.report.diff_text import diff_blocks, diff_markdown
-    from memplan.study.documents import to_json
 
     if markdown and as_json:
         raise MemplanError("Option", "give --markdown or --json, not both; -o writes the other")

@@ -39,10 +39,10 @@ def command(
     1 if nothing fits, 2 if the plan is out of date or invalid, and 3 if the limit ends with neither
     a plan nor a proof.
     """
-    from memplan.api.study import explain
+    from memplan.analysis.documents import to_json
+    from memplan.analysis.explain.explaining import explain
+    from memplan.analysis.explain.text import explanation_blocks
     from memplan.cli.tables import show_blocks
-    from memplan.report.explanation_text import explanation_blocks
-    from memplan.study.documents import to_json
 
     with watch_interrupts(), live_progress():
         explanation = explain(source, plan, format=format, **flags)

@@ -48,7 +48,7 @@ def command(
     The plan is verified against the input first; one that is stale or invalid is refused. The
     budget flags are for the explanation in an HTML report, 2,000 units of work unless given.
     """
-    from memplan.api.export import export_all
+    from memplan.exporting import export_all
 
     paths = list(dict.fromkeys(outputs))
     notes = export_all(source, plan, paths, flags, prefix=prefix, title=title, format=format)

@@ -37,7 +37,7 @@ def command(
     No two runs share a step, and the most valuable repeat is first. solve --share-repeats gives
     the inner tensors of a repeat's runs the same offsets.
     """
-    from memplan.api.graphs import repeats
+    from memplan.analysis.repeats import repeats
     from memplan.core.fields import SCHEMA
 
     found = repeats(source, min_length=min_length, format=format, **flags)

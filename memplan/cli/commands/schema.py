@@ -19,7 +19,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Print the JSON Schema of one kind of file, or list the kinds."""
-    from memplan.formats.schemas import SCHEMA_KINDS, json_schema
+    from memplan.cli.schemas import SCHEMA_KINDS, json_schema
 
     if kind is not None:
         console.print_json(json_schema(kind.lower()))

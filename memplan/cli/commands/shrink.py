@@ -13,10 +13,10 @@ import typer
 from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_line
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
 
 if TYPE_CHECKING:
-    from memplan.core.shrunk import ShrinkResult
+    from memplan.tflite.shrink.result import ShrinkResult
 
 EXAMPLES = [
     "memplan shrink model.tflite --target cortex-m7 -o small.tflite",
@@ -78,7 +78,7 @@ def command(
     The new model runs on an unmodified TFLite Micro. Exits 1, and writes nothing, if it cannot
     reach --capacity. Ctrl-C writes the best model so far and exits 130.
     """
-    from memplan.api.shrink import checked_files, shrink, write_files
+    from memplan.tflite.shrink.shrinking import checked_files, shrink, write_files
 
     files = checked_files(model, dict.fromkeys(outputs or []), prefix)
     with watch_interrupts() as interrupts:
@@ -110,7 +110,7 @@ def command(
 @contextmanager
 def _failing_if_outputs_differ(*, as_json: bool) -> Iterator[None]:
     """That is a failed check, with exit code 1, and not bad input."""
-    from memplan.core.shrunk import OUTPUTS_DIFFER
+    from memplan.tflite.shrink.result import OUTPUTS_DIFFER
 
     try:
         yield

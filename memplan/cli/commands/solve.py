@@ -52,16 +52,16 @@ def command(
     Exits 0 with a verified plan, 1 if none exists, 2 on bad input, and 3 if the budget ends with
     neither a plan nor a proof. Ctrl-C writes the best plan so far and exits 130.
     """
-    from memplan import planner
-    from memplan.api.export import check_plan_outputs, name_of, write_outputs
-    from memplan.api.inputs import option_files, read_source
-    from memplan.api.plans import solved
-    from memplan.api.writers import Planned
     from memplan.core.collector import collector_paused
-    from memplan.formats.output import check_outputs
+    from memplan.exporting import check_plan_outputs, name_of, write_outputs
+    from memplan.graph.planning.prepared import Prepared
+    from memplan.io.output import check_outputs
+    from memplan.loading import option_files, read_source
+    from memplan.solving import solved
+    from memplan.writers import Planned
 
     with collector_paused():
-        prepared = planner.Prepared(*read_source(source, flags, format))
+        prepared = Prepared(*read_source(source, flags, format))
         gc.freeze()  # The input stays to the end, and a large one is slow to search for cycles.
     paths = list(dict.fromkeys(outputs or []))
     check_plan_outputs(prepared, paths, prefix, source, option_files(flags))
@@ -75,7 +75,7 @@ def command(
             paths = []
         certificate = {}
         if proof is not None:
-            from memplan.api.proofs import proof_file, with_proof
+            from memplan.proofs.files import proof_file, with_proof
 
             result = with_proof(prepared, result)
             certificate = proof_file(result, proof)
@@ -90,7 +90,7 @@ def command(
 
 def _print(result: Result, written: list[Path], *, as_json: bool) -> None:
     if as_json:
-        from memplan.formats import result_json
+        from memplan.io.json_writer import result_json
 
         console.write(result_json(result, stats=True))
         return

@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from memplan.core.graph import Step
 from memplan.graph.editing.item_checks import ItemError
+from memplan.graph.items import Step
 
 
 def _jsonable(value: Any) -> Any:

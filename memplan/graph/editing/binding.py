@@ -8,19 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from memplan.core.alias_kinds import PART, VIEW
 from memplan.core.checked import suggestion
-from memplan.core.columns import Table, column
-from memplan.core.graph import Tensor
+from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_TOTAL_SIZE
 from memplan.core.options import Options
 from memplan.core.problem import Ints
-from memplan.core.sizes import shape_bytes
 from memplan.core.units import quote
-from memplan.errors import MemplanError
+from memplan.graph.alias_kinds import PART, VIEW
+from memplan.graph.columns import Table, column
 from memplan.graph.editing.graph import Graph, check_structure
 from memplan.graph.editing.item_checks import ItemError, check_tensor, describe
 from memplan.graph.editing.store import Store, free_id
+from memplan.graph.items import Tensor
+from memplan.graph.sizes import shape_bytes
 
 
 class UnknownDimension(MemplanError):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from memplan.core.columns import Columns, Table
-from memplan.core.graph import Step, Tensor
 from memplan.core.problem import Bank
+from memplan.graph.columns import Columns, Table
 from memplan.graph.editing.graph import Graph, check_structure
 from memplan.graph.editing.store import Store, by_id
+from memplan.graph.items import Step, Tensor
 
 _INTERDEPENDENT = ("shape", "strides", "banks", "fixed_offset")
 

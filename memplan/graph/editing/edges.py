@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from memplan.core.graph import Step, Tensor
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
+from memplan.graph.items import Step, Tensor
 
 
 def _names(entry: object, lengths: tuple[int, ...], expected: str) -> list[str]:

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from itertools import chain, count
 from typing import Any, TypeVar
 
-from memplan.core.graph import Step, Tensor
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
 from memplan.graph.editing import wiring
 from memplan.graph.editing.item_checks import ItemError, check_id, check_step, check_tensor
 from memplan.graph.editing.order import cycle_error, prerequisites
 from memplan.graph.editing.store import Store, check_count
+from memplan.graph.items import Step, Tensor
 
 Value = TypeVar("Value")
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from memplan.core.alias_kinds import PART
-from memplan.core.graph import Step, Tensor
+from memplan.graph.alias_kinds import PART
 from memplan.graph.editing.attributes import plain_attributes
 from memplan.graph.editing.editor import Draft, Editor
 from memplan.graph.editing.inference import rule_outputs, why_not_inferred, with_shape
@@ -16,6 +15,7 @@ from memplan.graph.editing.order import prerequisites
 from memplan.graph.editing.rewiring import rewired
 from memplan.graph.editing.store import free_id
 from memplan.graph.editing.wiring import check_references
+from memplan.graph.items import Step, Tensor
 from memplan.graph.reach import reachable
 
 

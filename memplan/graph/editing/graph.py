@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Unpack
 
-from memplan.core.graph import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
-from memplan.core.numbering import Numbering
 from memplan.core.options import Options
 from memplan.core.problem import ARENA, Bank
-from memplan.core.runtime import Runtime
 from memplan.core.validate import check_banks
 from memplan.graph.editing import edits, inference, rewiring
 from memplan.graph.editing.edges import items_of_edges
 from memplan.graph.editing.editor import Draft, Editor
 from memplan.graph.editing.store import Store, by_id
+from memplan.graph.items import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
+from memplan.graph.numbering import Numbering
+from memplan.graph.runtime import Runtime
 from memplan.graph.shapes.arguments import spelling
 
 

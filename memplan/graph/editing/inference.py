@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from memplan.core.graph import Step, Tensor
-from memplan.core.sizes import known_dtype
 from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.editor import Draft, Editor, extent
 from memplan.graph.editing.item_checks import ItemError, check_tensor
 from memplan.graph.editing.order import sorted_steps
 from memplan.graph.editing.rewiring import without_distances
 from memplan.graph.editing.store import Call, Store
+from memplan.graph.items import Step, Tensor
 from memplan.graph.reach import reachable
 from memplan.graph.shapes import ShapeRule, find_rule
 from memplan.graph.shapes.arguments import Output
+from memplan.graph.sizes import known_dtype
 
 
 def _listed(tensors: Sequence[Tensor]) -> str:

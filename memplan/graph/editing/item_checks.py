@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from memplan.core.alias_kinds import VIEW, AliasKind
-from memplan.core.graph import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
+from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_ACCESSES, MAX_ALIGNMENT, MAX_SIZE
-from memplan.core.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
 from memplan.core.validate import id_fault
-from memplan.errors import MemplanError
+from memplan.graph.alias_kinds import VIEW, AliasKind
+from memplan.graph.items import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
+from memplan.graph.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
 
 
 class ItemError(MemplanError):

@@ -6,8 +6,8 @@ import graphlib
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 
-from memplan.core.graph import Step
 from memplan.graph.editing.item_checks import ItemError
+from memplan.graph.items import Step
 
 _MOST_LISTED = 50
 

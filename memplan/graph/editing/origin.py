@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from operator import attrgetter
 
-from memplan.core.graph import Step
 from memplan.core.options import Options
 from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.binding import bind_graph
 from memplan.graph.editing.graph import Graph, Origin
+from memplan.graph.items import Step
 
 _operation = attrgetter("op", "inputs", "outputs")
 _contents = attrgetter("bytes", "shape", "dtype", "strides", "constant")

@@ -7,12 +7,12 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from memplan.core.alias_kinds import IN_PLACE, VIEW
-from memplan.core.graph import Step, Unconnected
-from memplan.errors import MemplanError
+from memplan.core.errors import MemplanError
+from memplan.graph.alias_kinds import IN_PLACE, VIEW
 from memplan.graph.editing.attributes import plain_attributes
 from memplan.graph.editing.editor import Editor
 from memplan.graph.editing.item_checks import ItemError, check_fields
+from memplan.graph.items import Step, Unconnected
 
 
 def rewired(step: Step, **ports: Any) -> Step:

@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from memplan.core.columns import Table, column
-from memplan.core.graph import Step, Tensor
+from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
-from memplan.core.numbering import Numbering
-from memplan.errors import MemplanError
+from memplan.graph.columns import Table, column
 from memplan.graph.editing import order, wiring
 from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.item_checks import ItemError, check_step, check_tensor
+from memplan.graph.items import Step, Tensor
+from memplan.graph.numbering import Numbering
 
 Item = TypeVar("Item", Tensor, Step)
 

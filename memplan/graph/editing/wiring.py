@@ -6,11 +6,11 @@ from collections.abc import Container, Mapping, MutableMapping
 
 import numpy as np
 
-from memplan.core.alias_kinds import VIEW
-from memplan.core.graph import Step, Tensor
-from memplan.core.numbering import Numbering
 from memplan.core.problem import NONE
+from memplan.graph.alias_kinds import VIEW
 from memplan.graph.editing.item_checks import ItemError
+from memplan.graph.items import Step, Tensor
+from memplan.graph.numbering import Numbering
 
 
 def is_sound(graph: Numbering) -> bool:

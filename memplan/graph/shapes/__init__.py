@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from memplan.core.graph import Tensor
+from memplan.graph.items import Tensor
 from memplan.graph.shapes import arithmetic, rearranging, windows
 from memplan.graph.shapes.arguments import Output, spelling
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from memplan.core.graph import Tensor
-from memplan.core.sizes import Shape
+from memplan.graph.items import Tensor
+from memplan.graph.sizes import Shape
 
 Output = tuple[Sequence[int | str], str | None]
 """A shape and a dtype."""

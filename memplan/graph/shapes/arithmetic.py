@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from memplan.core.graph import Tensor
-from memplan.core.sizes import Shape, dtype_bits, known_dtype
+from memplan.graph.items import Tensor
 from memplan.graph.shapes.arguments import Attributes, Output, axis_in, same, shapes_of
+from memplan.graph.sizes import Shape, dtype_bits, known_dtype
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from memplan.core.graph import Tensor
 from memplan.core.limits import MAX_ITEMS
-from memplan.core.sizes import Shape
+from memplan.graph.items import Tensor
 from memplan.graph.shapes.arguments import Attributes, Output, axis_in, number, same, shapes_of
 from memplan.graph.shapes.arithmetic import widest_dtype
+from memplan.graph.sizes import Shape
 
 
 def _factors(shape: Sequence[int | str]) -> tuple[int, Counter[str]]:

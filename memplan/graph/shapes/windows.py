@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from memplan.core.graph import Tensor
-from memplan.core.sizes import Shape
+from memplan.graph.items import Tensor
 from memplan.graph.shapes.arguments import Attributes, Output, number, same, shapes_of
+from memplan.graph.sizes import Shape
 
 _LAYOUTS = {
     **dict.fromkeys(("NCHW", "NCW", "NCDHW", "NCX"), "first"),

@@ -10,8 +10,8 @@ import memplan
 from memplan import Bank
 from memplan.core.options import Options
 from memplan.graph import has_model_aliases, sized_graph
-from tests.formats.onnx import build
-from tests.formats.test_onednn import document, op, tensor
+from tests.frontends.onnx import build
+from tests.frontends.test_onednn import document, op, tensor
 
 GESTURES = Path(__file__).parents[3] / "models" / "gestures.tflite"
 TWO_RELUS = """g (float[4] x) => (float[4] z) { [first] y = Relu(x) [second] z = Relu(y) }"""

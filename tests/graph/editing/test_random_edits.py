@@ -4,7 +4,7 @@ from collections import Counter
 
 import memplan
 from memplan import Alias, Graph, MemplanError, Step, Tensor
-from memplan.formats.graph_json import graph_document
+from memplan.io.graph_json import graph_document
 from tests.graph.editing.support import diamond
 
 

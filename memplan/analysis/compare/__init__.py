@@ -1,0 +1,1 @@
+"""Sets heuristics, and the user's own plans, beside memplan's plan."""

@@ -1,0 +1,1 @@
+"""Says what changed between two plans, and whether they grew too much."""

@@ -1,0 +1,87 @@
+"""What changed between two plans."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+from memplan.analysis.diff.result import Diff, Gate, Growth, diff_plans
+from memplan.analysis.diff.sides import read_sides
+from memplan.analysis.diff.text import diff_markdown
+from memplan.analysis.documents import to_json
+from memplan.core.errors import MemplanError
+from memplan.core.units import parse_size, quote
+from memplan.io.output import checked_outputs, write_all
+from memplan.io.text import FilePath
+from memplan.loading import PlanSource
+
+Limit = int | str
+
+_EACH_BANK = ""
+_PERCENTAGE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})\s*%")
+
+
+def diff(
+    before: PlanSource,
+    after: PlanSource,
+    *,
+    max_growth: Limit | Sequence[Limit] | Mapping[str, Limit] | None = None,
+    output: FilePath | Sequence[FilePath] = (),
+    top: int = 20,
+    max_total_growth: Limit | None = None,
+    max_arena_growth: Limit | None = None,
+    same_options: bool = False,
+    target: str | None = None,
+) -> Diff:
+    """Compare two plans, which must give each buffer's bytes, or two TFLite models as they are.
+
+    A limit on growth is a size or a percentage, such as `4096`, `"4KiB"` or `"2.5%"`. `max_growth`
+    limits each bank's peak, or as `{"sram": 0}` only those named. `max_total_growth` limits the sum
+    of the peaks, and `max_arena_growth` TFLite Micro's whole arena. With `same_options`, plans that
+    were made with different options do not pass.
+
+    `target` is the chip on which models are measured. Plans must have been made for it, and with
+    it `max_growth` limits the whole arena too.
+
+    `output` names `.json` or `.md` files to write; the Markdown lists the first `top` changes.
+    """
+    limits = _bank_limits(max_growth)
+    each_bank = limits.pop(_EACH_BANK, None)
+    arena = None if target is None else each_bank
+    gate = Gate(
+        each_bank=each_bank,
+        banks=limits,
+        total=None if max_total_growth is None else _growth(max_total_growth, "max_total_growth"),
+        arena=arena if max_arena_growth is None else _growth(max_arena_growth, "max_arena_growth"),
+        same_options=same_options,
+    )
+    if top < 0:
+        raise MemplanError("Option", f"top: {top} must not be negative")
+    paths = checked_outputs(output, (".json", ".md"), inputs=(before, after))
+    found = diff_plans(*read_sides(before, after, target), gate)
+    write_all(
+        {
+            path: (diff_markdown(found, top) if suffix == ".md" else to_json(found)).encode()
+            for path, suffix in paths.items()
+        }
+    )
+    return found
+
+
+def _bank_limits(given: Limit | Sequence[Limit] | Mapping[str, Limit] | None) -> dict[str, Growth]:
+    """Read limits such as `2%` and `sram=0`. Of two for the same banks, the later one counts."""
+    if isinstance(given, Mapping):
+        return {bank: _growth(limit, "max_growth") for bank, limit in given.items()}
+    listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    pairs = (str(each).rpartition("=") for each in listed)
+    return {bank.strip(): _growth(limit, "max_growth") for bank, _, limit in pairs}
+
+
+def _growth(limit: Limit, option: str) -> Growth:
+    text = str(limit).strip()
+    if not text.endswith("%"):
+        return parse_size(limit, option)
+    if (match := _PERCENTAGE.fullmatch(text)) is None:
+        raise MemplanError("Option", f"{option}: {quote(limit)} is no percentage such as 2.5%")
+    return Fraction(match[1]) / 100

@@ -1,0 +1,1 @@
+"""Says what sets a peak, or why nothing fits."""

@@ -1,0 +1,229 @@
+"""A small set of buffers and constraints that cannot hold together.
+
+Members are dropped for as long as the rest is proved infeasible: buffers first, then the
+constraints on those that remain. Dropping never makes a problem harder, so a member that was
+needed once stays needed, and one pass leaves a minimal set.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from memplan.analysis.explain.result import Conflict, Member, MemberKind, count_bytes
+from memplan.analysis.solves import stoppable
+from memplan.core.arena_figures import bank_phrase
+from memplan.core.budget import Budget
+from memplan.core.errors import InternalError
+from memplan.core.limits import MAX_ALIGNMENT
+from memplan.core.options import Options
+from memplan.core.problem import ALL_BANKS, NONE, Problem
+from memplan.core.solvers import solve_problem
+from memplan.core.solvers.bounds import live_bytes
+from memplan.core.units import quote
+from memplan.core.verifier import check_plan
+
+Item = TypeVar("Item")
+Verdict = bool | None  # whether a problem fits; None if the budget did not settle it
+
+_FIRST_TRY = 0.15  # of the budget that is left, so that one hard question cannot take it all
+_BUFFERS_A_UNIT = 1000  # of work, for copying and checking
+
+
+class _Rule(NamedTuple):
+    """A constraint on one buffer, or else on one bank."""
+
+    kind: MemberKind
+    row: int = NONE
+    bank: int = NONE
+
+
+def find_conflict(
+    problem: Problem,
+    options: Options,
+    budget: Budget,
+    step_at: Callable[[int], int] = int,
+    details: Mapping[str, Any] | None = None,
+) -> Conflict:
+    """Find a conflict in a problem that is proved infeasible.
+
+    For the wording, `step_at` turns the problem's times into steps, and `details` are a result's.
+    """
+    rows, fewest_buffers = _overfull_step(problem), True
+    if rows is None:
+        rows, fewest_buffers = _shrink(
+            _least_suspect_first(problem),
+            lambda kept, share: fits(_select(problem, kept), options, share),
+            budget,
+            chunk=len(problem) // 2,
+        )
+    core = _select(problem, rows)
+    rules = _rules(core)
+    rules, fewest_rules = _shrink(
+        rules, lambda kept, share: fits(_under(core, kept), options, share), budget, len(rules) // 2
+    )
+    members = [_rule_member(core, rule, details or {}) for rule in reversed(rules)]
+    members += _buffer_members(core, step_at)
+    return Conflict(tuple(members), minimal=fewest_buffers and fewest_rules)
+
+
+def fits(problem: Problem, options: Options, budget: Budget) -> Verdict:
+    outcome = solve_problem(problem, options.model_copy(update={"fit": True}), budget)
+    budget.charge(len(problem) / _BUFFERS_A_UNIT)
+    if outcome.plan is None:
+        return False if outcome.bound.infeasible else None
+    if not check_plan(problem, outcome.plan):
+        raise InternalError("a plan for a part of the problem failed verification")
+    return True
+
+
+def _select(problem: Problem, rows: Sequence[int]) -> Problem:
+    return problem.select(np.sort(np.array(rows, dtype=np.int64)))
+
+
+def _overfull_step(problem: Problem) -> list[int] | None:
+    """Return the fewest buffers of the fullest step that overflow the only bank, if any do.
+
+    Taking the largest first makes the set minimal, so this common conflict needs no search.
+    """
+    if problem.pieces is not None or len(problem.banks) > 1 or (problem.fixed_offset != NONE).any():
+        return None
+    bank, step = problem.banks[0], _fullest_step(problem)
+    rows = np.flatnonzero((problem.lower <= step) & (step < problem.upper) & (problem.size > 0))
+    rows = rows[np.argsort(-problem.size[rows], kind="stable")]
+    alignment = np.lcm(problem.alignment[rows], bank.alignment)
+    if bank.capacity is None or len(np.unique(alignment)) != 1 or alignment[0] > MAX_ALIGNMENT:
+        return None
+    # End to end, only the topmost buffer goes without its padding.
+    padding = -problem.size[rows] % alignment
+    needed = np.cumsum(problem.size[rows] + padding) - np.maximum.accumulate(padding)
+    over = np.flatnonzero(needed > bank.capacity)
+    return rows[: over[0] + 1].tolist() if len(over) else None
+
+
+def _fullest_step(problem: Problem) -> int:
+    times, live = live_bytes(problem.rectangles)
+    return int(times[live.argmax()]) if len(live) else 0
+
+
+def _shrink(
+    items: list[Item], test: Callable[[list[Item], Budget], Verdict], budget: Budget, chunk: int
+) -> tuple[list[Item], bool]:
+    """Drop items while the rest stay infeasible. Return the rest, and whether all are needed."""
+    needed: list[Item] = []
+    unsettled: list[Item] = []
+
+    def ask(kept: list[Item], fraction: float) -> Verdict:
+        with stoppable(budget):
+            return test(kept, budget.share(fraction))
+        return None
+
+    while items and not budget.spent:
+        chunk = min(max(chunk, 1), len(items))
+        verdict = ask(needed + unsettled + items[chunk:], _FIRST_TRY)
+        if verdict is False:
+            items = items[chunk:]
+            chunk *= 2
+        elif chunk > 1:
+            chunk //= 2
+        else:
+            (needed if verdict else unsettled).append(items[0])
+            items = items[1:]
+
+    # The set is smaller now, so the questions that were too hard may no longer be.
+    while unsettled and not budget.spent:
+        item = unsettled.pop(0)
+        verdict = ask(needed + unsettled + items, 1 / (len(unsettled) + 1))
+        if verdict is not False:
+            (needed if verdict else items).append(item)
+    return needed + unsettled + items, not (unsettled or items)
+
+
+def _least_suspect_first(problem: Problem) -> list[int]:
+    """Order the rows for dropping: those far from the fullest step first, then the small."""
+    fullest = _fullest_step(problem)
+    distance = np.maximum(np.maximum(problem.lower - fullest, fullest + 1 - problem.upper), 0)
+    rows: list[int] = np.lexsort((problem.size, -distance)).tolist()
+    return rows
+
+
+def _rules(problem: Problem) -> list[_Rule]:
+    """List every constraint of the problem, with those least likely to matter first."""
+    banks = list(enumerate(problem.banks))
+    confined = problem.usable != np.uint64(2 ** len(banks) - 1)
+    on_buffers: dict[MemberKind, list[int]] = {
+        "alignment": np.flatnonzero(problem.alignment > 1).tolist(),
+        "pin": np.flatnonzero(problem.fixed_offset != NONE).tolist(),
+        "banks": np.flatnonzero(confined).tolist(),
+    }
+    return [
+        *(_Rule("alignment", bank=index) for index, bank in banks if bank.alignment > 1),
+        *(_Rule(kind, row) for kind, rows in on_buffers.items() for row in rows),
+        *(_Rule("capacity", bank=index) for index, bank in banks if bank.capacity is not None),
+    ]
+
+
+def _under(problem: Problem, rules: Sequence[_Rule]) -> Problem:
+    """Return the problem with only these constraints. A pin also keeps its buffer's bank."""
+    kept = {kind: np.zeros(len(problem), dtype=bool) for kind in ("alignment", "pin", "banks")}
+    for rule in rules:
+        if rule.row != NONE:
+            kept[rule.kind][rule.row] = True
+    on_banks = {(rule.kind, rule.bank) for rule in rules}
+    return replace(
+        problem,
+        alignment=np.where(kept["alignment"], problem.alignment, 1),
+        allowed=np.where(kept["banks"] | kept["pin"], problem.usable, ALL_BANKS),
+        fixed_bank=np.where(kept["pin"], problem.fixed_bank, NONE),
+        fixed_offset=np.where(kept["pin"], problem.fixed_offset, NONE),
+        banks=tuple(
+            replace(
+                bank,
+                capacity=bank.capacity if ("capacity", index) in on_banks else None,
+                alignment=bank.alignment if ("alignment", index) in on_banks else 1,
+            )
+            for index, bank in enumerate(problem.banks)
+        ),
+    )
+
+
+def _buffer_members(problem: Problem, step_at: Callable[[int], int]) -> list[Member]:
+    members = []
+    pieces = problem.rectangles
+    whole = (pieces.size == problem.size[pieces.buffer]) & (
+        pieces.upper - pieces.lower == (problem.upper - problem.lower)[pieces.buffer]
+    )
+    steady = set(pieces.buffer[whole].tolist())
+    for row in np.argsort(-problem.size, kind="stable").tolist():
+        name = problem.ids[row]
+        first, last = step_at(int(problem.lower[row])), step_at(int(problem.upper[row]) - 1)
+        life = f"at step {first}" if first == last else f"from step {first} to {last}"
+        life = life if first <= last else "but is never live"
+        takes = "takes" if row in steady else "takes up to"
+        text = f"{quote(name)} {takes} {count_bytes(int(problem.size[row]))} {life}"
+        members.append(Member("buffer", name, None, text))
+    return members
+
+
+def _rule_member(problem: Problem, rule: _Rule, details: Mapping[str, Any]) -> Member:
+    if rule.row == NONE:
+        bank = problem.banks[rule.bank]
+        says = (
+            f"holds {count_bytes(bank.capacity or 0)}"
+            if rule.kind == "capacity"
+            else f"aligns its buffers to {bank.alignment:,}"
+        )
+        return Member(rule.kind, None, bank.id, f"{bank_phrase(bank.id, details)} {says}")
+    name, mask = problem.ids[rule.row], int(problem.usable[rule.row])
+    banks = [bank.id for index, bank in enumerate(problem.banks) if mask >> index & 1]
+    where = " or ".join(map(quote, banks))
+    says = {
+        "alignment": f"is aligned to {problem.alignment[rule.row]:,}",
+        "pin": f"is pinned at offset {problem.fixed_offset[rule.row]:,} in {where}",
+        "banks": f"may go only in {where}",
+    }[rule.kind]
+    home = banks[0] if rule.kind != "alignment" and len(banks) == 1 else None
+    return Member(rule.kind, name, home, f"{quote(name)} {says}")

@@ -1,1 +1,0 @@
-"""The public functions: they accept paths and keywords, and hand checked values down."""

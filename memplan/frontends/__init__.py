@@ -1,0 +1,1 @@
+"""Other tools' models, each read as a graph or a problem."""

@@ -1,0 +1,1 @@
+"""A memory planning pass for ExecuTorch."""

@@ -1,0 +1,228 @@
+"""Shapes that `onnx` does not infer: mostly of operators from ONNX Runtime's tools and from QONNX.
+
+A rule may assume well-formed inputs; the errors that it then raises are reported for the node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from memplan.frontends.onnx.values import Inputs, Open, Value, from_type, to_type
+
+Attributes = Mapping[str, Any]
+Rule = Callable[[Attributes, Inputs], list[Value]]
+
+_STANDARD_OPSET = 22
+
+
+def _input(inputs: Inputs, port: int) -> Value:
+    value = inputs[port]
+    if value is None:
+        raise ValueError(f"its input {port} is missing")
+    return value
+
+
+def _optional(inputs: Inputs, port: int) -> Value | None:
+    return inputs[port] if port < len(inputs) else None
+
+
+def _shape(inputs: Inputs, port: int) -> tuple[int, ...]:
+    numbers = _input(inputs, port).numbers
+    if numbers is None:
+        raise ValueError(f"the shape of its input {port} is not known")
+    return numbers
+
+
+def _like_first(_: Attributes, inputs: Inputs) -> list[Value]:
+    first = _input(inputs, 0)
+    return [Value(first.element, first.shape)]
+
+
+def _skip_normalization(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    (result,) = _like_first(attributes, inputs)
+    statistic = Value(TensorProto.FLOAT, (*_shape(inputs, 0)[:-1], 1))
+    return [result, statistic, statistic, result]
+
+
+def _embed_normalization(_: Attributes, inputs: Inputs) -> list[Value]:
+    batch, length = _shape(inputs, 0)
+    result = Value(_input(inputs, 2).element, (batch, length, _shape(inputs, 2)[1]))
+    return [result, Value(TensorProto.INT32, (batch,)), result]
+
+
+def _product(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
+    batch = np.broadcast_shapes(tuple(left[:-2]), tuple(right[:-2]))
+    return (*batch, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
+
+
+def _fused_matmul(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    shapes = [list(_shape(inputs, 0)), list(_shape(inputs, 1))]
+    for shape, side in zip(shapes, "AB", strict=True):
+        if attributes.get(f"transBatch{side}"):
+            shape.insert(-1, shape.pop(0))
+        if attributes.get(f"trans{side}"):
+            shape[-2:] = reversed(shape[-2:])
+    return [Value(_input(inputs, 0).element, _product(*shapes))]
+
+
+def _scaled_matmul(_: Attributes, inputs: Inputs) -> list[Value]:
+    """Infer a quantized product, whose result has the type of its scale."""
+    return [Value(_input(inputs, 2).element, _product(_shape(inputs, 0), _shape(inputs, 1)))]
+
+
+def _matmul_nbits(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(_input(inputs, 0).element, (*_shape(inputs, 0)[:-1], int(attributes["N"])))]
+
+
+def _quantized_lstm(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    length, batch, _ = _shape(inputs, 0)
+    state = (_shape(inputs, 1)[0], batch, int(attributes["hidden_size"]))
+    element = _input(inputs, 0).element
+    return [Value(element, (length, *state)), Value(element, state), Value(element, state)]
+
+
+def _attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    batch, length, _ = _shape(inputs, 0)
+    hidden = attributes.get("qkv_hidden_sizes", [_shape(inputs, 1)[1] // 3] * 3)[2]
+    return [Value(_input(inputs, 0).element, (batch, length, int(hidden)))]
+
+
+def _quantized_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(_input(inputs, 2).element, _attention(attributes, inputs)[0].shape)]
+
+
+def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    query, heads = _shape(inputs, 0), int(attributes["num_heads"])
+    element = _input(inputs, 0).element
+    if _optional(inputs, 2) is None:  # packed with the key, or with the query
+        return [Value(element, (*query[:2], heads * query[4] if len(query) == 5 else query[2]))]
+    key, value = _shape(inputs, 1), _shape(inputs, 2)
+    if len(value) == 4:
+        return [Value(element, (*query[:2], heads * value[3]))]
+    result = Value(element, (*query[:2], value[2]))
+    if _optional(inputs, 8):  # past and present share a buffer of a fixed length
+        return [result, Value(element, _shape(inputs, 6)), Value(element, _shape(inputs, 7))]
+    length = key[1] + (_shape(inputs, 6)[2] if _optional(inputs, 6) else 0)
+    present = [Value(element, (key[0], heads, length, each[2] // heads)) for each in (key, value)]
+    return [result, *present]
+
+
+def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    batch, length, hidden = _shape(inputs, 0)
+    heads, shared_heads = int(attributes["num_heads"]), int(attributes["kv_num_heads"])
+    head = hidden // (heads if _optional(inputs, 1) else heads + 2 * shared_heads)
+    element = _input(inputs, 0).element
+    result = Value(element, (batch, length, heads * head))
+    total = _input(inputs, 6).data
+    if total is None:
+        return [result]
+    past = _optional(inputs, 3)
+    if past is None:
+        present = Value(element, (batch, shared_heads, int(total.item()), head))
+    else:
+        *_, room, width = _shape(inputs, 3)
+        present = Value(past.element, (batch, shared_heads, max(room, int(total.item())), width))
+    return [result, present, present]
+
+
+def _standard(op: str, operands: slice, typed_by: int = 0) -> Rule:
+    """Make the rule for a fused or quantized `op`. Input `typed_by` gives its type, or float32."""
+
+    def rule(attributes: Attributes, inputs: Inputs) -> list[Value]:
+        if attributes.get("channels_last"):
+            return []
+        schema = onnx.defs.get_schema(op, _STANDARD_OPSET)
+        types = {
+            str(port): to_type(Value(TensorProto.FLOAT, _shape(inputs, port)))
+            for port in range(len(inputs))[operands]
+        }
+        kept = {name: each for name, each in attributes.items() if name in schema.attributes}
+        node = onnx.helper.make_node(op, list(types), ["result"], **kept)
+        result = onnx.shape_inference.infer_node_outputs(schema, node, types)["result"]
+        typed = _optional(inputs, typed_by)
+        return [Value(typed.element if typed else TensorProto.FLOAT, from_type(result, Open).shape)]
+
+    return rule
+
+
+def _dequantized(_: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(_input(inputs, 1).element, _shape(inputs, 0))]
+
+
+def _quantized(_: Attributes, inputs: Inputs) -> list[Value]:
+    zero = _optional(inputs, 2)
+    return [Value(zero.element if zero else TensorProto.UINT8, _shape(inputs, 0))]
+
+
+def _fake_quantized(_: Attributes, inputs: Inputs) -> list[Value]:
+    """Infer QONNX's quantizers, which keep the input's type and broadcast it with the scale."""
+    shape = np.broadcast_shapes(_shape(inputs, 0), _shape(inputs, 1))
+    return [Value(_input(inputs, 0).element, shape)]
+
+
+def _as_floats(_: Attributes, inputs: Inputs) -> list[Value]:
+    return [Value(TensorProto.FLOAT, _shape(inputs, 0))]
+
+
+def _regression(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    rows = _shape(inputs, 0)[:-1] or (1,)
+    return [Value(TensorProto.FLOAT, (*rows, int(attributes.get("targets", 1))))]
+
+
+_MICROSOFT: dict[str, Rule] = {
+    **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"), _like_first),
+    **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _like_first),
+    "Attention": _attention,
+    "DequantizeLinear": _dequantized,
+    "DynamicQuantizeLSTM": _quantized_lstm,
+    "DynamicQuantizeMatMul": _scaled_matmul,
+    "EmbedLayerNormalization": _embed_normalization,
+    "FusedConv": _standard("Conv", slice(2)),
+    "FusedGemm": _standard("Gemm", slice(2)),
+    "FusedMatMul": _fused_matmul,
+    "GroupQueryAttention": _group_query_attention,
+    "MatMulIntegerToFloat": _scaled_matmul,
+    "MatMulNBits": _matmul_nbits,
+    "MultiHeadAttention": _multi_head_attention,
+    "QAttention": _quantized_attention,
+    "QGemm": _standard("Gemm", slice(0, 4, 3), typed_by=8),
+    "QLinearAdd": _standard("Add", slice(0, 4, 3)),
+    "QLinearAveragePool": _standard("AveragePool", slice(1)),
+    "QLinearConcat": _standard("Concat", slice(2, None, 3), typed_by=1),
+    "QLinearGlobalAveragePool": _standard("GlobalAveragePool", slice(1)),
+    "QLinearMul": _standard("Mul", slice(0, 4, 3)),
+    "QuantizeLinear": _quantized,
+    "SkipLayerNormalization": _skip_normalization,
+    "SkipSimplifiedLayerNormalization": _skip_normalization,
+}
+
+_QONNX: dict[str, Rule] = {
+    **dict.fromkeys(("BipolarQuant", "FloatQuant", "IntQuant", "Quant", "Trunc"), _fake_quantized),
+    "MultiThreshold": _like_first,
+    "XnorPopcountMatMul": _standard("MatMul", slice(2)),
+}
+_QONNX_DOMAINS = ("qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas")
+
+RULES: dict[str, Rule] = {
+    # These were experimental, and are gone from the standard.
+    **dict.fromkeys(("Affine", "ImageScaler", "ParametricSoftplus", "ScaledTanh"), _like_first),
+    "ai.onnx.ml.Imputer": _like_first,
+    "ai.onnx.ml.LinearRegressor": _regression,
+    "ai.onnx.ml.Normalizer": _as_floats,
+    "ai.onnx.ml.SVMRegressor": _regression,
+    "ai.onnx.ml.Scaler": _as_floats,
+    **{f"{domain}.{name}": rule for domain in _QONNX_DOMAINS for name, rule in _QONNX.items()},
+    "GroupNormalization": _like_first,
+    "LayerNormalization": _like_first,  # ONNX Runtime's own, before operator set 17
+    "MeanVarianceNormalization": _like_first,
+    "SimplifiedLayerNormalization": _like_first,
+    **{f"com.microsoft.{name}": rule for name, rule in _MICROSOFT.items()},
+}
+
+# A runtime may compute these on every run, even from constants, so their outputs get a place.
+NEVER_FOLDED = frozenset(op for op in RULES if op.startswith(_QONNX_DOMAINS))

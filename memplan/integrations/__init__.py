@@ -1,1 +1,0 @@
-"""Hooks for other tools' own planning passes."""

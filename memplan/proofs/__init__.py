@@ -1,0 +1,1 @@
+"""Certificates for `optimal` and `infeasible`: a prover, and a checker that never searches."""

@@ -1,0 +1,1 @@
+"""What firmware builds with: the model as a C array, its header, and the CMake package."""

@@ -1,0 +1,1 @@
+"""Rewrites a model so that it needs a smaller arena, with the same outputs."""

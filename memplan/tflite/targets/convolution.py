@@ -1,0 +1,74 @@
+"""The dimensions of a convolution, from which the vendors' kernels size their scratch."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from memplan.tflite.targets.kernels.rule import Node
+
+_SAME_PADDING = 0
+
+
+class Axis(NamedTuple):
+    """How a filter slides along the height or the width."""
+
+    input: int
+    filter: int
+    output: int
+    stride: int
+    dilation: int
+    padding: int  # before the first element; after the last there may be one more
+
+
+class Convolution(NamedTuple):
+    batch: int
+    height: Axis
+    width: Axis
+    input_channels: int
+    output_channels: int
+    grouped: bool  # whether a filter reads only some of the input's channels
+
+    @property
+    def taps(self) -> int:
+        """The number of positions in the filter."""
+        return self.height.filter * self.width.filter
+
+    @property
+    def window(self) -> int:
+        """The number of input elements under the filter, through all channels."""
+        return self.taps * self.input_channels
+
+    @property
+    def dilated(self) -> bool:
+        return (self.height.dilation, self.width.dilation) != (1, 1)
+
+    @property
+    def padded(self) -> bool:
+        return (self.height.padding, self.width.padding) != (0, 0)
+
+    @property
+    def is_3x3(self) -> bool:
+        return self.height.filter == self.width.filter == 3
+
+
+def convolution_of(node: Node) -> Convolution:
+    """The dimensions of a CONV_2D or a DEPTHWISE_CONV_2D."""
+    data, weights, output = node.input(0).shape, node.input(1).shape, node.output.shape
+
+    def axis(index: int, letter: str) -> Axis:
+        stride = node.option(f"stride_{letter}")
+        dilation = node.option(f"dilation_{letter}_factor", 1)
+        padding = padding_of(node, data[index], (weights[index] - 1) * dilation + 1, stride)
+        return Axis(data[index], weights[index], output[index], stride, dilation, padding)
+
+    return Convolution(
+        data[0], axis(1, "h"), axis(2, "w"), data[3], output[3], grouped=weights[3] != data[3]
+    )
+
+
+def padding_of(node: Node, length: int, span: int, stride: int) -> int:
+    """The padding before an axis of this length, for a filter that spans so many elements."""
+    if node.option("padding") != _SAME_PADDING:
+        return 0
+    last_start = (length - 1) // stride * stride
+    return max(last_start + span - length, 0) // 2

@@ -1,0 +1,147 @@
+import random
+
+import pytest
+
+import memplan
+from memplan.analysis.explain import conflict as module
+from memplan.core.budget import Budget
+from memplan.core.options import Options
+from tests.analysis.documents import buffer, has_plan, problem, random_document
+
+_KEYS = {
+    "alignment": ["alignment"],
+    "banks": ["banks", "fixed_bank"],
+    "pin": ["fixed_bank", "fixed_offset"],
+}
+
+
+def only(document, members):
+    """The problem that these members make by themselves."""
+    kept = {(each.kind, each.buffer or each.bank) for each in members}
+    banks = [
+        {key: value for key, value in bank.items() if key == "id" or (key, bank["id"]) in kept}
+        for bank in document["banks"]
+    ]
+    buffers = []
+    for each in document["buffers"]:
+        keys = ["id", "bytes", "first", "last", "pieces"]
+        keys += [key for kind in _KEYS if (kind, each["id"]) in kept for key in _KEYS[kind]]
+        if ("buffer", each["id"]) in kept:
+            buffers.append({key: each[key] for key in keys if key in each})
+    return {"banks": banks, "buffers": buffers}
+
+
+def with_capacities(document, capacities):
+    banks = [
+        bank | {"capacity": capacities.get(bank["id"], bank["capacity"])}
+        for bank in document["banks"]
+    ]
+    return document | {"banks": banks}
+
+
+@pytest.fixture(scope="module")
+def explained():
+    chance, found = random.Random(4), []
+    while len(found) < 70:
+        document = random_document(chance, chance.randint(3, 6), capacities=(3, 4, 5, 7))
+        if not has_plan(document):
+            found.append((document, memplan.explain(document, workers=1, time_limit=60)))
+    return found
+
+
+def test_a_conflict_is_infeasible_alone_and_feasible_without_any_one_member(explained):
+    kinds = set()
+    for document, explanation in explained:
+        members = explanation.conflict.members
+        assert (explanation.status, explanation.conflict.minimal) == ("infeasible", True)
+        assert not has_plan(only(document, members)), document
+        for member in members:
+            rest = [each for each in members if each is not member]
+            assert has_plan(only(document, rest)), (document, member)
+            kinds.add(member.kind)
+    assert kinds == {"buffer", "capacity", "pin", "banks", "alignment"}
+
+
+def test_the_capacity_is_enough_and_a_byte_less_is_not(explained):
+    for document, explanation in explained:
+        needs = explanation.capacities
+        if not needs:
+            assert "No capacity would be enough." in explanation.notes
+            assert not has_plan(with_capacities(document, {"m0": None, "m1": None}))
+        for need in needs:
+            others = {} if need.alone else {each.bank: each.needed for each in needs}
+            assert need.capacity < need.lower_bound == need.needed
+            assert has_plan(with_capacities(document, others | {need.bank: need.needed}))
+            assert not has_plan(with_capacities(document, others | {need.bank: need.needed - 1}))
+
+
+def test_banks_that_must_both_grow():
+    buffers = [buffer("a", 9, 0, 0, banks=["near"]), buffer("b", 7, 0, 0, banks=["far"])]
+    needs = memplan.explain(problem(*buffers, near=4, far=4), workers=1).capacities
+    assert [(each.bank, each.needed, each.alone) for each in needs] == [
+        ("near", 9, False),
+        ("far", 7, False),
+    ]
+
+
+def test_two_colliding_pins_are_found_among_many_buffers():
+    crowd = [buffer(f"c{n}", 50 + n, n, n + 9) for n in range(200)]
+    pins = [buffer("p", 4, 3, 4, fixed_offset=0), buffer("q", 4, 4, 5, fixed_offset=2)]
+    explanation = memplan.explain(problem(*crowd, *pins), workers=1, time_limit=60)
+    assert sorted(each.text for each in explanation.conflict.members) == [
+        "'p' is pinned at offset 0 in 'arena'",
+        "'p' takes 4 bytes from step 3 to 4",
+        "'q' is pinned at offset 2 in 'arena'",
+        "'q' takes 4 bytes from step 4 to 5",
+    ]
+
+
+def test_an_overfull_step_keeps_its_largest_buffers():
+    buffers = [buffer(f"b{size}", size, 0, 0) for size in range(1, 41)]
+    members = memplan.explain(problem(*buffers, ram=100), workers=1).conflict.members
+    assert [each.buffer for each in members] == [None, "b40", "b39", "b38"]
+
+
+def test_the_shortcut_for_an_overfull_step_is_exact():
+    chance, taken = random.Random(9), 0
+    for _ in range(60):
+        alignment = chance.randint(1, 4)
+        buffers = [
+            buffer(f"b{n}", chance.randint(0, 5), chance.randint(0, 1), 1, alignment=alignment)
+            for n in range(4)
+        ]
+        document = problem(*buffers, ram=chance.randint(3, 12))
+        if (rows := module._overfull_step(memplan.load(document))) is not None:
+            for spared in (None, *rows):
+                kept = [buffers[row] for row in rows if row != spared]
+                assert has_plan(document | {"buffers": kept}) == (spared is not None)
+            taken += 1
+    assert taken > 20
+
+
+def test_with_no_budget_the_set_is_whole_and_not_called_minimal():
+    loaded = memplan.load(problem(*(buffer(id, 4, 0, 0) for id in "abc"), near=4, far=1))
+    conflict = module.find_conflict(loaded, Options(), Budget(None, 0))
+    assert (len(conflict.members), conflict.minimal) == (5, False)
+
+
+@pytest.mark.parametrize("settled_later", [True, False])
+def test_an_unsettled_member_stays_until_it_is_proved_spare(settled_later):
+    def fits(kept, _):
+        if 1 not in kept and (2 in kept or not settled_later):
+            return None
+        return 3 not in kept
+
+    kept, minimal = module._shrink([1, 2, 3], fits, Budget(None, None), chunk=1)
+    assert (sorted(kept), minimal) == (([3], True) if settled_later else ([1, 3], False))
+
+
+def test_ctrl_c_keeps_the_set_so_far():
+    def fits(kept, _):
+        if len(kept) < 3:
+            raise KeyboardInterrupt
+        return False
+
+    budget = Budget(None, None)
+    assert module._shrink([1, 2, 3, 4], fits, budget, chunk=1) == ([2, 3, 4], False)
+    assert budget.interrupted

@@ -1,0 +1,117 @@
+"""The objective traffic, against brute force and planted optima."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+import memplan
+from benchmarks.generators import SCRATCHPAD_TRAFFIC, scratchpad, training
+from memplan.core.objective import Objective
+from memplan.core.solvers.heuristics import HEURISTICS
+from memplan.core.solvers.native import Effort, Instance
+from memplan.core.solvers.native.traffic import ALL_BANK_RULES, BankPrices, BankSearch
+from tests.oracle import crowded_problem, optimum, random_problem
+
+pytestmark = pytest.mark.filterwarnings("ignore::memplan.MemplanWarning")
+
+
+def solve(document, **options):
+    return memplan.solve(memplan.load(document), objective="traffic", **options)
+
+
+@pytest.mark.parametrize("solver", ["search", "cpsat"])
+@pytest.mark.parametrize("make", [random_problem, crowded_problem])
+def test_the_same_optimum_as_brute_force(make, solver):
+    provers = set()
+    for seed in range(60):
+        document = make(seed)
+        best = optimum(document, "traffic")
+        result = solve(document, solver=solver, work_limit=100_000)
+        expected = ("infeasible", ()) if best is None else ("optimal", best)
+        assert (result.status, result.objective.value) == expected, seed
+        provers.add(result.proved_by)
+    assert make is random_problem or provers == {"bound", solver}
+
+
+def choices_by_cost(problem):
+    """Every choice of banks that overfills none, for a problem without pieces or alignments."""
+    objective, found = Objective("traffic", problem), []
+    capacities = [bank.capacity for bank in problem.banks[:-1]]
+    live = [(problem.lower <= t) & (t < problem.upper) for t in range(problem.upper.max())]
+    for banks in itertools.product(range(len(problem.banks)), repeat=len(problem)):
+        loads = (np.bincount(banks, problem.size * now, len(problem.banks)) for now in live)
+        if all((load[:-1] <= capacities).all() for load in loads):
+            found.append((objective.of_banks(list(banks))[0], banks))
+    return sorted(found)
+
+
+def test_choices_are_listed_cheapest_first_under_any_rules():
+    for seed in range(12):
+        problem = memplan.load(crowded_problem(seed, count=6, plain=True))
+        instance, every = Instance(problem), choices_by_cost(problem)
+        below = every[min(len(every) - 1, 12)][0]
+        prices = BankPrices(instance, instance.capacities)
+        prices.improve(below, Effort(1))
+        assert prices.bound <= every[0][0]
+        for rules in range(ALL_BANK_RULES + 1):
+            search, listed = BankSearch(prices, rules), []
+            while (banks := search.next(below, Effort())) is not None:
+                listed.append((search.bound, tuple(banks.tolist())))
+            assert sorted(listed) == [each for each in every if each[0] < below], (seed, rules)
+            assert search.bound >= below
+
+
+@pytest.mark.parametrize("solver", ["search", "cpsat"])
+def test_values_past_64_bits_are_exact(solver):
+    rng, values = random.Random(0), []
+    for seed in range(12):
+        document = crowded_problem(seed, count=6)
+        for buffer in document["buffers"]:
+            buffer["accesses"] = 2**50 - rng.randrange(4)
+        document["banks"][-1]["cost"] = 2**30
+        result = solve(document, solver=solver, work_limit=100_000)
+        assert (result.status, result.objective.value) == ("optimal", optimum(document, "traffic"))
+        values += result.objective.value
+    assert max(values) > 2**64
+
+
+def test_a_fast_bank_is_filled_better_than_by_the_usual_heuristic():
+    problem = memplan.load(scratchpad(0, steps=30))
+    objective, most = Objective("traffic", problem), 30 * SCRATCHPAD_TRAFFIC
+    usual = memplan.Plan.of(problem, *HEURISTICS["most-accesses-first"](problem))
+    results = [
+        memplan.solve(problem, objective="traffic", work_limit=200, workers=n) for n in (1, 3)
+    ]
+    assert objective.shares(usual)[0] < 0.97 * most <= objective.shares(results[0].plan)[0]
+    assert results[0].plan.offset.tolist() == results[1].plan.offset.tolist()
+    least = 10 * int(problem.bytes_moved.sum()) - 9 * most
+    assert 0.998 * least <= results[0].objective.bound[0] <= least
+
+
+def test_the_cheapest_bank_need_not_be_listed_first():
+    banks = [{"id": "far", "cost": 9}, {"id": "near", "capacity": 8, "cost": 1}]
+    buffers = [
+        {"id": name, "bytes": 8, "first": 0, "last": 0, "accesses": accesses}
+        for name, accesses in (("cold", 1), ("hot", 5))
+    ]
+    result = solve({"banks": banks, "buffers": buffers}, solver="greedy")
+    assert (result.plan["hot"].bank, result.plan["cold"].bank) == ("near", "far")
+    assert (result.status, result.objective.value) == ("optimal", (40 + 72,))
+
+
+def test_of_plans_with_equal_traffic_one_with_a_low_peak_is_taken(cases):
+    result = memplan.solve(cases / "greedy_n8.csv", objective="traffic")
+    assert (result.status, result.peak) == ("optimal", 51)
+
+
+def test_greedy_fills_the_fast_bank_where_first_fit_is_too_slow(monkeypatch):
+    monkeypatch.setattr("memplan.core.solvers.greedy._PATIENCE", 0.5)
+    buffers = [
+        {"id": f"b{row}", "bytes": size, "first": lower, "last": upper - 1}
+        for row, (lower, upper, size) in enumerate(training(0, 3000))
+    ]
+    document = {"banks": [{"id": "fast", "capacity": 2**22}, {"id": "slow"}], "buffers": buffers}
+    usual, _ = HEURISTICS["most-accesses-first"](memplan.load(document))
+    assert solve(document, solver="greedy").plan.bank.tolist() == usual.tolist()
