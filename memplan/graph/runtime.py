@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from memplan.core.options import Options
 from memplan.core.plan import Plan
+from memplan.core.verdict import Verdict
 from memplan.graph.items import GraphData, Tensor
 
 
@@ -29,12 +30,13 @@ class Restriction:
 
 @dataclass(frozen=True)
 class Description:
-    """Sentences to show beside a plan, and the figures for its `details`."""
+    """The verdict on a model with a plan, and other sentences to show beside it."""
 
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     reason: str | None = None  # why there is no plan, in the runtime's terms
+    verdict: Verdict | None = None
 
 
 class Runtime(Protocol):

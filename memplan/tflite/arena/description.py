@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from memplan.core.verdict import Verdict
 from memplan.graph.runtime import Description
 from memplan.tflite.arena.deployment import Comparison, Placement
 from memplan.tflite.arena.use import ArenaUse
@@ -49,7 +50,8 @@ def describe_plan(comparison: Comparison, terms: Terms) -> Description:
     figures = {"head_after": after.head, "arena_after": after.arena}
     if comparison.written is not comparison.planned:
         figures["arena_with_plan"] = comparison.planned.use.arena
-    return Description(tuple(notes), _details(before, figures, terms), tuple(warnings))
+    details = _details(before, figures, terms)
+    return Description(tuple(notes), details, tuple(warnings), None, Verdict.from_details(details))
 
 
 def describe_without_arena(use: ArenaUse, terms: Terms) -> Description:
