@@ -24,7 +24,8 @@ BINARY = frozenset(
     {"ADD", "DIV", "FLOOR_DIV", "FLOOR_MOD", "LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM"}
     | {"MUL", "PRELU", "SQUARED_DIFFERENCE", "SUB"}
 )
-_SHARING = RESHAPES | CONVERSIONS | UNARY | BINARY | {"CONCATENATION", "SLICE"}
+_SLICES = frozenset({"GATHER", "SLICE", "STRIDED_SLICE"})
+_SHARING = RESHAPES | CONVERSIONS | UNARY | BINARY | _SLICES | {"CONCATENATION"}
 
 
 class Aliases(NamedTuple):
@@ -52,8 +53,9 @@ def operator_aliases(
     if operator.name == "CONCATENATION":
         parts = _parts(output, inputs, operator.options.get("axis", 0))
         return Aliases(parts=tuple(part for part in parts if part.input in shareable))
-    if operator.name == "SLICE":
-        offset = _slice_offset(output, inputs) if inputs[0].id in shareable else None
+    if operator.name in _SLICES:
+        begins = _slice_begins(operator, inputs)
+        offset = _slice_offset(output, inputs[0], begins) if inputs[0].id in shareable else None
         return Aliases(views=() if offset is None else (Alias(output.id, inputs[0].id, offset),))
     # An input with fewer elements is broadcast, and so is read again after the first write.
     aliases = tuple(
@@ -75,9 +77,26 @@ def _types_agree(name: str, source: TensorRecord, output: TensorRecord) -> bool:
     return output.dtype in ("int8", "uint8") or exact_bytes(source) == exact_bytes(output)
 
 
-def _slice_offset(output: TensorRecord, inputs: Sequence[TensorRecord]) -> int | None:
+def _slice_begins(operator: OperatorRecord, inputs: Sequence[TensorRecord]) -> list[int] | None:
+    """The first index on each axis, if the operator takes neighbouring elements in their order."""
+    whole, *constants = inputs
+    values, options = [each.integers() or [] for each in constants], operator.options
+    match operator.name, values:
+        case "SLICE", [begins, _]:
+            return begins
+        case "STRIDED_SLICE", [begins, _, strides] if set(strides) == {1}:
+            return None if any(options[key] for key in options.keys() - {"end_mask"}) else begins
+        case "GATHER", [[first, *others]] if whole.shape and not options.get("batch_dims"):
+            axis = options.get("axis", 0) % len(whole.shape)
+            if others == list(range(first + 1, first + 1 + len(others))):
+                return [first * (each == axis) for each in range(len(whole.shape))]
+    return None
+
+
+def _slice_offset(
+    output: TensorRecord, whole: TensorRecord, begins: Sequence[int] | None
+) -> int | None:
     """Where a slice starts in its input, if it is one aligned run of the input's bytes."""
-    whole, begins = inputs[0], inputs[1].integers() if len(inputs) == 3 else None
     if begins is None or not len(begins) == len(whole.shape) == len(output.shape):
         return None
     first = last = 0

@@ -20,10 +20,10 @@ from memplan.graph import Graph
 from memplan.graph.items import Alias, Step, Tensor
 from memplan.tflite.arena.aliases import Aliases, operator_aliases
 from memplan.tflite.arena.ordering import predecessors
+from memplan.tflite.arena.overlap import overlap_lead
 from memplan.tflite.arena.scratch import scratch_requests
 from memplan.tflite.arena.sizes import exact_bytes, head_sizes, rounded
 from memplan.tflite.file.records import ARENA_ALIGNMENT, ModelFile, OperatorRecord
-from memplan.tflite.shrink.rewrites.overlap import overlap_lead
 from memplan.tflite.targets import target_named
 from memplan.tflite.targets.target import Target
 
