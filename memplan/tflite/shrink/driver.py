@@ -22,9 +22,9 @@ from memplan.tflite.shrink.planning import plan, stage
 from memplan.tflite.shrink.result import DEFAULT_EXTRA_WORK, OUTPUTS_DIFFER, ShrinkResult
 from memplan.tflite.shrink.rewrites.network import Network
 from memplan.tflite.shrink.rewrites.simplify import obstacle, simplify, with_operators
-from memplan.tflite.shrink.rewrites.windows import multiply_adds
 from memplan.tflite.shrink.search import Search
 from memplan.tflite.targets import target_named
+from memplan.tflite.windows import multiply_adds
 
 # A second is granted about half the work that fits in it. So the work ends first, and
 # the result is repeatable, unless the machine is slow.

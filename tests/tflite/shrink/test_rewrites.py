@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import memplan
+from memplan.tflite.arena.overlap import overlap_lead
 from memplan.tflite.arena.sizes import rounded
-from memplan.tflite.shrink.rewrites.overlap import overlap_lead
-from memplan.tflite.shrink.rewrites.windows import windows
 from memplan.tflite.targets import target_named
+from memplan.tflite.windows import windows
 from models.tflite_builder import Operator, Subgraph, build
 from tests.tflite.model.runtime import run, schema, unpack
 from tests.tflite.shrink.networks import VALID, Net

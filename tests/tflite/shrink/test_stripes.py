@@ -7,8 +7,8 @@ import pytest
 from memplan.tflite.arena.refusals import refusals
 from memplan.tflite.file.rewritten import write_draft
 from memplan.tflite.shrink.rewrites.stripes import with_stripes
-from memplan.tflite.shrink.rewrites.windows import multiply_adds
 from memplan.tflite.targets.reference import HOST
+from memplan.tflite.windows import multiply_adds
 from tests.tflite.model.runtime import run
 from tests.tflite.shrink.networks import TYPES, random_network
 from tests.tflite.shrink.striping import network_of, planned, random_stripes

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from memplan.tflite.file.records import OperatorRecord
+from memplan.tflite.rows import Rows, row_axis
 from memplan.tflite.shrink.rewrites.draft import Draft, resized
-from memplan.tflite.shrink.rewrites.rows import Rows, row_axis
-from memplan.tflite.shrink.rewrites.windows import VALID
+from memplan.tflite.windows import VALID
 
 
 class Zeros(NamedTuple):

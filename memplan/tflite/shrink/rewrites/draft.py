@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from memplan.tflite.file.records import ModelFile, OperatorRecord, TensorRecord
+from memplan.tflite.rows import zero_point
 
 Shape = tuple[int, ...]
 
@@ -16,11 +17,6 @@ NEW = 0  # the `position` of an operator that has no table in the file
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def zero_point(tensor: TensorRecord) -> int:
-    """Return the stored value that stands for the number 0."""
-    return int.from_bytes(tensor.quantization[1][:8], "little", signed=True)
 
 
 class Draft:

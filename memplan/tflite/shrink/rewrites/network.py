@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 from memplan.tflite.arena.aliases import operator_aliases
 from memplan.tflite.arena.allocator import operator_tail, tensor_tail
+from memplan.tflite.arena.overlap import overlap_lead
 from memplan.tflite.arena.sizes import exact_bytes, head_sizes, rounded
 from memplan.tflite.arena.use import arena_use
 from memplan.tflite.file.records import ModelFile, OperatorRecord, TensorRecord
+from memplan.tflite.rows import Rows, row_axis, row_rules
 from memplan.tflite.shrink.rewrites.copies import Zeros, add_copy
 from memplan.tflite.shrink.rewrites.draft import Draft, resized
-from memplan.tflite.shrink.rewrites.overlap import overlap_lead
-from memplan.tflite.shrink.rewrites.row_rules import row_rules
-from memplan.tflite.shrink.rewrites.rows import Rows, row_axis
 from memplan.tflite.shrink.rewrites.simplify import runs_correctly, used_tensors
-from memplan.tflite.shrink.rewrites.windows import multiply_adds
 from memplan.tflite.targets.target import Target
+from memplan.tflite.windows import multiply_adds
 
 
 class Price(NamedTuple):

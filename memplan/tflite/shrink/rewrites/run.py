@@ -14,8 +14,8 @@ import numpy as np
 
 from memplan.core.problem import Ints
 from memplan.tflite.file.records import ARENA_ALIGNMENT
+from memplan.tflite.rows import Rows, row_axis
 from memplan.tflite.shrink.rewrites.network import Network
-from memplan.tflite.shrink.rewrites.rows import Rows, row_axis
 
 
 class Run(NamedTuple):

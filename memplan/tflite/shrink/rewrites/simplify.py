@@ -10,10 +10,10 @@ from dataclasses import replace
 from memplan.core.units import counted
 from memplan.tflite.file.records import ABSENT, ModelFile, OperatorRecord, TensorRecord
 from memplan.tflite.shrink.result import Rewrite
-from memplan.tflite.shrink.rewrites.windows import SAME, windows, zeros_add_nothing
 from memplan.tflite.targets.kernels.placeholders import placeholders
 from memplan.tflite.targets.kernels.rule import Node
 from memplan.tflite.targets.target import MALFORMED, Target
+from memplan.tflite.windows import SAME, windows, zeros_add_nothing
 
 _WITH_EFFECTS = frozenset(
     {"ASSIGN_VARIABLE", "MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}

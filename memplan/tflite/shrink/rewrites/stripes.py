@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from memplan.tflite.rows import row_axis
 from memplan.tflite.shrink.rewrites.band import Cost, Span, walk_band
 from memplan.tflite.shrink.rewrites.copies import Zeros, add_copy
 from memplan.tflite.shrink.rewrites.draft import Draft, resized
 from memplan.tflite.shrink.rewrites.network import Network
-from memplan.tflite.shrink.rewrites.rows import row_axis
 from memplan.tflite.shrink.rewrites.run import Progression, Run
 
 _MOST_JOINED = 10  # the inputs that the runtime's CONCATENATION takes
