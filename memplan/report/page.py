@@ -69,7 +69,18 @@ def scene_data(scene: Scene, rows: Ints) -> dict[str, Any]:
         "shades": SHADES,
         "banks": [one_line(panel.title) for panel in scene.panels],
         "steps": [one_line(step) for step in scene.layout.plan.order or ()],
+        "uses": _uses(scene.layout, rows),
+        "lines": None,
     }
+
+
+def _uses(layout: Layout, rows: Ints) -> list[list[int]]:
+    """List for each step the rows of the page's table that it reads or writes."""
+    listed = {layout.plan.ids[row]: at for at, row in enumerate(rows.tolist())}
+    return [
+        [listed[name] for name in (*step.inputs, *step.outputs, *step.scratch) if name in listed]
+        for step in (() if layout.graph is None else layout.graph.steps.values())
+    ]
 
 
 def _placement_data(scene: Scene, rows: Ints) -> dict[str, Any]:

@@ -3,15 +3,54 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from memplan.analysis.explain.result import BankPeak, LiveBuffer, StepLoad
 from memplan.core.problem import Ints, Pieces
 from memplan.core.solvers.bounds import live_bytes
 from memplan.graph.layout import Layout
 
 NEXT_STEPS = 5
+
+
+@dataclass(frozen=True)
+class LiveBuffer:
+    """A buffer at the step that sets the peak. `first` and `last` are inclusive."""
+
+    id: str
+    offset: int
+    bytes: int  # at this step, which is less than its size if it has pieces
+    first: int
+    last: int
+    producer: str | None = None  # in a graph, the id of the step that writes it
+    readers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StepLoad:
+    """The bytes live in one bank at one step."""
+
+    step: int
+    step_id: str | None
+    live: int
+
+
+@dataclass(frozen=True)
+class BankPeak:
+    """One bank at the step that sets its peak: `peak` = `live` + `padding` + `holes`."""
+
+    id: str
+    capacity: int | None
+    peak: int
+    step: int | None = None  # None if nothing is ever live here
+    step_id: str | None = None
+    live: int = 0
+    padding: int = 0
+    holes: int = 0
+    buffers: tuple[LiveBuffer, ...] = ()  # largest first
+    next_steps: tuple[StepLoad, ...] = ()  # the fullest of the other steps, fullest first
+    traffic: int | None = None  # its buffers' bytes x accesses, if the objective is traffic
 
 
 def bank_peaks(layout: Layout) -> tuple[BankPeak, ...]:

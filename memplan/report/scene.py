@@ -9,14 +9,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from memplan.analysis.explain.result import BankPeak
 from memplan.core.arena_figures import bank_title
 from memplan.core.problem import Ints, Pieces
 from memplan.graph.layout import Layout
 from memplan.report.blocks import percent
 from memplan.report.labels import Abbreviator
 from memplan.report.palette import TONES
-from memplan.report.peak import bank_peaks, live_curve
+from memplan.report.peak import BankPeak, bank_peaks, live_curve
 
 Floats = NDArray[np.float64]
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import cache
 
 import jinja2
+from markupsafe import Markup
 
 from memplan.core.units import format_size
 from memplan.report.blocks import cell_text, percent
-from memplan.report.escape import c_string, one_line
+from memplan.report.escape import c_string, one_line, prose
 from memplan.report.labels import fitted
 from memplan.report.palette import DARK, LIGHT
 
@@ -37,6 +38,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         c_string=c_string,
         text=one_line,
+        prose=lambda sentence: Markup(prose(sentence)),
         size=format_size,
         number="{:,}".format,
         cell=cell_text,

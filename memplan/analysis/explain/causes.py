@@ -7,7 +7,7 @@ from dataclasses import replace
 from memplan.analysis.explain import remedies
 from memplan.analysis.explain.capacities import Capacities
 from memplan.analysis.explain.conflict import find_conflict, fits
-from memplan.analysis.explain.result import BankPeak, Explanation, Remedy
+from memplan.analysis.explain.result import Explanation, Remedy
 from memplan.analysis.solves import pay_for_setup, stoppable
 from memplan.core.budget import Budget
 from memplan.core.errors import InternalError
@@ -18,7 +18,7 @@ from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
 from memplan.proofs.proving import short_proof
-from memplan.report.peak import bank_peaks
+from memplan.report.peak import BankPeak, bank_peaks
 from memplan.tflite.shrink.advice import with_shrink_advice
 
 # The shares of what is left of the budget.

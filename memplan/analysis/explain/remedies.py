@@ -12,7 +12,7 @@ import numpy as np
 
 from memplan.analysis.explain import edits
 from memplan.analysis.explain.edits import Source
-from memplan.analysis.explain.result import BankPeak, Remedy, RemedyKind, count_bytes
+from memplan.analysis.explain.result import Remedy, RemedyKind, count_bytes
 from memplan.analysis.solves import pay_for_setup, stoppable
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
@@ -27,6 +27,7 @@ from memplan.graph import Graph, has_model_aliases
 from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
+from memplan.report.peak import BankPeak
 
 logger = logging.getLogger(__name__)
 

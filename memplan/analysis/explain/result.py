@@ -9,46 +9,7 @@ from typing import Any, Literal
 from memplan.core.bound import Status
 from memplan.core.result import ObjectiveValue
 from memplan.core.units import counted
-
-
-@dataclass(frozen=True)
-class LiveBuffer:
-    """A buffer at the step that sets the peak. `first` and `last` are inclusive."""
-
-    id: str
-    offset: int
-    bytes: int  # at this step, which is less than its size if it has pieces
-    first: int
-    last: int
-    producer: str | None = None  # in a graph, the id of the step that writes it
-    readers: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class StepLoad:
-    """The bytes live in one bank at one step."""
-
-    step: int
-    step_id: str | None
-    live: int
-
-
-@dataclass(frozen=True)
-class BankPeak:
-    """One bank at the step that sets its peak: `peak` = `live` + `padding` + `holes`."""
-
-    id: str
-    capacity: int | None
-    peak: int
-    step: int | None = None  # None if nothing is ever live here
-    step_id: str | None = None
-    live: int = 0
-    padding: int = 0
-    holes: int = 0
-    buffers: tuple[LiveBuffer, ...] = ()  # largest first
-    next_steps: tuple[StepLoad, ...] = ()  # the fullest of the other steps, fullest first
-    traffic: int | None = None  # its buffers' bytes x accesses, if the objective is traffic
-
+from memplan.report.peak import BankPeak
 
 RemedyKind = Literal["solve", "shrink", "move", "unpin", "reorder", "in_place", "enlarge"]
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from memplan.analysis.explain.result import (
-    BankPeak,
     Conflict,
     Explanation,
     LeastCapacity,
     Remedy,
-    StepLoad,
     count_bytes,
 )
 from memplan.core.arena_figures import arena_figures, bank_phrase, bank_title
 from memplan.report.blocks import Block, Lines, Table, percent
+from memplan.report.peak import BankPeak, StepLoad
 
 NEXT_STEPS = (
     "These steps are the next fullest. A change that does not lighten them too "

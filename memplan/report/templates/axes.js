@@ -13,6 +13,18 @@ class Range {
     return this.start + this.span;
   }
 
+  /** Give the middle of an interval, or of the part of it that is in view if it reaches past the view. */
+  middle(low = this.start, high = this.end) {
+    const cut = high - low >= this.span && low < this.end && high > this.start;
+    return cut ? (Math.max(low, this.start) + Math.min(high, this.end)) / 2 : (low + high) / 2;
+  }
+
+  /** Measure from the middle of the view to an interval, in views. */
+  distance(low, high) {
+    const middle = this.start + this.span / 2;
+    return Math.max(low - middle, middle - high, 0) / this.span;
+  }
+
   show(start, span) {
     this.span = clamp(span, 1, this.max - this.min);
     this.start = clamp(start, this.min, this.max - this.span);
@@ -28,6 +40,11 @@ class Range {
   zoom(factor, about = 0.5) {
     const span = Math.max(this.span / factor, 1);
     this.show(this.start + about * (this.span - span), span);
+  }
+
+  centre(value, span = this.span) {
+    const shown = Math.max(span, 1);
+    this.show(value - shown / 2, shown);
   }
 
   reset() {

@@ -6,7 +6,17 @@ const MOST_OUTLINED = 1000;
 /** Draws one bank of a plan on a canvas: steps run across, and offsets up. */
 class Chart {
   constructor(canvas, scene, bank, x, y) {
-    Object.assign(this, { canvas, scene, bank, x, y, panel: scene.panels[bank], matches: null, chosen: null });
+    Object.assign(this, {
+      canvas,
+      scene,
+      bank,
+      x,
+      y,
+      panel: scene.panels[bank],
+      matches: null,
+      chosen: null,
+      marked: [],
+    });
     this.boxes = this.panel.boxes;
     this.pen = canvas.getContext("2d");
     for (const range of [x, y]) range.listeners.push(() => this.refresh());
@@ -76,11 +86,40 @@ class Chart {
     const centre = (range, start, end) => {
       const low = found.reduce((least, index) => Math.min(least, start(index)), Infinity);
       const high = found.reduce((most, index) => Math.max(most, end(index)), -Infinity);
-      const span = keepZoom ? range.span : 5 * (high - low);
-      range.show((low + high - span) / 2, span);
+      range.centre((low + high) / 2, keepZoom ? range.span : 5 * (high - low));
     };
-    centre(this.x, (index) => lower[index], (index) => upper[index]);
-    centre(this.y, (index) => offset[index], (index) => offset[index] + size[index]);
+    centre(
+      this.x,
+      (index) => lower[index],
+      (index) => upper[index],
+    );
+    centre(
+      this.y,
+      (index) => offset[index],
+      (index) => offset[index] + size[index],
+    );
+  }
+
+  /** Magnify about the chosen buffer, or else the one nearest to the middle, so that the view is never empty. */
+  zoom(factor) {
+    const { x, y } = this;
+    const { row, lower, upper, offset, size } = this.boxes;
+    const chosen = this.boxesOf(this.chosen);
+    const away = (index) =>
+      Math.hypot(x.distance(lower[index], upper[index]), y.distance(offset[index], offset[index] + size[index]));
+    const candidates = chosen.length ? chosen : [...row.keys()];
+    if (!candidates.length) return;
+    const nearest = candidates.reduce((best, index) => (away(index) < away(best) ? index : best));
+    const stay = !chosen.length && (factor < 1 || away(nearest) === 0);
+    const aim = (range, low, high) =>
+      range.centre(stay ? range.middle() : range.middle(low, high), range.span / factor);
+    aim(x, lower[nearest], upper[nearest]);
+    aim(y, offset[nearest], offset[nearest] + size[nearest]);
+  }
+
+  reset() {
+    this.x.reset();
+    this.y.reset();
   }
 
   draw() {
@@ -94,6 +133,7 @@ class Chart {
     pen.rect(this.frame.left, 0, this.frame.width, MARGIN.top + this.frame.height + 1);
     pen.clip();
     this.#drawRuntimeShare();
+    this.#drawMarkedSteps();
     const roomy = this.#drawBoxes();
     this.#drawLines();
     this.#drawLabels(roomy);
@@ -131,7 +171,16 @@ class Chart {
     const { left, width } = this.frame;
     const [top, bottom] = [this.down(arena), this.down(peak)];
     this.#fill("rule", left, top, width, bottom - top);
-    if (bottom - top > 16) this.#write(`the runtime's own ${digits(arena - peak)} B`, left + width / 2, (top + bottom) / 2, "ink");
+    if (bottom - top > 16)
+      this.#write(`the runtime's own ${digits(arena - peak)} B`, left + width / 2, (top + bottom) / 2, "ink");
+  }
+
+  /** Shade the steps of the operators that a search has found. */
+  #drawMarkedSteps() {
+    for (const slot of this.marked) {
+      const [left, right] = [slot, slot + 1].map((edge) => this.across(clamp(edge, this.x.start, this.x.end)));
+      if (right > left) this.#fill("warm", left, MARGIN.top, Math.max(right - left, 1), this.frame.height);
+    }
   }
 
   /** Draw the boxes in view, and return those that have room for a label. */

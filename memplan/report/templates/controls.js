@@ -17,7 +17,8 @@ function zoomAt(chart, factor, across, down) {
 
 /** Act on the keys +, - and 0, which the buttons above a chart send too. */
 function zoomByKey(chart, key) {
-  for (const range of [chart.x, chart.y]) key === "0" ? range.reset() : range.zoom(ZOOMS[key]);
+  if (key === "0") chart.reset();
+  else chart.zoom(ZOOMS[key]);
 }
 
 /** Find the row that an arrow key leads to from the chosen one. Left and right reach every buffer. */
@@ -69,7 +70,7 @@ function addControls(chart, { onHover, onChoose }) {
   canvas.addEventListener("click", (event) => {
     if (travelled < TAP_SLOP) onChoose(rowsUnder(event)[0] ?? null);
   });
-  canvas.addEventListener("dblclick", () => zoomByKey(chart, "0"));
+  canvas.addEventListener("dblclick", () => chart.reset());
   canvas.addEventListener("wheel", (event) => {
     // A pinch on a trackpad arrives as the wheel with Ctrl.
     if (!event.ctrlKey && !event.metaKey) return;
@@ -81,7 +82,11 @@ function addControls(chart, { onHover, onChoose }) {
     if (event.ctrlKey || event.metaKey || event.altKey || !(key in ARROWS || key in ZOOMS || key === "0")) return;
     event.preventDefault();
     if (!(key in ARROWS)) return zoomByKey(chart, key);
-    if (event.shiftKey) return [chart.x, chart.y].forEach((range, axis) => range.pan(ARROWS[key][axis] * PAN_STEP));
+    if (event.shiftKey) {
+      chart.x.pan(ARROWS[key][0] * PAN_STEP);
+      chart.y.pan(ARROWS[key][1] * PAN_STEP);
+      return;
+    }
     const row = neighbour(chart, ARROWS[key]);
     if (row === undefined) return;
     chart.goTo(row, true);

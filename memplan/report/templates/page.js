@@ -16,6 +16,7 @@ for (const [name, scene] of Object.entries(scenes)) {
 const table = new BufferTable(byId("buffers"), plan, chooseInTable);
 const ranges = new Map();
 const charts = [...document.querySelectorAll("canvas")].map(makeChart);
+const explorer = charts.filter((chart) => byId("layout").contains(chart.canvas)); // one for each bank
 let chosenIn = null; // the chart that holds the chosen buffer
 let chosenFrom = null; // what had the focus then
 
@@ -31,13 +32,13 @@ function makeChart(canvas) {
       choose(scene, row, chart);
       if (row === null) return;
       revealChart();
-      if (sideBySide.matches && byId("layout").contains(canvas)) revealRow();
+      if (sideBySide.matches && explorer.includes(chart)) revealRow();
     },
   });
   return chart;
 }
 
-function describe({ buffers, banks, steps }, row) {
+function describe({ buffers, banks, steps, lines }, row) {
   const step = (at) => digits(at) + (steps[at] ? ` (${steps[at]})` : "");
   const [first, last] = [buffers.first[row], buffers.last[row]];
   const lifetime = first === last ? `step ${step(first)}` : `steps ${step(first)} to ${step(last)}`;
@@ -46,6 +47,7 @@ function describe({ buffers, banks, steps }, row) {
     element("div", `${digits(buffers.bytes[row])} bytes in ${banks[buffers.bank[row]]}`),
     element("div", `offset ${digits(buffers.offset[row])}`),
     element("div", BigInt(last) < BigInt(first) ? "never live" : lifetime),
+    ...(lines ? [element("div", lines[buffers.line[row]])] : []),
   ];
 }
 
@@ -68,7 +70,10 @@ function hover(scene, [row, ...others], event) {
 /** Mark a buffer in the table and the charts, and describe it at the foot of the window. */
 function choose(scene, row, chart = null) {
   const listed = scene.hasPlanRows ? row : null;
-  if (listed !== null && table.matches?.has(listed) === false) find((search.value = ""));
+  if (listed !== null && table.matches?.has(listed) === false) {
+    search.value = "";
+    find("");
+  }
   table.choose(listed);
   for (const each of charts) {
     each.chosen = each.scene === scene ? row : each.scene.hasPlanRows ? listed : null;
@@ -84,7 +89,8 @@ function choose(scene, row, chart = null) {
 }
 
 function chooseInTable(row) {
-  choose(plan, row, charts[plan.buffers.bank[row]]);
+  choose(plan, row, explorer[plan.buffers.bank[row]]);
+  for (const chart of explorer) chart.reset();
   chosenIn.goTo(row, false);
   if (sideBySide.matches) revealChart();
   revealRow();
@@ -104,22 +110,45 @@ function dismiss() {
   choose(plan, null);
 }
 
-const folded = plan.buffers.id.map((id) => id.toLowerCase());
+const fold = (texts) => texts.map((text) => text.toLowerCase());
+const [ids, operators, lines] = [plan.buffers.id, plan.steps, plan.lines ?? []].map(fold);
+
+/** Find the buffers by id. Failing that, or given an operator's whole id, find what operators use. */
+function matching(query) {
+  const having = (texts) => [...texts.keys()].filter((at) => texts[at].includes(query));
+  const [named, exact] = [having(ids), operators.indexOf(query)];
+  const steps = exact >= 0 ? [exact] : named.length ? [] : having(operators);
+  const rows = new Set([...named, ...steps.flatMap((step) => plan.uses[step])]);
+  if (rows.size || !plan.lines) return { rows, steps };
+  const found = new Set(having(lines));
+  return { rows: new Set([...ids.keys()].filter((row) => found.has(plan.buffers.line[row]))), steps };
+}
+
+function matchesInWords(rows, steps) {
+  if (!rows.size) return "No match";
+  const count = rows.size === 1 ? "1 match" : `${digits(rows.size)} matches`;
+  const users = steps.length === 1 ? `step ${digits(steps[0])}` : `${digits(steps.length)} steps`;
+  return `${count}${steps.length ? `, used by ${users}` : ""}; Enter goes to each`;
+}
 
 function find(text) {
-  const query = text.trim().toLowerCase();
-  const rows = query ? new Set(table.sorted.filter((row) => folded[row].includes(query))) : null;
-  const count = rows?.size === 1 ? "1 match" : `${digits(rows?.size ?? 0)} matches`;
-  byId("matches").value = !rows ? "" : rows.size ? `${count}; Enter goes to each` : "No match";
+  // The page's sentences quote ids, and a pasted one may bring its quotes.
+  const query = text
+    .trim()
+    .toLowerCase()
+    .replace(/^'(.+)'$/, "$1");
+  const { rows, steps } = query ? matching(query) : { rows: null, steps: [] };
+  byId("matches").value = rows ? matchesInWords(rows, steps) : "";
   table.filter(rows);
   for (const chart of charts.filter((each) => each.scene.hasPlanRows)) {
-    chart.matches = rows;
+    Object.assign(chart, { matches: rows, marked: plan.times ? [] : steps });
     chart.refresh();
   }
 }
 
 search.addEventListener("input", () => {
   choose(plan, null);
+  for (const chart of charts) chart.reset();
   find(search.value);
 });
 search.form.addEventListener("submit", (event) => {
@@ -130,6 +159,7 @@ search.form.addEventListener("submit", (event) => {
   if (listed.length) chooseInTable(next ?? exact ?? listed[0]);
 });
 byId("to-chart").addEventListener("click", () => {
+  chosenIn.goTo(chosenIn.chosen, false);
   revealChart();
   chosenIn.canvas.focus({ preventScroll: true });
 });
@@ -141,5 +171,7 @@ byId("dismiss").addEventListener("click", dismiss);
 addEventListener("keydown", ({ key }) => {
   if (key === "Escape") dismiss();
 });
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => charts.forEach((each) => each.refresh()));
-requestAnimationFrame(() => requestAnimationFrame(() => (document.body.ariaBusy = "false")));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const chart of charts) chart.refresh();
+});
+requestAnimationFrame(() => requestAnimationFrame(() => document.body.setAttribute("aria-busy", "false")));
