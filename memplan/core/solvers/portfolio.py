@@ -27,6 +27,7 @@ from memplan.core.solvers.total import Total
 from memplan.core.solvers.traffic import Traffic, cheapest_bank_first
 from memplan.core.solvers.traffic_lanes import Pricing
 
+_SHARE_FOR_CHEAPEST = 0.75
 _SHARE_FOR_TRAFFIC = 0.96  # the rest of the budget lowers the peaks
 _WORK_FOR_PEAKS = 100  # in each bank, and more for many buffers
 
@@ -74,6 +75,8 @@ def _lower_traffic(
     on_progress: ProgressCallback | None,
 ) -> Assignment:
     goal.fit, problem = False, instance.problem
+    if not goal.settled and options.solver != "greedy":
+        _try_cheapest_banks(problem, goal, options, budget.share(_SHARE_FOR_CHEAPEST))
     prices = BankPrices(instance, goal.capacities)
     race = Race(goal, budget.share(_SHARE_FOR_TRAFFIC), options.workers, on_progress)
     first = [Hinted(instance)] if (problem.hint_offset >= 0).any() else []
@@ -87,6 +90,20 @@ def _lower_traffic(
             part = part.limited(_WORK_FOR_PEAKS + len(rows) / 20)
             offset[rows] = _lowered(problem.select(rows), index, offset[rows], options, part)
     return Assignment.of(problem, bank, offset)
+
+
+def _try_cheapest_banks(problem: Problem, goal: Goal, options: Options, budget: Budget) -> None:
+    """Look for a plan with every buffer in its cheapest bank, which no plan could beat.
+
+    The engines that lower a peak pack more tightly than those that trade banks.
+    """
+    costs = problem.costs
+    as_cheap = [sum(1 << b for b, other in enumerate(costs) if other == cost) for cost in costs]
+    allowed = problem.usable & np.array(as_cheap, dtype=np.uint64)[problem.first_bank]
+    fitting = options.model_copy(update={"objective": "spill", "fit": True})
+    outcome = solve_problem(replace(problem, allowed=allowed), fitting, budget)
+    if (plan := outcome.plan) is not None and outcome.found_by is not None:
+        goal.offer(Assignment.of(problem, plan.bank, plan.offset), outcome.found_by)
 
 
 def _lowered(problem: Problem, bank: int, offset: Ints, options: Options, budget: Budget) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import memplan
-from benchmarks.generators import SCRATCHPAD_TRAFFIC, scratchpad, training
+from benchmarks.generators import SCRATCHPAD_TRAFFIC, scratchpad, tight, training
 from memplan.core.objective import Objective
 from memplan.core.solvers.heuristics import HEURISTICS
 from memplan.core.solvers.native import Effort, Instance
@@ -115,3 +115,16 @@ def test_greedy_fills_the_fast_bank_where_first_fit_is_too_slow(monkeypatch):
     document = {"banks": [{"id": "fast", "capacity": 2**22}, {"id": "slow"}], "buffers": buffers}
     usual, _ = HEURISTICS["most-accesses-first"](memplan.load(document))
     assert solve(document, solver="greedy").plan.bank.tolist() == usual.tolist()
+
+
+@pytest.mark.parametrize("fast", [{"a": 1024}, {"a": 1024, "b": 0}])
+def test_nothing_spills_when_everything_fits_the_cheapest_banks(fast):
+    buffers = [
+        {"id": f"b{row}", "bytes": size, "first": lower, "last": upper - 1}
+        for row, (lower, upper, size) in enumerate(tight(4))
+    ]
+    buffers.append({"id": "far", "bytes": 5, "first": 0, "last": 9, "banks": ["slow"]})
+    banks = [{"id": name, "capacity": room, "cost": 1} for name, room in fast.items()]
+    document = {"banks": [{"id": "slow", "cost": 4}, *banks], "buffers": buffers}
+    result = solve(document, work_limit=300)
+    assert (result.status, result.banks[0].traffic) == ("optimal", 5)
