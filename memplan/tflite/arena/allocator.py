@@ -16,7 +16,7 @@ from memplan.tflite.arena.sizes import rounded
 from memplan.tflite.file.records import ARENA_ALIGNMENT, ModelFile, OperatorRecord, TensorRecord
 from memplan.tflite.targets.kernels.rule import Needs, Node, element_bytes, elements
 from memplan.tflite.targets.structures import options_structure, structures
-from memplan.tflite.targets.target import Target
+from memplan.tflite.targets.target import Build, Target
 
 # What the tail's bytes are for, in words for the user.
 VARIABLES = "variables"
@@ -29,15 +29,16 @@ _SPARE_REQUESTS = 12  # the list of scratch requests always has room for this ma
 
 
 class Allocator:
-    """One arena on one target. Models are loaded into it in turn."""
+    """One arena in one build. Models are loaded into it in turn."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._pointer = target.pointer
-        self._sizes = structures(target)
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._pointer = build.pointer
+        self._sizes = structures(build)
         self._tail = 0
         self.tail_parts: Counter[str] = Counter()
         self.set_up = 0
+        self.borrowed = 0
         self.without_rule: list[str] = []
         self._keep(ALLOCATOR, self._sizes.allocator, self._pointer)
 
@@ -47,6 +48,7 @@ class Allocator:
         scratch: Mapping[str, Sequence[int]],
         order: Sequence[str],
         plan: Sequence[int] | None,
+        state: Mapping[str, int],
     ) -> None:
         rank = {step_id: number for number, step_id in enumerate(order)}
         operators = [
@@ -54,7 +56,9 @@ class Allocator:
             for subgraph in model.subgraphs
             for operator in sorted(subgraph.operators, key=lambda each: rank.get(each.id, 0))
         ]
-        needs = [self._needs(model, operator, scratch.get(operator.id)) for operator in operators]
+        needs = [
+            self._needs(model, each, scratch.get(each.id), state.get(each.id)) for each in operators
+        ]
         self._make_records(model, operators)
         self._keep_each(KERNELS, (size for each in needs for size in each.state))
         requests = self._prepare(model, operators, needs)
@@ -66,27 +70,36 @@ class Allocator:
                     self._keep(TENSORS, size, alignment)
 
     def _needs(
-        self, model: ModelFile, operator: OperatorRecord, scratch: Sequence[int] | None
+        self,
+        model: ModelFile,
+        operator: OperatorRecord,
+        scratch: Sequence[int] | None,
+        state: int | None,
     ) -> Needs:
         needs = None
         # Scratch is given where a rule cannot tell it, so the rule may fail there.
         with suppress(*(() if scratch is None else (MemplanError,))):
-            needs = self._target.needs(operator, model.tensors, model.place)
-        if needs is None:
+            needs = self._build.needs(operator, model.tensors, model.place)
+        if needs is None and scratch is None and state is None:
             self.without_rule.append(operator.id)
-            needs = Needs()
+        needs = needs or Needs()
+        if state is not None:
+            needs = needs._replace(state=[state], lasting=())
         return needs if scratch is None else needs._replace(scratch=scratch)
 
     def _make_records(self, model: ModelFile, operators: Sequence[OperatorRecord]) -> None:
         pointer, sizes = self._pointer, self._sizes
-        if self._target.python:
-            self._keep_each(VARIABLES, variable_table(model, pointer))
+        if names := set(_handles(model).values()):
+            # Firmware may make this table with an allocator of its own, and then has it to spare.
+            self._keep_each(
+                VARIABLES, (8 + pointer, 5 * pointer * len({name for _, name in names}))
+            )
         self._keep(ALLOCATOR, 2 * pointer + sizes.subgraph * len(model.subgraphs), pointer)
         self._keep(TENSORS, sizes.tensor * len(model.tensors), pointer)
         self._keep(OPERATORS, sizes.operator * len(operators), pointer)
         for operator in operators:
             if not operator.custom:
-                self._keep(OPERATORS, *options_structure(operator.name, self._target))
+                self._keep(OPERATORS, *options_structure(operator.name, self._build))
 
     def _prepare(
         self, model: ModelFile, operators: Sequence[OperatorRecord], needs: Sequence[Needs]
@@ -107,7 +120,7 @@ class Allocator:
             for tensor in node.inputs() + node.outputs if each.borrowed is None else each.borrowed:
                 for size, alignment in self._full_record(tensor):
                     borrowed = rounded(borrowed, alignment) + size
-            self.set_up = max(self.set_up, self._tail + borrowed + each.borrowed_bytes)
+            self._borrow(borrowed + each.borrowed_bytes, self._tail)
             requests += len(each.scratch)
         return requests
 
@@ -127,7 +140,11 @@ class Allocator:
         lifetimes = self._sizes.lifetime * (len(model.tensors) + requests)
         borrowed = self._request_list(requests) + self._pointer * len(model.subgraphs) + lifetimes
         placements = self._sizes.placement * buffers
-        self.set_up = max(self.set_up, rounded(self._tail) + rounded(borrowed) + placements)
+        self._borrow(rounded(borrowed) + placements, rounded(self._tail))
+
+    def _borrow(self, size: int, beside: int) -> None:
+        self.borrowed = max(self.borrowed, size)
+        self.set_up = max(self.set_up, beside + size)
 
     def _request_list(self, requests: int) -> int:
         return self._sizes.scratch_request * (requests + _SPARE_REQUESTS)
@@ -151,22 +168,20 @@ class Allocator:
 
 def operator_tail(operator: OperatorRecord, tensors: Sequence[TensorRecord], target: Target) -> int:
     """The bytes of tail that one more such operator costs, but for the padding of its options."""
-    needs = target.needs(operator, tensors) or Needs()
-    record = structures(target).operator
-    options, _ = options_structure(operator.name, target)
+    return max(_operator_tail(operator, tensors, build) for build in target.distinct_builds)
+
+
+def _operator_tail(operator: OperatorRecord, tensors: Sequence[TensorRecord], build: Build) -> int:
+    needs = build.needs(operator, tensors) or Needs()
+    record = structures(build).operator
+    options, _ = options_structure(operator.name, build)
     lasting = sum(map(rounded, (*needs.state, *needs.lasting)))
-    return record + options + lasting + target.pointer * len(needs.scratch)
+    return record + options + lasting + build.pointer * len(needs.scratch)
 
 
 def tensor_tail(target: Target) -> int:
     """The bytes of tail that one more tensor costs."""
     return structures(target).tensor
-
-
-def variable_table(model: ModelFile, pointer: int) -> tuple[int, ...]:
-    """The allocations of the table of resource variables, if the model needs one."""
-    names = {name for _, name in _handles(model).values()}
-    return (8 + pointer, 5 * pointer * len(names)) if names else ()
 
 
 def _bytes(tensor: TensorRecord) -> int:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from memplan.tflite.arena.allocator import VARIABLES, Allocator, variable_table
+from memplan.tflite.arena.allocator import VARIABLES, Allocator
 from memplan.tflite.arena.sizes import rounded
 from memplan.tflite.file.records import ARENA_ALIGNMENT, ModelFile
-from memplan.tflite.targets.target import Target
+from memplan.tflite.targets.target import Build, Target
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class ArenaUse:
     tail_parts: Mapping[str, int]  # bytes by purpose, in words for the user
     set_up: int  # the most that is in use at once before the head is laid out
     without_rule: tuple[str, ...]  # the ids of the operators whose share is left out
-    notes: tuple[str, ...] = ()  # what the figure leaves out, in sentences for the user
+    borrowed: int = 0  # the part of that which is not the tail, at its greatest
+    notes: tuple[str, ...] = ()
 
     @property
     def tail(self) -> int:
@@ -53,6 +54,7 @@ class Tenant(NamedTuple):
     scratch: Mapping[str, Sequence[int]] | None = None
     order: Sequence[str] = ()
     plan: Sequence[int] | None = None
+    state: Mapping[str, int] | None = None  # the lasting bytes of the user's own kernels
 
 
 def arena_use(
@@ -72,27 +74,26 @@ def arena_use(
 
 
 def shared_arena_use(tenants: Sequence[Tenant], target: Target) -> ArenaUse:
-    """The arena of models that are loaded in this order, and take turns in one head."""
-    allocator = Allocator(target)
-    for tenant in tenants:
-        allocator.load(tenant.model, tenant.scratch or {}, tenant.order, tenant.plan)
+    """The arena of models that are loaded in this order, and take turns in one head.
+
+    For a chip, it is enough for each build that has this head.
+    """
+    uses = [_use_in(build, tenants) for build in target.distinct_builds]
+    return replace(
+        max(uses, key=lambda use: use.tail),
+        set_up=max(use.set_up for use in uses),
+        borrowed=max(use.borrowed for use in uses),
+    )
+
+
+def _use_in(build: Build, tenants: Sequence[Tenant]) -> ArenaUse:
+    allocator = Allocator(build)
+    for each in tenants:
+        allocator.load(each.model, each.scratch or {}, each.order, each.plan, each.state or {})
     return ArenaUse(
         max(tenant.head for tenant in tenants),
         dict(allocator.tail_parts.most_common()),
         allocator.set_up,
         tuple(allocator.without_rule),
-        tuple(note for tenant in tenants for note in _left_out(tenant.model, target)),
+        allocator.borrowed,
     )
-
-
-def _left_out(model: ModelFile, target: Target) -> Iterator[str]:
-    if not target.python and (table := variable_table(model, target.pointer)):
-        yield (
-            f"The table of resource variables is left out. Add {sum(map(rounded, table))} bytes"
-            " if you create it with this arena's allocator."
-        )
-    if b"COMPRESSION_METADATA" in model.metadata:
-        yield (
-            "The model has compressed weights. The memory that the runtime needs to expand them"
-            " is left out."
-        )

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from memplan.tflite.targets import cmsis_nn_convolutions as convolutions
-from memplan.tflite.targets.kernels.rule import Needs, Node, Rule, by_name, elements
+from memplan.tflite.targets.kernels.rule import Effect, Needs, Node, Rule, by_name, elements
 from memplan.tflite.targets.replacement import INT8, QUANTIZED, WORD, replaced, unless_empty
-from memplan.tflite.targets.target import Target
 
 _MOST_DIMENSIONS = 4
 _TOO_MANY_DIMENSIONS = f"has more than the {_MOST_DIMENSIONS} dimensions that CMSIS-NN handles"
 
 
 @dataclass(frozen=True)
-class _Build:
+class _Kernels:
     """The kernels whose needs depend on how the library was compiled."""
 
     helium: bool
@@ -52,8 +51,9 @@ class _Build:
         data, weights, output = node.input(0), node.input(1), node.output
         per_channel = weights.channels > 1
         if data.dtype == "int16" and per_channel:
-            return needs._replace(
-                refusal="has int16 inputs and a scale for each channel, which CMSIS-NN refuses"
+            return needs.failing(
+                Effect.REFUSED,
+                "has int16 inputs and a scale for each channel, which CMSIS-NN refuses",
             )
         if not data.dtype == weights.dtype == "int8":
             return needs
@@ -67,7 +67,7 @@ class _Build:
     def batch_matmul(self, node: Node) -> Needs:
         needs = replaced(node, QUANTIZED, state=36)
         if max(len(operand.shape) for operand in node.inputs()) > _MOST_DIMENSIONS:
-            return needs._replace(refusal=_TOO_MANY_DIMENSIONS)
+            return needs.failing(Effect.REFUSED, _TOO_MANY_DIMENSIONS)
         if node.input(0).dtype != "int8":
             return needs
         return self._with_sums(needs, node.output.shape[-1], keep=False)
@@ -94,7 +94,7 @@ class _Build:
 def _extremum(node: Node) -> Needs:
     needs = replaced(node, INT8)
     if len(node.output.shape) > _MOST_DIMENSIONS:
-        return needs._replace(misbehaviour=_TOO_MANY_DIMENSIONS)
+        return needs.failing(Effect.WRONG, _TOO_MANY_DIMENSIONS)
     if needs.reference:
         return needs
     # The kernel steps through some broadcast inputs wrongly, and reads the bytes that follow them.
@@ -102,7 +102,7 @@ def _extremum(node: Node) -> Needs:
     needs = needs._replace(shares_bytes=all(elements(each) in counts for each in node.inputs()))
     *_, rows, columns, _ = (1, 1, 1, *node.output.shape)
     if min(rows, columns) > 1 and any(each.shape[-3:] == (rows, 1, 1) for each in node.inputs()):
-        return needs._replace(misbehaviour="has one value for each row, which CMSIS-NN gets wrong")
+        return needs.failing(Effect.WRONG, "has one value for each row, which CMSIS-NN gets wrong")
     return needs
 
 
@@ -110,20 +110,22 @@ def _pad(node: Node) -> Needs:
     needs = replaced(node, INT8)
     if needs.reference or all(size == 1 for size in node.output.shape[:-_MOST_DIMENSIONS]):
         return needs
-    return needs._replace(misbehaviour=_TOO_MANY_DIMENSIONS)
+    return needs.failing(Effect.WRONG, _TOO_MANY_DIMENSIONS)
 
 
 def _transpose(node: Node) -> Needs:
     needs = replaced(node, INT8)
     if needs.reference or len(node.output.shape) <= _MOST_DIMENSIONS:
         return needs
-    return needs._replace(misbehaviour=_TOO_MANY_DIMENSIONS)
+    return needs.failing(Effect.WRONG, _TOO_MANY_DIMENSIONS)
 
 
 def _lstm(node: Node) -> Needs:
     needs = replaced(node, QUANTIZED, state=912)
     if not all(tensor.stored_bytes for tensor in node.inputs(*range(1, 16))):
-        return needs._replace(refusal="has weights that are not constants, which CMSIS-NN refuses")
+        return needs.failing(
+            Effect.REFUSED, "has weights that are not constants, which CMSIS-NN refuses"
+        )
     if needs.reference:
         return needs
     # It keeps the sums of the rows of all eight weight matrices.
@@ -131,16 +133,6 @@ def _lstm(node: Node) -> Needs:
     return needs._replace(lasting=[*needs.lasting, *[sums] * 8], scratch=needs.scratch[:3])
 
 
-_BUILDS = {
-    "cortex-m4 cortex-m7 cortex-m33": ("the DSP instructions", _Build(helium=False)),
-    "cortex-m55 cortex-m85": ("Helium", _Build(helium=True)),
-    "cortex-m55-speed cortex-m85-speed": (
-        "Helium, built with KERNELS_OPTIMIZED_FOR_SPEED",
-        _Build(helium=True, keeps_sums=True),
-    ),
-}
-TARGETS = tuple(
-    Target(name, f"CMSIS-NN with {extension}", build.rules())
-    for names, (extension, build) in _BUILDS.items()
-    for name in names.split()
-)
+DSP_RULES = _Kernels(helium=False).rules()
+HELIUM_RULES = _Kernels(helium=True).rules()
+HELIUM_RULES_FOR_SPEED = _Kernels(helium=True, keeps_sums=True).rules()

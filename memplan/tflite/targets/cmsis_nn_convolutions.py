@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from memplan.tflite.arena.sizes import rounded
 from memplan.tflite.targets.convolution import Axis, Convolution, convolution_of, padding_of
-from memplan.tflite.targets.kernels.rule import Needs, Node
+from memplan.tflite.targets.kernels.rule import Effect, Needs, Node
 from memplan.tflite.targets.replacement import INT8, QUANTIZED, WORD, replaced, unless_empty
 
 _CHANNELS_PER_BLOCK = 124  # of a depthwise convolution with Helium
@@ -18,7 +18,7 @@ def plain(node: Node, helium: bool) -> Needs:
     shape, int4 = convolution_of(node), node.input(1).dtype == "int4"
     int16 = node.output.dtype == "int16"
     if shape.grouped and (int4 or int16):
-        needs = needs._replace(misbehaviour="has groups, which CMSIS-NN handles only in int8")
+        needs = needs.failing(Effect.WRONG, "has groups, which CMSIS-NN handles only in int8")
     if int16:
         columns = 4 * rounded(shape.window, 8) if helium else 2 * shape.window
         return needs._replace(scratch=unless_empty(2 * columns))
@@ -29,15 +29,15 @@ def plain(node: Node, helium: bool) -> Needs:
         width = shape.width
         # The kernel reads the row where it lies, and copies only the windows that hang over its
         # ends, unless a window hangs over both.
-        ends = (width.padding, width.padding + _overhang(width) % 2)
+        ends = (width.padding, width.padding + width.overhang % 2)
         if sum(rounded(end, width.stride) for end in ends) <= width.output * width.stride:
             size = (width.filter + width.padding) * shape.input_channels
             if not _pads_row_correctly(width):
-                needs = needs._replace(
-                    misbehaviour="has one row and a stride that CMSIS-NN gets wrong"
+                needs = needs.failing(
+                    Effect.WRONG, "has one row and a stride that CMSIS-NN gets wrong"
                 )
         elif int4:
-            needs = needs._replace(misbehaviour=_INT4_FAULT)
+            needs = needs.failing(Effect.WRONG, _INT4_FAULT)
     return needs._replace(scratch=unless_empty(size))
 
 
@@ -49,7 +49,7 @@ def depthwise(node: Node, helium: bool) -> Needs:
     multiplies = shape.input_channels != shape.output_channels
     optimised = not multiplies and shape.batch == 1 and not shape.dilated
     if int4 and (helium if optimised else multiplies or shape.input_channels % 2):
-        needs = needs._replace(misbehaviour=_INT4_FAULT)
+        needs = needs.failing(Effect.WRONG, _INT4_FAULT)
     size = 0
     if helium and not int4 and shape.input_channels == 1 and multiplies:
         # This runs as a plain convolution, on a transposed copy of the filter. The runtime leaves
@@ -77,10 +77,10 @@ def transposed(node: Node, helium: bool) -> Needs:
     row = (node.input(2).shape[2] - 1) * stride_w + max(width, stride_h)
     top = padding_of(node, node.output.shape[1], height, stride_h)
     if stride_w > max(width, stride_h):
-        needs = needs._replace(misbehaviour="overruns its scratch in CMSIS-NN at these strides")
+        needs = needs.failing(Effect.OVERRUNS, "overruns its scratch in CMSIS-NN at these strides")
     elif top % stride_h or top > node.output.shape[1]:
-        needs = needs._replace(
-            misbehaviour="has a padding at the top for which CMSIS-NN misplaces the output's rows"
+        needs = needs.failing(
+            Effect.WRONG, "has a padding at the top for which CMSIS-NN misplaces the output's rows"
         )
     return needs._replace(scratch=[WORD * row * max(height, stride_h) * filters, 0])
 
@@ -103,14 +103,9 @@ def _is_one_row(shape: Convolution) -> bool:
     return one_row and aligned and not shape.grouped
 
 
-def _overhang(axis: Axis) -> int:
-    """The padding at both ends together; negative if the last window stops short of the end."""
-    return (axis.output - 1) * axis.stride + axis.filter - axis.input
-
-
 def _pads_row_correctly(width: Axis) -> bool:
     """The kernel takes the first window that hangs over the row's end to do so by one element."""
-    overhang = _overhang(width)
+    overhang = width.overhang
     if overhang in (0, 1) or width.stride == 1:
         return True
     return overhang > 0 and overhang % 2 == 0 and width.padding % width.stride == 1

@@ -19,6 +19,21 @@ class Axis(NamedTuple):
     dilation: int
     padding: int  # before the first element; after the last there may be one more
 
+    @property
+    def overhang(self) -> int:
+        """The padding at both ends, with no dilation; negative if the last window stops short."""
+        return (self.output - 1) * self.stride + self.filter - self.input
+
+    @property
+    def trailing(self) -> int:
+        """The padding after the last element."""
+        return max(self.overhang - self.padding, 0)
+
+    @property
+    def covered(self) -> int:
+        """The input's length with the padding at both ends."""
+        return self.padding + self.input + self.trailing
+
 
 class Convolution(NamedTuple):
     batch: int
@@ -26,7 +41,24 @@ class Convolution(NamedTuple):
     width: Axis
     input_channels: int
     output_channels: int
-    grouped: bool  # whether a filter reads only some of the input's channels
+    depth: int  # the input channels that one filter of a CONV_2D reads
+
+    @property
+    def grouped(self) -> bool:
+        return self.depth != self.input_channels
+
+    @property
+    def groups(self) -> int:
+        return self.input_channels // self.depth
+
+    @property
+    def pixels(self) -> int:
+        """The number of positions in one image of the output."""
+        return self.height.output * self.width.output
+
+    @property
+    def input_pixels(self) -> int:
+        return self.height.input * self.width.input
 
     @property
     def taps(self) -> int:
@@ -47,6 +79,11 @@ class Convolution(NamedTuple):
         return (self.height.padding, self.width.padding) != (0, 0)
 
     @property
+    def overhangs(self) -> bool:
+        """Whether there is padding on any side, also if it is only after the input."""
+        return any(axis.covered > axis.input for axis in (self.height, self.width))
+
+    @property
     def is_3x3(self) -> bool:
         return self.height.filter == self.width.filter == 3
 
@@ -61,9 +98,7 @@ def convolution_of(node: Node) -> Convolution:
         padding = padding_of(node, data[index], (weights[index] - 1) * dilation + 1, stride)
         return Axis(data[index], weights[index], output[index], stride, dilation, padding)
 
-    return Convolution(
-        data[0], axis(1, "h"), axis(2, "w"), data[3], output[3], grouped=weights[3] != data[3]
-    )
+    return Convolution(data[0], axis(1, "h"), axis(2, "w"), data[3], output[3], weights[3])
 
 
 def padding_of(node: Node, length: int, span: int, stride: int) -> int:

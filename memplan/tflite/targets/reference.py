@@ -2,7 +2,7 @@
 
 from memplan.tflite.targets.kernels.reference import REFERENCE_RULES
 from memplan.tflite.targets.kernels.rule import Rule
-from memplan.tflite.targets.target import Target
+from memplan.tflite.targets.target import Build
 
 # The Python package is built to read compressed weights, for which these kernels keep more state.
 _HOST_STATE = {
@@ -19,14 +19,13 @@ def _on_host(name: str) -> Rule:
     return lambda node: REFERENCE_RULES[name](node)._replace(state=[_HOST_STATE[name]])
 
 
-REFERENCE = Target("reference", "32 bits, reference kernels")
-HOST = Target(
+RUNTIME = "TFLite Micro 90b983c2"
+REFERENCE = Build("reference-speed", RUNTIME)
+HOST = Build(
     "host",
-    "64 bits, reference kernels: the Python interpreter",
+    "the Python package tflite-micro 0.dev20261023182759",
     {name: _on_host(name) for name in _HOST_STATE},
     pointer=8,
     enum=4,
     python=True,
 )
-
-TARGETS = (REFERENCE, HOST)

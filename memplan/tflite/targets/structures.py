@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from memplan.tflite.targets.kernels.rule import by_name
-from memplan.tflite.targets.target import Target
+from memplan.tflite.targets.target import Build, Target
 
 
 class Structures(NamedTuple):
@@ -20,15 +21,21 @@ class Structures(NamedTuple):
     placement: int = 40  # and one of these for each buffer of the head
 
 
+@cache
 def structures(target: Target) -> Structures:
-    pointer = target.pointer
+    """For a chip, each size is the greatest of its builds'."""
+    return Structures(*map(max, zip(*map(_of_build, target.builds), strict=True)))
+
+
+def _of_build(build: Build) -> Structures:
+    pointer, static = build.pointer, build.static_memory
     return Structures(
-        allocator=448 if target.python else 116 if pointer == 4 else 216,
-        subgraph=(3 if target.python else 2) * pointer,
+        allocator=448 if build.python else 116,
+        subgraph=(3 if build.python else 2) * pointer,
         tensor=3 * pointer,
-        full_tensor=40 if pointer == 4 and target.enum == 4 else 8 * pointer,
+        full_tensor=64 if not static else 40 if pointer == build.enum else 8 * pointer,
         quantization=3 * pointer,
-        operator=8 * pointer,
+        operator=(8 if static else 11) * pointer,
         scratch_request=8 + pointer,
         lifetime=16 + 2 * pointer,
     )
@@ -56,11 +63,11 @@ _OPTIONS = {
 _OPTIONS_BY_NAME = by_name(_OPTIONS)
 
 
-def options_structure(name: str, target: Target) -> tuple[int, int]:
+def options_structure(name: str, build: Build) -> tuple[int, int]:
     """The bytes and the alignment of the copy of a built-in operator's options."""
     if name == "VAR_HANDLE":
-        return 2 * target.pointer, target.pointer
-    if name == "FULLY_CONNECTED" and target.python:
+        return 2 * build.pointer, build.pointer
+    if name == "FULLY_CONNECTED" and build.python:
         return 32, 8
-    size = _OPTIONS_BY_NAME.get(name, (0, 0))[target.enum > 1]
+    size = _OPTIONS_BY_NAME.get(name, (0, 0))[build.enum > 1]
     return size, 4 if size and size % 4 == 0 else 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from memplan.core.limits import MAX_ITEMS
-from memplan.tflite.targets.kernels.rule import Needs, Node, Rule, element_bytes, fixed
+from memplan.tflite.targets.kernels.rule import Effect, Needs, Node, Rule, element_bytes, fixed
 
 _PRUNED = 2
 _DECODER_POINTERS = {0: 9, 1: 7, _PRUNED: 10}  # a decoder's size, by the code of its method
@@ -75,7 +75,7 @@ def _decode(node: Node) -> Needs:
     for number, output in enumerate(node.outputs):
         method = int(node.input(2 * number + 1).data[0])
         if method not in _DECODER_POINTERS:
-            return Needs(refusal=f"uses the unknown decoding method {method}")
+            return Needs().failing(Effect.REFUSED, f"uses the unknown decoding method {method}")
         lasting.append(node.pointer * _DECODER_POINTERS[method])
         if method == _PRUNED and output.channels > 1 and any(output.quantization[1]):
             lasting.append(output.channels)

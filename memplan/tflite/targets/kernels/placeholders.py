@@ -10,8 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 
-from memplan.tflite.targets.kernels.rule import Node, by_name, elements
-from memplan.tflite.targets.kernels.support import Fault
+from memplan.tflite.targets.kernels.rule import Effect, Fault, Node, by_name, elements
 
 # These kernels check the output's shape in Prepare. The others write past its end, or stop short.
 _CHECKED = frozenset(
@@ -34,7 +33,7 @@ def placeholders(node: Node) -> Iterator[Fault]:
         yield Fault(
             f"makes {needed:,} elements, but its output's stored shape {list(node.output.shape)}"
             f" holds {stored:,}; the shapes are placeholders, so convert the model with fixed ones",
-            loads=name not in _CHECKED,
+            Effect.REFUSED if name in _CHECKED else Effect.OVERRUNS,
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import NamedTuple, TypeVar
 
 from flatbuffers import flexbuffers
@@ -13,6 +14,26 @@ from memplan.tflite.arena.sizes import exact_bytes
 from memplan.tflite.file.records import ABSENT, OperatorRecord, TensorRecord
 
 T = TypeVar("T")
+
+
+class Effect(Enum):
+    """What a fault does to firmware."""
+
+    REFUSED = "does not load"  # `AllocateTensors` fails
+    WRONG = "gives wrong results"  # or `Invoke` stops
+    OVERRUNS = "writes past its memory"
+
+
+class Fault(NamedTuple):
+    """A reason why a kernel cannot run an operator."""
+
+    reason: str  # words that follow the operator's name
+    effect: Effect = Effect.REFUSED
+
+    @property
+    def loads(self) -> bool:
+        """Whether `AllocateTensors` succeeds, so that the fault shows only in `Invoke`."""
+        return self.effect is not Effect.REFUSED
 
 
 class Needs(NamedTuple):
@@ -26,8 +47,18 @@ class Needs(NamedTuple):
     borrowed_bytes: int = 0  # any other temporary memory of Prepare
     reference: bool = True  # whether the reference kernel does the arithmetic
     shares_bytes: bool = True  # whether the aliases of the reference kernel are safe with this one
-    refusal: str = ""  # why its Prepare fails, as words that follow the operator's name
-    misbehaviour: str = ""  # likewise, what goes wrong only when it runs
+    faults: tuple[Fault, ...] = ()  # those that this library has and the runtime's own kernels lack
+
+    def failing(self, effect: Effect, reason: str) -> Needs:
+        return self._replace(faults=(*self.faults, Fault(reason, effect)))
+
+    @property
+    def refusal(self) -> str:
+        return next((fault.reason for fault in self.faults if not fault.loads), "")
+
+    @property
+    def misbehaviour(self) -> str:
+        return next((fault.reason for fault in self.faults if fault.loads), "")
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,16 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from memplan.core.units import quote
 from memplan.tflite.file.records import TensorRecord
-from memplan.tflite.targets.kernels.rule import Node, by_name
-
-
-class Fault(NamedTuple):
-    reason: str  # words that follow the operator's name
-    loads: bool = False  # `AllocateTensors` succeeds, and the fault shows only in `Invoke`
+from memplan.tflite.targets.kernels.rule import Effect, Fault, Node, by_name
 
 
 def _pairs(inputs: str, outputs: str) -> str:
@@ -89,7 +83,7 @@ _TYPES_TO_RUN = {
         " uint8/int8",
     ): "QUANTIZE",
 }
-_TYPES = {False: by_name(_TYPES_TO_LOAD), True: by_name(_TYPES_TO_RUN)}
+_TYPES = {Effect.REFUSED: by_name(_TYPES_TO_LOAD), Effect.WRONG: by_name(_TYPES_TO_RUN)}
 
 _CONSTANT_PORTS = by_name(
     {
@@ -131,11 +125,11 @@ _LSTM_GATES = (*range(1, 9), *range(12, 16))
 def unsupported(node: Node) -> Iterator[Fault]:
     """What the operator asks for that its kernel does not offer."""
     name = node.operator.name
-    for loads, table in _TYPES.items():
+    for effect, table in _TYPES.items():
         ports, allowed = table.get(name, ("", ""))
         types = [tensor.dtype for tensor in node.at(ports)]
         if types and "/".join(types) not in allowed.split():
-            yield Fault(_wrong_types(name, ports, types, allowed.split()), loads)
+            yield Fault(_wrong_types(name, ports, types, allowed.split()), effect)
     for tensor in node.at(_CONSTANT_PORTS.get(name, "")):
         if not tensor.stored_bytes:
             yield Fault(f"needs a constant for {quote(tensor.id)}, which is computed at run time")
@@ -181,7 +175,7 @@ def _other_limits(node: Node) -> Iterator[str]:
     if name == "FULLY_CONNECTED" and _bias_is_off_scale(node):
         yield "has a bias whose scale is not the product of its input's and its weights'"
     fixed = _FIXED_INT8_OUTPUTS.get(name) if node.input(0).dtype == "int8" else None
-    if fixed and node.output.dtype == "int8" and _first_quantization(node.output) != fixed:
+    if fixed and node.output.dtype == "int8" and first_quantization(node.output) != fixed:
         yield f"needs an output with the scale {fixed[0]} and the zero point {fixed[1]}"
     if name == "UNIDIRECTIONAL_SEQUENCE_LSTM":
         for extra, ports in _LSTM_EXTRAS.items():
@@ -194,7 +188,7 @@ def _other_limits(node: Node) -> Iterator[str]:
 def _bias_is_off_scale(node: Node) -> bool:
     if node.input(0).dtype == "float32" or node.input(1).channels > 1 or not node.has_input(2):
         return False
-    data, weights, bias, output = (_first_quantization(each)[0] for each in node.at("i0 i1 i2 o0"))
+    data, weights, bias, output = (first_quantization(each)[0] for each in node.at("i0 i1 i2 o0"))
     return abs(data * weights - bias) > 0.02 * output
 
 
@@ -202,14 +196,14 @@ def _rescales(node: Node) -> bool:
     concatenates = node.operator.name == "CONCATENATION"
     if node.output.dtype != "int8" and (concatenates or node.output.dtype != "int16"):
         return False
-    scale, zero_point = _first_quantization(node.output)
+    scale, zero_point = first_quantization(node.output)
     return any(
         abs(other_scale - scale) > (0 if concatenates else 1e-6) or other_zero_point != zero_point
-        for other_scale, other_zero_point in map(_first_quantization, node.inputs())
+        for other_scale, other_zero_point in map(first_quantization, node.inputs())
     )
 
 
-def _first_quantization(tensor: TensorRecord) -> tuple[float, int]:
+def first_quantization(tensor: TensorRecord) -> tuple[float, int]:
     if not tensor.channels:
         return 0.0, 0
     scales, zero_points = tensor.quantization
