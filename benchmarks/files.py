@@ -23,10 +23,10 @@ from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import BankUse, ObjectiveValue, Result
+from memplan.formats import read_input
 from memplan.io.contents import input_content, plan_content
 from memplan.io.output import write_whole
-from memplan.io.plan_files import read_plan
-from memplan.reading import read_input
+from memplan.stored_plans import read_plan
 
 COUNTS = (62_000, 1_000_000)
 

@@ -19,7 +19,7 @@ from statistics import mean, median_high
 import memplan
 from benchmarks.suites import suites
 from memplan.core.solvers.bounds import max_live
-from memplan.loading import prepare_with_plan
+from memplan.stored_plans import prepare_with_plan
 
 GRACE_SECONDS = 50  # beyond its time limit, before a run is killed
 

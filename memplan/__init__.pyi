@@ -20,19 +20,19 @@ from .core.result import Progress as Progress
 from .core.result import Report as Report
 from .core.result import Result as Result
 from .exporting import export as export
+from .exporting import save as save
 from .graph import Graph as Graph
 from .graph.items import Alias as Alias
 from .graph.items import Port as Port
 from .graph.items import Step as Step
 from .graph.items import Tensor as Tensor
 from .graph.repeats import Repeat as Repeat
-from .solving import load as load
-from .solving import save as save
+from .loading import load as load
 from .solving import solve as solve
-from .solving import verify as verify
 from .tflite.arena.measuring import arena as arena
 from .tflite.arena.result import Arena as Arena
 from .tflite.shrink.result import ShrinkResult as ShrinkResult
 from .tflite.shrink.shrinking import shrink as shrink
+from .verifying import verify as verify
 
 __version__: str

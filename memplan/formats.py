@@ -1,121 +1,228 @@
-"""The table of file formats: how each one is recognised, and what reads and writes it.
+"""The table of input formats: how each one is recognised, and what reads it.
 
-Functions are named as "module:function" and imported on first use, so that a command pays only for
-the formats that it touches.
+Each reader imports its package when it is called, so a command loads only what its input needs.
 """
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pkgutil import resolve_name
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from memplan.core.checked import suggestion
+from memplan.core.collector import collector_paused
 from memplan.core.errors import MemplanError
+from memplan.core.limits import MAX_MODEL_BYTES, MAX_TEXT_BYTES
+from memplan.core.options import Options
+from memplan.core.problem import Problem
 from memplan.core.units import quote
+from memplan.io import signatures
+from memplan.io.text import FilePath, check_schema, parse_object, place_of, read_bytes
+
+if TYPE_CHECKING:
+    from memplan.graph import Graph
+    from memplan.graph.layout import Layout
+
+Document = Mapping[str, Any]
+
+_KEYS = ("buffers", "events", "tensors", "steps", "graph")
 
 
 @dataclass(frozen=True)
 class FileFormat:
-    """One kind of file. A format with a reader can be named in `--format`."""
+    """One kind of input, which `--format` can name."""
 
     name: str
-    reads: tuple[str, ...] = ()  # the extensions of its inputs
+    read: Callable[[Any, str, Options], Problem | Graph]  # of the content, its name, the options
+    suffixes: tuple[str, ...] = ()
     signature: bytes | None = None  # a pattern for its first bytes, if the extension says nothing
     keys: tuple[set[str], ...] = ()  # a kind of JSON has all the top-level keys of one of these
     binary: bool = False
     in_folders: bool = True  # whether a batch takes such files from a folder unasked
-    reader: str | None = None  # takes the content, the file's name for messages, and the options
-    writes: tuple[str, ...] = ()  # the extensions of its outputs
-    writer: str | None = None  # takes a verified plan with its input, and returns the content
-    check: str | None = None  # refuses before a solve what the writer would refuse after it
-    holds_input: bool = False  # its output is the input with offsets added, so may replace it
+
+
+def _csv(data: bytes, place: str, options: Options) -> Problem:
+    from memplan.io.csv_problem import read_csv_problem
+
+    return read_csv_problem(data, place, options)
+
+
+def _json(data: bytes, place: str, options: Options) -> Problem | Graph:
+    document = parse_object(data, place)
+    return _kind_of(document, place).read(document, place, options)
+
+
+def _problem(document: Document, place: str, options: Options) -> Problem:
+    from memplan.io.problem_json import read_problem
+
+    return read_problem(document, place, options)
+
+
+def _trace(document: Document, place: str, options: Options) -> Problem:
+    from memplan.io.trace_json import read_trace
+
+    return read_trace(document, place, options)
+
+
+def _graph(document: Document, place: str, options: Options) -> Graph:
+    from memplan.io.graph_json import read_graph
+
+    return read_graph(document, place, options)
+
+
+def _onednn(document: Document, place: str, options: Options) -> Graph:
+    from memplan.frontends.onednn.model import read_onednn
+
+    return read_onednn(document, place, options)
+
+
+def _onnx(data: bytes, place: str, options: Options) -> Graph:
+    from memplan.frontends.onnx import read_onnx
+
+    return read_onnx(data, place, options)
+
+
+def _tflite(data: bytes, place: str, options: Options) -> Graph:
+    from memplan.tflite.model import read_tflite
+
+    return read_tflite(data, place, options)
+
+
+def _c_array(data: bytes, place: str, options: Options) -> Graph:
+    from memplan.tflite.file.c_array import model_in_source
+
+    return _tflite(model_in_source(data, place), place, options)
 
 
 # Signatures and keys are tried in this order.
-FORMATS = (
-    FileFormat(
-        "tflite",
-        reads=(".tflite",),
-        signature=rb"....TFL3",
-        binary=True,
-        reader="tflite.model:read_tflite",
-        writes=(".tflite",),
-        writer="writers:tflite",
-        check="writers:check_tflite",
-        holds_input=True,
-    ),
-    FileFormat(
-        "csv",
-        reads=(".csv", ".tsv"),
-        reader="io.csv_problem:read_csv_problem",
-        writes=(".csv",),
-        writer="writers:plan_file",
-        check="writers:check_plan_file",
-        holds_input=True,
-    ),
-    FileFormat(
-        "json",
-        reads=(".json",),
-        signature=rb"(\xef\xbb\xbf)?\s*[{\[]",
-        reader="reading:read_any_json",
-        writes=(".json",),
-        writer="writers:plan_file",
-    ),
-    FileFormat(
-        "onednn",
-        keys=({"graph", "engine_kind"}, {"graph", "version"}),
-        reader="frontends.onednn.model:read_onednn",
-    ),
-    FileFormat("trace", keys=({"events"},), reader="io.trace_json:read_trace"),
-    FileFormat("problem", keys=({"buffers"},), reader="io.problem_json:read_problem"),
-    FileFormat("graph", keys=({"tensors"}, {"steps"}), reader="reading:read_graph"),
-    FileFormat(
-        "onnx",
-        reads=(".onnx",),
-        signature=rb"\x08",
-        binary=True,
-        reader="frontends.onnx:read_onnx",
-    ),
-    FileFormat(
-        "c",
-        reads=(".cc", ".cpp", ".cxx", ".c", ".h", ".hpp", ".inc"),
-        signature=(
-            rb"(.{0,65536}?\b(char|u?int\d+_t)\s[\w\s*()]{1,200}\[\w*\][^;=\n]{0,200}=\s*[{\"]"
-            rb"|\s*(0x\w\w,\s*){8})"
+FORMATS = {
+    each.name: each
+    for each in (
+        FileFormat("tflite", _tflite, (".tflite",), signatures.TFLITE, binary=True),
+        FileFormat("csv", _csv, (".csv", ".tsv")),
+        FileFormat("json", _json, (".json",), signatures.JSON),
+        FileFormat("onednn", _onednn, keys=({"graph", "engine_kind"}, {"graph", "version"})),
+        FileFormat("trace", _trace, keys=({"events"},)),
+        FileFormat("problem", _problem, keys=({"buffers"},)),
+        FileFormat("graph", _graph, keys=({"tensors"}, {"steps"})),
+        FileFormat("onnx", _onnx, (".onnx",), rb"\x08", binary=True),
+        FileFormat(
+            "c",
+            _c_array,
+            (".cc", ".cpp", ".cxx", ".c", ".h", ".hpp", ".inc", ".ino"),
+            signatures.C_ARRAY,
+            in_folders=False,  # most C files hold no model
         ),
-        in_folders=False,
-        reader="tflite.file.c_array:read_c_array",
-        writes=(".cc", ".cpp", ".c"),
-        writer="writers:model_array",
-        check="writers:check_tflite",
-    ),
-    FileFormat("header", writes=(".h",), writer="writers:header"),
-    FileFormat("html", writes=(".html",), writer="writers:page"),
-    FileFormat("svg", writes=(".svg",), writer="writers:picture"),
-)
-READERS = {each.name: each for each in FORMATS if each.reader}
-# What a batch looks for in a folder. Most C files hold no model, so they must be named.
-INPUT_SUFFIXES = tuple(suffix for each in FORMATS if each.in_folders for suffix in each.reads)
-OUTPUT_SUFFIXES = {suffix: each for each in FORMATS for suffix in each.writes}
+    )
+}
+INPUT_SUFFIXES = tuple(s for each in FORMATS.values() if each.in_folders for s in each.suffixes)
+
+MODEL_SUFFIXES = (".tflite", ".cc", ".cpp", ".c")
+"""The outputs that hold the input model with its plan."""
 
 
-def imported(function: str | None) -> Callable[..., Any]:
-    """Import a function that the table names."""
-    found: Callable[..., Any] = resolve_name(f"memplan.{function}")
-    return found
+def check_model_output(source: Problem | Graph, options: Options) -> None:
+    """Refuse, before a solve, a plan that could not be written into its model."""
+    from memplan.tflite.model import check_tflite_output
+
+    check_tflite_output(source, options)
+
+
+def model_content(layout: Layout, path: FilePath, prefix: str | None) -> bytes:
+    """The planned model as the kind of file that `path` names."""
+    from memplan.tflite.firmware.model_source import array_name, model_source
+    from memplan.tflite.model import write_tflite
+
+    if Path(path).suffix.lower() == ".tflite":
+        return write_tflite(layout)
+    figures = layout.details["tflite_micro"]
+    return model_source(
+        write_tflite(layout),
+        array_name(prefix, Path(path).stem),
+        figures["arena_after"],
+        figures["target"],
+        figures.get("warnings", ()),
+    ).encode()
+
+
+@runtime_checkable
+class Proto(Protocol):
+    """An `onnx.ModelProto`, described so that `onnx` need not be imported."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+@collector_paused()
+def read_input(
+    source: FilePath | Document | Proto,
+    options: Options,
+    format: str | None = None,
+    *,
+    data: bytes | None = None,
+) -> Problem | Graph:
+    """Read a file, `-` for standard input, a dict in one of the JSON formats, or a ModelProto.
+
+    `data` is the file's content, if it has been read already.
+    """
+    kind = None if format is None else format_named(format)
+    if isinstance(source, Mapping):
+        if kind is None or kind.name == "json":
+            kind = _kind_of(source, "input")
+        if not kind.keys:
+            raise MemplanError("Format", f"a dict cannot be read as {kind.name}")
+        return kind.read(source, "input", options)
+    if isinstance(source, Proto):
+        from memplan.frontends.onnx import read_proto
+
+        return read_proto(source, options)
+    if not isinstance(source, str | os.PathLike):
+        kinds = "a path, a dict, an onnx.ModelProto, a Problem or a Graph"
+        raise MemplanError("Format", f"an input is {kinds}, not {quote(source)}")
+    place = place_of(source)
+    kind, data = identify(source, kind, data)
+    return kind.read(parse_object(data, place) if kind.keys else data, place, options)
 
 
 def format_named(name: object) -> FileFormat:
     """Look up the value of `--format`."""
-    found = READERS.get(str(name).lower().removeprefix("."))
+    found = FORMATS.get(str(name).lower().removeprefix("."))
     if found is None:
-        raise MemplanError("Format", f"unknown format {quote(name)}; use {', '.join(READERS)}")
+        raise MemplanError("Format", f"unknown format {quote(name)}; use {', '.join(FORMATS)}")
     return found
 
 
-def format_signed(data: bytes) -> FileFormat | None:
-    """Tell a file's format from its first bytes."""
-    signed = (each for each in FORMATS if each.signature and re.match(each.signature, data, re.S))
-    return next(signed, None)
+def identify(
+    path: FilePath, kind: FileFormat | None = None, data: bytes | None = None
+) -> tuple[FileFormat, bytes]:
+    """Return a file's format and content. Its extension tells the format, or else its start."""
+    suffix, kinds = Path(path).suffix.lower(), FORMATS.values()
+    kind = kind or next((each for each in kinds if suffix in each.suffixes), None)
+    data = data or read_bytes(path, MAX_MODEL_BYTES if kind and kind.binary else MAX_TEXT_BYTES)
+    signed = (each for each in kinds if each.signature and re.match(each.signature, data, re.S))
+    kind = kind or next(signed, None)
+    if kind is None and b"\0" in data[:4096]:
+        fault = "not UTF-8 text; if it is a model, give --format tflite or onnx"
+        if other := signatures.kind_of_file(data):
+            fault = f"memplan cannot read this file: it is {other}"
+        raise MemplanError("Format", f"{place_of(path)}: {fault}")
+    return kind or FORMATS["csv"], data
+
+
+def _kind_of(document: Document, place: str) -> FileFormat:
+    given = {key for key, value in document.items() if value is not None or key != "events"}
+    for kind in FORMATS.values():
+        if any(keys <= given for keys in kind.keys):
+            return kind
+    check_schema(document, place)
+    if "placements" in document:
+        raise MemplanError("Schema", f"{place}: this is a plan, where an input is needed")
+    for key in document:
+        known = key in ("schema", "$schema", "banks", *_KEYS)
+        if not known and (hint := suggestion(str(key), _KEYS)):
+            raise MemplanError("Schema", f"{place}: unknown key {quote(key)}{hint}")
+    raise MemplanError(
+        "Schema", f"{place}: the top level needs 'buffers', or 'tensors' and 'steps' for a graph"
+    )

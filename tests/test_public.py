@@ -10,7 +10,7 @@ import typer
 import memplan
 import memplan.executorch
 from memplan.cli.app import build_app
-from memplan.core.options import Options
+from memplan.core.options import Options, SolveOptions
 
 PINNED = set(Path(__file__).with_name("public.txt").read_text().splitlines())
 BUILT_BY_USERS = {"Alias", "Bank", "Graph", "MemplanError", "Port", "Step", "Tensor"}
@@ -42,8 +42,8 @@ def members():
 
 
 def keywords():
-    for name, field in Options.model_fields.items():
-        yield f"keyword {name}={field.default!r}"
+    for name in SolveOptions.__annotations__:
+        yield f"keyword {name}={getattr(Options(), name)!r}"
 
 
 def commands():

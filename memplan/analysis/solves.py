@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from memplan.core.budget import Budget
 from memplan.graph.planning.prepared import Prepared
 
@@ -22,12 +19,3 @@ def pay_for_setup(prepared: Prepared, budget: Budget) -> bool:
         return False
     budget.charge(work)
     return True
-
-
-@contextmanager
-def stoppable(budget: Budget) -> Iterator[None]:
-    """Ctrl-C between two solves ends the budget too, so that the findings so far are kept."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        budget.interrupt()

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -107,7 +107,7 @@ def _tasks(ledger: Ledger, running: RunOptions, threads: int | None) -> Iterator
             if started.stopped:
                 break
             seed = (options.seed + number) % 2**63
-            seeded = options.model_copy(update={"seed": seed, "workers": workers})
+            seeded = replace(options, seed=seed, workers=workers)
             task = Task(
                 job.input,
                 digest,

@@ -18,8 +18,8 @@ from memplan.core.errors import MemplanError
 from memplan.core.fields import SCHEMA
 from memplan.core.result import BankUse
 from memplan.io.output import Content, check_writable, write_whole
-from memplan.io.plan_files import read_plan
 from memplan.io.text import place_of
+from memplan.stored_plans import read_plan
 
 STATE = ".batch"
 _SUFFIXES = {"plans": ".json", "proofs": ".json", "shrunk": ".tflite"}  # by subfolder

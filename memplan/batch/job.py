@@ -61,7 +61,7 @@ class Settings:
         self.format = format
         self.request = request
         self.axes = axes  # the job's value on each axis of its scenario's matrix
-        self.shown: dict[str, Any] = options.model_dump(mode="json", exclude_defaults=True)
+        self.shown: dict[str, Any] = options.changed()
         if self.shown.get("time_limit", 0) in (None, float("inf")):
             self.shown["time_limit"] = "inf"  # JSON has no such number
 

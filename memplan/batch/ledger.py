@@ -15,12 +15,12 @@ from memplan.batch.folder import Folder, Record, file_of, sha256_of
 from memplan.batch.job import Batch, BatchJob, Expectation, Job
 from memplan.batch.task import Answer
 from memplan.core.errors import MemplanError
+from memplan.core.limits import MAX_MODEL_BYTES
 from memplan.core.units import format_size, quote
 from memplan.io.json_writer import result_chunks
 from memplan.io.output import Content
 from memplan.io.text import place_of
 from memplan.proofs.certificate_json import certificate_chunks
-from memplan.reading import MAX_MODEL_BYTES
 
 OnProgress = Callable[[BatchJob, int, int], None]
 

@@ -33,5 +33,5 @@ def serve(payload: bytes) -> bytes:
 
     task: Task = pickle.loads(payload)
     share = min(task.options.workers or 1, max(1, cores() // threads))
-    task = replace(task, options=task.options.model_copy(update={"workers": share}))
+    task = replace(task, options=replace(task.options, workers=share))
     return pickle.dumps(_pools[worker.id].run(task, cancelled))

@@ -16,8 +16,7 @@ from memplan.core.checked import suggestion
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options, check_options
 from memplan.core.units import quote
-from memplan.formats import INPUT_SUFFIXES, READERS
-from memplan.io.option_files import over_recorded
+from memplan.formats import FORMATS, INPUT_SUFFIXES
 from memplan.io.text import place_of
 
 MAX_JOBS = 1_000_000
@@ -35,7 +34,7 @@ class _Point(NamedTuple):
 def scenario_jobs(scenario: Scenario, path: Path, given: Settings) -> list[Job]:
     """List the jobs. What is `given` overrides the scenario, and its matrix overrides both."""
     place = place_of(path)
-    base = over_recorded(given.options, _own_options(scenario, place))
+    base = given.options.over(_own_options(scenario, place))
     axes = _axes(scenario, place)
     inputs = list(_inputs(scenario, path))
     if len(inputs) * math.prod(map(len, axes.values())) > MAX_JOBS:
@@ -52,7 +51,7 @@ def scenario_jobs(scenario: Scenario, path: Path, given: Settings) -> list[Job]:
         labels = {axis: point.label for axis, point in zip(axes, points, strict=True)}
         options, asked = base, request
         for point in points:
-            options = over_recorded(point.options, options.model_dump(exclude_unset=True))
+            options = point.options.over(options.given())
             if asked.shrink is not None:
                 asked = asked._replace(shrink={**asked.shrink, **point.shrink})
         if options.capacity is not None and options.bank:
@@ -79,11 +78,11 @@ def scenario_jobs(scenario: Scenario, path: Path, given: Settings) -> list[Job]:
 
 
 def _own_options(scenario: Scenario, place: str) -> dict[str, Any]:
-    if scenario.format is not None and scenario.format.lower() not in READERS:
-        kinds = ", ".join(READERS)
+    if scenario.format is not None and scenario.format.lower() not in FORMATS:
+        kinds = ", ".join(FORMATS)
         raise MemplanError("Format", f"{place}: format: {quote(scenario.format)} is not in {kinds}")
-    options = scenario.options.model_dump(exclude_unset=True)
-    if scenario.banks and scenario.options.bank:
+    options = check_options(scenario.options, f"{place}: options").given()
+    if scenario.banks and options.get("bank"):
         raise MemplanError("Scenario", f"{place}: give banks or options.bank, not both")
     return options | ({"bank": scenario.banks} if scenario.banks else {})
 
@@ -141,9 +140,7 @@ def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
 
 def _point(axis: str, written: object, options: Options, of_shrink: bool) -> _Point:
     """A size that is written as `64KiB` is a number in the summary and in a picture."""
-    value = (
-        getattr(options, axis) if axis in options.model_fields_set - {"dim", "bank"} else written
-    )
+    value = getattr(options, axis) if axis in options.named - {"dim", "bank"} else written
     shrink = {axis: written} if of_shrink else {}
     return _Point(label_of(written), "inf" if value == math.inf else value, options, shrink)
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr
+from typing_extensions import TypedDict
 
 from memplan.core.bound import Status
-from memplan.core.checked import checked
+from memplan.core.checked import checked, closed
 from memplan.core.errors import MemplanError
-from memplan.core.fields import SCHEMA, Id, Schema, Size, TypedSize
-from memplan.core.options import Options, Pattern
+from memplan.core.fields import SCHEMA, Id, Pattern, Schema, Size, TypedSize
+from memplan.core.options import OPTION_TYPES
 from memplan.core.units import quote
 from memplan.io.option_files import read_options
 from memplan.io.text import as_utf8, check_schema, place_of, read_bytes
@@ -32,6 +33,11 @@ _HOMES = {
 }
 
 Banks = Annotated[dict[Id, TypedSize], Field(min_length=1)]
+
+
+_OptionsTable = closed(
+    TypedDict("Options", OPTION_TYPES, total=False)  # type: ignore[operator]
+)
 
 
 class _Table(BaseModel):
@@ -66,7 +72,7 @@ class Scenario(_Table):
     allow_infeasible: StrictBool = False
     shrink: dict[str, Any] | StrictBool = False
     banks: dict[Id, TypedSize] = {}
-    options: Options = Options()
+    options: _OptionsTable = {}  # type: ignore[valid-type]
     matrix: Matrix = Matrix()
     expect: list[Expect] = []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from memplan.core.checked import checked
@@ -53,7 +54,7 @@ def shrink(
 
 def confirm_model(data: bytes, place: str, options: Options, result: Result) -> None:
     """Verify the plan inside a model that a cluster sent, and the arena that is claimed for it."""
-    options = options.model_copy(update={"capacity": None})
+    options = replace(options, capacity=None)
     model = read_tflite(data, place, options).model
     assert isinstance(model, TfliteModel)
     runtime = model.runtime(options)

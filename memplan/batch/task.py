@@ -15,16 +15,16 @@ from pathlib import Path
 from memplan.batch.interrupts import handle_interrupts, stoppable
 from memplan.batch.job import Request
 from memplan.core.errors import InternalError, MemplanError, MemplanWarning
+from memplan.core.limits import MAX_MODEL_BYTES
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.result import Result
-from memplan.formats import FORMATS, format_named
+from memplan.core.solve import solve_buffers
+from memplan.formats import FORMATS, format_named, identify, read_input
 from memplan.graph import UnknownDimension
-from memplan.graph.planning import solving
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
 from memplan.io.text import place_of, read_bytes
-from memplan.reading import MAX_MODEL_BYTES, identify, read_input
 from memplan.tflite.file.c_array import model_in_source
 
 _log = logging.getLogger(__name__)
@@ -45,7 +45,9 @@ class Task:
     def kind(self) -> str:
         """The input's format, as far as its name tells."""
         suffix = Path(self.input).suffix.lower()
-        return self.format or next((each.name for each in FORMATS if suffix in each.reads), "json")
+        return self.format or next(
+            (name for name, each in FORMATS.items() if suffix in each.suffixes), "json"
+        )
 
     def content(self) -> bytes:
         data = read_bytes(self.input, MAX_MODEL_BYTES) if self.data is None else self.data
@@ -66,7 +68,7 @@ class Task:
             try:
                 source = read_input(self.input, options, self.format, data=data)
                 if isinstance(source, Problem):
-                    return Prepared(source, options.model_copy(update={"dim": {}}))
+                    return Prepared(source, replace(options, dim={}))
                 prepared = Prepared(source, options)
                 _ = prepared.shaped  # some models look at the dimensions only now
                 return prepared
@@ -74,7 +76,7 @@ class Task:
                 kept = {name: n for name, n in options.dim.items() if name != error.name}
                 if kept == options.dim:
                     raise
-                options = options.model_copy(update={"dim": kept})
+                options = replace(options, dim=kept)
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def warm_up(kind: str) -> None:
     """Load the code that a format's first job needs, so that no job's clock counts that."""
     with suppress(MemplanError):
         read_input("warm-up", Options(), kind, data=b"{}")
-    solving.solve(Problem.from_arrays([0], [1], [1]), Options(workers=1))
+    solve_buffers(Problem.from_arrays([0], [1], [1]), Options(workers=1))
 
 
 def solve(task: Task) -> Answer:

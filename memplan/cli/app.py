@@ -74,7 +74,7 @@ def run(args: Sequence[str]) -> int:
             console.flush()
         except MemplanError as error:
             console.report(error.code, error.message, as_json=as_json, warnings=held)
-            return console.BAD_INPUT
+            return console.FAILED if error.code == "CannotRun" else console.BAD_INPUT
     for message in held:
         console.report("Warning", message, as_json=True)
     return code

@@ -78,8 +78,8 @@ SHAPING = (
         capacity=(
             str,
             "SIZE",
-            "The room that there is, such as 4096, 0x1000 or 256KiB. With --target, it is that of"
-            " the whole arena.",
+            "The room that there is, such as 4096, 0x1000 or 256KiB. For a TFLite model, it is that"
+            " of the whole arena.",
         ),
         bank=(list[str], "ID=SIZE", "Set a bank's capacity, or add a bank. May be repeated."),
         objective=(
@@ -99,13 +99,20 @@ SHAPING = (
             None,
             "What offsets in the input mean. pin unless given.",
         ),
+        upper=(
+            Literal["exclusive", "inclusive"],
+            None,
+            "Whether a lifetime in a CSV file includes its upper. exclusive unless given.",
+        ),
+        device=(int, "N", "Which device of a memory snapshot to plan."),
         constraints=(
             Path,
             "FILE",
-            "JSON from an id or a glob to banks, alignment, fixed_bank, fixed_offset, retain or"
-            " accesses.",
+            "JSON from an id or a glob to banks, alignment, fixed_bank, fixed_offset, retain,"
+            " accesses or rules between buffers.",
         ),
         keep_inputs=(bool, None, "Never overwrite the graph's inputs."),
+        reuse_inputs=(bool, None, "Free even the inputs that a TFLite model leaves intact."),
         weights=(str, "BANK", "Plan the constants too, in this bank."),
     )
     | MODEL

@@ -7,7 +7,7 @@ from typing import Any
 from memplan.batch.scenario_toml import scenario_schema
 from memplan.core.checked import adapter
 from memplan.core.errors import MemplanError
-from memplan.core.options import Options
+from memplan.core.options import OPTION_TYPES
 from memplan.core.units import quote
 from memplan.io.graph_json import GraphDocument
 from memplan.io.plan_files import ResultDocument
@@ -31,8 +31,7 @@ def json_schema(kind: str) -> dict[str, Any]:
         schema = adapter(_DOCUMENTS[kind]).json_schema()
         schema["properties"]["$schema"] = {"type": "string"}
     elif kind in _OPTION_FILES:
-        content: Any = Options.model_fields[kind].annotation
-        schema = adapter(content).json_schema()
+        schema = adapter(OPTION_TYPES[kind]).json_schema()
     elif kind == "scenario":
         schema = scenario_schema()
     else:

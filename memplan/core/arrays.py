@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from memplan.core.buffers import ARENA, Bank, Ints, traffic_of
 from memplan.core.errors import MemplanError
 from memplan.core.fields import ACCESSES, ALIGNMENT, SIZE, TIME
+from memplan.core.limits import check_buffer_count
 from memplan.core.units import quote
-from memplan.core.validate import check_buffer_count
 
 PLACE = "from_arrays"
 _RULES = {
@@ -30,7 +29,7 @@ def read_arrays(
     size: ArrayLike,
     ids: Sequence[str] | None,
     alignment: ArrayLike | None,
-    banks: Sequence[Bank] | None,
+    banks: Sequence[object] | None,
     accesses: ArrayLike | None,
 ) -> dict[str, Any]:
     given = {"lower": _vector("lower", lower), "upper": _vector("upper", upper)}
@@ -47,10 +46,8 @@ def read_arrays(
                 "BufferCount", f"{PLACE}: {name} has {length} entries, but size has {count}"
             )
     columns = {name: _column(name, values, names) for name, values in given.items()}
-    if accesses is not None:
-        columns["traffic"] = traffic_of(columns["size"], columns.pop("accesses"))
-    listed = (ARENA,) if banks is None else _vector("banks", banks).tolist()
-    return {"ids": names, "banks": listed, **columns}
+    listed = {} if banks is None else {"banks": _vector("banks", banks).tolist()}
+    return {"ids": names, **listed, **columns}
 
 
 def _vector(name: str, values: object) -> np.ndarray:
@@ -61,7 +58,7 @@ def _vector(name: str, values: object) -> np.ndarray:
     return vector
 
 
-def _column(name: str, values: np.ndarray, ids: Sequence[str]) -> Ints:
+def _column(name: str, values: np.ndarray, ids: Sequence[str]) -> NDArray[np.int64]:
     """Check and copy the values, so that the caller's array cannot change the problem later."""
     code, rule = _RULES[name]
     plain = values.dtype.kind in "iu" or set(map(type, values)) <= {int}

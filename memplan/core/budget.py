@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
 from memplan.core.options import Options
+
+T = TypeVar("T")
 
 
 class Budget:
     """One unit of work is roughly a millisecond of one core, but is counted, never timed."""
 
     def __init__(self, seconds: float | None, work: float | None) -> None:
+        self._began = time.perf_counter()
         self._deadline = math.inf if seconds is None else time.monotonic() + seconds
         self._work_limit = math.inf if work is None else work
         self._parent: Budget | None = None
@@ -30,10 +36,6 @@ class Budget:
         """All the seconds that are left, and at most this much work."""
         return self._part(self.seconds_left, min(work, self.work_left))
 
-    def afresh(self, fraction: float, work: float) -> Budget:
-        """A fraction of the seconds that are left, and this much work however much is spent."""
-        return self._part(self.seconds_left * fraction, work)
-
     def leaving(self, seconds: float) -> Budget:
         """All that is left but these seconds, or half of the time if that is more."""
         return self._part(max(self.seconds_left - seconds, self.seconds_left / 2), self.work_left)
@@ -47,6 +49,10 @@ class Budget:
         part._parent = self
         part.interrupted = self.interrupted
         return part
+
+    @property
+    def seconds_used(self) -> float:
+        return time.perf_counter() - self._began
 
     @property
     def seconds_left(self) -> float:
@@ -69,3 +75,20 @@ class Budget:
         self.interrupted = True
         if self._parent is not None:
             self._parent.interrupt()
+
+    def despite_ctrl_c(self, finish: Callable[[], T]) -> T:
+        """Run `finish` again if Ctrl-C lands in it: a plan that was found is still wanted."""
+        try:
+            return finish()
+        except KeyboardInterrupt:
+            self.interrupt()
+            return finish()
+
+
+@contextmanager
+def stoppable(budget: Budget) -> Iterator[None]:
+    """Ctrl-C between two solves ends the budget too, so that the findings so far are kept."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        budget.interrupt()

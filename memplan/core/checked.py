@@ -1,20 +1,23 @@
-"""Validation by pydantic, with its errors told as one MemplanError."""
+"""Validation by pydantic, with its errors told as one MemplanError.
+
+pydantic takes longer to load than a small solve does, so it is loaded by the first check.
+"""
 
 from __future__ import annotations
 
-import difflib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeVar, cast
-
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from memplan.core.errors import MemplanError
 from memplan.core.fields import CONVERTED_BRANCH, PLAIN_BRANCH
 from memplan.core.limits import MAX_ID_LENGTH
 from memplan.core.units import quote
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter, ValidationError
+    from pydantic_core import ErrorDetails
 
 T = TypeVar("T")
 Steps = tuple[int | str, ...]
@@ -25,11 +28,19 @@ _COMPLAINTS = {
     "model_type": "must be an object",
     "list_type": "must be a list",
     "tuple_type": "must be a list",
+    "sequence_str": "must be a list",
+    "is_instance_of": "must be a list",
     "string_type": "must be text, in quotes",
     "string_too_short": "must not be empty",
     "string_too_long": f"is longer than {MAX_ID_LENGTH:,} characters",
     "bool_type": "must be true or false",
 }
+
+
+def closed(kind: type[T]) -> type[T]:
+    """Make an unknown key an error in this TypedDict."""
+    kind.__pydantic_config__ = {"extra": "forbid"}  # type: ignore[attr-defined]
+    return kind
 
 
 def checked(
@@ -41,6 +52,8 @@ def checked(
     default_code: str = "Schema",
 ) -> T:
     """Validate `value` as `kind`. `codes` gives the error code for a bad value under each key."""
+    from pydantic import ValidationError
+
     try:
         return cast(T, adapter(cast(Any, kind)).validate_python(value))
     except ValidationError as error:
@@ -51,6 +64,8 @@ def checked_rows(
     kind: type[T], rows: Sequence[object], place: str, key: str, codes: Mapping[str, str]
 ) -> Iterator[list[T]]:
     """Validate the list under `key` in chunks, so that no second copy of it is ever whole."""
+    from pydantic import ValidationError
+
     chunks = adapter(list[kind])  # type: ignore[valid-type]
     for start in range(0, len(rows), _CHUNK):
         chunk = rows[start : start + _CHUNK]
@@ -70,11 +85,15 @@ def checked_rows(
 
 @cache
 def adapter(kind: Any) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
     return TypeAdapter(kind)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """`; did you mean 'x'?` if a known word is close, and nothing otherwise."""
+    import difflib
+
     by_lower_case = {each.lower(): each for each in known}
     close = difflib.get_close_matches(word.lower()[:MAX_ID_LENGTH], by_lower_case, n=1)
     return f"; did you mean {quote(by_lower_case[close[0]])}?" if close else ""
@@ -105,7 +124,7 @@ def _explain(
     else:
         keys = (codes[step] for step in reversed(steps) if isinstance(step, str) and step in codes)
         code = next(keys, default_code)
-        complaint = f"{_show(fault['input'])} {_complaint(fault)}"
+        complaint = f"{shown(fault['input'])} {_complaint(fault)}"
     where = _json_path(above + steps) + _item_id(value, steps)
     return MemplanError(code, f"{prefix}{where}{': ' if where else ''}{complaint}")
 
@@ -129,7 +148,8 @@ def _complaint(fault: ErrorDetails) -> str:
     return _COMPLAINTS.get(fault["type"], reworded if reworded != fault["msg"] else f"({reworded})")
 
 
-def _show(value: object) -> str:
+def shown(value: object) -> str:
+    """A value as a message about a JSON document shows it."""
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, Mapping | list | tuple):

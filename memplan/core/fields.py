@@ -1,4 +1,4 @@
-"""The pydantic field types that memplan's documents and options share."""
+"""The field types that documents and options share. They load pydantic only when it asks."""
 
 from __future__ import annotations
 
@@ -6,9 +6,6 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
-
-from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, StringConstraints
-from pydantic_core import CoreSchema, core_schema
 
 from memplan.core.limits import (
     MAX_ACCESSES,
@@ -50,7 +47,9 @@ class Whole:
             raise ValueError(f"must be {span(self.low, self.high)}")
         return number
 
-    def __get_pydantic_core_schema__(self, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+    def __get_pydantic_core_schema__(self, *_: Any) -> Any:
+        from pydantic_core import core_schema
+
         # A plain int never leaves pydantic's compiled code, which a million rows need.
         plain = core_schema.int_schema(strict=True, ge=self.low, le=self.high)
         other = core_schema.no_info_plain_validator_function(self.convert)
@@ -58,10 +57,29 @@ class Whole:
             [(plain, PLAIN_BRANCH), (other, CONVERTED_BRANCH)], mode="left_to_right"
         )
 
-    def __get_pydantic_json_schema__(self, _: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
         number = {"type": "integer", "minimum": self.low, "maximum": self.high}
         pattern = "^[0-9]" if self.parse is parse_bytes else "^[0-9]+$"
         return {"anyOf": [number, {"type": "string", "pattern": pattern}]}
+
+
+@dataclass(frozen=True)
+class NonEmpty:
+    """Marks a text of one character or more."""
+
+    longest: int | None = None
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.str_schema(strict=True, min_length=1, max_length=self.longest)
+
+
+class Strict:
+    """Marks a value that must have its type already: neither 1 nor "yes" is true."""
+
+    def __get_pydantic_core_schema__(self, kind: Any, handler: Any) -> Any:
+        return handler(kind) | {"strict": True}
 
 
 # How the two branches of a Whole show in the location of a pydantic error.
@@ -85,4 +103,6 @@ Cost = Annotated[int, Whole(0, MAX_WEIGHT)]
 Accesses = Annotated[int, ACCESSES]
 TypedSize = Annotated[int, Whole(0, MAX_SIZE, parse_bytes)]  # may be `256KiB`
 TypedAlignment = Annotated[int, Whole(1, MAX_ALIGNMENT, parse_bytes)]
-Id = Annotated[str, StringConstraints(strict=True, min_length=1, max_length=MAX_ID_LENGTH)]
+Id = Annotated[str, NonEmpty(MAX_ID_LENGTH)]
+Pattern = Annotated[str, NonEmpty()]
+Flag = Annotated[bool, Strict()]

@@ -10,6 +10,7 @@ from memplan.core.bound import Bound, Status
 from memplan.core.objective import Objective, Value
 from memplan.core.options import ObjectiveKind
 from memplan.core.plan import Plan
+from memplan.core.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Result:
     _picture: Callable[[], str | None] | None = field(default=None, repr=False, compare=False)
     largest: Largest | None = None
     proof: Mapping[str, Any] | None = field(default=None, repr=False)  # a certificate, as in JSON
+    verdict: Verdict | None = None  # whether a model runs with this plan, and in how much
 
     @classmethod
     def of(cls, plan: Plan | None, objective: Objective, bound: Bound) -> Result:
@@ -145,10 +147,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """The verifier's verdict. True when the plan is valid."""
+    """What the verifier found. True when the plan is valid."""
 
     findings: tuple[Finding, ...] = ()
     proved: str | None = None  # what an accepted certificate shows
+    verdict: Verdict | None = None  # whether a model runs with the plan, and in how much
+    recorded: Mapping[str, Any] = field(default_factory=dict)  # options that the plan brought along
 
     @property
     def valid(self) -> bool:

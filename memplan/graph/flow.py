@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from memplan.core.buffers import Traffic, traffic_of
 from memplan.core.collector import collector_paused
 from memplan.core.errors import MemplanError
-from memplan.core.problem import ALL_BANKS, NONE, Problem, make_problem
+from memplan.core.problem import ALL_BANKS, NONE, Problem, Traffic, make_problem, traffic_of
 from memplan.graph import Graph
 from memplan.graph.alias_kinds import ALIAS_KINDS, OVERLAP, PART, VIEW, AliasKind
 from memplan.graph.items import Step

@@ -8,6 +8,7 @@ from typing import Any
 
 from memplan.core.plan import Plan
 from memplan.core.problem import Ints, Problem
+from memplan.core.verdict import Verdict
 from memplan.graph.items import GraphData
 
 
@@ -26,3 +27,4 @@ class Layout:
     storage: Ints  # for each row, its row in `storages`
     notes: tuple[str, ...] = ()  # this and `details` are what a model's runtime makes of the plan
     details: Mapping[str, Any] = field(default_factory=dict)
+    verdict: Verdict | None = None

@@ -10,12 +10,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from memplan.core.buffers import Traffic, traffic_of
 from memplan.core.errors import MemplanError
 from memplan.core.fields import ACCESSES, Whole
 from memplan.core.options import Options
-from memplan.core.problem import NONE, Ints, Pieces, Problem
-from memplan.core.validate import Locate, check_pins, check_problem
+from memplan.core.problem import (
+    NONE,
+    Ints,
+    Locate,
+    Pieces,
+    Problem,
+    Traffic,
+    check_pins,
+    check_problem,
+    traffic_of,
+)
 
 Piece = tuple[int, int, int, int]
 """A piece is (lower, upper, offset, size): a half-open time and a range of a buffer's bytes."""

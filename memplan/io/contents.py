@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.problem import Problem
 from memplan.core.result import Result
 from memplan.core.units import quote
-from memplan.graph import Graph
 from memplan.io.csv_writer import extra_columns, input_columns, plan_csv, problem_csv, refusal
 from memplan.io.json_writer import document_chunks, problem_chunks, result_chunks
 from memplan.io.output import suffix_of
 from memplan.io.text import FilePath, place_of
+
+if TYPE_CHECKING:
+    from memplan.graph import Graph
 
 TEXT_SUFFIXES = (".json", ".csv")
 
@@ -34,7 +37,7 @@ def plan_content(
         )
     if not _is_csv(path):
         return result_chunks(result)
-    given_order = tuple(source.steps) if isinstance(source, Graph) else None
+    given_order = None if source is None or isinstance(source, Problem) else tuple(source.steps)
     if result.options.get("reorder") and result.order not in (None, given_order):
         raise refusal(place, "a new order of the steps")
     return plan_csv(result.plan, source if isinstance(source, Problem) else None, place)
@@ -42,7 +45,7 @@ def plan_content(
 
 def input_content(source: Problem | Graph, path: FilePath) -> Iterable[bytes]:
     place = place_of(path)
-    if isinstance(source, Graph):
+    if not isinstance(source, Problem):
         from memplan.io.graph_json import graph_document
 
         if _is_csv(path):

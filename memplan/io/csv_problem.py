@@ -15,9 +15,8 @@ from memplan.core.checked import suggestion
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.fields import Whole
 from memplan.core.options import Options
-from memplan.core.problem import ARENA, NONE, Bank, Ints, Problem, make_problem, with_banks
+from memplan.core.problem import ARENA, NONE, Bank, Ints, Locate, Problem, make_problem, with_banks
 from memplan.core.units import quote
-from memplan.core.validate import Locate
 from memplan.io.columns import TRAFFIC_COLUMNS, Columns, check_as_read
 from memplan.io.csv_gaps import pieces_of
 from memplan.io.csv_header import COLUMNS, column_name

@@ -12,10 +12,9 @@ import numpy as np
 
 from memplan.core.errors import MemplanError
 from memplan.core.fields import Whole
-from memplan.core.limits import MAX_TEXT_BYTES
+from memplan.core.limits import MAX_TEXT_BYTES, check_buffer_count
 from memplan.core.problem import Ints
 from memplan.core.units import quote
-from memplan.core.validate import check_buffer_count
 from memplan.io.csv_header import column_name, find_header, index_columns
 from memplan.io.spreadsheet import unguard_all
 from memplan.io.text import as_utf8

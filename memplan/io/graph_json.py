@@ -23,8 +23,9 @@ from typing_extensions import TypedDict
 from memplan.core.checked import checked, checked_rows
 from memplan.core.fields import SCHEMA, Accesses, Alignment, Count, Id, Schema, Size, Whole
 from memplan.core.limits import MAX_SIZE
+from memplan.core.options import Options
 from memplan.core.problem import ARENA
-from memplan.graph import Graph, check_structure
+from memplan.graph import Graph, check_dim_names, check_structure, open_dimensions
 from memplan.graph.alias_kinds import ALIAS_KINDS
 from memplan.graph.columns import defaults, instances
 from memplan.graph.editing.attributes import plain_attributes
@@ -33,7 +34,7 @@ from memplan.graph.editing.store import check_count
 from memplan.graph.items import ALIAS_LISTS, Alias, Step, Tensor
 from memplan.io.json_writer import bank_rows
 from memplan.io.problem_json import CLOSED, BankRow, read_banks
-from memplan.io.text import outline
+from memplan.io.text import check_schema, outline
 
 _TENSOR_CODES = {
     "id": "TensorId",
@@ -142,7 +143,15 @@ class GraphDocument(TypedDict):
     steps: list[StepRow]
 
 
-def read_graph(document: Mapping[str, Any], place: str) -> Graph:
+def read_graph(document: Mapping[str, Any], place: str, options: Options) -> Graph:
+    check_schema(document, place)
+    graph = _read_graph(document, place)
+    if options.dim:
+        check_dim_names(options, open_dimensions(graph), place)
+    return graph
+
+
+def _read_graph(document: Mapping[str, Any], place: str) -> Graph:
     """The order of the steps is not checked here, as `reorder` may yet replace it."""
     checked(GraphDocument, outline(document, "banks", "tensors", "steps"), place)
     for key in ("tensors", "steps"):

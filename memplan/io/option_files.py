@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from memplan.core.errors import MemplanError
@@ -21,13 +20,3 @@ def read_options(**keywords: Any) -> Options:
                 raise MemplanError("Option", f"{place_of(path)}: the top level must be an object")
             keywords[name] = getattr(check_options({name: content}, place_of(path)), name)
     return check_options(keywords, "options")
-
-
-def over_recorded(options: Options, recorded: Mapping[str, Any]) -> Options:
-    """Return the options that a plan recorded, overridden by any that were given again."""
-    base = check_options(recorded, "the plan's options")
-    changes = {name: getattr(options, name) for name in options.model_fields_set}
-    for name, value in changes.items():
-        if isinstance(value, dict):
-            changes[name] = getattr(base, name) | value
-    return base.model_copy(update=changes)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import secrets
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -135,7 +134,7 @@ def _draft(path: FilePath) -> Iterator[tuple[Path, Path]]:
     if target.exists() and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only")
     # Not tempfile, whose files ignore the user's umask.
-    draft = target.with_name(f".memplan-{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f".memplan-{os.urandom(8).hex()}.tmp")
     draft.touch(exist_ok=False)
     try:
         yield draft, target

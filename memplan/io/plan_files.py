@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,21 +15,18 @@ from typing_extensions import TypedDict
 from memplan.core import fields
 from memplan.core.bound import Status
 from memplan.core.checked import checked, checked_rows
-from memplan.core.collector import collector_paused
 from memplan.core.errors import MemplanError
 from memplan.core.fields import Id, Integer, Schema, Size, Time, Whole
-from memplan.core.limits import MAX_BANKS, MAX_TIME
+from memplan.core.limits import MAX_BANKS, MAX_TIME, check_buffer_count
 from memplan.core.options import ObjectiveKind, check_options
 from memplan.core.plan import Placement, Plan
 from memplan.core.problem import NONE
 from memplan.core.result import BankUse
-from memplan.core.units import quote
-from memplan.core.validate import check_buffer_count
+from memplan.core.verdict import Verdict
 from memplan.io.columns import Columns
 from memplan.io.csv_table import Table
 from memplan.io.problem_json import CLOSED
-from memplan.io.text import FilePath, check_schema, outline, parse_object, place_of
-from memplan.reading import identify
+from memplan.io.text import check_schema, outline
 
 UNNAMED = ""
 """Stands for the bank of a placement that names none. It is valid if there is only one bank."""
@@ -114,6 +110,10 @@ class PlanFile:
     objective: ObjectiveRow = field(default_factory=ObjectiveRow)
     details: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def verdict(self) -> Verdict | None:
+        return Verdict.from_details(self.details)
+
 
 @dataclass
 class _Placements:
@@ -135,37 +135,15 @@ class _Placements:
         return Plan(self.ids, tuple(self.banks), bank, offset, size, lower, upper)
 
 
-@collector_paused()
-def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
-    """Read a file, a result as a dict, or a mapping from id to offset or to (bank, offset)."""
-    if isinstance(source, Mapping):
-        if isinstance(source.get("placements"), list):
-            return _read_document(source, "plan")
-        return _read_offsets(source)
-    if not isinstance(source, str | os.PathLike):
-        raise MemplanError(
-            "Format", f"a plan is a Plan, a Result, a path or a dict, not {quote(source)}"
-        )
-    place = place_of(source)
-    kind, data = identify(source)
-    if kind.binary:
-        raise _not_a_plan("Format", place, "a model")
-    if kind.name == "c":
-        raise MemplanError("Format", f"{place}: this is C source; give the plan as .json or .csv")
-    if kind.name == "csv":
-        return _read_csv(data, place)
-    return _read_document(parse_object(data, place), place)
-
-
-def _not_a_plan(code: str, place: str, what: str) -> MemplanError:
+def not_a_plan(code: str, place: str, what: str) -> MemplanError:
     advice = f"make one with `memplan solve {shlex.quote(place)} -o plan.json`"
     return MemplanError(code, f"{place}: this is {what}, where a plan is needed; {advice}")
 
 
-def _read_document(document: Mapping[str, Any], place: str) -> PlanFile:
+def read_plan_document(document: Mapping[str, Any], place: str) -> PlanFile:
     check_schema(document, place)
     if "placements" not in document and document.keys() & {"buffers", "tensors", "graph"}:
-        raise _not_a_plan("Schema", place, "an input")
+        raise not_a_plan("Schema", place, "an input")
     head = checked(ResultDocument, outline(document, "placements"), place)
     check_buffer_count(len(document["placements"]), place)
     banks = tuple(
@@ -194,17 +172,17 @@ def _read_document(document: Mapping[str, Any], place: str) -> PlanFile:
     return PlanFile(plan, *stated, banks, head.get("objective") or {}, head.get("details") or {})
 
 
-def _read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
+def read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
     rows = []
     for name, where in offsets.items():
         if isinstance(where, Placement):
             where = (where.bank, where.offset)
         bank, offset = where if isinstance(where, tuple) and len(where) == 2 else (None, where)
         rows.append({"id": name, "bank": bank, "offset": offset})
-    return _read_document({"placements": rows}, "plan")
+    return read_plan_document({"placements": rows}, "plan")
 
 
-def _read_csv(data: bytes, place: str) -> PlanFile:
+def read_plan_csv(data: bytes, place: str) -> PlanFile:
     table = Table(data, place, ("id", "offset"))
     placements = _Placements(place)
     for rows in table:

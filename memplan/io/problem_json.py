@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from memplan.core.checked import checked, checked_rows, suggestion
 from memplan.core.errors import MemplanError
 from memplan.core.fields import Accesses, Alignment, Cost, Id, Schema, Size, Time, Weight
-from memplan.core.limits import MAX_BANKS
+from memplan.core.limits import MAX_BANKS, check_buffer_count
 from memplan.core.options import Options
 from memplan.core.problem import (
     ALL_BANKS,
@@ -21,11 +21,11 @@ from memplan.core.problem import (
     Bank,
     Ints,
     Problem,
+    check_banks,
     make_problem,
     with_banks,
 )
 from memplan.core.units import quote
-from memplan.core.validate import check_banks, check_buffer_count
 from memplan.io.columns import BYTES_MOVED, TRAFFIC_COLUMNS, Columns, Piece, check_as_read
 from memplan.io.text import check_schema, outline
 

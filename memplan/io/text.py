@@ -13,13 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import jiter
-
 from memplan.core.errors import MemplanError
 from memplan.core.fields import SCHEMA, Whole
 from memplan.core.limits import MAX_TEXT_BYTES
 from memplan.core.units import format_size, quote
-from memplan.io.json_limits import check_json_limits
 
 FilePath = str | os.PathLike[str]
 
@@ -73,6 +70,10 @@ def as_utf8(data: bytes, place: str) -> bytes:
 
 def parse_json(data: bytes, place: str) -> Any:
     """Parse JSON, and refuse a doubled key, a NaN or a document beyond the limits."""
+    import jiter
+
+    from memplan.io.json_limits import check_json_limits
+
     data = as_utf8(data, place)
     check_json_limits(data, place)
     try:

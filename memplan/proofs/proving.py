@@ -31,11 +31,12 @@ _SECONDS_FOR_WORDS = 1.0
 def with_proof(prepared: Prepared, result: Result) -> Result:
     """Add a certificate to a result, or warn that there is none and say why.
 
-    The search gets the time that the solve left, and at least half of the time limit.
+    The search gets the work and the time that the solve left, and at least half of the time limit.
     """
     options, seconds = prepared.options, prepared.options.seconds
     if seconds is not None:
         seconds = max(seconds - result.stats.solve_seconds, seconds / 2)
+    work = None if options.work_limit is None else options.work_limit - result.stats.work
     unproved = result.status not in ("optimal", "infeasible")
     try:
         if result.stats.interrupted:
@@ -46,7 +47,7 @@ def with_proof(prepared: Prepared, result: Result) -> Result:
             and not _ended_early(options, result)
         ):
             raise Undecided
-        source, budget = _checkers_input(prepared), Budget(seconds, options.work_limit)
+        source, budget = _checkers_input(prepared), Budget(seconds, work)
         *claim, proof = prove(source, _least(result), budget).items()
     except KeyboardInterrupt:
         _warn("the search for one was interrupted")

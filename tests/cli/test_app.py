@@ -5,7 +5,7 @@ import typer
 
 import memplan
 from memplan.cli import app, options
-from memplan.core.options import Options
+from memplan.core.options import OPTION_TYPES
 from tests.cli.run import run
 
 COMMANDS = typer.main.get_command(app.build_app()).commands
@@ -31,7 +31,7 @@ def test_help_has_examples_whose_flags_exist(name):
 
 
 def test_each_option_of_the_library_is_a_flag():
-    assert options.BUDGET.keys() | options.SHAPING.keys() == Options.model_fields.keys()
+    assert options.BUDGET.keys() | options.SHAPING.keys() == OPTION_TYPES.keys()
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_warning_does_not_split_a_json_error(tmp_path):
 
 
 def test_a_crash_is_not_mistaken_for_infeasible(cases, monkeypatch, capsys):
-    monkeypatch.setattr("memplan.solving.solve_prepared", lambda *_: 1 / 0)
+    monkeypatch.setattr("memplan.solving.solve_buffers", lambda *_: 1 / 0)
     monkeypatch.setattr("sys.argv", ["memplan", "solve", str(cases / "gaps.csv")])
     monkeypatch.setattr(app, "_hasten_start", lambda: None)
     monkeypatch.setattr("gc.freeze", lambda: None)

@@ -23,7 +23,7 @@ def small(cases):
 @pytest.fixture
 def no_solving(monkeypatch):
     monkeypatch.setattr(
-        "memplan.solving.solve_prepared", lambda *_: pytest.fail("the solve started")
+        "memplan.solving.solve_buffers", lambda *_: pytest.fail("the solve started")
     )
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from memplan.core.options import parse_options
+from memplan.core.options import OPTION_TYPES, Options, SolveOptions, parse_options
 from memplan.io.option_files import read_options
 from tests.io.reading import refused
 
@@ -55,3 +55,16 @@ def test_an_option_file_is_read_and_named_in_errors(tmp_path):
     for content in ("null", "[]"):
         path.write_text(content)
         assert "must be" in refused(read_options, constraints=path)
+
+
+def test_every_keyword_has_a_type_to_check_and_a_default():
+    assert SolveOptions.__annotations__.keys() == OPTION_TYPES.keys()
+    assert vars(Options()).keys() - {"named"} == OPTION_TYPES.keys()
+
+
+def test_a_kernel_of_ones_own_has_scratch_and_state():
+    given = {"mine": {"scratch": ["1KiB"], "state": 8}, "other": [16]}
+    options = parse_options(scratch=given)
+    assert options.scratch_sizes == {"mine": (1024,), "other": (16,)}
+    assert parse_options(**options.shaping()) == options
+    assert "did you mean 'state'" in refused(parse_options, scratch={"mine": {"stat": 8}})

@@ -2,7 +2,7 @@ import pytest
 
 from memplan import Alias, Bank, Graph, MemplanError, Step, Tensor
 from memplan.core.options import Options
-from memplan.graph.planning import solving
+from tests.graph import solving
 
 TWO_BANKS = (Bank("near", 64), Bank("far"))
 

@@ -11,12 +11,12 @@ from memplan.core.solvers.bounds import max_live
 from memplan.graph.min_cuts import MinCuts
 from memplan.graph.order import best_order
 from memplan.graph.order_search import OrderSearch, subgraph_of
-from memplan.graph.planning import solving
 from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared, flow_of
 from memplan.graph.planning.space import SearchSpace
 from memplan.graph.schedule import Schedule
 from memplan.graph.verifier.play import check_order
+from tests.graph import solving
 from tests.graph.planning.graphs import legal_orders, overlapping, random_graph
 
 REORDER = Options(reorder=True, workers=1, work_limit=5000)

@@ -5,8 +5,8 @@ import pytest
 
 from memplan import Alias, Graph, MemplanError, Step, Tensor
 from memplan.core.options import Options
-from memplan.graph.planning import solving
 from memplan.graph.planning.prepared import Prepared
+from tests.graph import solving
 from tests.graph.planning.graphs import Reference, random_graph
 
 SHARE = Options(share_repeats=True, workers=1, work_limit=2000)
@@ -35,7 +35,7 @@ def places(result, letter, blocks):
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize(("reorder", "peak"), [(False, 72), (True, 48)])
 def test_instances_have_the_same_offsets(in_place, reorder, peak):
-    options = SHARE.model_copy(update={"reorder": reorder})
+    options = replace(SHARE, reorder=reorder)
     result = solving.solve(network(6, in_place=in_place), options)
     assert all(len(places(result, letter, 6)) == 1 for letter in "abcd")
     details = result.details["share_repeats"]
@@ -108,7 +108,7 @@ def test_random_repeats_with_aliases_play_correctly():
         if first.bytes != last.bytes:
             continue
         graph = repeated(block, 3)
-        result = solving.solve(graph, SHARE.model_copy(update={"reorder": bool(seed % 2)}))
+        result = solving.solve(graph, replace(SHARE, reorder=bool(seed % 2)))
         where = {each.id: (0, each.offset) for each in result.plan.values()}
         assert Reference(graph, result.order).accepts(where), seed
         shared += bool(result.details["share_repeats"]["repeats"])

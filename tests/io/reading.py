@@ -5,8 +5,8 @@ import json
 import pytest
 
 from memplan import MemplanError
+from memplan.formats import read_input
 from memplan.io.option_files import read_options
-from memplan.reading import read_input
 
 
 def read(folder, content, name="in.csv", **options):

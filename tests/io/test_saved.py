@@ -9,7 +9,7 @@ import pytest
 import memplan
 from memplan.cli.schemas import SCHEMA_KINDS, json_schema
 from memplan.io.json_writer import result_json
-from memplan.io.plan_files import read_plan
+from memplan.stored_plans import read_plan
 
 SAVED = Path(__file__).parent / "saved" / "schema1"
 GRAPH_OPTIONS = {

@@ -3,8 +3,8 @@ import random
 import memplan
 from memplan.core.options import Options
 from memplan.graph.planning.prepared import Prepared
-from memplan.loading import prepare_with_plan
 from memplan.report.peak import bank_peaks, live_curve
+from memplan.stored_plans import prepare_with_plan
 from tests.analysis.documents import buffer, cells, heuristic_plan, problem, random_document
 from tests.graph.planning.graphs import random_graph
 

@@ -11,36 +11,31 @@ from typing import Any
 import numpy as np
 
 from memplan.analysis.compare.methods import INPUT_METHOD, RESERVED_METHODS, compare_input
+from memplan.analysis.compare.picture import comparison_chart
 from memplan.analysis.compare.plan_folders import plans_in
 from memplan.analysis.compare.result import Comparison, ComparisonRow
 from memplan.analysis.compare.summary import summarise
-from memplan.analysis.compare.text import short_names
+from memplan.analysis.compare.text import comparison_markdown, short_names
+from memplan.analysis.documents import comparison_csv, to_json
 from memplan.analysis.explain.edits import Source as Loaded
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.units import quote
-from memplan.formats import imported
-from memplan.io.option_files import over_recorded, read_options
+from memplan.io.option_files import read_options
 from memplan.io.output import check_outputs, checked_outputs, write_all
 from memplan.io.text import FilePath, place_of
-from memplan.loading import (
-    PlanSource,
-    Source,
-    as_plan,
-    option_files,
-    prepare_with_plan,
-    read_source,
-)
+from memplan.loading import Source, option_files, read_source
+from memplan.stored_plans import PlanSource, as_plan, prepare_with_plan
 
 Allocator = Callable[[Problem], PlanSource | Sequence[int] | None]
 
-_WRITERS = {
-    ".json": "study.documents:to_json",
-    ".csv": "study.documents:comparison_csv",
-    ".md": "report.comparison_text:comparison_markdown",
-    ".svg": "report.comparison:comparison_chart",
+_WRITERS: dict[str, Callable[[Comparison], str]] = {
+    ".json": to_json,
+    ".csv": comparison_csv,
+    ".md": comparison_markdown,
+    ".svg": comparison_chart,
 }
 
 
@@ -103,7 +98,7 @@ def compare(
             break
     added += [INPUT_METHOD] * any(row.method == INPUT_METHOD for row in rows)
     comparison = Comparison(tuple(rows), summarise(rows), interrupted, tuple(added))
-    texts = {path: imported(_WRITERS[suffix])(comparison) for path, suffix in paths.items()}
+    texts = {path: _WRITERS[suffix](comparison) for path, suffix in paths.items()}
     if drawings:
         from memplan.analysis.compare.picture import plans_side_by_side
 
@@ -148,8 +143,8 @@ def _read(
     """Read an input and its plans. The options that a plan recorded apply to every row."""
     given = {label: as_plan(plan) for label, plan in plans.items() if plan is not None}
     for plan in given.values():
-        options = over_recorded(options, plan.options)
-    keywords = options.model_dump(exclude_unset=True)
+        options = options.over(plan.options)
+    keywords = options.given()
     loaded = read_source(source, keywords, format)[0]
     own = {label: prepare_with_plan(loaded, plan, keywords)[1] for label, plan in given.items()}
     return loaded, options, {label: own.get(label) for label in plans}

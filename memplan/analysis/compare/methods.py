@@ -52,7 +52,7 @@ def compare_input(
     if (own := given_plan(source, options)) is not None:
         plans = {INPUT_METHOD: own, **plans}
         if options.offsets == "pin":
-            options = options.model_copy(update={"offsets": "ignore"})
+            options = replace(options, offsets="ignore")
     prepared = Prepared(source, options)
     drawn = [OWN_METHOD, *([*plans, *allocators] or [_USUAL_METHOD])] if pictured else []
     scorer, buffers = Scorer(name, prepared, drawn), as_buffers(prepared)

@@ -14,7 +14,7 @@ from memplan.core.errors import MemplanError
 from memplan.core.units import parse_size, quote
 from memplan.io.output import checked_outputs, write_all
 from memplan.io.text import FilePath
-from memplan.loading import PlanSource
+from memplan.stored_plans import PlanSource
 
 Limit = int | str
 

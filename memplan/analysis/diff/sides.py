@@ -17,12 +17,12 @@ from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, NONE
 from memplan.core.units import quote
 from memplan.core.verifier.claims import check_claims
+from memplan.formats import identify, read_input
 from memplan.graph import Graph
 from memplan.io.option_files import read_options
 from memplan.io.plan_files import UNNAMED
 from memplan.io.text import FilePath, place_of
-from memplan.loading import PlanSource, with_bank_named, with_claims
-from memplan.reading import identify, read_input
+from memplan.stored_plans import PlanSource, with_bank_named, with_claims
 
 
 def read_sides(before: PlanSource, after: PlanSource, target: str | None) -> tuple[Side, Side]:

@@ -13,7 +13,8 @@ from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import Bank
 from memplan.core.result import Result
-from memplan.graph.planning import solving
+from memplan.graph.planning.prepared import Prepared
+from memplan.graph.planning.solving import solve_prepared
 
 
 class Capacities:
@@ -21,7 +22,7 @@ class Capacities:
 
     def __init__(self, shaped: Source, options: Options) -> None:
         self._shaped = shaped
-        self._options = edits.after_shaping(options).model_copy(update={"objective": "spill"})
+        self._options = replace(edits.after_shaping(options), objective="spill")
         self._bounded = [bank for bank in shaped.banks if bank.capacity is not None]
         self.needs: list[LeastCapacity] = []
         self.hopeless = not self._bounded  # whether it is proved that no capacity is enough
@@ -67,7 +68,7 @@ class Capacities:
         """Minimise one bank by listing it last, since `spill` minimises the last bank first."""
         order = [*(each for each in banks if each.id != bank.id), replace(bank, capacity=None)]
         source = edits.with_bank_order(self._shaped, order)
-        return solving.solve(source, self._options, budget=budget, start=start)
+        return solve_prepared(Prepared(source, self._options), budget=budget, start=start)
 
 
 def _need(bank: Bank, result: Result, *, alone: bool) -> LeastCapacity | None:

@@ -8,8 +8,8 @@ from memplan.analysis.explain import remedies
 from memplan.analysis.explain.capacities import Capacities
 from memplan.analysis.explain.conflict import find_conflict, fits
 from memplan.analysis.explain.result import Explanation, Remedy
-from memplan.analysis.solves import pay_for_setup, stoppable
-from memplan.core.budget import Budget
+from memplan.analysis.solves import pay_for_setup
+from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import InternalError
 from memplan.core.plan import Plan
 from memplan.core.result import Result

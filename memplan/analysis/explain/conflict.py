@@ -14,9 +14,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from memplan.analysis.explain.result import Conflict, Member, MemberKind, count_bytes
-from memplan.analysis.solves import stoppable
 from memplan.core.arena_figures import bank_phrase
-from memplan.core.budget import Budget
+from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import InternalError
 from memplan.core.limits import MAX_ALIGNMENT
 from memplan.core.options import Options
@@ -71,7 +70,7 @@ def find_conflict(
 
 
 def fits(problem: Problem, options: Options, budget: Budget) -> Verdict:
-    outcome = solve_problem(problem, options.model_copy(update={"fit": True}), budget)
+    outcome = solve_problem(problem, replace(options, fit=True), budget)
     budget.charge(len(problem) / _BUFFERS_A_UNIT)
     if outcome.plan is None:
         return False if outcome.bound.infeasible else None

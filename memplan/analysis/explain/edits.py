@@ -19,7 +19,7 @@ Source = Problem | Graph
 
 def after_shaping(options: Options) -> Options:
     """Return the options with which to find the best plan for a changed copy."""
-    return options.after_shaping().model_copy(update={"fit": False})
+    return replace(options.after_shaping(), fit=False)
 
 
 def halved(source: Source, ids: Collection[str]) -> Source:

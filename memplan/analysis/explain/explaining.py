@@ -7,7 +7,8 @@ from typing import Any
 from memplan.analysis.explain import causes as explanation
 from memplan.analysis.explain.result import Explanation
 from memplan.graph.planning.prepared import Prepared
-from memplan.loading import PlanSource, Source, prepare_with_plan, read_source
+from memplan.loading import Source, read_source
+from memplan.stored_plans import PlanSource, prepare_with_plan
 
 
 def explain(

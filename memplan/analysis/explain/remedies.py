@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, zip_longest
+from typing import Any
 
 import numpy as np
 
 from memplan.analysis.explain import edits
 from memplan.analysis.explain.edits import Source
 from memplan.analysis.explain.result import Remedy, RemedyKind, count_bytes
-from memplan.analysis.solves import pay_for_setup, stoppable
-from memplan.core.budget import Budget
+from memplan.analysis.solves import pay_for_setup
+from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_SIZE
 from memplan.core.objective import Objective
@@ -114,7 +115,7 @@ def _flags(source: Source, options: Options, bank: int) -> Iterator[Change]:
         return
 
     def flag(kind: RemedyKind, action: str) -> Change:
-        changed = options.model_copy(update={kind: True, "fit": False})
+        changed = replace(options, **dict[str, Any]({kind: True, "fit": False}))
         return Change(kind, None, action, bank, lambda: source, changed)
 
     if has_model_aliases(source) and not options.in_place:

@@ -37,12 +37,12 @@ def command(
 
     The options are worked into the new file. What that kind of file cannot hold is refused.
     """
+    from memplan.exporting import save
     from memplan.graph import Graph
     from memplan.graph.planning.baseline import as_buffers
     from memplan.graph.planning.prepared import Prepared
     from memplan.io.output import check_outputs
     from memplan.loading import option_files, read_source
-    from memplan.solving import save
 
     loaded, settings = read_source(source, flags, format)
     prepared = Prepared(loaded, settings)

@@ -51,7 +51,8 @@ def command(
     from memplan.exporting import export_all
 
     paths = list(dict.fromkeys(outputs))
-    notes = export_all(source, plan, paths, flags, prefix=prefix, title=title, format=format)
+    layout = export_all(source, plan, paths, flags, prefix=prefix, title=title, format=format)
+    notes = layout.notes
     if as_json:
         console.print_json({"files": [str(path) for path in paths], "notes": list(notes)})
         return

@@ -53,39 +53,49 @@ def command(
     neither a plan nor a proof. Ctrl-C writes the best plan so far and exits 130.
     """
     from memplan.core.collector import collector_paused
-    from memplan.exporting import check_plan_outputs, name_of, write_outputs
-    from memplan.graph.planning.prepared import Prepared
+    from memplan.exporting import Planned, check_plan_outputs, write_outputs
     from memplan.io.output import check_outputs
-    from memplan.loading import option_files, read_source
-    from memplan.solving import solved
-    from memplan.writers import Planned
+    from memplan.loading import Loaded, name_of, option_files, read_source
+    from memplan.solving import solve_loaded
 
     with collector_paused():
-        prepared = Prepared(*read_source(source, flags, format))
+        loaded = Loaded(*read_source(source, flags, format))
         gc.freeze()  # The input stays to the end, and a large one is slow to search for cycles.
     paths = list(dict.fromkeys(outputs or []))
-    check_plan_outputs(prepared, paths, prefix, source, option_files(flags))
+    check_plan_outputs(loaded, paths, prefix, source, option_files(flags))
     if proof is not None:
         check_outputs([*paths, proof])
         check_outputs([proof], [source, *option_files(flags)])
     with watch_interrupts() as interrupts:
         with live_progress() as on_progress:
-            prepared, result = solved(prepared, largest, on_progress)
-        if result.peak is None:
+            loaded, result = solve_loaded(loaded, largest, on_progress)
+        code = _exit_code(result, paths)
+        if result.peak is None or code == console.FAILED:
             paths = []
         certificate = {}
         if proof is not None:
             from memplan.proofs.files import proof_file, with_proof
 
-            result = with_proof(prepared, result)
+            result = with_proof(loaded.prepared, result)
             certificate = proof_file(result, proof)
         with interrupts.held():
-            planned = Planned(prepared, result.plan, result, name_of(source), prefix)
+            planned = Planned(loaded, result.plan, result, name_of(source), prefix)
             write_outputs(planned, paths, certificate)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
         _print(result, [*paths, *map(Path, certificate)], as_json=as_json)
-    console.finish(console.exit_code(result.status, interrupted=result.stats.interrupted))
+    console.finish(console.INTERRUPTED if result.stats.interrupted else code)
+
+
+def _exit_code(result: Result, paths: list[Path]) -> int:
+    """A plan alone is no answer if the user asks whether a model runs, or for its firmware."""
+    from memplan.formats import MODEL_SUFFIXES
+
+    verdict = result.verdict
+    for_firmware = any(path.suffix.lower() in (".h", *MODEL_SUFFIXES) for path in paths)
+    if result.peak is not None and verdict is not None and (verdict.is_asked_for or for_firmware):
+        return verdict.exit_code
+    return console.exit_code(result.status, interrupted=False)
 
 
 def _print(result: Result, written: list[Path], *, as_json: bool) -> None:

@@ -43,7 +43,7 @@ def command(
     The options that the plan records apply, unless they are typed anew. Exits 0 if the plan is
     valid and 1 if it is not. With --proof, it exits 0 only if the certificate holds too.
     """
-    from memplan.solving import verify
+    from memplan.verifying import verify
 
     report = verify(source, plan, format=format, proof=proof, **flags)
     if as_json:

@@ -100,7 +100,7 @@ def _try_cheapest_banks(problem: Problem, goal: Goal, options: Options, budget: 
     costs = problem.costs
     as_cheap = [sum(1 << b for b, other in enumerate(costs) if other == cost) for cost in costs]
     allowed = problem.usable & np.array(as_cheap, dtype=np.uint64)[problem.first_bank]
-    fitting = options.model_copy(update={"objective": "spill", "fit": True})
+    fitting = replace(options, objective="spill", fit=True)
     outcome = solve_problem(replace(problem, allowed=allowed), fitting, budget)
     if (plan := outcome.plan) is not None and outcome.found_by is not None:
         goal.offer(Assignment.of(problem, plan.bank, plan.offset), outcome.found_by)
@@ -117,7 +117,7 @@ def _lowered(problem: Problem, bank: int, offset: Ints, options: Options, budget
         hint_bank=unset,
         hint_offset=offset,
     )
-    options = options.model_copy(update={"objective": "spill", "solver": "search"})
+    options = replace(options, objective="spill", solver="search")
     plan = solve_problem(alone, options, budget).plan
     return (
         offset if plan is None or plan.peaks()[0] >= (offset + problem.size).max() else plan.offset

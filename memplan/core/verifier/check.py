@@ -9,6 +9,7 @@ from memplan.core.problem import NONE, Ints, Problem
 from memplan.core.result import Report
 from memplan.core.verifier.findings import Findings
 from memplan.core.verifier.overlaps import check_overlaps
+from memplan.core.verifier.rules import check_rules
 
 _LAST_ADDRESS = 2**63 - 1
 
@@ -18,6 +19,7 @@ def check_plan(problem: Problem, plan: Plan) -> Report:
     bank, offset = _line_up(problem, plan, findings)
     _check_banks(problem, bank, offset, findings)
     _check_constraints(problem, bank, offset, findings)
+    check_rules(problem, bank, offset, findings)
     check_overlaps(problem, bank, offset, findings)
     return findings.report()
 

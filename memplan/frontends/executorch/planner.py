@@ -14,9 +14,9 @@ import numpy as np
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options, parse_options
 from memplan.core.plan import Plan
-from memplan.core.problem import NONE, Bank, Problem, make_problem
+from memplan.core.problem import NONE, Bank, Problem, check_problem, make_problem
 from memplan.core.result import Result
-from memplan.core.validate import check_problem
+from memplan.core.solve import solve_buffers
 from memplan.core.verifier import check_plan
 from memplan.frontends.executorch.specs import (
     Spec,
@@ -28,7 +28,6 @@ from memplan.frontends.executorch.specs import (
     names_of,
     storages_of,
 )
-from memplan.graph.planning.solving import solve
 
 _log = logging.getLogger(__name__)
 
@@ -154,7 +153,7 @@ class Algorithm:
         return allocation
 
     def _solve(self, problem: Problem, start: Plan | None, banks: dict[int, int | None]) -> Plan:
-        result = solve(problem, self._options, start=start)
+        result = solve_buffers(problem, self._options, start=start)
         if result.stats.interrupted:  # a plan cut short would differ from run to run
             raise KeyboardInterrupt
         self.solves.append(Solve(problem, result))

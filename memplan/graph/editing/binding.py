@@ -47,7 +47,7 @@ def bind_graph(graph: Graph, options: Options | None = None) -> Graph:
     if sum(sizes) > MAX_TOTAL_SIZE:
         raise MemplanError("BufferSize", f"{prefix}all sizes together are past the limit of 2^61")
     if options.scratch:
-        return _with_scratch(graph, tensors.copy(), options.scratch)
+        return _with_scratch(graph, tensors.copy(), options.scratch_sizes)
     if tensors is not store.tensor_table:
         graph = graph.copy()  # the copy remembers its checks, which new sizes do not affect
         graph._store.tensor_table, graph._store.edited = tensors, True

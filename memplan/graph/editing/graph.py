@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Unpack
 
 from memplan.core.options import Options
-from memplan.core.problem import ARENA, Bank
-from memplan.core.validate import check_banks
+from memplan.core.problem import ARENA, Bank, check_banks
 from memplan.graph.editing import edits, inference, rewiring
 from memplan.graph.editing.edges import items_of_edges
 from memplan.graph.editing.editor import Draft, Editor

@@ -6,8 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from memplan.core.errors import MemplanError
-from memplan.core.limits import MAX_ACCESSES, MAX_ALIGNMENT, MAX_SIZE
-from memplan.core.validate import id_fault
+from memplan.core.limits import MAX_ACCESSES, MAX_ALIGNMENT, MAX_SIZE, id_fault
 from memplan.graph.alias_kinds import VIEW, AliasKind
 from memplan.graph.items import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
 from memplan.graph.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes

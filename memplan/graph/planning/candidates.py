@@ -138,9 +138,7 @@ class Candidates:
         if not candidate.relaxed:
             budget = for_a_first_plan(budget, candidate.storages)
         report = None if candidate.relaxed or self._on_progress is None else self._report
-        options = (
-            self._options.model_copy(update={"fit": False}) if candidate.relaxed else self._options
-        )
+        options = replace(self._options, fit=False) if candidate.relaxed else self._options
         outcome = solve_problem(candidate.storages.problem, options, budget, report)
         bound, value = outcome.bound, None
         candidate.bound = None if bound.infeasible else bound.value

@@ -12,9 +12,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, count
 
-from memplan.analysis.solves import stoppable
 from memplan.core.bound import Status
-from memplan.core.budget import Budget
+from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_SIZE
 from memplan.core.options import Options

@@ -1,4 +1,4 @@
-"""What a result says about the order, the aliases and the shared repeats that it has."""
+"""What a graph's result says about its order, its aliases, its repeats and its runtime."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 from memplan.core.result import Result
 from memplan.graph.alias_kinds import ALIAS_KINDS, OVERLAP
 from memplan.graph.alias_rules import links_taken
+from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
 
 _MOST_LISTED = 5
@@ -38,6 +39,29 @@ def with_notes(result: Result, space: SearchSpace, unshared: Result | None) -> R
         details["share_repeats"] = _sharing_details(result, space, unshared)
         notes += _sharing_notes(details["share_repeats"])
     return replace(result, notes=tuple(notes), details=details)
+
+
+def with_model_notes(result: Result, prepared: Prepared) -> Result:
+    """Add what the model's reader and its runtime have to say."""
+    assert prepared.flow is not None
+    graph = prepared.flow.graph
+    if graph.runtime is None:
+        return replace(result, notes=graph.notes + result.notes)
+    if result.peak is None:
+        said = graph.runtime.describe_shortage(graph, result.lower_bound)
+    else:
+        said = graph.runtime.describe(graph, result.plan)
+    return replace(
+        result,
+        notes=graph.notes + result.notes + said.notes,
+        details={
+            **result.details,
+            **said.details,
+            **(said.verdict.to_details() if said.verdict else {}),
+        },
+        reason=said.reason or result.reason,
+        verdict=said.verdict,
+    )
 
 
 def _order_note(moved: int, given_bound: int, peak: int) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from memplan.core.errors import MemplanError
 from memplan.core.objective import Objective
 from memplan.core.options import Options
 from memplan.core.plan import Plan
-from memplan.core.problem import Problem
+from memplan.core.problem import Problem, check_pins
 from memplan.core.result import Report
-from memplan.core.validate import check_pins
+from memplan.core.shaping import shape_problem
 from memplan.core.verifier import check_plan
 from memplan.graph import Graph, has_model_aliases, sized_graph, topological_order
 from memplan.graph.alias_rules import links_taken
@@ -22,8 +23,8 @@ from memplan.graph.copies import with_copies
 from memplan.graph.flow import Flow
 from memplan.graph.grouping import Grouping
 from memplan.graph.layout import Layout
-from memplan.graph.planning.applied_options import shape_graph, shape_problem
 from memplan.graph.planning.checking import check_graph_plan, completed, lifetimes_in
+from memplan.graph.planning.shaping import shape_graph
 from memplan.graph.runtime import Description, Runtime
 from memplan.graph.storages import storages_of
 
@@ -37,7 +38,8 @@ class Prepared:
     _passed: list[Plan] = field(default_factory=list, init=False)  # the latest valid plan
 
     @cached_property
-    def _sized(self) -> Graph:
+    def sized(self) -> Graph:
+        """A graph with a size for every tensor, and no other option applied."""
         assert isinstance(self.source, Graph)
         return sized_graph(self.source, self.options)
 
@@ -46,14 +48,14 @@ class Prepared:
         """The input with the options applied: checked, and with a size for every tensor."""
         if isinstance(self.source, Problem):
             return shape_problem(self.source, self.options)
-        return shape_graph(self._sized, self.options)
+        return shape_graph(self.sized, self.options)
 
     @cached_property
     def flow(self) -> Flow | None:
         """The numbered form of a graph; None for a problem."""
         if isinstance(self.shaped, Problem):
             return None
-        return flow_of(self.shaped, self.options, unshaped=self._sized)
+        return flow_of(self.shaped, self.options, unshaped=self.sized)
 
     @cached_property
     def objective(self) -> Objective:
@@ -64,21 +66,21 @@ class Prepared:
 
     @property
     def runtime(self) -> Runtime | None:
-        return self._sized.runtime if isinstance(self.source, Graph) else None
+        return self.sized.runtime if isinstance(self.source, Graph) else None
 
     @property
     def is_model(self) -> bool:
         return isinstance(self.source, Graph) and has_model_aliases(self.source)
 
-    def under(self, **changes: object) -> Prepared:
+    def under(self, **changes: Any) -> Prepared:
         """The same input, with these options changed."""
-        return Prepared(self.source, self.options.model_copy(update=changes))
+        return Prepared(self.source, replace(self.options, **changes))
 
     def in_order_of(self, plan: Plan) -> Prepared:
         """The same input, with `reorder` turned on if the plan moves any step."""
         if self.options.reorder or plan.order is None or isinstance(self.source, Problem):
             return self
-        return self if plan.order == tuple(self._sized.steps) else self.under(reorder=True)
+        return self if plan.order == tuple(self.sized.steps) else self.under(reorder=True)
 
     def allows(self, plan: Plan) -> bool:
         """Whether the plan is valid and among those that a solve under these options covers."""
@@ -106,7 +108,9 @@ class Prepared:
             )
         if (flow := prepared.flow) is None:
             problem = self.objective.problem
-            return Layout(problem, completed(problem, plan), None, problem, np.arange(len(problem)))
+            notes = () if problem.recording is None else problem.recording.notes
+            rows = np.arange(len(problem))
+            return Layout(problem, completed(problem, plan), None, problem, rows, notes)
         lifetimes = lifetimes_in(flow, plan)
         plan = replace(completed(lifetimes.tensors, plan), order=lifetimes.step_ids)
         aliases = Grouping(lifetimes)
@@ -120,8 +124,9 @@ class Prepared:
             graph,
             storages.problem,
             storages.storage,
-            self._sized.notes + said.notes,
+            self.sized.notes + said.notes,
             said.details,
+            said.verdict,
         )
 
     def _judged(self, plan: Plan) -> tuple[Prepared, Plan, Report]:

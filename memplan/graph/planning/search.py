@@ -20,6 +20,7 @@ from memplan.graph.schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
+_WORK_FOR_ORDERS = 0.7  # the rest of a work limit goes to the order given
 _FIRST_WORK = 100.0
 _FIRST_WORK_PER_TENSOR = 0.01
 _MOST_TENSORS_ENUMERATED = 200_000  # summed over the candidates
@@ -41,22 +42,23 @@ def search_graph(
             if (placed := outcome.plan) is None:
                 return outcome
             return replace(outcome, plan=storages.plan(placed.bank, placed.offset))
-    work = budget.work_left
     objective = Objective(space.options.objective, space.flow.timeless)
-    candidates = Candidates(objective, space.options, budget, on_progress)
+    counted = space.options.reorder and budget.work_left < math.inf
+    own = budget.limited(budget.work_left * _WORK_FOR_ORDERS) if counted else budget
+    candidates = Candidates(objective, space.options, own, on_progress)
     try:
-        _GraphSearch(space, candidates, budget).run()
-        if space.options.reorder and not candidates.over and budget.seconds_left > 0:
-            _try_given_order(space, candidates, budget.afresh(1, work))
+        _GraphSearch(space, candidates, own).run()
+        if counted and not candidates.over and budget.seconds_left > 0:
+            _try_given_order(space, candidates, budget)
     except KeyboardInterrupt:
         budget.interrupt()
     return candidates.outcome()
 
 
 def _try_given_order(space: SearchSpace, candidates: Candidates, budget: Budget) -> None:
-    """Solve as if without `reorder`, with all the work again, so the flag never makes it worse."""
-    if budget.work_left < math.inf and space.schedule.bound() <= candidates.most_live_to_win:
-        options = space.options.model_copy(update={"reorder": False})
+    """Solve as if without `reorder`. That order often gains more from the last of the work."""
+    if space.schedule.bound() <= candidates.most_live_to_win:
+        options = replace(space.options, reorder=False)
         candidates.offer(search_graph(SearchSpace(space.flow, options), budget, None))
 
 

@@ -7,6 +7,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 
@@ -91,7 +92,7 @@ class SearchSpace:
             self.reorder(budget)
         other = copy.copy(self)
         vars(other).pop("relaxed", None)
-        other.options = self.options.model_copy(update={"share_repeats": False})
+        other.options = replace(self.options, share_repeats=False)
         return other
 
     def unrounded_bound(self, order: Order, budget: Budget) -> int:

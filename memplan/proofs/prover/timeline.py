@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from memplan.core.buffers import Ints, Pieces
+from memplan.core.problem import Ints, Pieces
 from memplan.proofs.certificate import StepName
 from memplan.proofs.checker.graphs import START, GraphInput
 from memplan.proofs.checker.inputs import Input, ProblemInput, Unused, Window

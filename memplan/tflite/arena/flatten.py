@@ -59,7 +59,7 @@ class _Flattener:
         self._target = target_named(options.target)
         variables = _variables_in_head(model) if as_held else {}
         self._sizes = dict(sorted((head_sizes(model, options.size) | variables).items()))
-        self._requests = scratch_requests(model, options.scratch, self._target)
+        self._requests = scratch_requests(model, options.scratch_sizes, self._target)
         self._ids = {
             index: tensor.id
             for index, tensor in enumerate(model.tensors)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 from memplan.core.options import Options
@@ -24,7 +25,7 @@ class HeldPlan:
 
     def __init__(self, file: ModelFile, options: Options) -> None:
         self._file = file
-        self.flat = flatten(file, options.model_copy(update={"in_place": True}), as_held=True)
+        self.flat = flatten(file, replace(options, in_place=True), as_held=True)
         if self.flat.unknown:
             raise unknown_size(file, self.flat.unknown)
         offsets = file.usable_plan or [NONE] * len(file.tensors)

@@ -10,12 +10,12 @@ from typing import Any
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.options import Options
 from memplan.core.result import Report
+from memplan.formats import read_input
 from memplan.graph import Graph
 from memplan.graph.planning.prepared import Prepared
 from memplan.io.option_files import read_options
 from memplan.io.text import FilePath, place_of
 from memplan.loading import Source, read_source
-from memplan.reading import read_input
 from memplan.tflite.arena.replay import replay
 from memplan.tflite.arena.result import Arena, ModelArena
 from memplan.tflite.arena.runtime import TfliteMicro

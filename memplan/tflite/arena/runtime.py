@@ -73,7 +73,7 @@ class TfliteMicro:
     @cached_property
     def _use(self) -> ArenaUse:
         """The arena around an empty head."""
-        return arena_use(self.file, self.flat.target, 0, self.options.scratch)
+        return arena_use(self.file, self.flat.target, 0, self.options.scratch_sizes)
 
     def room_for_plan(self, capacity: int) -> int:
         return self._use.largest_head(capacity) or 0
@@ -138,7 +138,9 @@ class TfliteMicro:
 
     def tenant(self, run: Run) -> Tenant:
         """The model with this placement, as one of those that may share an arena."""
-        return Tenant(self.file, run.head, self.options.scratch, run.order, self.offline_plan(run))
+        return Tenant(
+            self.file, run.head, self.options.scratch_sizes, run.order, self.offline_plan(run)
+        )
 
     def _placement(self, run: Run) -> Placement:
         return Placement(run, shared_arena_use([self.tenant(run)], self.flat.target))

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Iterator
 
 from memplan.core.errors import MemplanError, MemplanWarning
-from memplan.core.options import Options
+from memplan.core.limits import MAX_MODEL_BYTES
 from memplan.core.units import quote
-from memplan.graph import Graph
-from memplan.tflite.model import read_tflite
+from memplan.io.signatures import JSON
+from memplan.io.text import FilePath, place_of, read_bytes
 
 _IDENTIFIER = slice(4, 8)
 _WIDTHS = (1, 2, 4, 8)  # some tools write words, to get the alignment for free
@@ -35,8 +35,11 @@ _DECLARED = re.compile(r"(\w+)\s*(?:\[\s*[^\]]*\][^;=]*=?|=)[\s{]*\Z")
 _LONGEST_DECLARATION = 400
 
 
-def read_c_array(data: bytes, place: str, options: Options) -> Graph:
-    return read_tflite(model_in_source(data, place), place, options)
+def tflite_bytes(path: FilePath) -> bytes:
+    """Return the TFLite model in a file: the file itself, or the array in its C source."""
+    data = read_bytes(path, MAX_MODEL_BYTES)
+    is_text = b"\0" not in data[:4096] and not re.match(JSON, data)
+    return model_in_source(data, place_of(path)) if is_text else data
 
 
 def model_in_source(data: bytes, place: str) -> bytes:

@@ -127,7 +127,7 @@ class _Job:
         reading = Options(target=options.target, keep_inputs=options.keep_inputs, in_place=True)
         # Loading CP-SAT would take longer than any of these plans gets.
         solving = Options(seed=options.seed, workers=options.workers, solver="search")
-        both = solving.model_copy(update=reading.shaping() | {"reorder": True})
+        both = replace(solving, **reading.shaping(), reorder=True)
         self.plain = plan(read_tflite(data, place, reading), both, stage(self.budget, _PLAIN_SHARE))
         self.goal = _goal(self.plain.file, request.max_extra_work, options.capacity)
         self.finals = Finals(self.plain, self.goal, reading, solving, on_progress)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from memplan.core.checked import checked
 from memplan.core.errors import MemplanError
 from memplan.core.units import quote
-from memplan.formats import format_signed
 from memplan.io.option_files import read_options
 from memplan.io.output import checked_outputs, write_all
+from memplan.io.signatures import JSON
 from memplan.io.text import FilePath, place_of
-from memplan.reading import tflite_bytes
+from memplan.tflite.file.c_array import tflite_bytes
 from memplan.tflite.firmware.model_source import array_name, model_source
 from memplan.tflite.shrink import driver
 from memplan.tflite.shrink.driver import Request
@@ -66,7 +67,7 @@ def shrink(
         data, place = bytes(model), "the model"
     else:
         data, place = tflite_bytes(model), place_of(model)
-    if (kind := format_signed(data)) and kind.name != "tflite":
+    if data[4:8] != b"TFL3" and (data[:1] == b"\x08" or re.match(JSON, data)):
         raise MemplanError(
             "Model",
             f"{place}: not a TFLite model, and only those can be rewritten;"

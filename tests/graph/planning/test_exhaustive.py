@@ -13,10 +13,10 @@ from memplan.core.options import Options
 from memplan.core.solvers.bounds import max_live
 from memplan.graph import group, pressure
 from memplan.graph.planning import search as choosing
-from memplan.graph.planning import solving
 from memplan.graph.planning.alias_branching import resolve_conflicts
 from memplan.graph.planning.prepared import flow_of
 from memplan.graph.planning.space import SearchSpace
+from tests.graph import solving
 from tests.graph.planning.graphs import Reference, least_objective, random_graph
 
 

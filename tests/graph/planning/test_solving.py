@@ -16,12 +16,14 @@ from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.solvers.bounds import max_live
 from memplan.core.solvers.outcome import Outcome
-from memplan.graph.planning import candidates, prepared, solving
+from memplan.core.verifier import check_plan
+from memplan.graph.planning import candidates, prepared
 from memplan.graph.planning.baseline import as_buffers, greedy_beside
 from memplan.graph.planning.prepared import Prepared, flow_of
 from memplan.graph.planning.space import SearchSpace
 from memplan.io.json_writer import result_json
 from tests.cli.run import run
+from tests.graph import solving
 
 PAIR = Problem.from_arrays(lower=[0, 1], upper=[2, 3], size=[8, 4])
 
@@ -82,14 +84,14 @@ def test_a_plan_remembers_its_options(cases):
 )
 def test_a_false_outcome_never_reaches_the_user(monkeypatch, offset, bound):
     outcome = Outcome(Plan.of(PAIR, np.array([0, 0]), np.array(offset)), bound)
-    monkeypatch.setattr(solving, "solve_problem", lambda *_: outcome)
+    monkeypatch.setattr("memplan.core.solve.solve_problem", lambda *_: outcome)
     with pytest.raises(InternalError):
         solving.solve(PAIR, Options())
 
 
 def test_a_plan_above_its_bound_is_not_called_optimal(monkeypatch):
     outcome = Outcome(Plan.of(PAIR, np.array([0, 0]), np.array([0, 9])), Bound((12,), 12, "search"))
-    monkeypatch.setattr(solving, "solve_problem", lambda *_: outcome)
+    monkeypatch.setattr("memplan.core.solve.solve_problem", lambda *_: outcome)
     result = solving.solve(PAIR, Options())
     assert (result.status, result.proved_by) == ("feasible", None)
 
@@ -114,7 +116,7 @@ def test_a_graphs_pins_become_hints():
 
 
 def test_ctrl_c_in_the_verifier_still_gives_a_verified_plan(monkeypatch):
-    check, calls = prepared.check_plan, []
+    check, calls = check_plan, []
 
     def interrupted_once(*arguments):
         calls.append(None)
@@ -122,7 +124,7 @@ def test_ctrl_c_in_the_verifier_still_gives_a_verified_plan(monkeypatch):
             raise KeyboardInterrupt
         return check(*arguments)
 
-    monkeypatch.setattr(prepared, "check_plan", interrupted_once)
+    monkeypatch.setattr("memplan.core.solve.check_plan", interrupted_once)
     result = solving.solve(PAIR, Options())
     assert (result.peak, result.stats.interrupted, len(calls)) == (12, True, 2)
 

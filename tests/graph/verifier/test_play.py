@@ -5,9 +5,9 @@ import pytest
 
 from memplan import Alias, Graph, Step, Tensor, solve
 from memplan.core.options import Options
-from memplan.graph.planning import solving
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.verifier import apart
+from tests.graph import solving
 from tests.graph.planning.graphs import Reference, plan_of, random_graph
 
 

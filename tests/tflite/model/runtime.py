@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from memplan.core.options import parse_options
-from memplan.graph.planning import solving
 from memplan.graph.planning.prepared import Prepared
 from memplan.tflite.model import check_tflite_output, read_tflite, write_tflite
+from tests.graph import solving
 
 runtime = pytest.importorskip("tflite_micro").runtime  # it has wheels for few platforms
 schema = pytest.importorskip("tflite_micro.tensorflow.lite.micro.python.schema_py_generated")

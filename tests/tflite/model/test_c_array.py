@@ -7,8 +7,7 @@ import pytest
 
 import memplan
 from memplan import MemplanWarning
-from memplan.reading import tflite_bytes
-from memplan.tflite.file.c_array import model_in_source
+from memplan.tflite.file.c_array import model_in_source, tflite_bytes
 from memplan.tflite.firmware.model_source import array_name, model_source
 from tests.cli.run import run
 from tests.io.reading import refused

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from memplan.core.options import parse_options
-from memplan.graph.planning import solving
 from models.tflite_builder import Operator, Subgraph, build
+from tests.graph import solving
 from tests.tflite.model.random_models import branches, handle, random_model
 from tests.tflite.model.runtime import check_in_interpreter, offline_plan, plan, read, run
 

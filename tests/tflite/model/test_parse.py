@@ -9,10 +9,10 @@ import tflite
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options, parse_options
 from memplan.graph import check_graph
-from memplan.graph.planning import solving
 from memplan.tflite.file.patch import with_plan
 from models.tflite_builder import Operator, Subgraph, Tensor, _Writer, build
 from tests.cli.run import run
+from tests.graph import solving
 from tests.tflite.model.random_models import branches, random_model
 from tests.tflite.model.runtime import read
 

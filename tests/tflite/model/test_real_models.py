@@ -5,7 +5,7 @@ import pytest
 
 from memplan.core.errors import MemplanError
 from memplan.core.options import parse_options
-from memplan.graph.planning import solving
+from tests.graph import solving
 from tests.tflite.model.runtime import (
     check_in_interpreter,
     check_no_overlap,

@@ -10,9 +10,9 @@ import tflite
 
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.options import Options, parse_options
-from memplan.graph.planning import solving
-from memplan.loading import as_plan
+from memplan.stored_plans import as_plan
 from models.tflite_builder import Subgraph, _Writer, build
+from tests.graph import solving
 from tests.tflite.model.random_models import ints, random_model
 from tests.tflite.model.runtime import interpreter, offline_plan, plan, read, run, unpack, write
 

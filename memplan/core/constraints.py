@@ -11,6 +11,7 @@ from memplan.core.checked import suggestion
 from memplan.core.errors import MemplanError
 from memplan.core.options import Constraint
 from memplan.core.problem import Bank
+from memplan.core.rules import PAIR_KINDS
 from memplan.core.units import quote
 
 _MOST_IDS_TO_SUGGEST_FROM = 10_000
@@ -26,33 +27,42 @@ class Match(NamedTuple):
 def match_constraints(
     constraints: Mapping[str, Constraint], ids: Sequence[str], banks: Sequence[Bank], noun: str
 ) -> list[Match]:
-    """The entries in the order in which they apply: globs as listed, then ids."""
+    """The entries in the order in which they apply: globs as listed, then ids.
+
+    The globs in a rule's list are replaced by the ids that they match.
+    """
     if not constraints:
         return []
     row_of = {name: row for row, name in enumerate(ids)}
-    matches = []
-    for pattern, constraint in constraints.items():
-        _check_bank_names(pattern, constraint, banks)
+
+    def rows_of(pattern: str) -> list[int]:
         if pattern in row_of:  # An id such as `x[0]` is never read as a glob.
-            matches.append(Match(pattern, constraint, [row_of[pattern]], exact=True))
-            continue
+            return [row_of[pattern]]
         fits = re.compile(fnmatch.translate(pattern)).match
-        rows = [row for row, name in enumerate(ids) if fits(name)]
-        if not rows:
+        if not (rows := [row for row, name in enumerate(ids) if fits(name)]):
             hint = suggestion(pattern, ids[:_MOST_IDS_TO_SUGGEST_FROM])
             raise MemplanError(
                 "Constraints", f"--constraints: {quote(pattern)} matches no {noun}{hint}"
             )
-        matches.append(Match(pattern, constraint, rows, exact=False))
+        return rows
+
+    matches = []
+    for pattern, constraint in constraints.items():
+        _check_bank_names(pattern, constraint, banks)
+        spelt_out = constraint.copy()
+        for kind in PAIR_KINDS:
+            if others := constraint.get(kind):
+                spelt_out[kind] = tuple(ids[row] for other in others for row in rows_of(other))
+        matches.append(Match(pattern, spelt_out, rows_of(pattern), exact=pattern in row_of))
     return sorted(matches, key=lambda match: match.exact)
 
 
 def _check_bank_names(pattern: str, constraint: Constraint, banks: Sequence[Bank]) -> None:
     where = f"--constraints: {quote(pattern)}"
-    if constraint.banks == ():
+    if constraint.get("banks") == ():
         raise MemplanError("AllowedBanks", f"{where}: the list of banks is empty")
     known = [bank.id for bank in banks]
-    for name in (*(constraint.banks or ()), constraint.fixed_bank):
+    for name in (*(constraint.get("banks") or ()), constraint.get("fixed_bank")):
         if name is not None and name not in known:
             raise MemplanError(
                 "AllowedBanks", f"{where}: unknown bank {quote(name)}; the banks are {known}"

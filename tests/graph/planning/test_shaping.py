@@ -7,9 +7,10 @@ import memplan
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.options import parse_options
 from memplan.core.problem import ARENA, NONE, Bank, Pieces, make_problem
+from memplan.core.shaping import shape_problem, warn_if_all_pinned
 from memplan.graph import Graph
 from memplan.graph.items import Step, Tensor
-from memplan.graph.planning.applied_options import shape_graph, shape_problem, warn_if_all_pinned
+from memplan.graph.planning.shaping import shape_graph
 
 IDS = ["conv1/out", "conv2/out", "x[0]"]
 TWO_BANKS = [Bank("sram", 64, alignment=2, weight=3), Bank("dram")]

@@ -1,0 +1,93 @@
+"""`memplan.verify`, which checks anyone's plan against its input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Unpack
+
+from memplan.core.options import ShapingOptions
+from memplan.core.plan import Plan
+from memplan.core.problem import NONE
+from memplan.core.result import Finding, Report
+from memplan.core.verifier.claims import check_claims
+from memplan.graph.planning.prepared import Prepared
+from memplan.io.option_files import read_options
+from memplan.io.plan_files import PlanFile
+from memplan.io.text import FilePath
+from memplan.loading import Source, read_source
+from memplan.stored_plans import PlanSource, check_one_stdin, prepare_with_plan, with_claims
+
+
+def verify(
+    source: Source,
+    plan: PlanSource | None = None,
+    *,
+    format: str | None = None,
+    proof: FilePath | Mapping[str, Any] | None = None,
+    **options: Unpack[ShapingOptions],
+) -> Report:
+    """Check a plan against its input. A plan that states a false peak is invalid.
+
+    Args:
+        source: A `Problem`, a `Graph`, or anything that `load` takes.
+        plan: A `Plan`, a `Result`, a plan file, `{id: offset}` or `{id: (bank, offset)}`.
+            Without it, the plan inside a TFLite model is checked.
+        format: What the input is, if its name and keys do not say.
+        proof: A certificate, which must show that the plan is optimal or, with no plan, that none
+            exists.
+        **options: Those that the plan recorded apply, unless they are given again here.
+
+    Returns:
+        The findings. The report is true when the plan is valid, and its `recorded` holds the
+        options that only the plan asked for.
+
+    Raises:
+        MemplanError: If the input, the plan or an option cannot be read.
+    """
+    if plan is None and proof is None:
+        from memplan.tflite.arena.measuring import verify_held_plan
+
+        return verify_held_plan(source, options, format)
+    if plan is None:
+        prepared, given, report = Prepared(*read_source(source, options, format)), None, Report()
+    else:
+        check_one_stdin(source, plan)
+        stated = with_claims(plan)
+        prepared, given = prepare_with_plan(source, stated, options, format)
+        report = prepared.verify(given) and _check_figures(prepared, given, stated)
+    if report and proof is not None:
+        from memplan.proofs.files import verify_proof
+
+        report = verify_proof(prepared, given, proof)
+    if given is None:
+        return report
+    typed = read_options(**options).given()
+    recorded = {name: value for name, value in given.options.items() if name not in typed}
+    verdict = prepared.layout(given).verdict if report and prepared.runtime else None
+    return replace(report, recorded=recorded, verdict=verdict)
+
+
+def _check_figures(prepared: Prepared, plan: Plan, stated: PlanFile) -> Report:
+    """Hold the figures that a valid plan states against its placements."""
+    whole = prepared.completed(plan)
+    # A plan for other kernels states the peak that it has with their scratch.
+    sized = whole if (plan.size == NONE).any() else plan
+    report, value = check_claims(stated, sized), stated.objective.get("value")
+    typed = prepared.options.shaping()
+    same_costs = all(
+        typed.get(key) == plan.options.get(key) for key in ("bank_cost", "constraints")
+    )
+    same_terms = (
+        stated.objective.get("kind") == prepared.options.objective
+        and same_costs
+        and (
+            whole.bank_ids,
+            whole.peaks(),
+        )
+        == (plan.bank_ids, sized.peaks())
+    )
+    if report and value and same_terms and (real := list(prepared.objective.value(whole))) != value:
+        message = f"the plan states an objective of {value}, but its placements give {real}"
+        return Report((Finding("Peak", None, None, message),))
+    return report
