@@ -14,9 +14,9 @@ import numpy as np
 
 import memplan
 from benchmarks import generators
-from memplan.core.solvers import lineup
-from memplan.core.solvers.cpsat.lane import CpSat
+from memplan.core.solvers import subsolvers
 from memplan.core.solvers.cpsat.regions import CpSatRegions
+from memplan.core.solvers.cpsat.subsolver import CpSat
 
 
 def above_bound(result):
@@ -75,7 +75,7 @@ SMALL_FAMILIES = {
     "pieces": Family("14 buffers with interlocking pieces", generators.interlocking, 5, 3),
 }
 
-CPSAT_LANES = {
+CPSAT_SUBSOLVERS = {
     "kernel alone": lambda instance, options: [],
     "with CP-SAT on the whole": lambda instance, options: [
         CpSat(instance, options.seed, share=4.0, wakes_at=20)
@@ -108,12 +108,12 @@ def gaps_table(families, args):
 
 
 def cpsat_table(families, args):
-    print("| problems |", *(f"{name} |" for name in CPSAT_LANES))
-    print("|---|" + "--:|" * len(CPSAT_LANES))
+    print("| problems |", *(f"{name} |" for name in CPSAT_SUBSOLVERS))
+    print("|---|" + "--:|" * len(CPSAT_SUBSOLVERS))
     for family in families:
         cells, seeds = [], range(args.seed, args.seed + (args.count or 3))
-        for lanes in CPSAT_LANES.values():
-            with mock.patch.object(lineup, "_cpsat_beside", lanes):
+        for chosen in CPSAT_SUBSOLVERS.values():
+            with mock.patch.object(subsolvers, "_cpsat_beside", chosen):
                 _, proved, mean, _ = figures(family, solved(family, seeds, work_limit=args.work))
             cells.append(f"{mean:.2f}%, {proved} proved |")
         print(f"| {family.title} |", *cells, flush=True)

@@ -8,8 +8,8 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import memplan
-from memplan.core.solvers.goals import within
-from memplan.core.solvers.native import ALL_RULES, Effort, Fitting, Instance, Skyline
+from memplan.core.solvers.native import ALL_PRUNING, Effort, Fitting, Instance, Skyline
+from memplan.core.solvers.state import within
 from tests.oracle import optimum, planted_problem, random_problem
 from tests.proofs.support import GraphCase, ProblemCase, check_certificates
 
@@ -32,7 +32,7 @@ def search(problem, rules, seed=0, work=200, capacities=None):
     capacities = capacities or instance.capacities
     # A poor start, or the search would often have nothing to do.
     start = Skyline(instance, Effort()).run(capacities, -2, Effort())
-    fitting = Fitting(instance, capacities, start, seed=seed, rules=rules)
+    fitting = Fitting(instance, capacities, start, seed=seed, pruning=rules)
     fits = fitting.run(Effort(work))
     if fits:
         plan = fitting.plan()
@@ -43,7 +43,7 @@ def search(problem, rules, seed=0, work=200, capacities=None):
 
 def check_planted(seed):
     """Larger than brute force can take, so that the search must learn and jump back."""
-    rules = ALL_RULES if seed % 2 else random.Random(seed).randint(0, ALL_RULES)
+    rules = ALL_PRUNING if seed % 2 else random.Random(seed).randint(0, ALL_PRUNING)
     fits = search(memplan.load(planted_problem(seed)), rules, seed, work=10)
     assert fits is not False, (seed, rules)
     return "planted and found" if fits else "planted, not refuted"

@@ -106,7 +106,7 @@ class Session:
             assert self.read(self.instance, name) >= 0
         for name in ("largest_component", "suits_ejection", "suits_stitching", "suits_bank_search"):
             self.call(self.instance, name)
-        self.call(self.instance, "make_rulers", self.effort())
+        self.call(self.instance, "make_potentials", self.effort())
         self.call(self.instance, "colliding_pins")
         self.call(self.instance, "live_bound", self.rng.getrandbits(len(self.problem.banks)))
 
@@ -174,7 +174,7 @@ class Session:
         self.call(prices, "improve", rng.choice([0, 100, 2**58]), self.effort())
         self.call(prices, "bound")
         self.ejection(prices)
-        if search := self.call(native, "BankSearch", prices, self.read(native, "ALL_BANK_RULES")):
+        if search := self.call(native, "BankSearch", prices, self.read(native, "ALL_BANK_PRUNING")):
             for _ in range(3):
                 self.call(search, "next", 2**58, self.effort())
                 self.call(search, "banks")
@@ -190,7 +190,7 @@ class Session:
         return self.rng.getrandbits(64)
 
     def rules(self):
-        return self.rng.choice([native.ALL_RULES, self.rng.getrandbits(32)])
+        return self.rng.choice([native.ALL_PRUNING, self.rng.getrandbits(32)])
 
     def capacities(self):
         bound = self.instance.live_bound(2 ** len(self.problem.banks) - 1)

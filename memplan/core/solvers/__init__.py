@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from memplan.core.solvers.greedy import first_fit
-from memplan.core.solvers.portfolio import solve_problem
+from memplan.core.solvers.outcome import Outcome
+from memplan.core.solvers.solve import solve_problem
 
-__all__ = ["first_fit", "solve_problem"]
+__all__ = ["Outcome", "first_fit", "solve_problem"]

@@ -9,7 +9,7 @@ import numpy as np
 from memplan.core.problem import Ints, Pieces, Problem
 from memplan.core.solvers import native as kernel
 
-_MOST_BANK_SETS = 32
+_MOST_BANK_SETS = 32  # each takes a pass over the buffers; five banks have no more sets
 
 
 def live_bytes(pieces: Pieces) -> tuple[Ints, Ints]:

@@ -7,35 +7,69 @@ from dataclasses import replace
 
 import numpy as np
 
-from memplan.core.problem import Ints, Problem
-from memplan.core.solvers.goals import Goal, with_capacity
-from memplan.core.solvers.native import ADDRESS_LIMIT, Capacities, Effort, Instance, Skyline, Stop
-from memplan.core.solvers.race import Finding, Lane, Task
-from memplan.core.solvers.traffic import most_accessed_first
+from memplan.core.problem import NONE, Ints, Problem
+from memplan.core.solvers.native import (
+    ADDRESS_LIMIT,
+    SIZE_POWER,
+    Capacities,
+    Effort,
+    Instance,
+    Skyline,
+)
+from memplan.core.solvers.portfolio import Subsolver, Task, TaskResult
+from memplan.core.solvers.state import SearchState, with_capacity, within
 
-_MOST_UNSTOPPABLE = 2000  # buffers; so few get their plan whatever the clock says
-_PATIENCE = 200  # work
-_BUFFERS_PER_WORK = 200
-_SIZE_POWER = 0.3
+_MOST_UNSTOPPABLE = 2000  # buffers; first fit places so many in a few milliseconds at worst
+_PATIENCE = 200  # work; about what one skyline pass takes on the largest public trace
+_QUICK = 20  # work; a second order then costs less than the skyline passes that it may save
+_BUFFERS_PER_WORK = 200  # as first fit places on the public traces
 
 
 def first_fit(
-    problem: Problem, order: Ints, *, best_fit: bool = False, stop: Stop | None = None
+    problem: Problem, order: Ints, *, best_fit: bool = False, effort: Effort | None = None
 ) -> tuple[Ints, Ints] | None:
     """Place the pins, then the other buffers in `order`. Return None if one finds no room.
 
-    None also comes back if `stop` comes first.
+    None also comes back if the effort ends.
     """
     order = np.asarray(order, dtype=np.int64)
     instance = Instance(problem)
-    plan = instance.first_fit(instance.capacities, order, Effort(stop=stop), best_fit=best_fit)
+    plan = instance.first_fit(instance.capacities, order, effort or Effort(), best_fit=best_fit)
     return None if plan is None else (plan.bank, plan.offset)
+
+
+def by_size(problem: Problem) -> Ints:
+    """Order the buffers as TFLite Micro's planner does: largest first, then the later one."""
+    return np.argsort(problem.size, kind="stable")[::-1].copy()
 
 
 def largest_first(problem: Problem) -> Ints:
     """Order the buffers by size, but put those with fewer banks to choose from first."""
     keys = (problem.lower - problem.upper, -problem.size, np.bitwise_count(problem.usable))
     return np.lexsort(keys)
+
+
+def cheapest_bank_first(problem: Problem) -> tuple[Problem, Ints]:
+    """Sort the banks by cost, as the engines fill them in order. Return their old indices too."""
+    old = np.argsort(problem.costs, kind="stable")
+    allowed = np.zeros(len(problem), dtype=np.uint64)
+    for place, bank in enumerate(old.tolist()):
+        allowed |= (problem.usable >> np.uint64(bank) & np.uint64(1)) << np.uint64(place)
+    new = np.append(np.argsort(old), NONE)
+    return replace(
+        problem,
+        banks=tuple(replace(problem.banks[bank], cost=problem.costs[bank]) for bank in old),
+        allowed=allowed,
+        fixed_bank=new[problem.fixed_bank],
+        hint_bank=new[problem.hint_bank.clip(max=len(old))],
+    ), old
+
+
+def most_accessed_first(problem: Problem) -> Ints:
+    """Order the buffers by their traffic for each byte and step that they take, highest first."""
+    area = problem.size.astype(np.float64) * (problem.upper - problem.lower)
+    density = problem.bytes_moved.astype(np.float64) / np.maximum(area, 1)
+    return np.lexsort((-area, -density, np.bitwise_count(problem.usable) > 1))
 
 
 def _with_better_banks_filled(
@@ -50,7 +84,7 @@ def _with_better_banks_filled(
     return Instance(replace(problem, fixed_bank=plan.bank, fixed_offset=pins))
 
 
-class Greedy(Lane):
+class Greedy(Subsolver):
     """Always gives a plan, which may overflow the capacities.
 
     First fit can take quadratic time. Where it would, one skyline pass stands in for it.
@@ -59,39 +93,42 @@ class Greedy(Lane):
 
     engine = "greedy"
 
-    def __init__(self, instance: Instance, *, by_peaks: bool = True) -> None:
-        self.peaks: tuple[int, ...] | None = None  # None if a buffer found no room
+    def __init__(self, instance: Instance) -> None:
+        self.peaks: tuple[int, ...] | None = None  # of plain greedy by size, if that gave a plan
         self._instance = instance
-        self._by_peaks = by_peaks
 
-    def next_task(self, goal: Goal, work: float) -> Task:
-        last = len(goal.banks) - 1
-        least = min(goal.least_peak(last, goal.capacities), ADDRESS_LIMIT)
-        ideal = with_capacity(goal.capacities, last, least)
+    def next_task(self, state: SearchState, work: float) -> Task:
+        last = len(state.banks) - 1
+        least = min(state.least_peak(last, state.capacities), ADDRESS_LIMIT)
+        ideal = with_capacity(state.capacities, last, least)
         size = len(self._instance.problem)
-        return Task(size / _BUFFERS_PER_WORK, lambda effort: self._run(ideal, effort))
+        return Task(size / _BUFFERS_PER_WORK, lambda effort: self._run(state, ideal, effort))
 
-    def _run(self, ideal: Capacities, effort: Effort) -> Finding:
-        instance = self._instance
-        stoppable = len(instance.problem) > _MOST_UNSTOPPABLE
+    def _run(self, state: SearchState, ideal: Capacities, effort: Effort) -> TaskResult:
+        instance, problem = self._instance, self._instance.problem
+        stoppable, by_peaks = len(problem) > _MOST_UNSTOPPABLE, state.objective.by_peaks
         capacities = (*instance.capacities[:-1], ADDRESS_LIMIT)
-        order = (largest_first if self._by_peaks else most_accessed_first)(instance.problem)
+        order = (by_size if by_peaks else most_accessed_first)(problem)
         with effort.lend(_PATIENCE, stoppable=stoppable) as own:
             plan = instance.first_fit(capacities, order, own)
-        if plan is None and not self._by_peaks:
+        if plan is not None and by_peaks:
+            self.peaks = plan.peaks
+        if by_peaks and own.used < _QUICK and not (plan and within(plan.peaks, ideal)):
+            with effort.lend(_PATIENCE, stoppable=stoppable) as own:
+                second = instance.first_fit(capacities, largest_first(problem), own)
+            plan = min(filter(None, (second, plan)), key=state.rank, default=None)
+        if plan is None and not by_peaks:
             with effort.lend(_PATIENCE + 4 * effort.limit) as more:
                 instance = _with_better_banks_filled(instance, capacities, order, more)
         if plan is None and not own.stop.seconds_left:
-            with effort.lend(len(instance.problem) / 4000, stoppable=False) as brief:
+            with effort.lend(len(problem) / 4000, stoppable=False) as brief:
                 plan = instance.sweep(ideal, 0, brief)
         if plan is None:
             if own.used < _PATIENCE and own.stop.seconds_left:
                 self.engine = "skyline"
             with effort.lend(math.inf, stoppable=stoppable) as own:
-                plan = Skyline(instance, own).run(instance.capacities, _SIZE_POWER, own)
-        if self.engine == "greedy":
-            self.peaks = plan.peaks
-        return Finding(plan)
+                plan = Skyline(instance, own).run(instance.capacities, SIZE_POWER, own)
+        return TaskResult(plan)
 
 
 class Hinted(Greedy):
@@ -99,9 +136,9 @@ class Hinted(Greedy):
 
     engine = "hint"
 
-    def _run(self, ideal: Capacities, effort: Effort) -> Finding:
+    def _run(self, state: SearchState, ideal: Capacities, effort: Effort) -> TaskResult:
         instance, problem = self._instance, self._instance.problem
         stoppable = len(problem) > _MOST_UNSTOPPABLE
         with effort.lend(_PATIENCE + effort.limit, stoppable=stoppable) as own:
             plan = instance.first_fit(instance.capacities, largest_first(problem), own, hinted=True)
-        return Finding(plan)
+        return TaskResult(plan)

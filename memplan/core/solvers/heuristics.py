@@ -1,6 +1,7 @@
 """The allocators that runtimes and compilers use, for `compare` to set beside memplan.
 
-Each keeps pins where they are, and puts a buffer in the best bank that it fits.
+Each keeps pins where they are, and puts a buffer in the best bank that it fits. None knows
+the rules between buffers.
 """
 
 from __future__ import annotations
@@ -13,29 +14,24 @@ from typing import Protocol
 import numpy as np
 
 from memplan.core.problem import NONE, Bank, Ints, Problem, make_problem
-from memplan.core.solvers import first_fit
 from memplan.core.solvers.bounds import live_bytes
-from memplan.core.solvers.native import Stop
-from memplan.core.solvers.traffic import cheapest_bank_first, most_accessed_first
+from memplan.core.solvers.greedy import by_size, cheapest_bank_first, first_fit, most_accessed_first
+from memplan.core.solvers.native import Effort
 
 Placed = tuple[Ints, Ints]  # a bank and an offset for each buffer
 
 
 class Heuristic(Protocol):
-    def __call__(self, problem: Problem, stop: Stop | None = None) -> Placed | None:
-        """Place the buffers, or return None if one finds no room or `stop` comes first."""
+    def __call__(self, problem: Problem, effort: Effort | None = None) -> Placed | None:
+        """Place the buffers, or return None if one finds no room or the effort ends."""
 
 
 def _by_time(problem: Problem) -> Ints:
     return np.argsort(problem.lower, kind="stable")
 
 
-def _by_size(problem: Problem) -> Ints:
+def _by_size_earlier_first(problem: Problem) -> Ints:
     return np.argsort(-problem.size, kind="stable")
-
-
-def _by_size_later_first(problem: Problem) -> Ints:
-    return np.argsort(problem.size, kind="stable")[::-1].copy()
 
 
 def _by_area(problem: Problem) -> Ints:
@@ -76,22 +72,22 @@ def _least_in_ranges(values: Ints, start: Ints, stop: Ints) -> Ints:
 
 
 def _in_order(order: Callable[[Problem], Ints], *, best_fit: bool = False) -> Heuristic:
-    return lambda problem, stop=None: first_fit(
-        problem, order(problem), best_fit=best_fit, stop=stop
+    return lambda problem, effort=None: first_fit(
+        problem, order(problem), best_fit=best_fit, effort=effort
     )
 
 
-def _most_accesses_first(problem: Problem, stop: Stop | None = None) -> Placed | None:
+def _most_accesses_first(problem: Problem, effort: Effort | None = None) -> Placed | None:
     problem, old_bank = cheapest_bank_first(problem)
-    placed = first_fit(problem, most_accessed_first(problem), stop=stop)
+    placed = first_fit(problem, most_accessed_first(problem), effort=effort)
     return None if placed is None else (old_bank[placed[0]], placed[1])
 
 
-def _no_reuse(problem: Problem, stop: Stop | None = None) -> Placed | None:
+def _no_reuse(problem: Problem, effort: Effort | None = None) -> Placed | None:
     return _stack(problem, np.arange(len(problem)))
 
 
-def _shared_objects(problem: Problem, stop: Stop | None = None) -> Placed | None:
+def _shared_objects(problem: Problem, effort: Effort | None = None) -> Placed | None:
     """Largest first, each buffer joins the first object that is idle for its whole lifetime."""
     # Buffers share only if one bank and one offset can suit them all: they have the same banks,
     # and alignments that differ by powers of two.
@@ -103,8 +99,8 @@ def _shared_objects(problem: Problem, stop: Stop | None = None) -> Placed | None
     # With sizes of 1, first fit numbers the objects. Kinds take turns in time, so never meet.
     times, ranks = np.unique(np.stack([problem.lower, problem.upper]), return_inverse=True)
     lower, upper = ranks.reshape(2, -1) + (kind + 1) * len(times)
-    order = _by_size(problem)
-    numbered = first_fit(make_problem(problem.ids, lower, upper, 1), order, stop=stop)
+    order = _by_size_earlier_first(problem)
+    numbered = first_fit(make_problem(problem.ids, lower, upper, 1), order, effort=effort)
     if numbered is None:
         return None
     return _stack(problem, numbered[1] * (len(problem) + 1) + kind + 1)
@@ -172,8 +168,8 @@ HEURISTICS: dict[str, Heuristic] = {
     "no-reuse": _no_reuse,
     "first-fit-in-time": _in_order(_by_time),
     "best-fit-in-time": _in_order(_by_time, best_fit=True),
-    "greedy-by-size": _in_order(_by_size_later_first),
-    "greedy-by-size-best-fit": _in_order(_by_size, best_fit=True),
+    "greedy-by-size": _in_order(by_size),
+    "greedy-by-size-best-fit": _in_order(_by_size_earlier_first, best_fit=True),
     "greedy-by-breadth": _in_order(_by_breadth, best_fit=True),
     "greedy-by-area": _in_order(_by_area),
     "greedy-by-length": _in_order(_by_length),

@@ -1,131 +1,220 @@
-"""Runs the engines on one problem, until its plan and its bound meet or the budget ends."""
+"""Runs subsolvers side by side, with a result that depends on neither the clock nor the threads.
+
+Each subsolver has one task in flight, and a clock that counts its work. Results are taken in the
+order of those clocks, and a subsolver's next task sees exactly the results taken before it. So
+threads change only how soon the same things happen.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import heapq
+import logging
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from memplan.core.bound import Bound
 from memplan.core.budget import Budget
-from memplan.core.objective import Objective
-from memplan.core.options import Options
-from memplan.core.plan import Plan
-from memplan.core.problem import ALL_BANKS, NONE, Ints, Problem
-from memplan.core.result import ProgressCallback
-from memplan.core.solvers import reasons
-from memplan.core.solvers.bounds import BankBounds
-from memplan.core.solvers.goals import Goal, Spill
-from memplan.core.solvers.greedy import Greedy, Hinted
-from memplan.core.solvers.lineup import peak_lanes, traffic_lanes
-from memplan.core.solvers.native import Assignment, Instance
-from memplan.core.solvers.native.traffic import BankPrices
-from memplan.core.solvers.outcome import Outcome
-from memplan.core.solvers.padding_lanes import Padding
-from memplan.core.solvers.race import Lane, Race
-from memplan.core.solvers.total import Total
-from memplan.core.solvers.traffic import Traffic, cheapest_bank_first
-from memplan.core.solvers.traffic_lanes import Pricing
+from memplan.core.result import Progress, ProgressCallback
+from memplan.core.solvers.native import Assignment, Capacities, Effort, Instance, Stop
+from memplan.core.solvers.state import SearchState
 
-_SHARE_FOR_CHEAPEST = 0.75
-_SHARE_FOR_TRAFFIC = 0.96  # the rest of the budget lowers the peaks
-_WORK_FOR_PEAKS = 100  # in each bank, and more for many buffers
+logger = logging.getLogger(__name__)
+
+USUAL_WORKERS = 8  # the subsolvers of a usual solve; up to this many, workers do not change a plan
+_WORK_BEFORE_ALL_CORES = 500  # counting them takes a slow import, so two threads start
+_WORK_PER_TASK = 0.05  # what Python spends on one
+_WORK_BEFORE_THREADS = 1.5  # about what starting them costs
+_LONGEST_WITHOUT_THREADS = 20  # Ctrl-C cannot reach a thread that is in the kernel
+_POLL_SECONDS = 0.02  # too short a wait for a person to notice
 
 
-def solve_problem(
-    problem: Problem, options: Options, budget: Budget, on_progress: ProgressCallback | None = None
-) -> Outcome:
-    given, old_bank = problem, np.arange(len(problem.banks))
-    kind: type[Spill | Total | Traffic] = Spill
-    if options.objective == "traffic":
-        kind, (problem, old_bank) = Traffic, cheapest_bank_first(problem)
-    elif options.objective == "total" and len(problem.banks) > 1:
-        kind = Total
-    instance = Instance(problem)
-    # The engines that lower traffic start from a plan, so at first any plan will do.
-    goal = kind(instance, BankBounds(instance), fit=options.fit or kind is Traffic)
-    if (problem.fixed_offset >= 0).any() and (pair := instance.colliding_pins()):
-        return Outcome(None, _bound(goal, options, reasons.pins_collide(problem, pair)))
+@dataclass(frozen=True)
+class TaskResult:
+    """What one task has found, and what it has proved."""
 
-    greedy = Greedy(instance, by_peaks=goal.objective.by_peaks)
-    first: list[Lane] = [greedy]
-    if (problem.hint_offset >= 0).any():
-        first.append(Hinted(instance))
-    if options.solver in ("auto", "search") and instance.has_mixed_alignments:
-        first.append(Padding(instance, ""))
-    race = Race(goal, budget, options.workers, on_progress)
-    race.run(first, lambda: peak_lanes(instance, goal, options))
-
-    if goal.infeasible:
-        return Outcome(None, _bound(goal, options, reasons.too_small(goal)))
-    if (best := goal.best) is None:
-        return Outcome(None, _bound(goal, options), None, greedy.peaks, reasons.shortfall(goal))
-    if kind is Traffic and not options.fit:
-        best = _lower_traffic(instance, goal, options, budget, on_progress)
-    plan = Plan.of(given, old_bank[best.bank], best.offset)
-    greedy_peaks = greedy.peaks and tuple(greedy.peaks[bank] for bank in np.argsort(old_bank))
-    return Outcome(plan, _bound(goal, options), goal.found_by, greedy_peaks)
+    plan: Assignment | None = None
+    refuted: Capacities | None = None
+    least: int | None = None  # no plan but the best so far has a lower value
 
 
-def _lower_traffic(
-    instance: Instance,
-    goal: Goal,
-    options: Options,
-    budget: Budget,
-    on_progress: ProgressCallback | None,
-) -> Assignment:
-    goal.fit, problem = False, instance.problem
-    if not goal.settled and options.solver != "greedy":
-        _try_cheapest_banks(problem, goal, options, budget.share(_SHARE_FOR_CHEAPEST))
-    prices = BankPrices(instance, goal.capacities)
-    race = Race(goal, budget.share(_SHARE_FOR_TRAFFIC), options.workers, on_progress)
-    first = [Hinted(instance)] if (problem.hint_offset >= 0).any() else []
-    race.run([*first, Pricing(prices)], lambda: traffic_lanes(instance, prices, options))
-    assert goal.best is not None
-    bank, offset = goal.best.bank, goal.best.offset.copy()
-    for index in range(len(problem.banks) if options.solver != "greedy" else 0):
-        rows = np.flatnonzero(bank == index)
-        if len(rows) and not budget.spent:
-            part = budget.share(1 / (len(problem.banks) - index))
-            part = part.limited(_WORK_FOR_PEAKS + len(rows) / 20)
-            offset[rows] = _lowered(problem.select(rows), index, offset[rows], options, part)
-    return Assignment.of(problem, bank, offset)
+@dataclass(frozen=True)
+class Task:
+    work: float
+    run: Callable[[Effort], TaskResult]  # may call `state.rank`, but must read nothing else of it
 
 
-def _try_cheapest_banks(problem: Problem, goal: Goal, options: Options, budget: Budget) -> None:
-    """Look for a plan with every buffer in its cheapest bank, which no plan could beat.
+class Subsolver(ABC):
+    """A series of tasks of one engine."""
 
-    The engines that lower a peak pack more tightly than those that trade banks.
-    """
-    costs = problem.costs
-    as_cheap = [sum(1 << b for b, other in enumerate(costs) if other == cost) for cost in costs]
-    allowed = problem.usable & np.array(as_cheap, dtype=np.uint64)[problem.first_bank]
-    fitting = replace(options, objective="spill", fit=True)
-    outcome = solve_problem(replace(problem, allowed=allowed), fitting, budget)
-    if (plan := outcome.plan) is not None and outcome.found_by is not None:
-        goal.offer(Assignment.of(problem, plan.bank, plan.offset), outcome.found_by)
+    engine: str
+    share = 1.0  # of the work, beside other subsolvers
+    clock = 0.0
 
+    @abstractmethod
+    def next_task(self, state: SearchState, work: float) -> Task | None:
+        """Make the next task, of about this much work, or return None to end the subsolver."""
 
-def _lowered(problem: Problem, bank: int, offset: Ints, options: Options, budget: Budget) -> Ints:
-    """Find offsets for buffers that all lie in one bank, with a peak no higher than they have."""
-    unset = np.full(len(problem), NONE)
-    alone = replace(
-        problem,
-        banks=problem.banks[bank : bank + 1],
-        allowed=np.full(len(problem), ALL_BANKS),
-        fixed_bank=unset,
-        hint_bank=unset,
-        hint_offset=offset,
-    )
-    options = replace(options, objective="spill", solver="search")
-    plan = solve_problem(alone, options, budget).plan
-    return (
-        offset if plan is None or plan.peaks()[0] >= (offset + problem.size).max() else plan.offset
-    )
+    def cancel(self) -> None:  # noqa: B027
+        """Hurry a task that cannot watch the stop itself. Called until the task ends."""
 
 
-def _bound(goal: Goal, options: Options, infeasible: str | None = None) -> Bound:
-    value = goal.bound
-    if isinstance(goal, Spill):  # its bound is a peak for each bank, from the last
-        value = Objective(options.objective, goal.objective.problem).of_peaks(value[::-1])
-    return Bound(value, goal.lower_bound, goal.proved_by, infeasible)
+class SeededSubsolver(Subsolver):
+    """A subsolver with random numbers of its own."""
+
+    def __init__(self, instance: Instance, seed: str, share: float = 1.0) -> None:
+        self.share = share
+        self._instance = instance
+        # Only `random()` is promised to give the same numbers in every version of Python.
+        self._rng = random.Random(seed)
+
+    def _seed(self) -> int:
+        return int(self._rng.random() * 2**53)
+
+    @staticmethod
+    def _start(state: SearchState) -> Assignment:
+        assert state.closest is not None
+        return state.closest
+
+
+@dataclass(order=True)
+class _Turn:
+    due: float
+    position: int
+    subsolver: Subsolver = field(compare=False)
+    task: Task | None = field(default=None, compare=False)  # None while the subsolver sleeps
+    future: Future[tuple[TaskResult, float, bool]] | None = field(default=None, compare=False)
+
+
+class Portfolio:
+    """Gives subsolvers their turns, and merges their results into one state."""
+
+    def __init__(
+        self,
+        state: SearchState,
+        budget: Budget,
+        workers: int | None,
+        on_progress: ProgressCallback | None,
+    ) -> None:
+        self._state = state
+        self._budget = budget
+        self._workers = workers
+        self._on_progress = on_progress or (lambda _: None)
+        self._progress: Progress | None = None
+        self._stop = Stop(budget.seconds_left)
+        self._pools: dict[int, ThreadPoolExecutor] = {}  # by their number of threads
+        self._turns: list[_Turn] = []  # a heap
+        self._work = 0.0
+
+    def run(self, first: Sequence[Subsolver], rest: Callable[[], Sequence[Subsolver]]) -> None:
+        """Run each of `first` once whatever the budget, then the others until it ends."""
+        try:
+            try:
+                for subsolver in first:
+                    if self._state.settled:
+                        break
+                    self._turns = [_Turn(0, 0, subsolver, subsolver.next_task(self._state, 0))]
+                    self._take_next()
+                if not self._over():
+                    self._alternate(rest())
+            except KeyboardInterrupt:
+                self._budget.interrupt()
+        finally:
+            self._stop.request()
+            self._drain()
+
+    def _over(self) -> bool:
+        return self._state.settled or self._budget.spent
+
+    def _alternate(self, subsolvers: Sequence[Subsolver]) -> None:
+        least = 0.5 + len(self._state.objective.problem) / 4000  # the work of the shortest task
+        self._turns = sorted(
+            _Turn(subsolver.clock, index, subsolver) for index, subsolver in enumerate(subsolvers)
+        )
+        while self._turns and not self._over():
+            turn = self._take_next()
+            if self._over():
+                return
+            work = max(least, min(self._work / 24, 25 * math.sqrt(least)))
+            task = turn.subsolver.next_task(self._state, work)
+            if task is not None:
+                task = Task(min(task.work, self._budget.work_left), task.run)
+                due = turn.subsolver.clock + task.work / turn.subsolver.share
+                heapq.heappush(self._turns, _Turn(due, turn.position, turn.subsolver, task))
+
+    def _take_next(self) -> _Turn:
+        turn = self._turns[0]
+        if turn.task is not None:
+            if self._work > _WORK_BEFORE_THREADS or turn.task.work > _LONGEST_WITHOUT_THREADS:
+                self._submit()
+            result, work, late = self._await(turn) if turn.future else self._perform(turn.task)
+            self._work += work
+            self._budget.charge(work)
+            turn.subsolver.clock += work / turn.subsolver.share
+            self._merge(result, turn.subsolver.engine, late)
+        return heapq.heappop(self._turns)
+
+    def _submit(self) -> None:
+        if self._workers is None and self._work > _WORK_BEFORE_ALL_CORES:
+            from memplan.core.processes import cores
+
+            self._workers = min(cores(), USUAL_WORKERS)
+        threads = self._workers or 2
+        pool = self._pools.setdefault(threads, ThreadPoolExecutor(threads, "memplan"))
+        for turn in sorted(self._turns):
+            if turn.task is not None and turn.future is None:
+                turn.future = pool.submit(self._perform, turn.task)
+
+    def _perform(self, task: Task) -> tuple[TaskResult, float, bool]:
+        late = not self._stop.seconds_left
+        if late and self._state.closest is not None:
+            return TaskResult(), 0, late
+        effort = Effort(task.work, self._stop)
+        return task.run(effort), effort.used + _WORK_PER_TASK, not self._stop.seconds_left
+
+    def _await(self, turn: _Turn) -> tuple[TaskResult, float, bool]:
+        assert turn.future is not None
+        while not wait([turn.future], _POLL_SECONDS).done:
+            if not self._stop.seconds_left:
+                turn.subsolver.cancel()
+        return turn.future.result()
+
+    def _merge(self, result: TaskResult, engine: str, late: bool) -> None:
+        """Take in a result. A proof after the stop is dropped, as it depends on timing."""
+        state = self._state
+        if result.plan is not None:
+            state.offer(result.plan, engine)
+        if result.refuted is not None and not late:
+            state.refute(result.refuted, engine)
+        if result.least is not None and not late:
+            state.raise_bound(result.least, engine)
+        peak = None if state.best is None else sum(state.best.peaks)
+        now = Progress(peak, state.lower_bound, state.found_by)
+        if now != self._progress:
+            self._progress = now
+            logger.debug("peak %s by %s, bound %d", now.peak, now.engine, now.lower_bound)
+            self._on_progress(now)
+
+    def _drain(self) -> None:
+        """End every thread. If the clock or Ctrl-C ended the search, plans in flight count."""
+        wanted = not self._state.settled and (
+            self._budget.interrupted or self._budget.work_left > 0
+        )
+        try:
+            for turn in self._turns:
+                turn.subsolver.cancel()
+            for turn in sorted(self._turns):
+                if turn.future is not None:
+                    result, _, _ = self._await(turn)
+                    if wanted and not self._state.settled and not self._would_prove(result):
+                        self._merge(result, turn.subsolver.engine, late=True)
+        finally:
+            for pool in self._pools.values():
+                pool.shutdown()
+
+    def _would_prove(self, result: TaskResult) -> bool:
+        """Whether this plan is optimal. Taken out of turn, it could differ from run to run."""
+        state, plan = self._state, result.plan
+        return state.best is not None and plan is not None and state.value(plan) == state.bound

@@ -15,9 +15,9 @@ from benchmarks.generators import banked, mirrored, scratchpad, tight, training
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.core.solvers import solve_problem
-from memplan.core.solvers.cpsat import answer, lane
+from memplan.core.solvers.cpsat import answer, subsolver
 from memplan.core.solvers.native import Assignment
-from memplan.core.solvers.race import Finding
+from memplan.core.solvers.portfolio import TaskResult
 
 
 def of_rows(rows):
@@ -52,7 +52,7 @@ def test_it_is_never_worse_than_greedy():
         greedy = memplan.solve(problem, solver="greedy")
         for work in (0, 3):
             result = memplan.solve(problem, work_limit=work)
-            assert result.peak <= greedy.peak == result.stats.greedy_peaks[0]
+            assert result.peak <= greedy.peak <= result.stats.greedy_peaks[0]
 
 
 def test_no_time_at_all_still_gives_a_plan():
@@ -138,13 +138,13 @@ def test_alignments_whose_multiples_overflow_are_refused():
 
 
 def test_a_proof_that_a_plan_contradicts_is_an_internal_error(cases, monkeypatch):
-    monkeypatch.setattr(answer.Answerer, "answer", lambda *_: Finding(refuted=(10**6,)))
+    monkeypatch.setattr(answer.Answerer, "answer", lambda *_: TaskResult(refuted=(10**6,)))
     with pytest.raises(memplan.core.errors.InternalError):
         memplan.solve(memplan.load(cases / "greedy_n8.csv"), solver="cpsat")
 
 
 def test_cpsat_answers_from_a_process_of_its_own(cases, monkeypatch):
-    monkeypatch.setattr(lane, "_MOST_IN_THIS_PROCESS", 0)
+    monkeypatch.setattr(subsolver, "_MOST_IN_THIS_PROCESS", 0)
     result = memplan.solve(cases / "gap_n10_4_5.csv", solver="cpsat", work_limit=10**5)
     assert (result.peak, result.proved_by) == (5, "cpsat")
 
@@ -220,7 +220,7 @@ def test_the_large_problems_are_proved(corpus, name):
 
 @pytest.mark.parametrize("objective", ["spill", "traffic"])
 def test_cpsat_on_regions_improves_a_plan_that_is_too_large_for_it_whole(objective, monkeypatch):
-    monkeypatch.setattr(lane.CpSat, "next_task", lambda *_: None)
+    monkeypatch.setattr(subsolver.CpSat, "next_task", lambda *_: None)
     document = scratchpad(0, steps=20)
     greedy = memplan.solve(document, objective=objective, solver="greedy")
     result = memplan.solve(document, objective=objective, solver="cpsat", work_limit=600)

@@ -10,8 +10,7 @@ import memplan
 from benchmarks.generators import SCRATCHPAD_TRAFFIC, scratchpad, tight, training
 from memplan.core.objective import Objective
 from memplan.core.solvers.heuristics import HEURISTICS
-from memplan.core.solvers.native import Effort, Instance
-from memplan.core.solvers.native.traffic import ALL_BANK_RULES, BankPrices, BankSearch
+from memplan.core.solvers.native import ALL_BANK_PRUNING, BankPrices, BankSearch, Effort, Instance
 from tests.oracle import crowded_problem, optimum, random_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::memplan.MemplanWarning")
@@ -55,7 +54,7 @@ def test_choices_are_listed_cheapest_first_under_any_rules():
         prices = BankPrices(instance, instance.capacities)
         prices.improve(below, Effort(1))
         assert prices.bound <= every[0][0]
-        for rules in range(ALL_BANK_RULES + 1):
+        for rules in range(ALL_BANK_PRUNING + 1):
             search, listed = BankSearch(prices, rules), []
             while (banks := search.next(below, Effort())) is not None:
                 listed.append((search.bound, tuple(banks.tolist())))

@@ -9,9 +9,9 @@ from ortools.sat.python import cp_model
 from memplan.core.problem import Problem
 from memplan.core.solvers.cpsat.model import OutOfTime, PackingModel
 from memplan.core.solvers.cpsat.question import LARGEST_TRUSTED, Question
-from memplan.core.solvers.goals import with_capacity, within
 from memplan.core.solvers.native import Effort
-from memplan.core.solvers.race import Finding
+from memplan.core.solvers.portfolio import TaskResult
+from memplan.core.solvers.state import with_capacity, within
 
 _WORK_PER_DETERMINISTIC_SECOND = 10_000
 _WORK_PER_RECTANGLE = 0.1
@@ -39,7 +39,7 @@ class Answerer:
     def stop(self) -> None:
         self._solver.stop_search()
 
-    def answer(self, question: Question, effort: Effort) -> Finding:
+    def answer(self, question: Question, effort: Effort) -> TaskResult:
         problem, grain, solver = self._problem, self._grain, self._solver
         effort.spend(1 + _WORK_PER_RECTANGLE * len(problem.rectangles))
         low = [-(-each // grain) * grain for each in question.low]
@@ -51,7 +51,7 @@ class Answerer:
                 problem, grain, low, question.high, effort.stop, region=question.region
             )
         except OutOfTime:
-            return Finding()
+            return TaskResult()
         if question.region:
             solver.parameters.cp_model_probing_level = 0  # it would take all of so short a task
         traffic = _Traffic(problem) if question.traffic else None
@@ -68,18 +68,18 @@ class Answerer:
         if status == cp_model.INFEASIBLE and trusted:
             return _proof(question, None)
         if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
-            return Finding()
+            return TaskResult()
         plan = model.read(solver)
         if not trusted:
-            return Finding(plan)
+            return TaskResult(plan)
         if objective is not None and status == cp_model.OPTIMAL:
             least = solver.value(objective)
         elif objective is not None and solver.best_objective_bound > 0:
             least = math.floor(solver.best_objective_bound)
         else:
-            return Finding(plan)
+            return TaskResult(plan)
         proof = _proof(question, least * model.scale if traffic is None else traffic.cost(least))
-        return Finding(plan, proof.refuted, proof.least)
+        return TaskResult(plan, proof.refuted, proof.least)
 
 
 class _Traffic:
@@ -122,10 +122,10 @@ def _add_objective(
     return objective
 
 
-def _proof(question: Question, least: int | None) -> Finding:
-    """Turn a bound on the question's objective, or None for no solution, into a finding."""
+def _proof(question: Question, least: int | None) -> TaskResult:
+    """Turn a bound on the question's objective, or None for no solution, into a result."""
     if question.weights is not None or question.traffic:
-        return Finding(least=question.most_total + 1 if least is None else least)
+        return TaskResult(least=question.most_total + 1 if least is None else least)
     if least is None or question.bank is None:
-        return Finding(refuted=question.high)
-    return Finding(refuted=with_capacity(question.high, question.bank, least - 1))
+        return TaskResult(refuted=question.high)
+    return TaskResult(refuted=with_capacity(question.high, question.bank, least - 1))

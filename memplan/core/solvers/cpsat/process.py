@@ -9,7 +9,7 @@ from memplan.core.problem import Problem
 from memplan.core.processes import Child
 from memplan.core.solvers.cpsat.question import Question
 from memplan.core.solvers.native import Effort, Stop
-from memplan.core.solvers.race import Finding
+from memplan.core.solvers.portfolio import TaskResult
 
 _SECONDS_TO_REPORT = 2.0  # it ends so much sooner, or a plan that it has found would be lost
 _WORK_TO_START = 1000
@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.02
 
 def answer_in_child(
     problem: Problem, grain: int, seed: int, question: Question, effort: Effort
-) -> tuple[Finding, bool]:
+) -> tuple[TaskResult, bool]:
     """Return what CP-SAT found, and whether asking again would bring nothing new."""
     seconds = max(effort.stop.seconds_left / 2, effort.stop.seconds_left - _SECONDS_TO_REPORT)
     effort.spend(_WORK_TO_START)
@@ -27,19 +27,19 @@ def answer_in_child(
         future = child.submit(_answer, bare, grain, seed, question, effort.limit, seconds)
         while not wait([future], _POLL_SECONDS).done:
             if not effort.stop.seconds_left:
-                return Finding(), True
-        finding, finished, used = future.result()
+                return TaskResult(), True
+        result, finished, used = future.result()
     except (BrokenExecutor, MemoryError):
-        return Finding(), True
+        return TaskResult(), True
     finally:
         child.kill()
     effort.spend(used)
-    return finding, finished
+    return result, finished
 
 
 def _answer(
     problem: Problem, grain: int, seed: int, question: Question, work: float, seconds: float
-) -> tuple[Finding, bool, float]:
+) -> tuple[TaskResult, bool, float]:
     effort = Effort(work, Stop(seconds))
     from memplan.core.solvers.cpsat.answer import Answerer
 

@@ -1,12 +1,11 @@
-"""What CP-SAT is asked, copied out of the goal so that another thread can read it."""
+"""What CP-SAT is asked, copied out of the state so that another thread can read it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from memplan.core.solvers.goals import Goal, Spill, with_capacity
 from memplan.core.solvers.native import Assignment, Capacities
-from memplan.core.solvers.total import Total
+from memplan.core.solvers.state import SearchState, SpillState, TotalState, with_capacity
 
 LARGEST_TRUSTED = 2**31 - 1
 """With larger numbers, CP-SAT 9.15 now and then proves what is false. Its plans still count."""
@@ -28,25 +27,25 @@ class Question:
     region: bool = False  # the pinned buffers only stand in the way, and count in no peak
 
 
-def question_of(goal: Goal, *, hinted: bool) -> Question:
-    best, floors, least_sum = goal.best, goal.bounds.floors, goal.bounds.total
+def question_of(state: SearchState, *, hinted: bool) -> Question:
+    best, floors, least_sum = state.best, state.bounds.floors, state.bounds.total
     if best is None:
-        return Question(floors, goal.capacities, least_sum)
+        return Question(floors, state.capacities, least_sum)
     hint = best if hinted else None
-    if isinstance(goal, Spill):
-        bank = goal.open_bank()
-        high = goal.barely_better()
+    if isinstance(state, SpillState):
+        bank = state.open_bank()
+        high = state.barely_better()
         if hinted:
             high = with_capacity(high, bank, best.peaks[bank])
-        low = with_capacity(floors, bank, goal.ideal()[bank])
+        low = with_capacity(floors, bank, state.ideal()[bank])
         return Question(low, high, least_sum, bank=bank, hint=hint)
-    most = goal.value(best)[0] - (not hinted)
-    if not isinstance(goal, Total):
+    most = state.value(best)[0] - (not hinted)
+    if not isinstance(state, TotalState):
         return Question(
-            floors, goal.capacities, least_sum, None, None, goal.bound[0], most, hint, True
+            floors, state.capacities, least_sum, None, None, state.bound[0], most, hint, True
         )
-    if most // goal.grain > LARGEST_TRUSTED and max(goal.weights) > 1:
-        return Question(floors, goal.barely_better(), least_sum)
-    pairs = zip(goal.capacities, goal.weights, strict=True)
+    if most // state.grain > LARGEST_TRUSTED and max(state.weights) > 1:
+        return Question(floors, state.barely_better(), least_sum)
+    pairs = zip(state.capacities, state.weights, strict=True)
     high = tuple(min(capacity, most // weight) for capacity, weight in pairs)
-    return Question(floors, high, least_sum, None, tuple(goal.weights), goal.bound[0], most, hint)
+    return Question(floors, high, least_sum, None, tuple(state.weights), state.bound[0], most, hint)

@@ -8,16 +8,15 @@ import numpy as np
 
 from memplan.core.problem import Ints
 from memplan.core.solvers.cpsat.question import Question
-from memplan.core.solvers.goals import Goal
-from memplan.core.solvers.lanes import KernelLane
 from memplan.core.solvers.native import Assignment, Capacities, Effort
-from memplan.core.solvers.race import Finding, Task
+from memplan.core.solvers.portfolio import SeededSubsolver, Task, TaskResult
+from memplan.core.solvers.state import SearchState
 
 _WORK = 60.0
 _MOST_AROUND = 1000  # buffers that stay, beside those that move
 
 
-class CpSatRegions(KernelLane):
+class CpSatRegions(SeededSubsolver):
     """Frees the buffers near one that is too high or in a dear bank, whatever banks they are in.
 
     It works on its own plan, and takes over the best plan whenever that is better.
@@ -27,15 +26,15 @@ class CpSatRegions(KernelLane):
     _plan: Assignment | None = None
     _freed = 15.0  # grows while CP-SAT finishes, and shrinks while it does not
 
-    def next_task(self, goal: Goal, work: float) -> Task | None:
-        problem, plan = self._instance.problem, self._start(goal)
-        if self._plan is not None and goal.rank(self._plan) <= goal.rank(plan):
+    def next_task(self, state: SearchState, work: float) -> Task | None:
+        problem, plan = self._instance.problem, self._start(state)
+        if self._plan is not None and state.rank(self._plan) <= state.rank(plan):
             plan = self._plan
-        if goal.best is not None and not goal.objective.by_peaks:
+        if state.best is not None and not state.objective.by_peaks:
             faults = np.flatnonzero(plan.bank != problem.first_bank)
-            high, by_peaks = goal.capacities, False
+            high, by_peaks = state.capacities, False
         else:
-            wanted = goal.barely_better()
+            wanted = state.barely_better()
             faults = np.flatnonzero(plan.offset + problem.size > np.take(wanted, plan.bank))
             high, by_peaks = tuple(map(max, plan.peaks, wanted)), True
         if not len(faults):
@@ -49,7 +48,7 @@ class CpSatRegions(KernelLane):
         if around.sum() > _MOST_AROUND:
             return None
         bank = int(plan.bank[focus]) if by_peaks else None
-        most = goal.value(plan)[0]
+        most = state.value(plan)[0]
         return Task(
             _WORK, lambda e: self._ask(plan, free, np.flatnonzero(around), high, bank, most, e)
         )
@@ -74,7 +73,7 @@ class CpSatRegions(KernelLane):
         bank: int | None,
         most: int,
         effort: Effort,
-    ) -> Finding:
+    ) -> TaskResult:
         from memplan.core.solvers.cpsat.answer import Answerer
 
         whole = self._instance.problem
@@ -100,8 +99,8 @@ class CpSatRegions(KernelLane):
         found = answerer.answer(question, effort).plan
         self._freed = min(80.0, max(4.0, self._freed * (1.1 if answerer.finished else 0.8)))
         if found is None:
-            return Finding()
+            return TaskResult()
         banks, offsets = plan.bank.copy(), plan.offset.copy()
         banks[rows], offsets[rows] = found.bank, found.offset
         self._plan = Assignment.of(whole, banks, offsets)
-        return Finding(self._plan)
+        return TaskResult(self._plan)

@@ -18,13 +18,19 @@ from memplan.core.problem import Ints, Pieces, Problem
 ADDRESS_LIMIT = 2**62
 """The capacity of an unbounded bank."""
 
-ALL_RULES: int = native.ALL_RULES
-"""A bit for each pruning rule of the exact search. Tests switch them off."""
+ALL_PRUNING: int = native.ALL_PRUNING
+"""A bit for each kind of pruning of the exact search. Tests switch them off."""
+
+ALL_BANK_PRUNING: int = native.ALL_BANK_PRUNING
+"""The same, for the search over banks."""
 
 MOST_SEARCHED: int = native.MOST_SEARCHED
 """The exact search leaves components of more buffers alone."""
 
-_TICKS_PER_WORK = 1_000_000
+SIZE_POWER = 0.3
+"""How much a skyline pass weighs size beside lifetime, as tuned on the public traces."""
+
+_TICKS_PER_WORK = 1_000_000  # a tick is about a nanosecond
 _NO_HINTS = np.empty(0, dtype=np.int64)
 
 Capacities = tuple[int, ...]
@@ -145,7 +151,7 @@ class Instance:
 
         The exact search prunes by what this learns, so no other thread may be using the instance.
         """
-        return int(self._native.make_rulers(effort._native))
+        return int(self._native.make_potentials(effort._native))
 
     @cached_property
     def suits_ejection(self) -> bool:
@@ -199,7 +205,7 @@ class Instance:
         seed: int,
     ) -> bool:
         """True if the buffers around the plan's worst overflow alone cannot fit."""
-        arguments = (capacities, plan.bank, plan.offset, buffers, seed, ALL_RULES, effort._native)
+        arguments = (capacities, plan.bank, plan.offset, buffers, seed, ALL_PRUNING, effort._native)
         return bool(self._native.refute_near_overflow(*arguments))
 
 
@@ -219,11 +225,11 @@ class Fitting:
         seed: int,
         glue: float = 0.0,
         guided: bool = False,
-        rules: int = ALL_RULES,
+        pruning: int = ALL_PRUNING,
     ) -> None:
         self._problem = instance.problem
         self._native = native.Fitting(
-            instance._native, capacities, start.bank, start.offset, seed, glue, rules, guided
+            instance._native, capacities, start.bank, start.offset, seed, glue, pruning, guided
         )
 
     def run(self, effort: Effort) -> bool | None:
@@ -270,3 +276,102 @@ class Repair:
     def run(self, capacities: Capacities, plan: Assignment, effort: Effort) -> Assignment:
         lowered = self._native.run(capacities, plan.bank, plan.offset, effort._native)
         return Assignment.of(self._problem, *lowered)
+
+
+class Ejection:
+    """Pushes buffers into a bank, and finds other places for those that they eject.
+
+    It looks for any plan within the capacities or, given `prices`, for cheaper traffic.
+    """
+
+    def __init__(
+        self,
+        instance: Instance,
+        capacities: Capacities,
+        start: Assignment,
+        effort: Effort,
+        *,
+        seed: int,
+        prices: BankPrices | None = None,
+    ) -> None:
+        self._problem = instance.problem
+        plan, priced = (start.bank, start.offset), prices and prices._native
+        self._native = native.Ejection(
+            instance._native, capacities, *plan, seed, priced, effort._native
+        )
+
+    def run(self, effort: Effort, temperature: float = 0.05) -> Assignment | None:
+        """Search on. A `temperature` of 1 is what an average buffer has at stake."""
+        plan = self._native.run(temperature, effort._native)
+        return None if plan is None else Assignment.of(self._problem, *plan)
+
+
+class Stitching:
+    """Solves a long problem one window of time after another, and joins the stretches."""
+
+    def __init__(
+        self, instance: Instance, capacity: int, start: Assignment, effort: Effort, *, seed: int
+    ) -> None:
+        self._problem = instance.problem
+        self._native = native.Stitching(
+            instance._native, (capacity,), start.bank, start.offset, seed, effort._native
+        )
+
+    def run(self, effort: Effort) -> bool:
+        """Search on, and return whether all the stretches are joined."""
+        return bool(self._native.run(effort._native))
+
+    def plan(self, effort: Effort) -> Assignment:
+        """Return a valid plan, which is high wherever two stretches are not joined yet."""
+        return Assignment.of(self._problem, *self._native.plan(effort._native))
+
+
+class BankPrices:
+    """Prices on the room of each bank at each time. The banks must be listed cheapest first.
+
+    The kernel counts in 64 bits, so it gets each buffer's traffic scaled and rounded down. Its
+    bounds are then bounds on the true cost too.
+    """
+
+    def __init__(self, instance: Instance, capacities: Capacities) -> None:
+        costs, moved = instance.problem.costs, instance.problem.bytes_moved.astype(object)
+        total = int(moved.sum())
+        self._floor = total * costs[0]
+        shift = native.MOST_COST.bit_length() - 1
+        shift -= (total * max(1, costs[-1] - costs[0])).bit_length()
+        self._up, self._down = 2 ** max(shift, 0), 2 ** max(-shift, 0)
+        weights = (moved * self._up // self._down).astype(np.int64)
+        extra_costs = [cost - costs[0] for cost in costs]
+        self._native = native.BankPrices(instance._native, capacities, weights, extra_costs)
+
+    def improve(self, known: int, effort: Effort) -> None:
+        """Search for prices that give a higher bound. `known` is the cost of some plan."""
+        self._native.improve(self._scaled(known), effort._native)
+
+    @property
+    def bound(self) -> int:
+        return self._unscaled(self._native.bound())
+
+    def _scaled(self, cost: int) -> int:
+        return int((cost - self._floor) * self._up // self._down)
+
+    def _unscaled(self, bound: int) -> int:
+        return int(self._floor - (-bound * self._down // self._up))
+
+
+class BankSearch:
+    """Lists the choices of banks under which no bank is overfull, cheapest first."""
+
+    def __init__(self, prices: BankPrices, pruning: int = ALL_BANK_PRUNING) -> None:
+        self._prices = prices
+        self._native = native.BankSearch(prices._native, pruning)
+
+    def next(self, below: int, effort: Effort) -> Ints | None:
+        """Find the next choice that may cost less than `below`, if the effort allows."""
+        found = self._native.next(self._prices._scaled(below - 1), effort._native)
+        return self._native.banks() if found else None
+
+    @property
+    def bound(self) -> int:
+        """No choice costs less, but for those that were listed before the last."""
+        return self._prices._unscaled(self._native.bound())

@@ -7,10 +7,16 @@ import pytest
 
 import memplan
 from benchmarks.generators import LONG_OPTIMUM, banked, long_tight
-from memplan.core.solvers.goals import within
-from memplan.core.solvers.native import Assignment, Effort, Instance, Skyline
-from memplan.core.solvers.native.local_search import Ejection, Stitching
-from memplan.core.solvers.native.traffic import BankPrices
+from memplan.core.solvers.native import (
+    Assignment,
+    BankPrices,
+    Effort,
+    Ejection,
+    Instance,
+    Skyline,
+    Stitching,
+)
+from memplan.core.solvers.state import within
 from tests.oracle import planted_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::memplan.MemplanWarning")

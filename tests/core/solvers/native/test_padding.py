@@ -7,10 +7,10 @@ import pytest
 
 import memplan
 from benchmarks.generators import aligned
-from memplan.core.solvers.native import ALL_RULES, Effort, Fitting, Instance, Skyline
+from memplan.core.solvers.native import ALL_PRUNING, Effort, Fitting, Instance, Skyline
 from tests.oracle import optimum, padded_problem
 
-WITHOUT_PADDING = ALL_RULES & ~32
+WITHOUT_PADDING = ALL_PRUNING & ~32
 
 
 def lowest_stack(blocks):
@@ -45,9 +45,9 @@ def test_the_search_agrees_with_brute_force_with_and_without_the_rule():
         instance = Instance(memplan.load(document))
         assert instance.padded_bound(Effort()) <= least[0], seed
         start = Skyline(instance, Effort()).run((0,), -2, Effort())
-        for rules in (ALL_RULES, WITHOUT_PADDING, 32, 32 | seed % 32):
+        for rules in (ALL_PRUNING, WITHOUT_PADDING, 32, 32 | seed % 32):
             for capacity, fits in ((least[0], True), (least[0] - 1, False)):
-                fitting = Fitting(instance, (capacity,), start, seed=seed, rules=rules)
+                fitting = Fitting(instance, (capacity,), start, seed=seed, pruning=rules)
                 assert fitting.run(Effort()) is fits, (seed, rules)
 
 

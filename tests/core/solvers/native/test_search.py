@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import memplan
-from memplan.core.solvers.native import ALL_RULES, Effort, Fitting, Instance, Skyline, Stop
+from memplan.core.solvers.native import ALL_PRUNING, Effort, Fitting, Instance, Skyline, Stop
 from tests.differential import check_planted, search
 from tests.oracle import optimum, planted_problem, random_problem
 
@@ -32,7 +32,7 @@ def test_every_combination_of_rules_agrees_with_brute_force(first):
     for seed in range(first, first + 50):
         for document, fits in at_the_edge(seed):
             problem = memplan.load(document)
-            for rules in range(ALL_RULES + 1):
+            for rules in range(ALL_PRUNING + 1):
                 assert search(problem, rules, seed) is fits, (seed, rules)
             verdicts.add(fits)
     assert verdicts == {True, False}
@@ -48,7 +48,7 @@ def test_a_planted_packing_is_never_refuted():
 )
 def test_an_optimum_above_max_live_is_proved_under_any_rules(cases, name, least):
     problem = memplan.load(cases / f"{name}.csv")
-    for rules in range(1, ALL_RULES + 1, 2):
+    for rules in range(1, ALL_PRUNING + 1, 2):
         assert search(problem, rules, capacities=(least - 1,), work=5000) is False
         assert search(problem, rules, capacities=(least,), work=5000) is True
 

@@ -35,8 +35,8 @@ Attempt::Attempt(const Instance& instance, const AddressSpace& space, Scope scop
     guide.push_back(offset < space.capacity(bank) ? space.address(bank, offset) : kNone);
   }
   if (verdict_ == Verdict::impossible) return;
-  if (tactics.rules & kSpanning) ground_spanning_items(packing_, effort);
-  search_.emplace(packing_, instance.rulers, tactics.rules, std::move(guide), random.next(),
+  if (tactics.pruning & kSpanning) ground_spanning_items(packing_, effort);
+  search_.emplace(packing_, instance.potentials, tactics.pruning, std::move(guide), random.next(),
                   effort);
 }
 

@@ -10,7 +10,7 @@ namespace memplan {
 struct Tactics {
   std::uint64_t seed = 0;
   double glue = 0;  // see make_chains
-  unsigned rules = kAllRules;
+  unsigned pruning = kAllPruning;
   const Plan* guide = nullptr;  // places to try first; read by the constructor only
 };
 

@@ -16,10 +16,10 @@ bool BankSearch::suits(const Instance& instance) {
   return cells <= std::int64_t{64} * instance.sections;
 }
 
-BankSearch::BankSearch(const BankPrices& prices, unsigned rules)
+BankSearch::BankSearch(const BankPrices& prices, unsigned pruning)
     : prices_(prices),
       instance_(prices.instance()),
-      rules_(rules),
+      pruning_(pruning),
       order_(instance_.components.values()),
       banks_(instance_.size()),
       loads_(instance_.banks()),
@@ -46,7 +46,7 @@ bool BankSearch::next(Bytes most, Effort& effort) {
     const int depth = count(frames_) - 1, buffer = order_[depth];
     if (!frame.untried) {
       const Bytes total = capped_sum(frame.spent, frame.rest);
-      if (rules_ & kMemory && count(memory_) < kMostRemembered) memory_[key()] = frame.rest;
+      if (pruning_ & kMemory && count(memory_) < kMostRemembered) memory_[key()] = frame.rest;
       effort.spend(250 + 3 * count(frame.live));
       frames_.pop_back();
       report(total);
@@ -83,7 +83,7 @@ bool BankSearch::descend(Bytes spent, Effort& effort) {
     report(total);
     return true;
   };
-  if ((rules_ & kPrices || depth == count(order_)) && too_dear(spent)) return false;
+  if ((pruning_ & kPrices || depth == count(order_)) && too_dear(spent)) return false;
   if (depth == count(order_)) {
     report(spent);
     if (listing_) return base_ + spent == bound_;

@@ -14,14 +14,14 @@ namespace memplan {
 
 class BankSearch {
  public:
-  // Each rule only saves work, so the tests turn them off in every combination.
-  enum Rule : unsigned { kPrices = 1, kMemory = 2, kAllRules = 3 };
+  // Each kind of pruning only saves work, so the tests turn them off in every combination.
+  enum Pruning : unsigned { kPrices = 1, kMemory = 2, kAllPruning = 3 };
 
   // Whether few enough buffers are live at once for the search to be of use.
   static bool suits(const Instance& instance);
 
   // The prices must stay as they are.
-  BankSearch(const BankPrices& prices, unsigned rules);
+  BankSearch(const BankPrices& prices, unsigned pruning);
 
   // Goes on to the next choice that costs at most `most`, which must not rise between calls.
   // False if the effort is spent first, or if there is none: then `bound` is above `most`.
@@ -49,7 +49,7 @@ class BankSearch {
 
   const BankPrices& prices_;
   const Instance& instance_;
-  unsigned rules_;
+  unsigned pruning_;
   const std::vector<int>& order_;
   std::vector<std::int64_t> banks_;
   std::vector<std::vector<Bytes>> loads_;  // by scarce bank and section

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pieces.hpp"
-#include "ruler.hpp"
+#include "potential.hpp"
 
 namespace memplan {
 
@@ -73,9 +73,9 @@ class Instance {
 
   std::vector<Buffer> buffers;
   std::vector<Bytes> bank_alignments;
-  Lists<Rect> rects;          // by buffer; those of one buffer do not overlap, and ascend by top
-  Lists<int> components;      // buffers that no other buffer meets, in time order within each
-  std::vector<Ruler> rulers;  // see `make_rulers`
+  Lists<Rect> rects;      // by buffer; those of one buffer do not overlap, and ascend by top
+  Lists<int> components;  // buffers that no other buffer meets, in time order within each
+  std::vector<Potential> potentials;  // see `make_potentials`
   int sections = 0;
   Bytes unit = 1;          // divides every rectangle, and every offset of some best plan
   Bytes most_padding = 0;  // how far a rectangle may reach past the end of its buffer

@@ -33,8 +33,8 @@ NB_MODULE(_memplan_kernel, module) {
       .value("unknown", Verdict::unknown)
       .value("fits", Verdict::fits)
       .value("impossible", Verdict::impossible);
-  module.attr("ALL_RULES") = static_cast<unsigned>(kAllRules);
-  module.attr("ALL_BANK_RULES") = static_cast<unsigned>(BankSearch::kAllRules);
+  module.attr("ALL_PRUNING") = static_cast<unsigned>(kAllPruning);
+  module.attr("ALL_BANK_PRUNING") = static_cast<unsigned>(BankSearch::kAllPruning);
   module.attr("MOST_COST") = BankPrices::kMostCost;
   module.attr("MOST_SEARCHED") = Fitting::kMostBuffers;
 
@@ -45,7 +45,7 @@ NB_MODULE(_memplan_kernel, module) {
       .def_ro("horizon", &Instance::horizon)
       .def("largest_component", &Instance::largest_component)
       .def("live_bound", &Instance::live_bound, WithoutGil())
-      .def("make_rulers", &make_rulers, WithoutGil())
+      .def("make_potentials", &make_potentials, WithoutGil())
       .def("suits_ejection", &Stacks::suits)
       .def("suits_stitching", &Stitching::suits)
       .def("suits_bank_search", &BankSearch::suits)
@@ -70,10 +70,11 @@ NB_MODULE(_memplan_kernel, module) {
       .def(
           "refute_near_overflow",
           [](const Instance& self, const Capacities& capacities, const Ints& bank,
-             const Ints& offset, int buffers, std::uint64_t seed, unsigned rules, Effort& effort) {
+             const Ints& offset, int buffers, std::uint64_t seed, unsigned pruning,
+             Effort& effort) {
             return refute_near_overflow(self, checked(self, capacities),
                                         read_plan(self, bank, offset), buffers,
-                                        {seed, 0, rules, nullptr}, effort);
+                                        {seed, 0, pruning, nullptr}, effort);
           },
           nb::arg(), exact, exact, nb::arg(), nb::arg(), nb::arg(), nb::arg(), WithoutGil());
 
@@ -81,11 +82,11 @@ NB_MODULE(_memplan_kernel, module) {
       .def(
           "__init__",
           [](Fitting* self, const Instance& instance, const Capacities& capacities,
-             const Ints& bank, const Ints& offset, std::uint64_t seed, double glue, unsigned rules,
-             bool guided) {
+             const Ints& bank, const Ints& offset, std::uint64_t seed, double glue,
+             unsigned pruning, bool guided) {
             new (self)
                 Fitting(instance, checked(instance, capacities), read_plan(instance, bank, offset),
-                        {seed, checked(glue, 0, 1), rules, nullptr}, guided);
+                        {seed, checked(glue, 0, 1), pruning, nullptr}, guided);
           },
           nb::arg(), nb::arg(), exact, exact, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
           nb::keep_alive<1, 2>(), WithoutGil())

@@ -1,4 +1,4 @@
-// One yes-or-no question for the exact searches: do these items fit?
+// One subproblem for the exact searches: do these items fit?
 #pragma once
 
 #include "instance.hpp"
@@ -40,15 +40,15 @@ struct Obstacle {
   int bank;
 };
 
-// Each rule only saves work, so the tests turn them off in every combination.
-enum Rule : unsigned {
+// Each kind of pruning only saves work, so the tests turn them off in every combination.
+enum Pruning : unsigned {
   kLoadBound = 1,  // what must still go into a section fits above each level
   kTwins = 2,      // equal items keep their order
   kNogoods = 4,    // a failure is remembered
   kPushes = 8,     // an item that must wait for others starts above one of them
   kSpanning = 16,  // an item that is live throughout its component goes to the bottom
   kPadding = 32,   // kLoadBound again, with the padding that mixed alignments force
-  kAllRules = 63,
+  kAllPruning = 63,
 };
 
 // Buffers that are tried at one address, each born as the last one dies.

@@ -3,23 +3,23 @@
 namespace memplan {
 namespace {
 
-constexpr int kMostRulers = 4;
+constexpr int kMostPotentials = 4;
 constexpr int kTallestStack = 150;
 constexpr int kTallestTable = 20;
 
 }  // namespace
 
-Bytes make_rulers(Instance& instance, Effort& effort) {
+Bytes make_potentials(Instance& instance, Effort& effort) {
   const Bytes unit = instance.unit;
   auto step = [&](int buffer) { return std::max<Bytes>(instance.alignment(buffer, 0) / unit, 1); };
   Bytes coarsest = 1, bound = 0;
   for (int buffer = 0; buffer < instance.size(); ++buffer)
     coarsest = std::max(coarsest, step(buffer));
-  if (instance.banks() > 1 || coarsest == 1 || instance.horizon >= Ruler::kLongest) return 0;
+  if (instance.banks() > 1 || coarsest == 1 || instance.horizon >= Potential::kLongest) return 0;
 
   const std::vector<Bytes> load = instance.load(1);
   std::vector<int> fullest = indices(instance.sections);
-  const auto last = fullest.begin() + std::min(kMostRulers, instance.sections);
+  const auto last = fullest.begin() + std::min(kMostPotentials, instance.sections);
   std::partial_sort(fullest.begin(), last, fullest.end(),
                     [&](int a, int b) { return std::pair(load[a], a) > std::pair(load[b], b); });
   for (auto section = fullest.begin(); section != last && !effort.stopped(); ++section) {
@@ -34,49 +34,51 @@ Bytes make_rulers(Instance& instance, Effort& effort) {
         if (count(stack) > kTallestStack) return bound;
       }
     if (load[*section] + most_padding <= bound) continue;
-    const Ruler& ruler = instance.rulers.emplace_back(stack, effort);
+    const Potential& potential = instance.potentials.emplace_back(stack, effort);
     Bytes marks = 0;
-    for (const Block& block : stack) marks += ruler.measure(block);
-    bound = std::max(bound, ruler.first_above(marks - 1) * unit - overhang);
+    for (const Block& block : stack) marks += potential.measure(block);
+    bound = std::max(bound, potential.first_above(marks - 1) * unit - overhang);
   }
   return bound;
 }
 
-PaddingBound::PaddingBound(const Packing& packing, const std::vector<Ruler>& rulers, Effort& effort)
+PaddingBound::PaddingBound(const Packing& packing, const std::vector<Potential>& potentials,
+                           Effort& effort)
     : packing_(packing) {
-  if (rulers.empty() || packing.sections == 0) return;
+  if (potentials.empty() || packing.sections == 0) return;
   std::vector<Bytes> ceilings(packing.sections);
   for (int item = 0; item < packing.items(); ++item)
     for (const Rect& rect : packing.rects[item])
       for (int s = rect.from; s < rect.to; ++s)
         ceilings[s] = std::max(ceilings[s], packing.windows[item].end()[-1].last + rect.top());
-  if (*std::max_element(ceilings.begin(), ceilings.end()) > 2 * Ruler::kLongest) return;
+  if (*std::max_element(ceilings.begin(), ceilings.end()) > 2 * Potential::kLongest) return;
 
-  // Each ruler is used on the one section that it shows to be the tightest.
-  for (const Ruler& ruler : rulers) {
+  // Each potential is used on the one section that it shows to be the tightest.
+  for (const Potential& potential : potentials) {
     std::vector<std::pair<Rect, Entry>> all;
     for (int item = 0; item < packing.items(); ++item)
       for (const Rect& rect : packing.rects[item]) {
         const Bytes step = packing.windows[item][0].step;
         all.push_back(
-            {rect, {item, rect.offset, rect.size, ruler.measure({rect.offset, rect.size, step})}});
-        effort.spend(30 + 3 * ruler.period() / step);
+            {rect,
+             {item, rect.offset, rect.size, potential.measure({rect.offset, rect.size, step})}});
+        effort.spend(30 + 3 * potential.period() / step);
       }
     for (const auto& [rect, bank] : packing.obstacles)
-      all.push_back(
-          {rect,
-           {kNone, rect.offset, rect.size, ruler.mark(rect.top()) - ruler.mark(rect.offset)}});
+      all.push_back({rect,
+                     {kNone, rect.offset, rect.size,
+                      potential.mark(rect.top()) - potential.mark(rect.offset)}});
     auto counts = [&](const Rect& rect, const Entry& entry, int s) {
       return rect.from <= s && s < rect.to && (entry.item != kNone || rect.top() <= ceilings[s]);
     };
     std::vector<Bytes> room;
-    for (Bytes ceiling : ceilings) room.push_back(ceiling ? ruler.mark(ceiling) : kBeyond);
+    for (Bytes ceiling : ceilings) room.push_back(ceiling ? potential.mark(ceiling) : kBeyond);
     for (const auto& [rect, entry] : all) {
       for (int s = rect.from; s < rect.to; ++s) room[s] -= counts(rect, entry, s) * entry.measure;
       effort.spend(10 + 2 * (rect.to - rect.from));
     }
     const int section = static_cast<int>(std::min_element(room.begin(), room.end()) - room.begin());
-    Stack stack{section, &ruler, room[section], {}, ruler.mark(ceilings[section])};
+    Stack stack{section, &potential, room[section], {}, potential.mark(ceilings[section])};
     for (const auto& [rect, entry] : all)
       if (counts(rect, entry, section)) stack.entries.push_back(entry);
     stacks_.push_back(std::move(stack));
@@ -131,8 +133,8 @@ int PaddingBound::check(int from, int to, const std::vector<Bytes>& levels,
       Bytes too_high = kBeyond;
       if (!stack.highest.empty())
         too_high = stack.highest[set |= 1 << (starts_[i].second - stack.entries.data())] + 1;
-      else if (stack.ruler->mark(starts_[i].first) > room)
-        too_high = stack.ruler->first_above(room);
+      else if (stack.potential->mark(starts_[i].first) > room)
+        too_high = stack.potential->first_above(room);
       if (starts_[i].first < too_high) continue;
       reason.clear();
       for (int j = 0; j <= i; ++j)
@@ -148,15 +150,15 @@ double PaddingBound::favour(int item, Bytes level) const {
   const auto [stack, entry] = tightest_[item];
   if (!stack) return 0;
   const Block block{entry->offset, entry->size, packing_.windows[item][0].step};
-  return stack->ruler->favour(block, level + entry->offset);
+  return stack->potential->favour(block, level + entry->offset);
 }
 
 double PaddingBound::waste(int item, Bytes floor, Bytes level) const {
   const auto [stack, entry] = tightest_[item];
   if (!stack) return static_cast<double>(level - floor);
-  const Bytes covered = stack->ruler->mark(level + entry->offset + entry->size) -
-                        stack->ruler->mark(floor + entry->offset);
-  return static_cast<double>(covered - entry->measure) / Ruler::kMarksPerUnit;
+  const Bytes covered = stack->potential->mark(level + entry->offset + entry->size) -
+                        stack->potential->mark(floor + entry->offset);
+  return static_cast<double>(covered - entry->measure) / Potential::kMarksPerUnit;
 }
 
 }  // namespace memplan

@@ -6,26 +6,26 @@
 
 namespace memplan {
 
-// Makes a ruler for each of the fullest sections of an instance with one bank and mixed
+// Makes a potential for each of the fullest sections of an instance with one bank and mixed
 // alignments. Returns a lower bound on the peak.
-Bytes make_rulers(Instance& instance, Effort& effort);
+Bytes make_potentials(Instance& instance, Effort& effort);
 
 class PaddingBound {
  public:
   // Every item must have a window.
-  PaddingBound(const Packing& packing, const std::vector<Ruler>& rulers, Effort& effort);
+  PaddingBound(const Packing& packing, const std::vector<Potential>& potentials, Effort& effort);
 
   bool empty() const { return stacks_.empty(); }
   // These two speak of the tightest stack.
   int section() const { return stacks_[0].section; }
-  int period() const { return stacks_[0].ruler->period(); }
+  int period() const { return stacks_[0].potential->period(); }
 
   // Returns an overfull section among [from, to) and fills `reason`, or returns kNone.
   int check(int from, int to, const std::vector<Bytes>& levels, const std::vector<char>& placed,
             std::vector<Literal>& reason, Effort& effort);
   // For branching: the units that the item would waste at `level`, if the stack ends at `floor`.
   double waste(int item, Bytes floor, Bytes level) const;
-  // For branching: see Ruler::favour.
+  // For branching: see Potential::favour.
   double favour(int item, Bytes level) const;
 
  private:
@@ -35,7 +35,7 @@ class PaddingBound {
   };
   struct Stack {
     int section;
-    const Ruler* ruler;
+    const Potential* potential;
     Bytes room;  // the mark of the ceiling, less all the entries' measures
     std::vector<Entry> entries;
     Bytes ceiling;  // as a mark

@@ -21,12 +21,12 @@ bool same(Span<const T> a, Span<const T> b) {
 
 }  // namespace
 
-Search::Search(const Packing& packing, const std::vector<Ruler>& rulers, unsigned rules,
+Search::Search(const Packing& packing, const std::vector<Potential>& potentials, unsigned pruning,
                std::vector<Bytes> guide, std::uint64_t seed, Effort& effort)
     : packing_(packing),
-      rules_(rules),
+      pruning_(pruning),
       load_(packing, effort),
-      padding_(packing, rulers, effort),
+      padding_(packing, potentials, effort),
       branching_(packing, padding_, std::move(guide), seed),
       nogoods_(packing.items()),
       wait_of_(packing.items(), kNone),
@@ -38,7 +38,7 @@ Search::Search(const Packing& packing, const std::vector<Ruler>& rulers, unsigne
   }
   root_levels_ = levels_;
   find_neighbours(effort);
-  if (rules & kTwins) order_twins();
+  if (pruning & kTwins) order_twins();
 }
 
 void Search::find_neighbours(Effort& effort) {
@@ -155,10 +155,10 @@ bool Search::raise(int item, Bytes level, Change change, int cause, Effort& effo
 }
 
 bool Search::propagate(Effort& effort) {
-  if (rules_ & kPushes && !push_waiting_items(effort)) return false;
+  if (pruning_ & kPushes && !push_waiting_items(effort)) return false;
   const auto [from, to] = load_.touched();
-  int section = rules_ & kLoadBound ? load_.check(levels_, placed_, literals_, effort) : kNone;
-  if (section == kNone && rules_ & kPadding)
+  int section = pruning_ & kLoadBound ? load_.check(levels_, placed_, literals_, effort) : kNone;
+  if (section == kNone && pruning_ & kPadding)
     section = padding_.check(from, to, levels_, placed_, literals_, effort);
   if (section == kNone) return true;
   branching_.blame(section);
@@ -257,7 +257,7 @@ void Search::begin_wait(int item, Bytes own_level, Effort& effort) {
     conditions_.push_back(literals_.back());
   }
   culprits_.clear();
-  if (rules_ & kNogoods) nogoods_.add(literals_);
+  if (pruning_ & kNogoods) nogoods_.add(literals_);
   effort.spend(100 + 15 * count(literals_));
 
   conditions_.push_back({item, own_level});

@@ -13,7 +13,7 @@ namespace memplan {
 class Search {
  public:
   // Every item must have a window.
-  Search(const Packing& packing, const std::vector<Ruler>& rulers, unsigned rules,
+  Search(const Packing& packing, const std::vector<Potential>& potentials, unsigned pruning,
          std::vector<Bytes> guide, std::uint64_t seed, Effort& effort);
 
   // Goes on from where it stopped. Call it again only after `unknown`.
@@ -71,7 +71,7 @@ class Search {
   void restart(Effort& effort);
 
   const Packing& packing_;
-  unsigned rules_;
+  unsigned pruning_;
   bool exact_ = true;
   Lists<Neighbour> neighbours_;
   LoadBound load_;

@@ -1,16 +1,24 @@
-"""The kernel's engines as lanes of the race: what each tries next, given what is known."""
+"""The compiled engines as subsolvers: what each tries next, given what is known.
+
+Their numbers were tuned on the hard problems, the large traces and `benchmarks.generators.tight`.
+"""
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 
 from memplan.core.solvers import native as kernel
-from memplan.core.solvers.goals import Goal, within
-from memplan.core.solvers.native import Assignment, Capacities, Effort, Fitting, Instance
-from memplan.core.solvers.native.local_search import Ejection
-from memplan.core.solvers.race import Finding, Lane, Task
-from memplan.core.solvers.total import Total
+from memplan.core.solvers.native import (
+    SIZE_POWER,
+    Assignment,
+    Capacities,
+    Effort,
+    Ejection,
+    Fitting,
+    Instance,
+)
+from memplan.core.solvers.portfolio import SeededSubsolver, Task, TaskResult
+from memplan.core.solvers.state import SearchState, TotalState, within
 
 
 def luby(index: int) -> int:
@@ -20,59 +28,45 @@ def luby(index: int) -> int:
     return (index + 1) // 2
 
 
-class KernelLane(Lane):
-    def __init__(self, instance: Instance, seed: str, share: float = 1.0) -> None:
-        self.share = share
-        self._instance = instance
-        # Only `random()` is promised to give the same numbers in every version of Python.
-        self._rng = random.Random(seed)
-
-    def _seed(self) -> int:
-        return int(self._rng.random() * 2**53)
-
-    @staticmethod
-    def _start(goal: Goal) -> Assignment:
-        assert goal.closest is not None
-        return goal.closest
-
-
-class _SearchLane(KernelLane):
+class _Search(SeededSubsolver):
     engine = "search"
     _capacities: Capacities | None = None
     _fitting: Fitting | None = None
 
-    def _resume(self, goal: Goal, work: float, *, glue: float = 0, guided: bool = False) -> Task:
-        capacities, start, seed = self._capacities, self._start(goal), self._seed()
+    def _resume(
+        self, state: SearchState, work: float, *, glue: float = 0, guided: bool = False
+    ) -> Task:
+        capacities, start, seed = self._capacities, self._start(state), self._seed()
         assert capacities is not None
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             fitting = self._fitting = self._fitting or Fitting(
                 self._instance, capacities, start, seed=seed, glue=glue, guided=guided
             )
             fits = fitting.run(effort)
             if fits is not None or fitting.exhausted:
                 self._capacities = None
-            return Finding(refuted=capacities) if fits is False else Finding(fitting.plan())
+            return TaskResult(refuted=capacities) if fits is False else TaskResult(fitting.plan())
 
         return Task(work, run)
 
 
-class ExactSearch(_SearchLane):
+class ExactSearch(_Search):
     """Searches within one set of capacities until it finds a plan or proves that none exists."""
 
     def __init__(
-        self, instance: Instance, seed: str, question: Callable[[], Capacities], share: float = 1.0
+        self, instance: Instance, seed: str, aim: Callable[[], Capacities], share: float = 1.0
     ) -> None:
         super().__init__(instance, seed, share)
-        self._question = question
+        self._aim = aim
 
-    def next_task(self, goal: Goal, work: float) -> Task:
-        if self._capacities != (capacities := self._question()):
+    def next_task(self, state: SearchState, work: float) -> Task:
+        if self._capacities != (capacities := self._aim()):
             self._capacities, self._fitting = capacities, None
-        return self._resume(goal, work, guided=capacities != goal.ideal())
+        return self._resume(state, work, guided=capacities != state.ideal())
 
 
-class Dives(_SearchLane):
+class Dives(_Search):
     """Runs short searches, aimed at the bound or between it and the best plan."""
 
     _dives = 0
@@ -82,24 +76,24 @@ class Dives(_SearchLane):
         super().__init__(instance, seed, share)
         self._at_bound = at_bound
 
-    def next_task(self, goal: Goal, work: float) -> Task:
+    def next_task(self, state: SearchState, work: float) -> Task:
         rng = self._rng
-        if not (self._capacities and goal.is_open(self._capacities) and self.clock < self._until):
+        if not (self._capacities and state.is_open(self._capacities) and self.clock < self._until):
             self._dives += 1
             length = luby(self._dives) * (1 + self._instance.largest_component / 40)
             self._until = self.clock + length / self.share
             fraction = 1 if self._at_bound else 0.7 * rng.random() ** 2
-            self._capacities, self._fitting = goal.between(fraction, rng), None
+            self._capacities, self._fitting = state.between(fraction, rng), None
         work = min(work, max(1, (self._until - self.clock) * self.share))
         glue = 1.0 if rng.random() < 0.5 else rng.random() if self._at_bound else 0.0
-        return self._resume(goal, work, glue=glue, guided=not self._at_bound)
+        return self._resume(state, work, glue=glue, guided=not self._at_bound)
 
 
-class Skylines(KernelLane):
+class Skylines(SeededSubsolver):
     """Runs series of skyline passes. Each series weighs the buffers' sizes differently."""
 
     engine = "skyline"
-    _POWERS = (0.3, 0.0, 0.1, 0.6, 0.0, 0.2, 0.03, 1.0)
+    _POWERS = (SIZE_POWER, 0.0, 0.1, 0.6, 0.0, 0.2, 0.03, 1.0)
 
     def __init__(self, instance: Instance, seed: str, share: float, first_series: int) -> None:
         super().__init__(instance, seed, share)
@@ -111,20 +105,20 @@ class Skylines(KernelLane):
         self._pass_work = len(instance.problem) / 1000
         self._series_best: tuple[int, ...] | None = None
 
-    def next_task(self, goal: Goal, work: float) -> Task:
+    def next_task(self, state: SearchState, work: float) -> Task:
         fading = max(self._full_share / 10, self.share * 0.9)
-        self.share = self._full_share if goal.found_by == self.engine else fading
-        capacities = goal.between(1, self._rng)
+        self.share = self._full_share if state.found_by == self.engine else fading
+        capacities = state.between(1, self._rng)
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             best = self._pass(capacities, effort)
             while (
                 not within(best.peaks, capacities)
                 and effort.used + self._pass_work < effort.limit
                 and effort.stop.seconds_left
             ):
-                best = min(best, self._pass(capacities, effort), key=goal.rank)
-            return Finding(best)
+                best = min(best, self._pass(capacities, effort), key=state.rank)
+            return TaskResult(best)
 
         return Task(max(work, self._pass_work), run)
 
@@ -147,29 +141,29 @@ class Skylines(KernelLane):
         return plan
 
 
-class Repairs(KernelLane):
+class Repairs(SeededSubsolver):
     """Repairs its own plan, and takes over the best plan whenever that is better."""
 
     engine = "repair"
     _plan: Assignment | None = None
     _repair: kernel.Repair | None = None
 
-    def next_task(self, goal: Goal, work: float) -> Task:
-        plan = self._start(goal)
-        if self._plan is not None and goal.rank(self._plan) <= goal.rank(plan):
+    def next_task(self, state: SearchState, work: float) -> Task:
+        plan = self._start(state)
+        if self._plan is not None and state.rank(self._plan) <= state.rank(plan):
             plan = self._plan
-        fraction = 0.5 * self._rng.random() if isinstance(goal, Total) else 1
-        capacities, seed = goal.between(fraction, self._rng), self._seed()
+        fraction = 0.5 * self._rng.random() if isinstance(state, TotalState) else 1
+        capacities, seed = state.between(fraction, self._rng), self._seed()
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             self._repair = self._repair or kernel.Repair(self._instance, seed)
             self._plan = self._repair.run(capacities, plan, effort)
-            return Finding(self._plan)
+            return TaskResult(self._plan)
 
         return Task(work, run)
 
 
-class FreshRepairs(KernelLane):
+class FreshRepairs(SeededSubsolver):
     """Repairs plans of its own, since the best one may be a dead end.
 
     Each starts as a sweep, which alone settles many a long and narrow problem.
@@ -181,11 +175,11 @@ class FreshRepairs(KernelLane):
     _starts = 0
     _stale_since = 0.0
 
-    def next_task(self, goal: Goal, work: float) -> Task | None:
+    def next_task(self, state: SearchState, work: float) -> Task | None:
         if self._starts and self._plan is None:
             return None  # too many buffers are live at once for a sweep
         size, seed, plan = len(self._instance.problem), self._seed(), self._plan
-        capacities = goal.between(1, self._rng)
+        capacities = state.between(1, self._rng)
         patience = (20 + size / 10) * luby(max(1, self._starts)) / self.share
         if plan is None or self.clock > self._stale_since + patience:
             self._starts, self._stale_since = self._starts + 1, self.clock
@@ -194,23 +188,23 @@ class FreshRepairs(KernelLane):
                 max(work, size / 2000), lambda effort: self._sweep(capacities, seed, effort)
             )
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             self._repair = self._repair or kernel.Repair(self._instance, seed)
             self._plan = self._repair.run(capacities, plan, effort)
-            if goal.rank(self._plan) < goal.rank(plan):
+            if state.rank(self._plan) < state.rank(plan):
                 self._stale_since = self.clock
-            return Finding(self._plan)
+            return TaskResult(self._plan)
 
         self.engine = "repair"
         return Task(work, run)
 
-    def _sweep(self, capacities: Capacities, seed: int, effort: Effort) -> Finding:
+    def _sweep(self, capacities: Capacities, seed: int, effort: Effort) -> TaskResult:
         with effort.lend(1 + len(self._instance.problem) / 1500) as own:
             self._plan, self._repair = self._instance.sweep(capacities, seed, own), None
-        return Finding(self._plan)
+        return TaskResult(self._plan)
 
 
-class Ejections(KernelLane):
+class Ejections(SeededSubsolver):
     """Takes out what passes lower capacities, and pushes it back in. Failures lower its aim."""
 
     engine = "ejection"
@@ -220,43 +214,43 @@ class Ejections(KernelLane):
     _failures = 0
     _until = 0.0
 
-    def next_task(self, goal: Goal, work: float) -> Task:
-        if self.clock >= self._until or not goal.would_improve(self._capacities):
+    def next_task(self, state: SearchState, work: float) -> Task:
+        if self.clock >= self._until or not state.would_improve(self._capacities):
             failed = self.clock >= self._until > 0
             self._failures += failed
             self._fraction = min(0.7, max(0.05, self._fraction * (0.7 if failed else 1.2)))
             length = luby(self._failures + 1) * (5 + len(self._instance.problem) / 10)
             self._until, self._ejection = self.clock + length / self.share, None
-            self._capacities = goal.between(self._fraction * self._rng.random() * 1.4, self._rng)
-        capacities, start, seed = self._capacities, self._start(goal), self._seed()
+            self._capacities = state.between(self._fraction * self._rng.random() * 1.4, self._rng)
+        capacities, start, seed = self._capacities, self._start(state), self._seed()
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             self._ejection = self._ejection or Ejection(
                 self._instance, capacities, start, effort, seed=seed
             )
             if (plan := self._ejection.run(effort)) is not None:
                 self._until = 0
-            return Finding(plan)
+            return TaskResult(plan)
 
         return Task(work, run)
 
 
-class WindowProofs(KernelLane):
+class WindowProofs(SeededSubsolver):
     """Raises the bound from the few buffers around the peak, however many others there are."""
 
     engine = "search"
     _tries = 0
 
-    def next_task(self, goal: Goal, work: float) -> Task:
+    def next_task(self, state: SearchState, work: float) -> Task:
         self._tries += 1
-        rng, plan, seed = self._rng, self._start(goal), self._seed()
-        capacities = goal.between(rng.random(), rng) if self._tries % 2 else goal.barely_better()
+        rng, plan, seed = self._rng, self._start(state), self._seed()
+        capacities = state.between(rng.random(), rng) if self._tries % 2 else state.barely_better()
         buffers = int(16 * luby(self._tries) * (1 + rng.random()))
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             refuted = self._instance.refute_near_overflow(
                 capacities, plan, effort, buffers=buffers, seed=seed
             )
-            return Finding(refuted=capacities if refuted else None)
+            return TaskResult(refuted=capacities if refuted else None)
 
         return Task(work, run)

@@ -1,19 +1,19 @@
-"""CP-SAT as a lane of the race. ortools is slow to import, so only a task imports it."""
+"""CP-SAT as a subsolver of the portfolio. ortools is slow to import, so only a task imports it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from memplan.core.solvers.cpsat.question import LARGEST_TRUSTED, Question, question_of
-from memplan.core.solvers.goals import Goal
 from memplan.core.solvers.native import Effort, Instance
-from memplan.core.solvers.race import Finding, Lane, Task
+from memplan.core.solvers.portfolio import Subsolver, Task, TaskResult
+from memplan.core.solvers.state import SearchState
 
 _FIRST_WORK = 200.0
 _MOST_IN_THIS_PROCESS = 3000  # rectangles
 
 
-class CpSat(Lane):
+class CpSat(Subsolver):
     """Asks CP-SAT for a better plan, with the best one as its bound or, if `hinted`, its hint.
 
     CP-SAT cannot go on from where it stopped, so a task that proves nothing makes the next longer.
@@ -40,8 +40,8 @@ class CpSat(Lane):
         self._answered: Question | None = None
         self._hurry: Callable[[], None] | None = None
 
-    def next_task(self, goal: Goal, work: float) -> Task | None:
-        question = question_of(goal, hinted=self._hinted)
+    def next_task(self, state: SearchState, work: float) -> Task | None:
+        question = question_of(state, hinted=self._hinted)
         if question == self._answered:
             return None
         self._seed += 2
@@ -51,21 +51,21 @@ class CpSat(Lane):
         if (hurry := self._hurry) is not None:
             hurry()
 
-    def _ask(self, question: Question, effort: Effort) -> Finding:
+    def _ask(self, question: Question, effort: Effort) -> TaskResult:
         problem, grain = self._instance.problem, self._instance.grain
         if len(problem.rectangles) > _MOST_IN_THIS_PROCESS:
             from memplan.core.solvers.cpsat.process import answer_in_child
 
-            finding, finished = answer_in_child(problem, grain, self._seed, question, effort)
+            result, finished = answer_in_child(problem, grain, self._seed, question, effort)
         else:
             from memplan.core.solvers.cpsat.answer import Answerer
 
             answerer = Answerer(problem, grain, self._seed)
             self._hurry = answerer.stop
-            finding, finished = answerer.answer(question, effort), answerer.finished
+            result, finished = answerer.answer(question, effort), answerer.finished
             self._hurry = None
         if finished:
             self._answered = question
         else:
             self._work *= 3
-        return finding if self._trusted else Finding(finding.plan)
+        return result if self._trusted else TaskResult(result.plan)

@@ -14,13 +14,13 @@ struct Block {
   Bytes offset, size, step;
 };
 
-class Ruler {
+class Potential {
  public:
   static constexpr Bytes kMarksPerUnit = 1024;
   static constexpr Bytes kLongest = Bytes{1} << 50;  // so that marks cannot overflow
 
   // Finds the measure that makes this stack tallest, by linear programming.
-  Ruler(const std::vector<Block>& stack, Effort& effort);
+  Potential(const std::vector<Block>& stack, Effort& effort);
 
   int period() const { return count(shifts_); }
   Bytes mark(Bytes address) const {

@@ -1,4 +1,4 @@
-#include "ruler.hpp"
+#include "potential.hpp"
 
 namespace memplan {
 namespace {
@@ -19,7 +19,7 @@ int period_of(const std::vector<Block>& stack) {
 
 // A stack is a walk through the addresses modulo the period: each block is one arc, chosen from
 // those that its alignment allows, and each unit of padding is an arc of cost 1. This finds the
-// cheapest fractional walk by the simplex method. Its dual values are the shifts of the ruler.
+// cheapest fractional walk by the simplex method. Its dual values are the shifts of the potential.
 //
 // Row 0 is the cost. Each other residue has a row for its flow, and each block one for its choice.
 class Walk {
@@ -119,7 +119,7 @@ class Walk {
 
 }  // namespace
 
-Ruler::Ruler(const std::vector<Block>& stack, Effort& effort) : shifts_(period_of(stack)) {
+Potential::Potential(const std::vector<Block>& stack, Effort& effort) : shifts_(period_of(stack)) {
   Walk walk(stack, period());
   walk.solve(effort);
   walk.for_each_taken([&](int block, int start, double share) {
@@ -135,7 +135,7 @@ Ruler::Ruler(const std::vector<Block>& stack, Effort& effort) : shifts_(period_o
   }
 }
 
-Bytes Ruler::measure(const Block& block) const {
+Bytes Potential::measure(const Block& block) const {
   const Bytes step = std::gcd<Bytes>(block.step, period());
   Bytes least = kBeyond;
   for (Bytes at = block.offset % step; at < period(); at += step)
@@ -143,7 +143,7 @@ Bytes Ruler::measure(const Block& block) const {
   return least;
 }
 
-double Ruler::favour(const Block& block, Bytes address) const {
+double Potential::favour(const Block& block, Bytes address) const {
   auto each = std::partition_point(favourites_.begin(), favourites_.end(),
                                    [&](const Favourite& other) { return other.size < block.size; });
   for (; each != favourites_.end() && each->size == block.size; ++each)
@@ -151,7 +151,7 @@ double Ruler::favour(const Block& block, Bytes address) const {
   return 0;
 }
 
-Bytes Ruler::first_above(Bytes limit) const {
+Bytes Potential::first_above(Bytes limit) const {
   if (limit < 0) return 0;
   Bytes low = round_down(limit / kMarksPerUnit, period()), high = low + period();
   while (high - low > 1) {

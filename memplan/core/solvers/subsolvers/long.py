@@ -1,4 +1,7 @@
-"""The lanes for long problems with one bank, which work on separate times of one shared draft."""
+"""The subsolvers for long problems with one bank, which work on separate times of one draft.
+
+Their numbers were tuned on the families `long` and `longer` of `benchmarks.constraints`.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memplan.core.problem import Ints
-from memplan.core.solvers.goals import Goal
-from memplan.core.solvers.lanes import KernelLane, luby
-from memplan.core.solvers.native import Assignment, Effort, Instance, Repair
-from memplan.core.solvers.native.local_search import Ejection, Stitching
-from memplan.core.solvers.race import Finding, Task
+from memplan.core.solvers.native import Assignment, Effort, Ejection, Instance, Repair, Stitching
+from memplan.core.solvers.portfolio import SeededSubsolver, Task, TaskResult
+from memplan.core.solvers.state import SearchState
+from memplan.core.solvers.subsolvers.packing import luby
 
 BUFFERS_PER_STITCHING_WORK = 5  # in its first round
 _NEAREST_CUT = 35  # buffers between the highest one and a cut
@@ -22,7 +24,7 @@ _NEAREST_CUT = 35  # buffers between the highest one and a cut
 
 @dataclass
 class Draft:
-    """A plan that lanes change only between their tasks, and so always in the same order."""
+    """A plan that subsolvers change only between their tasks, and so always in the same order."""
 
     plan: Assignment | None = None
     spans: dict[Stretches, tuple[int, int]] = field(default_factory=dict)  # the times being redone
@@ -33,7 +35,7 @@ class Draft:
         self.spans.clear()
 
 
-class Stitches(KernelLane):
+class Stitches(SeededSubsolver):
     """Solves the problem window by window. Its first plan, whole or not, becomes the draft."""
 
     engine = "stitching"
@@ -46,7 +48,7 @@ class Stitches(KernelLane):
         super().__init__(instance, seed, share)
         self._draft = draft
 
-    def next_task(self, goal: Goal, work: float) -> Task:
+    def next_task(self, state: SearchState, work: float) -> Task:
         if self._result is not None and self._rounds == 1:
             self._draft.start_from(self._result)
             self.share *= 0.15
@@ -59,24 +61,24 @@ class Stitches(KernelLane):
                 None,
             )
         fraction = 1 if self._rounds == 1 else math.sqrt(self._rng.random())
-        (capacity,) = goal.between(fraction, self._rng)
-        start, seed, last = self._start(goal), self._seed(), self.clock >= self._until
+        (capacity,) = state.between(fraction, self._rng)
+        start, seed, last = self._start(state), self._seed(), self.clock >= self._until
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             stitching = self._stitching = self._stitching or Stitching(
                 self._instance, capacity, start, effort, seed=seed
             )
             if stitching.run(effort) or last:
                 self._result = stitching.plan(effort)
-            return Finding(self._result)
+            return TaskResult(self._result)
 
         return Task(work, run)
 
 
-class Stretches(KernelLane):
+class Stretches(SeededSubsolver):
     """Cuts the times around the draft's highest buffer out, and lowers them alone.
 
-    The buffers that cross a cut stay where they are, so several such lanes can work side by side.
+    The buffers that cross a cut stay where they are, so several of these can work side by side.
     """
 
     engine = "repair"
@@ -89,8 +91,8 @@ class Stretches(KernelLane):
         self._draft = draft
         self._times = np.sort(instance.problem.lower)
 
-    def next_task(self, goal: Goal, work: float) -> Task:
-        draft, best, problem = self._draft, self._start(goal), self._instance.problem
+    def next_task(self, state: SearchState, work: float) -> Task:
+        draft, best, problem = self._draft, self._start(state), self._instance.problem
         if draft.plan is None or (best.peaks < draft.plan.peaks and draft.idle_work > len(problem)):
             draft.start_from(best)
         draft.idle_work += work
@@ -98,28 +100,32 @@ class Stretches(KernelLane):
             self._hand_in(self._stretch)
         assert draft.plan is not None
         if self not in draft.spans:
-            self._stretch = self._cut(draft.plan, goal.ideal()[0])
+            self._stretch = self._cut(draft.plan, state.ideal()[0])
         stretch, news = self._stretch, draft.plan
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             effort.spend(0.1 + len(problem) / 20_000)
             if stretch is not None:
                 stretch.run(effort)
-            return Finding(news)
+            return TaskResult(news)
 
         return Task(work, run)
 
     def _hand_in(self, stretch: _Stretch) -> None:
-        """Put the stretch into the draft. Of two lanes on one time, the first to gain wins."""
+        """Put the stretch into the draft. Of two subsolvers on one time, the first to gain wins."""
         draft, gained = self._draft, stretch.plan.peaks < stretch.first_peaks
         start, end = draft.spans.pop(self)
-        rivals = [lane for lane, span in draft.spans.items() if span[0] < end and start < span[1]]
+        rivals = [
+            subsolver
+            for subsolver, span in draft.spans.items()
+            if span[0] < end and start < span[1]
+        ]
         self._failures += not gained
         self._fraction = min(0.5, max(0.1, self._fraction * (1.25 if gained else 0.65)))
         if rivals and not gained:
             return
-        for lane in rivals:
-            del draft.spans[lane]
+        for subsolver in rivals:
+            del draft.spans[subsolver]
         assert draft.plan is not None
         offset = draft.plan.offset.copy()
         offset[stretch.rows] = stretch.plan.offset

@@ -1,22 +1,32 @@
-"""The lanes that lower the cost of the traffic, or raise its bound, once some plan is known."""
+"""The subsolvers that lower the cost of the traffic, or raise its bound, once some plan is known.
+
+Their numbers were tuned on the family `traffic` of `benchmarks.constraints`.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from memplan.core.problem import Ints
-from memplan.core.solvers.goals import Goal, within
-from memplan.core.solvers.lanes import KernelLane
-from memplan.core.solvers.native import Capacities, Effort, Fitting, Instance, Skyline
-from memplan.core.solvers.native.local_search import Ejection
-from memplan.core.solvers.native.traffic import BankPrices, BankSearch
-from memplan.core.solvers.race import Finding, Lane, Task
+from memplan.core.solvers.native import (
+    SIZE_POWER,
+    BankPrices,
+    BankSearch,
+    Capacities,
+    Effort,
+    Ejection,
+    Fitting,
+    Instance,
+    Skyline,
+)
+from memplan.core.solvers.portfolio import SeededSubsolver, Subsolver, Task, TaskResult
+from memplan.core.solvers.state import SearchState, within
 
 _HOTTEST, _COLDEST = 0.25, 0.03
 _STAGES = 32  # of one cooling
 
 
-class Pricing(Lane):
+class Pricing(Subsolver):
     """Raises the bound by prices on the banks' room. It runs alone, as it changes the prices."""
 
     engine = "bound"
@@ -24,18 +34,18 @@ class Pricing(Lane):
     def __init__(self, prices: BankPrices) -> None:
         self._prices = prices
 
-    def next_task(self, goal: Goal, work: float) -> Task:
-        assert goal.best is not None
-        known = goal.value(goal.best)[0]
+    def next_task(self, state: SearchState, work: float) -> Task:
+        assert state.best is not None
+        known = state.value(state.best)[0]
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             self._prices.improve(known, effort)
-            return Finding(least=self._prices.bound)
+            return TaskResult(least=self._prices.bound)
 
-        return Task(15 + len(goal.best.bank) / 200, run)
+        return Task(15 + len(state.best.bank) / 200, run)
 
 
-class Annealing(KernelLane):
+class Annealing(SeededSubsolver):
     """Cools its own plan again and again, each time more slowly, since the budget is not known."""
 
     engine = "ejection"
@@ -48,7 +58,7 @@ class Annealing(KernelLane):
         self._prices = prices
         self._stage_work = pace * (10 + len(instance.problem) / 10) / _STAGES
 
-    def next_task(self, goal: Goal, work: float) -> Task:
+    def next_task(self, state: SearchState, work: float) -> Task:
         while self.clock >= self._stage_began + self._stage_work:
             self._stage, self._stage_began = self._stage + 1, self._stage_began + self._stage_work
             if self._stage == _STAGES:
@@ -56,18 +66,18 @@ class Annealing(KernelLane):
         # From hot to cold on a curve near the geometric one, in sums that every machine agrees on.
         left = 1 - self._stage / (_STAGES - 1)
         temperature = _COLDEST + (_HOTTEST - _COLDEST) * left * left * left
-        capacities, start, seed = goal.capacities, self._start(goal), self._seed()
+        capacities, start, seed = state.capacities, self._start(state), self._seed()
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             self._ejection = self._ejection or Ejection(
                 self._instance, capacities, start, effort, seed=seed, prices=self._prices
             )
-            return Finding(self._ejection.run(effort, temperature))
+            return TaskResult(self._ejection.run(effort, temperature))
 
         return Task(max(min(work, self._stage_work), 1 + len(start.bank) / 300), run)
 
 
-class BankChoices(KernelLane):
+class BankChoices(SeededSubsolver):
     """Takes the choices of banks from the cheapest up, and packs each or proves that it cannot."""
 
     engine = "search"
@@ -77,18 +87,18 @@ class BankChoices(KernelLane):
         super().__init__(instance, seed, share)
         self._search = search
 
-    def next_task(self, goal: Goal, work: float) -> Task | None:
+    def next_task(self, state: SearchState, work: float) -> Task | None:
         if self._packing is not None and self._packing.hopeless:
             return None
-        best, capacities, seed = goal.value(self._start(goal))[0], goal.capacities, self._seed()
+        best, capacities, seed = state.value(self._start(state))[0], state.capacities, self._seed()
 
-        def run(effort: Effort) -> Finding:
+        def run(effort: Effort) -> TaskResult:
             plan = None
             if self._packing is None and (banks := self._search.next(best, effort)) is not None:
                 self._packing = _Packing(self._instance, banks, capacities, seed, effort)
             if self._packing is not None and self._packing.run(effort):
                 plan, self._packing = self._packing.plan, None
-            return Finding(plan, least=self._search.bound)
+            return TaskResult(plan, least=self._search.bound)
 
         return Task(work, run)
 
@@ -101,7 +111,7 @@ class _Packing:
     ) -> None:
         instance = Instance(replace(whole.problem, fixed_bank=banks))
         effort.spend(0.1 + len(banks) / 1000)
-        start = Skyline(instance, effort, seed).run(capacities, 0.3, effort)
+        start = Skyline(instance, effort, seed).run(capacities, SIZE_POWER, effort)
         self.plan = start if within(start.peaks, capacities) else None
         self._fitting = Fitting(instance, capacities, start, seed=seed)
         self._ejection = None
@@ -113,7 +123,7 @@ class _Packing:
         return self._fitting.exhausted and self._ejection is None
 
     def run(self, effort: Effort) -> bool:
-        """Search on, and return whether the question is settled. If it fits, `plan` is set."""
+        """Search on, and return whether that is settled. If it fits, `plan` is set."""
         with effort.lend(effort.limit / 2) as half:
             fits = self._fitting.run(half)
         if fits:
