@@ -1,5 +1,10 @@
 """Inputs that the tests of several kinds of output share."""
 
+import pytest
+
+# Firefox cannot be told to act as a touch screen, or to turn dark, while it runs.
+needs_emulation = pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="package")
+
 AWKWARD_IDS = [
     "<script>alert(1)</script>",
     "</script><img src=x onerror=alert(2)>",

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from memplan.report.escape import markdown, one_line
+from memplan.report.escape import markdown, one_line, prose
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -16,6 +16,13 @@ def test_a_table_cell_renders_as_the_text(text):
     cell = page.split("<td>")[1].removesuffix("</td>\n")
     assert "<" not in cell
     assert html.unescape(cell).replace("\u200b", "") == one_line(text)
+
+
+def test_a_command_is_set_as_code_but_an_id_keeps_its_backticks():
+    sentence = "The model's '`a`<b>' needs `memplan shrink <m>`."
+    assert prose(sentence) == (
+        "The model's '`a`&lt;b&gt;' needs <code>memplan shrink &lt;m&gt;</code>."
+    )
 
 
 def test_ordinary_ids_are_left_alone():

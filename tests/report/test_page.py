@@ -1,5 +1,6 @@
-"""The HTML report, driven in Chromium."""
+"""The HTML report, driven in Chromium and in Firefox."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from tests.report.inputs import (
     TWO_BANKS_PLAN,
     awkward_graph,
     layer_ids,
+    needs_emulation,
     problem,
     stacked,
 )
@@ -37,6 +39,32 @@ PIXEL = """([bank, step, offset]) => {
     return "#" + [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)]
         .map((part) => part.toString(16).padStart(2, "0")).join("");
 }"""
+BROKEN_NUMBERS = r"""() => {
+    const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    const broken = [];
+    for (let node; (node = walker.nextNode()); ) {
+        for (const {0: text, index} of node.data.matchAll(/\d[\d,.]+\d/g)) {
+            const range = document.createRange();
+            range.setStart(node, index);
+            range.setEnd(node, index + text.length);
+            if (new Set([...range.getClientRects()].map(({top}) => top)).size > 1) broken.push(text);
+        }
+    }
+    return broken;
+}"""
+
+
+@pytest.fixture(scope="module")
+def large_report(tmp_path_factory):
+    """The report of a problem whose every figure has many digits."""
+    scale, path = 123_456_789, tmp_path_factory.mktemp("large") / "report.html"
+    buffers = [
+        each | {key: each[key] * scale for key in ("bytes", "first", "last")}
+        for each in TWO_BANKS["buffers"]
+    ]
+    source = {"banks": [{"id": "dram", "capacity": 256 * scale}], "buffers": buffers}
+    memplan.export(source, memplan.solve(source, workers=1), path, workers=1)
+    return path
 
 
 @pytest.fixture
@@ -108,11 +136,33 @@ def test_search_finds_a_buffer_and_the_table_sorts(report):
     expect(page.locator("#matches")).to_have_text("No match")
 
 
-def test_the_chart_follows_light_and_dark(report):
-    page = report()
+@needs_emulation
+def test_the_chart_follows_light_and_dark(visit, tmp_path):
+    memplan.export(TWO_BANKS, TWO_BANKS_PLAN, tmp_path / "report.html", work_limit=0)
+    page = visit(tmp_path / "report.html", color_scheme="light")
     wait_for_pixel(page, [0, 3, 9], LIGHT["buffer2"])
     page.emulate_media(color_scheme="dark")
     wait_for_pixel(page, [0, 3, 9], DARK["buffer2"])
+
+
+def test_the_operator_that_the_page_names_can_be_searched_for(report):
+    source = MODELS / "unet.json"
+    result = memplan.solve(source, workers=1)
+    page = report(source, result)
+    named = re.search(r"at step \d+ \(('.*')\)", page.locator("#explanation").inner_text())[1]
+    step = memplan.load(source).steps[named[1:-1]]
+    page.get_by_role("searchbox").fill(named)
+    expect(page.locator("#matches")).to_contain_text(f"by step {result.order.index(step.id)};")
+    assert {*step.inputs, *step.outputs} <= set(listed(page).all_text_contents())
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_at_phone_width_no_number_breaks_and_no_backtick_shows(visit, large_report, width):
+    page = visit(large_report, {"width": width, "height": 800})
+    assert page.evaluate(BROKEN_NUMBERS) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert "`" not in page.locator("main").inner_text()
+    expect(page.locator("p code", has_text="memplan solve --proof")).to_be_visible()
 
 
 def test_ids_stay_text(report):
@@ -142,7 +192,7 @@ def test_the_explanation_and_greedy_stand_beside_the_plan(report, cases):
     expect(page.locator("#explanation")).to_contain_text("arena reaches 51 bytes at step")
     expect(page.locator("#explanation")).to_contain_text("halve")
     expect(page.locator("#proof")).to_contain_text("no plan has a peak below 51 bytes")
-    expect(page.locator("#greedy figcaption span")).to_have_text(["51 B", "78 B · 52.9% more"])
+    expect(page.locator("#greedy figcaption > span")).to_have_text(["51 B", "78 B · 52.9% more"])
 
 
 def test_greedy_gives_up_where_it_would_take_long(report, monkeypatch):
@@ -158,12 +208,12 @@ def test_a_saving_names_what_it_costs_in_another_bank(report):
     row = page.locator("#explanation tr", has_text="halve 'camera'")
     expect(row.locator("td").nth(1)).to_have_text("9,216 in sram")
     expect(row.locator("td").nth(2)).to_have_text("2,304 more in dtcm")
-    expect(page.locator("#layout figcaption span").first).to_contain_text("70.3% full")
+    expect(page.locator("#layout figcaption > span").first).to_contain_text("70.3% full")
 
 
 def test_under_traffic_each_bank_shows_its_share(report):
     page = report(objective="traffic")
-    expect(page.locator("#layout figcaption span")).to_contain_text(
+    expect(page.locator("#layout figcaption > span")).to_contain_text(
         ["41.4% of the traffic", "58.6% of the traffic"]
     )
     expect(page.locator(".tiles div", has_text="Traffic cost").locator("b")).to_have_text("368")
@@ -182,7 +232,7 @@ def test_a_shrunk_model_is_shown_before_and_after_on_one_scale(visit, tmp_path):
     path = tmp_path / "report.html"
     result = memplan.shrink(MODELS / "gestures.tflite", path, work_limit=200, workers=1)
     page = visit(path)
-    captions = page.locator("#before-and-after figcaption span")
+    captions = page.locator("#before-and-after figcaption > span")
     expect(captions).to_contain_text([f"{result.arena_before:,}", f"{result.arena_after:,}"])
     assert page.evaluate("charts[0].y === charts[1].y")
     expect(page.locator("#trade circle title")).to_have_count(len(result.trade_offs))

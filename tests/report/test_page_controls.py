@@ -4,10 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 import memplan
-from tests.report.inputs import layer_ids
+from tests.report.inputs import layer_ids, needs_emulation
 
-PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
-LAPTOP = {"viewport": {"width": 1280, "height": 640}}
+PHONE = {"width": 390, "height": 844}
+LAPTOP = {"width": 1280, "height": 640}
 IDS = layer_ids("model/encoder/transformer/layer.{}/attention/self/{}/MatMul_output_0")
 WANTED = IDS[7]
 FACTS = [WANTED, "7,000,008 bytes in arena", "offset 50,000,000", "steps 7 to 8"]
@@ -121,6 +121,40 @@ def test_a_chart_takes_keys(visit, path):
     expect(page.locator("#chosen")).to_be_hidden()
 
 
+def in_view(page):
+    script = "[...charts[0].boxes.row.keys()].filter((box) => charts[0].edges(box))"
+    return page.evaluate(f"{script}.map((box) => plan.buffers.id[charts[0].boxes.row[box]])")
+
+
+def test_zooming_never_loses_the_chosen_buffer_or_ends_in_an_empty_chart(visit, path):
+    page = visit(path, LAPTOP)
+    tab_to(page, "CANVAS")
+    for _ in range(12):
+        page.keyboard.press("+")
+        assert in_view(page)
+    page.keyboard.press("0")
+    page.mouse.click(*position(page, 7, 53_000_000))
+    for key in "++++++++--":
+        page.keyboard.press(key)
+        assert WANTED in in_view(page)
+    assert page.evaluate("charts[0].x.span") < 5
+
+    for _ in range(12):
+        page.keyboard.press("Shift+ArrowRight")
+    assert WANTED not in in_view(page)
+    page.get_by_role("button", name="Show in chart").click()
+    assert WANTED in in_view(page)
+
+
+def test_a_new_search_starts_from_the_whole_chart(visit, path):
+    page = visit(path, LAPTOP)
+    page.get_by_role("searchbox").fill(WANTED)
+    page.get_by_role("searchbox").press("Enter")
+    assert IDS[-1] not in in_view(page)
+    page.get_by_role("searchbox").fill("layer.13")
+    assert sorted(in_view(page)) == sorted(IDS)
+
+
 def test_a_click_shows_the_row_and_the_wheel_scrolls_the_page(visit, path):
     page = visit(path, LAPTOP)
     page.get_by_role("searchbox").press_sequentially("query")
@@ -141,15 +175,16 @@ def test_on_a_phone_every_figure_is_on_the_screen(visit, path):
     figures = page.locator("#buffers td.number").all()
     assert max(each.bounding_box()["height"] for each in figures[:8]) < 30  # none wraps
 
-    page.get_by_role("searchbox").tap()
+    page.get_by_role("searchbox").click()
     page.keyboard.type("2/attention/self/key")
-    page.locator("#buffers tbody tr", has_text=WANTED).tap()
+    page.locator("#buffers tbody tr", has_text=WANTED).click()
     expect(page.locator("#facts > *")).to_have_text(FACTS)
     expect_row_in_sight(page, WANTED)
 
 
+@needs_emulation
 def test_on_a_phone_a_tap_reads_a_pinch_zooms_and_a_swipe_scrolls(visit, path):
-    page = visit(path, PHONE)
+    page = visit(path, PHONE, has_touch=True, is_mobile=True)
     page.touchscreen.tap(*position(page, 7, 53_000_000))
     expect(page.locator("#facts > *")).to_have_text(FACTS)
     expect(page.locator("#chosen")).to_be_in_viewport(ratio=0.99)
