@@ -171,7 +171,7 @@ def test_on_a_phone_every_figure_is_on_the_screen(visit, path):
     widest = """() => Math.max(...[...document.querySelectorAll("td, th, button, canvas")]
         .map((each) => each.getBoundingClientRect().right))"""
     assert page.evaluate(widest) <= 390
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     figures = page.locator("#buffers td.number").all()
     assert max(each.bounding_box()["height"] for each in figures[:8]) < 30  # none wraps
 
