@@ -21,7 +21,7 @@ from memplan.core.problem import Problem
 from memplan.core.processes import cores
 from memplan.core.result import Result
 from memplan.core.solvers.heuristics import HEURISTICS
-from memplan.core.solvers.native import Stop
+from memplan.core.solvers.native import Effort, Stop
 from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
@@ -82,7 +82,7 @@ def _heuristics(scorer: Scorer, buffers: Storages, options: Options) -> Iterator
         if not stop.seconds_left:
             return None, None
         began = time.thread_time()
-        placed = HEURISTICS[method](problem, stop)
+        placed = HEURISTICS[method](problem, Effort(stop=stop))
         seconds = time.thread_time() - began
         if placed is None:
             return None, seconds if stop.seconds_left else None
