@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import inspect
 import logging
+import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from memplan.core.errors import MemplanError
-from memplan.core.options import Options, parse_options
+from memplan.core.options import ObjectiveKind, Options, parse_options
 from memplan.core.plan import Plan
-from memplan.core.problem import NONE, Bank, Problem, check_problem, make_problem
+from memplan.core.problem import NONE, Bank, Problem, check_problem, make_problem, traffic_of
 from memplan.core.result import Result
 from memplan.core.solve import solve_buffers
 from memplan.core.verifier import check_plan
 from memplan.frontends.executorch.specs import (
     Spec,
-    Storage,
+    SpecGroup,
+    accesses_of,
     check_mem_id,
-    describe,
+    groups_of,
     is_later_pool,
     memory_planning,
     names_of,
-    storages_of,
 )
+from memplan.frontends.executorch.subgraphs import Inlined, has_subgraphs
 
 _log = logging.getLogger(__name__)
 
@@ -37,18 +39,29 @@ _DEFAULT_BANK = 1
 def planner(
     banks: Mapping[int, int | str | None] | None = None,
     *,
+    objective: ObjectiveKind = "spill",
     work_limit: int = 10_000,
     seed: int = 0,
     workers: int = 1,
 ) -> Algorithm:
-    """An algorithm for `MemoryPlanningPass`, or for a `MemoryPlanningAlgorithmSuite`.
+    """Make an algorithm for ExecuTorch's `MemoryPlanningPass`.
 
-    `banks` maps each `mem_id` that a tensor may take, best first, to its capacity: bytes, a text
-    such as "64KiB", or `None` for no limit. The budget is work and not time, so that the same
-    program always gets the same plan. If no plan fits, the pass raises `MemplanError`.
+    Args:
+        banks: Each `mem_id` that a tensor may take, best first, with its capacity: bytes, a text
+            such as "64KiB", or `None` for no limit. The default is `{1: None}`.
+        objective: What to minimise over several banks, as in `memplan.solve`.
+        work_limit: How long to search on each method. A unit takes about a millisecond, but it is
+            counted and not timed, so the same program always gets the same plan.
+        seed: The seed of the search.
+        workers: The number of threads.
 
-    After the export, the algorithm's `problem` and `result` are what `memplan.explain`,
-    `memplan.diff` and `memplan.export` take.
+    Returns:
+        The algorithm. After the export, its `problem` and `result` are what `memplan.explain`,
+        `memplan.diff` and `memplan.export` take.
+
+    Raises:
+        MemplanError: An argument is bad, or ExecuTorch is not installed. If no plan fits, it is
+            the export that raises this error, with the code `Capacity`.
     """
     if banks is None:
         banks = {_DEFAULT_BANK: None}
@@ -58,7 +71,7 @@ def planner(
         check_mem_id(mem_id)
     bounded = {str(mem_id): size for mem_id, size in banks.items() if size is not None}
     sizes = parse_options(bank=bounded).bank
-    options = parse_options(work_limit=work_limit, seed=seed, workers=workers)
+    options = parse_options(objective=objective, work_limit=work_limit, seed=seed, workers=workers)
     memory_planning()
     return Algorithm({mem_id: sizes.get(str(mem_id)) for mem_id in banks}, options)
 
@@ -77,7 +90,7 @@ class _Allocation(list[int]):
 
 @dataclass(frozen=True)
 class _Margins:
-    """Holds the bytes that a bank keeps free: at its start for subgraphs, at its end as padding."""
+    """Holds the bytes that a bank keeps free: at its start if asked to, at its end as padding."""
 
     reserved: Sequence[int]
     padding: int
@@ -105,7 +118,9 @@ class Algorithm:
         self.__name__ = "memplan"
         self._capacities = capacities
         self._options = options
-        self.solves: list[Solve] = []  # of each subgraph, method and device, in the order planned
+        self._subgraphs: WeakKeyDictionary[Any, list[SpecGroup]] = WeakKeyDictionary()
+        self._padding = 0  # the most that a subgraph of the next method asks for
+        self.solves: list[Solve] = []  # of each method and device, in the order planned
         self.problem: Problem | None = None  # the tensors in `banks` of the latest method
         self.result: Result | None = None
 
@@ -120,36 +135,46 @@ class Algorithm:
         runtime, specs = memory_planning(), list(specs)
         for spec in specs:
             spec.realign(alignment)
-        storages = storages_of(specs, alignment)
+        names = names_of(graph_module)
+        groups = groups_of(specs, names, alignment)
         default = runtime.greedy(alignment, specs, graph_module, graph_signature, extra_padding)
         reserved = getattr(graph_module, "input_mem_buffer_sizes", None) or []
-        margins = _Margins(reserved, extra_padding, alignment)
-        names = names_of(graph_module)
-        capacities = self._capacities
-        if is_later_pool(specs, names):
-            capacities = {_DEFAULT_BANK: None}
+        caller = inspect.stack(0)[1].frame.f_locals
+        if _is_for_subgraph():  # ExecuTorch asks for these first. Their method's plan will cover them
+            self._subgraphs.setdefault(graph_module, []).extend(groups)
+            self._padding = max(self._padding, extra_padding)
+            return _applied(default.bufsizes, default.spec_dict, specs, len(default.bufsizes))
 
-        mem_ids = [*capacities, *filter(None, (each.preset for each in storages))]
+        start = default
+        if reserved and has_subgraphs(graph_module):
+            inlined = Inlined(graph_module, groups, self._subgraphs)
+            _check_no_rival(inlined, caller)
+            groups, reserved, start = inlined.groups, [], None
+        margins = _Margins(reserved, max(extra_padding, self._padding), alignment)
+        self._padding = 0
+        capacities = {_DEFAULT_BANK: None} if is_later_pool(specs, names) else self._capacities
+        accesses = accesses_of(graph_module)
+
+        mem_ids = [*capacities, *filter(None, (each.preset for each in groups))]
         bufsizes = [*reserved, *[0] * (max(mem_ids) + 1 - len(reserved))]
-        spec_dict = {}
-        for banks, members in _groups(storages, capacities):
-            problem = _problem(members, names, [margins.bank(*each) for each in banks.items()])
-            plan = self._solve(problem, _default_plan(problem, members, default, margins), banks)
-            for storage, placement in zip(members, plan.values(), strict=True):
+        places = {}
+        for banks, members in _split(groups, capacities):
+            problem = _problem(members, accesses, [margins.bank(*each) for each in banks.items()])
+            hint = start and _default_plan(problem, members, start, margins)
+            plan = self._solve(problem, hint, banks)
+            for group, placement in zip(members, plan.values(), strict=True):
                 mem_id = int(placement.bank)
-                start = margins.start(mem_id) + placement.offset
-                if size := storage.owner.allocated_memory:
-                    bufsizes[mem_id] = max(bufsizes[mem_id], start + size + extra_padding)
-                else:
-                    start = 0
-                for spec, offset in storage.offsets.items():
-                    spec_dict[spec] = runtime.SpecAllocResult(mem_id, 0, start + offset)
+                at = margins.start(mem_id) + placement.offset if group.size else 0
+                if group.size:
+                    bufsizes[mem_id] = max(bufsizes[mem_id], at + group.size + margins.padding)
+                for spec, offset in group.offsets.items():
+                    places[spec] = runtime.SpecAllocResult(mem_id, 0, at + offset)
 
-        for spec, place in spec_dict.items():
-            spec.mem_id, spec.mem_obj_id, spec.mem_offset = place.mem_id, 0, place.mem_offset
         _log.info("banks of %s bytes; the default needs %s", bufsizes[1:], default.bufsizes[1:])
-        allocation = _Allocation(bufsizes, spec_dict, len(default.bufsizes))
-        _check_suite(allocation, inspect.currentframe())
+        # A suite applies the plan that it picks, and its other algorithms build on the subgraphs'.
+        applied = specs if "mem_algo_results" in caller else places
+        allocation = _applied(bufsizes, places, applied, len(default.bufsizes))
+        _check_same_banks(allocation, caller)
         return allocation
 
     def _solve(self, problem: Problem, start: Plan | None, banks: dict[int, int | None]) -> Plan:
@@ -168,9 +193,34 @@ class Algorithm:
         return result.plan
 
 
-def _check_suite(allocation: _Allocation, frame: FrameType | None) -> None:
+def _applied(
+    bufsizes: list[int], places: dict[Spec, Any], specs: Iterable[Spec], usual: int
+) -> _Allocation:
+    """Write these specs' places into them, and return the answer for ExecuTorch."""
+    for spec in specs:
+        place = places[spec]
+        spec.mem_id, spec.mem_obj_id = place.mem_id, place.mem_obj_id
+        spec.mem_offset = place.mem_offset
+    return _Allocation(bufsizes, places, usual)
+
+
+def _is_for_subgraph() -> bool:
+    """Tell whether ExecuTorch is planning a subgraph. It passes nothing that says so."""
+    return any(frame.f_code.co_name == "_handle_submodule" for frame, _ in traceback.walk_stack(None))
+
+
+def _check_no_rival(inlined: Inlined, caller: Mapping[str, Any]) -> None:
+    """Refuse a suite that could pick a smaller plan in which a result is overwritten."""
+    if inlined.defeats_default and len(getattr(caller.get("self"), "algo_list", ())) > 1:
+        raise MemplanError(
+            "Unsupported",
+            "the suite's other algorithms would overwrite the result of a torch.cond in this"
+            " program; give planner() alone",
+        )
+
+
+def _check_same_banks(allocation: _Allocation, caller: Mapping[str, Any]) -> None:
     """Explain what a calling suite would only assert: its algorithms must use the same banks."""
-    caller = frame.f_back.f_locals if frame and frame.f_back else {}
     earlier = caller.get("mem_algo_results", {}).values()
     if any(len(each.bufsizes) != len(allocation.bufsizes) for each in earlier):
         raise MemplanError(
@@ -180,30 +230,30 @@ def _check_suite(allocation: _Allocation, frame: FrameType | None) -> None:
         )
 
 
-def _groups(
-    storages: Sequence[Storage], capacities: dict[int, int | None]
-) -> list[tuple[dict[int, int | None], list[Storage]]]:
+def _split(
+    groups: Sequence[SpecGroup], capacities: dict[int, int | None]
+) -> list[tuple[dict[int, int | None], list[SpecGroup]]]:
     """Split the tensors into problems: one for the listed banks, one for each other preset bank."""
-    members: dict[int | None, list[Storage]] = {}
-    for storage in storages:
-        preset = storage.preset
-        members.setdefault(None if preset in capacities else preset, []).append(storage)
+    members: dict[int | None, list[SpecGroup]] = {}
+    for group in groups:
+        preset = group.preset
+        members.setdefault(None if preset in capacities else preset, []).append(group)
     return [(capacities if key is None else {key: None}, each) for key, each in members.items()]
 
 
 def _problem(
-    storages: Sequence[Storage], names: Mapping[Spec, str], banks: Sequence[Bank]
+    groups: Sequence[SpecGroup], accesses: Mapping[Spec, int], banks: Sequence[Bank]
 ) -> Problem:
     index = {int(bank.id): position for position, bank in enumerate(banks)}
+    sizes = [each.size for each in groups]
+    counts = [sum(accesses[spec] for spec in each.offsets) or 1 for each in groups]
     problem = make_problem(
-        ids=[
-            names.get(each.owner, f"{row}: {describe(each.owner)}")
-            for row, each in enumerate(storages)
-        ],
-        lower=[min(spec.lifetime[0] for spec in each.offsets) for each in storages],
-        upper=[max(spec.lifetime[1] for spec in each.offsets) + 1 for each in storages],
-        size=[each.owner.allocated_memory for each in storages],
-        fixed_bank=[index.get(each.preset or 0, NONE) for each in storages],
+        ids=[each.name for each in groups],
+        lower=[each.first for each in groups],
+        upper=[each.last + 1 for each in groups],
+        size=sizes,
+        traffic=traffic_of(sizes, counts),
+        fixed_bank=[index.get(each.preset or 0, NONE) for each in groups],
         banks=banks,
     )
     check_problem(problem, "the ExecuTorch program")
@@ -211,11 +261,11 @@ def _problem(
 
 
 def _default_plan(
-    problem: Problem, storages: Sequence[Storage], default: Any, margins: _Margins
+    problem: Problem, groups: Sequence[SpecGroup], default: Any, margins: _Margins
 ) -> Plan | None:
     """Return ExecuTorch's own plan if it fits the banks. The search starts from it."""
     index = {int(bank.id): position for position, bank in enumerate(problem.banks)}
-    places = [default.spec_dict[each.owner] for each in storages]
+    places = [default.spec_dict[each.owner] for each in groups]
     if any(place.mem_id not in index for place in places):
         return None
     plan = Plan.of(
