@@ -1,4 +1,4 @@
-"""What needs no ExecuTorch. The rest is in tests_executorch/."""
+"""What needs no ExecuTorch. The rest is in executorch/."""
 
 import sys
 

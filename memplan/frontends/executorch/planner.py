@@ -139,8 +139,10 @@ class Algorithm:
         groups = groups_of(specs, names, alignment)
         default = runtime.greedy(alignment, specs, graph_module, graph_signature, extra_padding)
         reserved = getattr(graph_module, "input_mem_buffer_sizes", None) or []
-        caller = inspect.stack(0)[1].frame.f_locals
-        if _is_for_subgraph():  # ExecuTorch asks for these first. Their method's plan will cover them
+        frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+        caller = frames[1].f_locals
+        # Only the stack tells a subgraph from a method. Its method comes later, and plans it too.
+        if any(frame.f_code.co_name == "_handle_submodule" for frame in frames):
             self._subgraphs.setdefault(graph_module, []).extend(groups)
             self._padding = max(self._padding, extra_padding)
             return _applied(default.bufsizes, default.spec_dict, specs, len(default.bufsizes))
@@ -153,10 +155,28 @@ class Algorithm:
         margins = _Margins(reserved, max(extra_padding, self._padding), alignment)
         self._padding = 0
         capacities = {_DEFAULT_BANK: None} if is_later_pool(specs, names) else self._capacities
-        accesses = accesses_of(graph_module)
+        bufsizes, places = self._place(
+            groups, accesses_of(graph_module), capacities, margins, start
+        )
 
+        _log.info("banks of %s bytes; the default needs %s", bufsizes[1:], default.bufsizes[1:])
+        # A suite applies the plan that it picks, and its other algorithms build on the subgraphs'.
+        applied = specs if "mem_algo_results" in caller else places
+        allocation = _applied(bufsizes, places, applied, len(default.bufsizes))
+        _check_same_banks(allocation, caller)
+        return allocation
+
+    def _place(
+        self,
+        groups: Sequence[SpecGroup],
+        accesses: Mapping[Spec, int],
+        capacities: dict[int, int | None],
+        margins: _Margins,
+        start: Any,
+    ) -> tuple[list[int], dict[Spec, Any]]:
+        """Return the banks' sizes and each spec's place. `start` is ExecuTorch's plan, if any."""
         mem_ids = [*capacities, *filter(None, (each.preset for each in groups))]
-        bufsizes = [*reserved, *[0] * (max(mem_ids) + 1 - len(reserved))]
+        bufsizes = [*margins.reserved, *[0] * (max(mem_ids) + 1 - len(margins.reserved))]
         places = {}
         for banks, members in _split(groups, capacities):
             problem = _problem(members, accesses, [margins.bank(*each) for each in banks.items()])
@@ -168,14 +188,8 @@ class Algorithm:
                 if group.size:
                     bufsizes[mem_id] = max(bufsizes[mem_id], at + group.size + margins.padding)
                 for spec, offset in group.offsets.items():
-                    places[spec] = runtime.SpecAllocResult(mem_id, 0, at + offset)
-
-        _log.info("banks of %s bytes; the default needs %s", bufsizes[1:], default.bufsizes[1:])
-        # A suite applies the plan that it picks, and its other algorithms build on the subgraphs'.
-        applied = specs if "mem_algo_results" in caller else places
-        allocation = _applied(bufsizes, places, applied, len(default.bufsizes))
-        _check_same_banks(allocation, caller)
-        return allocation
+                    places[spec] = memory_planning().SpecAllocResult(mem_id, 0, at + offset)
+        return bufsizes, places
 
     def _solve(self, problem: Problem, start: Plan | None, banks: dict[int, int | None]) -> Plan:
         result = solve_buffers(problem, self._options, start=start)
@@ -202,11 +216,6 @@ def _applied(
         spec.mem_id, spec.mem_obj_id = place.mem_id, place.mem_obj_id
         spec.mem_offset = place.mem_offset
     return _Allocation(bufsizes, places, usual)
-
-
-def _is_for_subgraph() -> bool:
-    """Tell whether ExecuTorch is planning a subgraph. It passes nothing that says so."""
-    return any(frame.f_code.co_name == "_handle_submodule" for frame, _ in traceback.walk_stack(None))
 
 
 def _check_no_rival(inlined: Inlined, caller: Mapping[str, Any]) -> None:

@@ -96,7 +96,9 @@ class Inlined:
     def _point(self, spec: Spec, target: Spec) -> None:
         self._targets.setdefault(spec, []).extend([target, *self._targets.get(target, ())])
 
-    def _build_results_in_place(self, returned: list[tuple[Spec, Spec]], outer: set[SpecGroup]) -> None:
+    def _build_results_in_place(
+        self, returned: list[tuple[Spec, Spec]], outer: set[SpecGroup]
+    ) -> None:
         """Let a branch's output use the bytes of the `cond`'s result, which nothing else writes."""
         for result, output in returned:
             whole, part = self._group.get(result), self._group.get(output)

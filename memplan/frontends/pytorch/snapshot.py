@@ -19,9 +19,8 @@ from memplan.core.checked import checked
 from memplan.core.errors import MemplanError
 from memplan.core.fields import Count, Size
 from memplan.core.options import Options
-from memplan.core.problem import Problem, Recording, make_problem
+from memplan.core.problem import Ints, Problem, Recording, check_problem, make_problem
 from memplan.core.units import quote
-from memplan.core.validate import check_problem
 from memplan.io.signatures import kind_of_file
 
 _BLOCK = 512  # PyTorch's allocator rounds every request up to a multiple of this
@@ -146,7 +145,9 @@ def _device(snapshot: _Snapshot, chosen: int | None, place: str) -> int:
         fault = f"the snapshot has the devices {listed}; choose one with --device N"
         raise MemplanError("Option", f"{place}: {fault}")
     if chosen is not None and chosen not in used:
-        raise MemplanError("Option", f"{place}: --device is {chosen}, but the snapshot has {listed}")
+        raise MemplanError(
+            "Option", f"{place}: --device is {chosen}, but the snapshot has {listed}"
+        )
     return used[0] if chosen is None else chosen
 
 
@@ -255,7 +256,7 @@ def _source_line(frames: Any) -> str | None:
     return fallback
 
 
-def _notes(events: list[_Event], earlier: Any, ends_early: bool) -> Iterator[str]:
+def _notes(events: list[_Event], earlier: Ints, ends_early: bool) -> Iterator[str]:
     if not events:
         yield (
             "The snapshot has no history, so this is only what was live when it was taken."

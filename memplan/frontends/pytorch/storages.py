@@ -136,7 +136,9 @@ class Run:
             for name, weight in (*layer.named_parameters(), *layer.named_buffers()):
                 weights[name] = self._attribute(f"{node.target}.{name}", weight)
             op = type(layer).__name__
-            target = lambda *args, **kwargs: torch.func.functional_call(layer, weights, args, kwargs)  # noqa: E731
+            target = lambda *args, **kwargs: torch.func.functional_call(
+                layer, weights, args, kwargs
+            )
         elif op in ("wrap_with_autocast", "wrap_with_set_grad_enabled"):
             return target(*(partial(self._graph, a) if _is_graph(a) else a for a in args))
         elif op in ("wrap", "tag_activation_checkpoint", "invoke_subgraph"):
@@ -241,10 +243,15 @@ class _Watcher(TorchDispatchMode):  # type: ignore[misc,unused-ignore]
             self.written += [given.get(each.name) for each in formals if each.is_write]
         if given.get("training"):  # batch normalization does not declare these
             self.written += [given.get("running_mean"), given.get("running_var")]
-        self.random |= torch.Tag.nondeterministic_seeded in func.tags
+        if "attention" not in func.name() or given.get("dropout_p"):
+            self.random |= torch.Tag.nondeterministic_seeded in func.tags
         result = func(*args, **(kwargs or {}))
         self.reads_data |= not _tensors(result) and not _METADATA.search(func.name())
         return result
+
+
+def _call_layer(layer: Any, weights: dict[str, Any], /, *args: Any, **kwargs: Any) -> Any:
+    return torch.func.functional_call(layer, weights, args, kwargs)
 
 
 def _is_graph(value: Any) -> bool:

@@ -6,7 +6,7 @@ import torch
 
 def test_the_recipe_runs(tmp_path, monkeypatch):
     page = (Path(__file__).parents[3] / "docs/models.md").read_text()
-    (recipe,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (recipe,) = re.findall(r"```python\n([^`]*executorch[^`]*)```", page)
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(recipe, names)

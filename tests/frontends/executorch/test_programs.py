@@ -171,3 +171,18 @@ def test_the_problem_and_the_result_can_be_explained_compared_and_drawn(tmp_path
     with pytest.raises(MemplanError):
         export(*small(), hopeless)
     assert memplan.explain(hopeless.problem).status == "infeasible"
+
+
+def test_the_objective_decides_what_goes_into_the_best_bank():
+    spill, traffic = (
+        planner({1: "20KiB", 2: None}, objective=kind) for kind in ("spill", "traffic")
+    )
+    network, inputs = small()
+    for algorithm in (spill, traffic):
+        assert_matches_eager(export(network, inputs, algorithm), network, inputs)
+    problem, plan = traffic.problem, traffic.result.plan
+    relu = problem.ids.index("aten_relu_default")
+    assert problem.bytes_moved[relu] == 2 * problem.size[relu]  # one write and one read
+    costs = [(problem.bytes_moved * (each.bank + 1)).sum() for each in (plan, spill.result.plan)]
+    assert traffic.result.objective.value == (costs[0],)
+    assert costs[0] < costs[1]

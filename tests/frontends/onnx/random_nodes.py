@@ -101,10 +101,14 @@ def transposed_convolution(c):
     sides, attributes = window(c)
     strides, group = attributes["strides"] or [1] * len(sides), c.dice.randint(1, 2)
     x, w = c.input([1, 2, *sides]), c.input([2, 3, *attributes["kernel_shape"]])
-    wanted = [side * stride + c.dice.randint(-1, 1) for side, stride in zip(sides, strides, strict=True)]
+    wanted = [
+        side * stride + c.dice.randint(-1, 1) for side, stride in zip(sides, strides, strict=True)
+    ]
     wanted = c.maybe([1, 3 * group, *wanted]) or wanted
     extra = c.maybe([c.dice.randrange(stride) for stride in strides])
-    c.node(x, w, group=group, output_padding=extra, output_shape=c.maybe(c.maybe(wanted)), **attributes)
+    c.node(
+        x, w, group=group, output_padding=extra, output_shape=c.maybe(c.maybe(wanted)), **attributes
+    )
 
 
 @makes("MaxPool AveragePool LpPool", 8, 10, 11, 12, 18, 19, 21, 22)
@@ -263,7 +267,9 @@ def computed_shape(c):
         size = c.node(size, op="Cast", to=TensorProto.FLOAT)
         size = c.node(size, c.constant(c.dice.choice([0.5, 0.7, 1.3]), "f4"), op="Mul")
     if c.op in ("Div", "Mod", "Pow"):
-        other = c.constant(2 if c.op == "Pow" else c.dice.choice([-4, 2, 3]), "i8" if whole else "f4")
+        other = c.constant(
+            2 if c.op == "Pow" else c.dice.choice([-4, 2, 3]), "i8" if whole else "f4"
+        )
         size = c.node(size, other, fmod=(c.maybe(1) if whole else 1) if c.op == "Mod" else None)
     else:
         size = c.node(c.node(size, op="Abs") if c.op == "Sqrt" else size)
@@ -307,7 +313,9 @@ def expand(c):
 def product(c):
     batch, (m, k, n) = c.ints(2, 1, 3), c.ints(3, 1, 4)
     dtype = "u1" if c.op in ("MatMulInteger", "QLinearMatMul") else "f4"
-    a, b = (c.input(c.maybe(c.maybe([k])) or c.narrowed(batch) + s, dtype) for s in ([m, k], [k, n]))
+    a, b = (
+        c.input(c.maybe(c.maybe([k])) or c.narrowed(batch) + s, dtype) for s in ([m, k], [k, n])
+    )
     scale = c.constant(1, "f4"), c.constant(0, "u1")
     c.node(*((a, *scale, b, *scale, *scale) if c.op == "QLinearMatMul" else (a, b)))
 
@@ -322,7 +330,9 @@ def gemm(c):
 @makes("Einsum", 12, 21)
 def einsum(c):
     sizes, batch = dict(zip("ijkB", c.ints(4, 2, 5), strict=True)), c.maybe(c.ints(2, 2, 3))
-    terms = ["".join(c.dice.choices("ijkB", k=c.dice.randint(1, 3))) for _ in range(c.dice.randint(1, 3))]
+    terms = [
+        "".join(c.dice.choices("ijkB", k=c.dice.randint(1, 3))) for _ in range(c.dice.randint(1, 3))
+    ]
     inputs = []
     for term in terms:
         own = {letter: c.maybe(c.maybe(1)) or size for letter, size in sizes.items()}
@@ -386,7 +396,10 @@ def short_time_transform(c):
 @makes("DFT", 17, 20)
 def transform(c):
     x, length = c.input([2, *c.ints(2, 2, 9), c.dice.randint(1, 2)]), c.maybe(c.dice.randint(2, 12))
-    axis, options = c.maybe(c.dice.choice([1, 2, -2])), {"onesided": c.maybe(1), "inverse": c.maybe(1)}
+    axis, options = (
+        c.maybe(c.dice.choice([1, 2, -2])),
+        {"onesided": c.maybe(1), "inverse": c.maybe(1)},
+    )
     if c.opset < 20:
         c.node(x, c.constant(length), axis=axis, **options)
     else:
@@ -416,7 +429,11 @@ def gather(c):
 
 @makes("RNN GRU LSTM", 7, 14, 22)
 def recurrence(c):
-    hidden, ways, gates = c.dice.randint(1, 4), c.dice.randint(1, 2), {"RNN": 1, "GRU": 3}.get(c.op, 4)
+    hidden, ways, gates = (
+        c.dice.randint(1, 4),
+        c.dice.randint(1, 2),
+        {"RNN": 1, "GRU": 3}.get(c.op, 4),
+    )
     inputs = [[*c.ints(2, 1, 4), 3], [ways, gates * hidden, 3], [ways, gates * hidden, hidden]]
     direction = "bidirectional" if ways == 2 else None
     c.node(*map(c.input, inputs), outputs=2 + (gates == 4), hidden_size=hidden, direction=direction)
@@ -431,7 +448,11 @@ def normalization(c):
 
 @makes("Attention", 23, 24)
 def attention(c):
-    (length, new, past), (size, width), heads = c.ints(3, 1, 4), c.ints(2, 2, 4), c.dice.choice([2, 4])
+    (length, new, past), (size, width), heads = (
+        c.ints(3, 1, 4),
+        c.ints(2, 2, 4),
+        c.dice.choice([2, 4]),
+    )
     shapes = [[1, heads, length, size], [1, 2, new, size], [1, 2, new, width]]
     counts = c.maybe({"q_num_heads": heads, "kv_num_heads": 2}) or {}
     inputs = [c.input([1, s[2], s[1] * s[3]] if counts else s) for s in shapes]
