@@ -13,7 +13,7 @@ from memplan.core.errors import MemplanError
 from memplan.core.options import Options, Upper
 from memplan.core.problem import Problem
 from memplan.formats import Proto, read_input
-from memplan.io.csv_problem import in_given_banks
+from memplan.io.csv_problem import as_read, in_given_banks
 from memplan.io.option_files import read_options
 from memplan.io.text import FilePath
 
@@ -87,7 +87,12 @@ def read_source(
     source: Source, keywords: Mapping[str, Any], format: str | None = None
 ) -> tuple[Problem | Graph, Options]:
     """Read the input and check the options, which are not applied to it yet."""
-    return read_under(source, read_options(**keywords), format)
+    loaded, options = read_under(source, read_options(**keywords), format)
+    if options.dim and loaded is source and not isinstance(loaded, Problem) and not loaded.model:
+        from memplan.graph import check_dim_names, open_dimensions
+
+        check_dim_names(options, open_dimensions(loaded), "")
+    return loaded, options
 
 
 def read_under(
@@ -95,15 +100,15 @@ def read_under(
 ) -> tuple[Problem | Graph, Options]:
     """Read the input. The options gain those that it was loaded with, so a plan records them."""
     if isinstance(source, Problem):
-        return in_given_banks(source, options, lambda row: f"buffer {row}"), options
+        return in_given_banks(source, options, lambda row: f"buffer {row}"), as_read(
+            source, options
+        )
     if isinstance(source, str | os.PathLike | Mapping):
         return read_input(source, options, format), options
-    from memplan.graph import Graph, check_dim_names, open_dimensions
+    from memplan.graph import Graph
 
     if not isinstance(source, Graph):
         return read_input(source, options, format), options
-    if options.dim and source.model is None:
-        check_dim_names(options, open_dimensions(source), "")
     if source.runtime is None:
         return source, options
     earlier = source.runtime.options

@@ -111,6 +111,8 @@ def _dispatch(args: Sequence[str]) -> int:
         context = getattr(error, "ctx", None)
         name = "memplan" if context is None else context.command_path
         raise MemplanError("Usage", f"{error.format_message()} (see '{name} --help')") from None
+    except SystemExit:  # Typer ends so when the pipe that takes its help is closed
+        return console.OK
     except MemoryError:
         raise MemplanError("Memory", "there is not enough memory for this input") from None
     except OSError as error:

@@ -43,10 +43,7 @@ def finish(code: int) -> NoReturn:
 
 
 def write(content: str | bytes) -> None:
-    """Put this on standard output, as it is.
-
-    Text waits for `flush`, so that `| head -1` gets a short report whole, and breaks no pipe.
-    """
+    """Put this on standard output, as it is. Text waits for `flush`."""
     with _plain_errors():
         if isinstance(content, bytes):
             sys.stdout.flush()
@@ -64,6 +61,8 @@ def flush() -> None:
 def _plain_errors() -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:
+        pass  # the reader, such as `head`, has all that it wants
     except OSError as error:
         reason = error.strerror or error
         raise MemplanError("Write", f"standard output cannot be written: {reason}") from None

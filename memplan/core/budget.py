@@ -30,22 +30,23 @@ class Budget:
 
     def share(self, fraction: float) -> Budget:
         """A fraction of what is left. Its work and its interruption count here too."""
-        return self._part(self.seconds_left * fraction, self.work_left * fraction)
+        return self.part(self.seconds_left * fraction, self.work_left * fraction)
 
     def limited(self, work: float) -> Budget:
         """All the seconds that are left, and at most this much work."""
-        return self._part(self.seconds_left, min(work, self.work_left))
+        return self.part(self.seconds_left, work)
 
     def leaving(self, seconds: float) -> Budget:
         """All that is left but these seconds, or half of the time if that is more."""
-        return self._part(max(self.seconds_left - seconds, self.seconds_left / 2), self.work_left)
+        return self.part(max(self.seconds_left - seconds, self.seconds_left / 2), self.work_left)
 
     def at_least(self, seconds: float) -> Budget:
         """All that is left, and these seconds even if the time is up."""
-        return self._part(max(self.seconds_left, seconds), self.work_left)
+        return self.part(max(self.seconds_left, seconds), self.work_left)
 
-    def _part(self, seconds: float, work: float) -> Budget:
-        part = Budget(seconds, work)
+    def part(self, seconds: float, work: float) -> Budget:
+        """These seconds, and this much of the work that is left."""
+        part = Budget(seconds, min(work, self.work_left))
         part._parent = self
         part.interrupted = self.interrupted
         return part

@@ -18,6 +18,8 @@ PairKind = Literal["same_bank", "other_bank", "same_offset", "apart"]
 PAIR_KINDS: tuple[PairKind, ...] = get_args(PairKind)
 RULE_KEYS = (*PAIR_KINDS, "boundary")
 
+Boundary = Annotated[int, Whole(1, MAX_SIZE, parse_bytes)]
+
 _MOST_IDS_TO_SUGGEST_FROM = 10_000
 
 
@@ -29,7 +31,7 @@ class StatedRules(TypedDict, total=False):
     other_bank: Sequence[Id] | None
     same_offset: Sequence[Id] | None
     apart: Sequence[Id] | None
-    boundary: Annotated[int, Whole(1, MAX_SIZE, parse_bytes)] | None
+    boundary: Boundary | None
 
 
 class Window(NamedTuple):
@@ -105,6 +107,40 @@ def rules_of(
         if len(rules) > MAX_REFERENCES:
             raise MemplanError("Rule", f"{place}: more than {MAX_REFERENCES:,} rules")
     return tuple(rules)
+
+
+def one_boundary(name: str, boundary: int, other: int | None) -> int:
+    """The boundary that stands for two. There is one only if it divides the other."""
+    small, large = sorted((boundary, other or boundary))
+    if large % small:
+        fault = f"{quote(name)} is given the boundaries {small:,} and {large:,}"
+        raise MemplanError("Rule", f"{fault}, and neither is a multiple of the other")
+    return small
+
+
+def stated_rules(
+    rules: Iterable[Rule], ids: Sequence[str], size: NDArray[Any]
+) -> dict[int, dict[str, Any]]:
+    """What each buffer must state, by its row, for a file to hold these rules."""
+    stated: dict[int, dict[str, Any]] = {}
+    for rule in rules:
+        one, other = rule.one, rule.other
+        whole = all(not each.start and each.size == size[each.buffer] for each in rule.windows)
+        alone = other is not None and other.buffer == one.buffer
+        if alone and rule.kind == "same_bank":
+            continue
+        if alone or not (whole or rule.kind.endswith("bank")):
+            raise MemplanError(
+                "Format",
+                f"a problem cannot hold the rule that {rule}, as tensors there share a buffer;"
+                " write a graph, with --to graph",
+            )
+        own = stated.setdefault(one.buffer, {})
+        if other is None:
+            own["boundary"] = one_boundary(one.id, rule.boundary, own.get("boundary"))
+        else:
+            own.setdefault(rule.kind, []).append(ids[other.buffer])
+    return stated
 
 
 def rules_among(rules: Iterable[Rule], rows: NDArray[Any]) -> tuple[Rule, ...]:

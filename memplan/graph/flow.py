@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from memplan.core.collector import collector_paused
 from memplan.core.errors import MemplanError
 from memplan.core.problem import ALL_BANKS, NONE, Problem, Traffic, make_problem, traffic_of
+from memplan.core.rules import RULE_KEYS, Rule, rules_among, rules_of
 from memplan.graph import Graph
 from memplan.graph.alias_kinds import ALIAS_KINDS, OVERLAP, PART, VIEW, AliasKind
 from memplan.graph.items import Step
@@ -199,12 +200,38 @@ class Flow:
             banks=self.graph.banks,
             traffic=self._bytes_moved(),
         )
+        if rules := self._rules():
+            problem = replace(problem, rules=rules)
         if self._hints is None:
             return problem
         pins = [self._hints.tensors[name].fixed_offset for name in self.ids]
         offset = np.array([NONE if pin is None else pin for pin in pins], dtype=np.int64)
         hint_bank = np.where(offset == NONE, NONE, problem.first_bank)
         return replace(problem, hint_bank=hint_bank, hint_offset=offset)
+
+    def _rules(self) -> tuple[Rule, ...]:
+        """A rule about a constant that is not planned says nothing."""
+        if not any(any(self.graph.tensor_column(key)) for key in RULE_KEYS):
+            return ()
+        tensors = self.graph.tensors
+        stated: Any = (
+            (each.id, {key: getattr(each, key) for key in RULE_KEYS})
+            for each in tensors.values()
+            if each.states_rules
+        )
+        rules = rules_of(
+            stated, list(tensors), self.graph.tensor_column("bytes"), "graph", "tensor"
+        )
+        return rules if self._planned is None else rules_among(rules, np.flatnonzero(self._planned))
+
+    @cached_property
+    def rules_about(self) -> dict[int, list[Rule]]:
+        """For each tensor that has any, its rules with other tensors."""
+        about: dict[int, list[Rule]] = {}
+        for rule in self.timeless.rules:
+            for window in rule.windows if rule.other else ():
+                about.setdefault(window.buffer, []).append(rule)
+        return about
 
     def _bytes_moved(self) -> Traffic | None:
         stated = self._column("accesses")

@@ -136,6 +136,8 @@ class Grouping:
         if link.kind.overwrites and not reads_last(life, link.output, link.input):
             return
         source = self._group_of(link.input)
+        if self.flow.rules_about and not link.slides and self._breaks_a_rule(link):
+            return
         # Most links only lengthen a chain of in-place steps, where nothing can collide.
         if source.chain and source.members[-1] == link.input and self._asks_nothing(link):
             self._add_on(link).tidy = False
@@ -156,6 +158,23 @@ class Grouping:
         )
         if tidy or not self._collide(source, output, self._move(*_ends(link))):
             self._merge(*_ends(link)).tidy = tidy
+
+    def _breaks_a_rule(self, link: Link) -> bool:
+        """Whether taking the link would join two tensors in a way that a rule forbids."""
+        fixed, moved = self._group_of(link.input), self._group_of(link.output)
+        move, size = self._move(*_ends(link)), self.flow.size
+        if len(moved.members) > len(fixed.members):
+            fixed, moved, move = moved, fixed, -move
+        for one in moved.members if fixed is not moved else ():
+            for rule in self.flow.rules_about.get(one, ()):
+                other = sum(window.buffer for window in rule.windows) - one
+                if self.group.get(other) is fixed:
+                    shift = self.address[one] + move - self.address[other]
+                    share = max(shift, 0) < min(shift + size[one], size[other])
+                    broken = {"other_bank": True, "same_offset": shift != 0, "apart": share}
+                    if broken.get(rule.kind):
+                        return True
+        return False
 
     def _asks_nothing(self, link: Link) -> bool:
         """Whether the link puts a lone output at its input's start, which suits it anywhere."""

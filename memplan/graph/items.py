@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, TypedDict
 
 from memplan.core.problem import Bank
+from memplan.core.rules import RULE_KEYS
 from memplan.graph.alias_kinds import ALIAS_KINDS, AliasKind
 from memplan.graph.numbering import Numbering
 from memplan.graph.sizes import Shape
@@ -34,6 +35,9 @@ def _make_plain(item: object, *names: str) -> None:
             object.__setattr__(item, name, _plain(value))
 
 
+_rules_of = attrgetter(*RULE_KEYS)
+
+
 @dataclass(frozen=True)
 class Tensor:
     """An array in a graph. Its size is `bytes`, or follows from `shape`, `dtype` and `strides`."""
@@ -51,6 +55,11 @@ class Tensor:
     fixed_bank: str | None = None
     fixed_offset: int | None = None
     accesses: int | None = None  # None is the number of steps that read or write it
+    same_bank: tuple[str, ...] = ()
+    other_bank: tuple[str, ...] = ()
+    same_offset: tuple[str, ...] = ()
+    apart: tuple[str, ...] = ()
+    boundary: int | None = None
 
     def __post_init__(self) -> None:
         if self.shape is not None:
@@ -59,6 +68,13 @@ class Tensor:
             _make_plain(self, "banks", "fixed_offset", "accesses")
         if type(self.bytes) is not int or type(self.alignment) is not int:
             _make_plain(self, "bytes", "alignment")
+        if self.states_rules:
+            _make_plain(self, *RULE_KEYS)
+
+    @property
+    def states_rules(self) -> bool:
+        """Whether it has any rule between buffers."""
+        return _rules_of(self) != ((), (), (), (), None)
 
     @property
     def is_state(self) -> bool:
@@ -84,7 +100,7 @@ class Alias:
             _make_plain(self, "offset", "lead")
 
 
-ID_LISTS = ("inputs", "outputs", "scratch", "after")
+ID_LISTS = ("inputs", "outputs", "scratch", "after", "updates")
 ALIAS_LISTS = tuple(kind.key for kind in ALIAS_KINDS)
 _aliases_of = attrgetter(*ALIAS_LISTS)
 _LISTS = (*ID_LISTS, *ALIAS_LISTS)
@@ -107,6 +123,7 @@ class Step:
     in_place: tuple[Alias, ...] = ()
     parts: tuple[Alias, ...] = ()
     overlaps: tuple[Alias, ...] = ()
+    updates: tuple[str, ...] = ()  # the inputs that it also writes
 
     def __post_init__(self) -> None:
         if set(map(type, _lists_of(self))) != {tuple}:
@@ -170,6 +187,11 @@ class TensorKeywords(TypedDict, total=False):
     fixed_bank: str | None
     fixed_offset: int | None
     accesses: int | None
+    same_bank: Sequence[str]
+    other_bank: Sequence[str]
+    same_offset: Sequence[str]
+    apart: Sequence[str]
+    boundary: int | None
 
 
 class StepKeywords(TypedDict, total=False):
@@ -183,3 +205,4 @@ class StepKeywords(TypedDict, total=False):
     in_place: Sequence[Alias]
     parts: Sequence[Alias]
     overlaps: Sequence[Alias]
+    updates: Sequence[str]

@@ -50,9 +50,11 @@ class Numbering:
             np.frombuffer(bytes(tensors.column(flag)), dtype=bool)
             for flag in ("source", "retain", "constant")
         )
-        self.inputs, self.outputs, self.scratch = (
+        self.inputs, self.outputs, self.scratch, self.updates = (
             References(step, numbers(names, number))
-            for step, names in map(flattened, map(steps.column, ("inputs", "outputs", "scratch")))
+            for step, names in map(
+                flattened, map(steps.column, ("inputs", "outputs", "scratch", "updates"))
+            )
         )
         step, names = flattened(steps.column("after"))
         self.after = References(

@@ -10,6 +10,7 @@ import numpy as np
 
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Ints, Pieces, Problem
+from memplan.core.rules import Window
 from memplan.graph.alias_rules import reads_last
 from memplan.graph.columns import column
 from memplan.graph.flow import Link
@@ -83,6 +84,10 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
     traffic = np.zeros_like(tensors.bytes_moved)
     np.add.at(traffic, head, tensors.bytes_moved)
     heads, storage = np.unique(head, return_inverse=True)
+
+    def in_group(window: Window) -> Window:
+        return window._replace(buffer=int(head[window.buffer]), start=int(within[window.buffer]))
+
     problem = replace(
         tensors,
         lower=begin,
@@ -95,6 +100,7 @@ def storages_of(grouping: Grouping, lower: Ints | None = None) -> Storages:
         hint_bank=np.where(hint_offset == NONE, NONE, tensors.hint_bank),
         hint_offset=hint_offset,
         traffic=None if tensors.traffic is None else traffic,
+        rules=tuple(rule.moved(in_group) for rule in tensors.rules),
     ).select(heads)
     pieces = _fused(
         replace(rows, buffer=storage[rows.buffer], offset=within[rows.buffer] + rows.offset)

@@ -40,7 +40,7 @@ def plan_content(
     given_order = None if source is None or isinstance(source, Problem) else tuple(source.steps)
     if result.options.get("reorder") and result.order not in (None, given_order):
         raise refusal(place, "a new order of the steps")
-    return plan_csv(result.plan, source if isinstance(source, Problem) else None, place)
+    return plan_csv(result.plan, source if isinstance(source, Problem) else None, path)
 
 
 def input_content(source: Problem | Graph, path: FilePath) -> Iterable[bytes]:

@@ -15,7 +15,8 @@ COLUMNS = {
     **dict.fromkeys(("id", "buffer", "buffer_id"), "id"),
     **dict.fromkeys(("lower", "begin", "start"), "lower"),
     **dict.fromkeys(("upper", "end"), "upper"),
-    **{name: name for name in ("size", "alignment", "offset", "bank", "hint", "gaps")},
+    **dict.fromkeys(("alignment", "align"), "alignment"),
+    **{name: name for name in ("size", "offset", "bank", "hint", "gaps")},
 }
 """Maps each name that a header may use to the column that it means."""
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import warnings
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -14,17 +14,27 @@ from memplan.core import fields, limits
 from memplan.core.checked import suggestion
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.fields import Whole
-from memplan.core.options import Options
+from memplan.core.options import Options, Upper
 from memplan.core.problem import ARENA, NONE, Bank, Ints, Locate, Problem, make_problem, with_banks
+from memplan.core.rules import RULE_KEYS
 from memplan.core.units import quote
 from memplan.io.columns import TRAFFIC_COLUMNS, Columns, check_as_read
 from memplan.io.csv_gaps import pieces_of
-from memplan.io.csv_header import COLUMNS, column_name
+from memplan.io.csv_header import column_name
 from memplan.io.csv_table import Rows, Table
 
 _HINT = Whole(high=limits.MAX_SIZE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
-_JSON_KEYS = {"align": "alignment", "fixed_offset": "offset", "fixed_bank": "bank"}
+_JSON = ""  # stands for a rule that has no column
+_RULE_WORDS = {
+    **dict.fromkeys(RULE_KEYS, _JSON),
+    **dict.fromkeys(("alias", "aliases", "banks", "inplace", "in_place", "retain"), _JSON),
+    **dict.fromkeys(("align", "aligned", "alignment", "algn", "granularity"), "alignment"),
+    **dict.fromkeys(("bank", "mem_id", "memory_id", "memory_space", "mem_space", "pool"), "bank"),
+    **dict.fromkeys(("addr", "address", "base", "fixed", "location", "placement"), "offset"),
+    **dict.fromkeys(("offs", "offset", "ofs", "pin", "pinned", "position"), "offset"),
+}
+"""The words in a column's name that suggest a rule, and the column that states that rule."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +44,17 @@ class CsvOrigin:
     header: tuple[str, ...]  # the known names in their plain spelling, the others as they were
     text: Mapping[int, Sequence[str]]  # by position: the gaps and the extra columns
     states_traffic: bool  # it has `accesses` or `bytes_moved`, and they hold numbers
+    inclusive: bool
+    upper: Upper | None  # the option that it was read under
+    checksum: tuple[int, int]  # by which the file is known again, if a plan is to replace it
+
+
+def checksum(data: bytes) -> tuple[int, int]:
+    return len(data), zlib.crc32(data)
 
 
 def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
-    table = Table(data, place, ("id", "lower", "upper", "size"))
+    table = Table(data, place, ("id", "lower", "upper", "size"), options.upper)
     known = {position: name for name, position in table.index.items()}
     kept: dict[int, list[str]] = {
         position: []
@@ -83,13 +100,17 @@ def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
         hint_offset=np.maximum(hint, NONE),
         banks=(ARENA,) if banks.keys() <= {ARENA.id} else tuple(map(Bank, banks)),
         pieces=columns.pieces(lower, upper, size),
-        origin=CsvOrigin(header, kept, states_traffic),
+        origin=CsvOrigin(
+            header, kept, states_traffic, table.inclusive, options.upper, checksum(data)
+        ),
         traffic=columns.traffic(1, locate) if states_traffic else None,
     )
     problem = in_given_banks(problem, options, locate)
     check_as_read(problem, place, locate, options)
     _refuse_totals(problem, locate)
-    _warn_of_misspellings(table, options)
+    _refuse_unread_rules(table, kept, options)
+    if options.upper is None:
+        _refuse_empty_lifetimes(problem, locate)
     if not ids:
         warnings.warn(f"{place}: there are no rows below the header", MemplanWarning, stacklevel=2)
     return problem
@@ -117,6 +138,16 @@ def in_given_banks(problem: Problem, options: Options, locate: Locate) -> Proble
         fixed_bank=fixed_bank,
         hint_bank=np.where(problem.hint_offset == NONE, fixed_bank, np.maximum(fixed_bank, 0)),
     )
+
+
+def as_read(problem: Problem, options: Options) -> Options:
+    """Add the `upper` that a CSV file was loaded under. It is too late for another."""
+    origin = problem.origin
+    if not isinstance(origin, CsvOrigin):
+        return options
+    if options.upper is not None and origin.inclusive != (options.upper == "inclusive"):
+        raise MemplanError("Option", "the lifetimes are read already; give upper to memplan.load")
+    return replace(options, upper=options.upper or origin.upper)
 
 
 def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
@@ -176,6 +207,18 @@ def _bank_indices(rows: Rows, banks: dict[str, int]) -> Ints:
     return np.array(indices, dtype=np.int64)
 
 
+def _refuse_empty_lifetimes(problem: Problem, locate: Locate) -> None:
+    """Nobody lists bytes that are never live, so such a row marks lifetimes that are inclusive."""
+    if (never := (problem.lower == problem.upper) & (problem.size > 0)).any():
+        row = int(never.argmax())
+        raise MemplanError(
+            "Lifetime",
+            f"{locate(row)} (id {quote(problem.ids[row])}): lower equals upper, so the buffer would"
+            " never be live. If a lifetime includes its upper, add --upper inclusive; if not,"
+            " --upper exclusive",
+        )
+
+
 def _refuse_totals(problem: Problem, locate: Locate) -> None:
     """Refuse a spreadsheet's last row of totals, which would pass for one more buffer."""
     last = len(problem) - 1
@@ -190,19 +233,24 @@ def _refuse_totals(problem: Problem, locate: Locate) -> None:
         )
 
 
-def _warn_of_misspellings(table: Table, options: Options) -> None:
-    spellings = COLUMNS | _JSON_KEYS
-    if options.objective == "traffic":
-        spellings["accesses"] = "accesses"
-    absent = {spelling: name for spelling, name in spellings.items() if name not in table.index}
-    for cell in table.header:
-        name = column_name(cell)
-        close = get_close_matches(name[:64], absent, n=1, cutoff=0.72)
-        close += [word for word in re.split(r"[\W_]+", name) if word in absent]
-        if close and name not in COLUMNS:
-            warnings.warn(
-                f"{table.place}: the column {quote(cell)} is only copied to a CSV plan;"
-                f" did you mean {quote(absent[close[0]])}?",
-                MemplanWarning,
-                stacklevel=3,
+def _refuse_unread_rules(table: Table, kept: Mapping[int, Sequence[str]], options: Options) -> None:
+    """Refuse a column whose name suggests a rule, as a plan that ignored it would be wrong."""
+    from difflib import get_close_matches
+
+    meanings = _RULE_WORDS | ({"accesses": "accesses"} if options.objective == "traffic" else {})
+    for position, cells in kept.items():
+        cell = table.header[position]
+        name = column_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cell))
+        if position in table.index.values() or not any(cells):
+            continue
+        words = [name, *re.split(r"[\W_\d]+", name)]
+        # A short word is one letter away from many others.
+        long = [word for word in meanings if len(word) > 5]
+        words += [close for word in words for close in get_close_matches(word[:64], long, 1, 0.8)]
+        if meant := next((meanings[word] for word in words if word in meanings), None):
+            advice = f"name it {quote(meant)}" if meant != _JSON else "state it in --constraints"
+            raise MemplanError(
+                "Schema",
+                f"{table.place}: the column {quote(cell)} looks like a rule, but would not be"
+                f" followed. To have it followed, {advice}; if it is a note, rename it",
             )

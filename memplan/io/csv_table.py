@@ -13,6 +13,7 @@ import numpy as np
 from memplan.core.errors import MemplanError
 from memplan.core.fields import Whole
 from memplan.core.limits import MAX_TEXT_BYTES, check_buffer_count
+from memplan.core.options import Upper
 from memplan.core.problem import Ints
 from memplan.core.units import quote
 from memplan.io.csv_header import column_name, find_header, index_columns
@@ -77,13 +78,16 @@ def _from_digits(cells: Sequence[str], rule: Whole) -> Ints | None:
 
 
 class Table:
-    def __init__(self, data: bytes, place: str, required: Sequence[str]) -> None:
+    def __init__(
+        self, data: bytes, place: str, required: Sequence[str], upper: Upper | None = None
+    ) -> None:
         text = as_utf8(data, place)
         self._stream = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
         # A buffer's gaps can outgrow the csv module's default of 128 KiB a cell.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
-        self.place = place
-        self._rows_read, self._separator = find_header(self._stream, place, required)
+        self.place, self._upper = place, upper
+        self.title_lines, self.separator = find_header(self._stream, place, required)
+        self._rows_read = self.title_lines
         self._stream.seek(0)
         for _ in range(self._rows_read):
             self._stream.readline()
@@ -96,6 +100,8 @@ class Table:
     @property
     def inclusive(self) -> bool:
         """Whether lifetimes and gaps include their last step, as a column named `end` says."""
+        if self._upper is not None:
+            return self._upper == "inclusive"
         return "upper" in self.index and column_name(self.header[self.index["upper"]]) == "end"
 
     def __iter__(self) -> Iterator[Rows]:
@@ -109,7 +115,7 @@ class Table:
 
     def _line(self) -> str:
         line = self._stream.readline()
-        if line.count(self._separator) > _MAX_COLUMNS:
+        if line.count(self.separator) > _MAX_COLUMNS:
             raise MemplanError("Schema", f"{self.place}: more than {_MAX_COLUMNS:,} columns")
         return line
 
@@ -119,7 +125,7 @@ class Table:
         if '"' in block or "\r" in block or not block.endswith("\n"):
             return None
         count, step = block.count("\n"), self._saved_width + 1
-        separator = self._separator
+        separator = self.separator
         cells = block.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
         *columns, ends = (cells[column::step] for column in range(step))
         width = len(self.header)
@@ -147,7 +153,7 @@ class Table:
         lines = io.StringIO(block, newline="").readlines()
         reader = csv.reader(
             chain(lines, iter(self._line, "")),
-            delimiter=self._separator,
+            delimiter=self.separator,
             skipinitialspace=True,
             strict=True,
         )
@@ -167,7 +173,7 @@ class Table:
         if len(row) >= width and not "".join(row[width:]).strip():
             return row[:width]
         buffer = f" (id {quote(row[self.index['id']])})" if self.index["id"] < len(row) else ""
-        cause = f"; is there a stray {self._separator!r}, as in a thousands separator?"
+        cause = f"; is there a stray {self.separator!r}, as in a thousands separator?"
         if len(row) < width:
             cause = f"; it has no {quote(self.header[len(row)])}"
         raise MemplanError(

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,14 +20,18 @@ from memplan.core.units import quote
 from memplan.io.columns import TRAFFIC_COLUMNS, chunks, divided_rows, traffic_columns
 from memplan.io.csv_gaps import gaps_of
 from memplan.io.csv_header import COLUMNS, column_name
-from memplan.io.csv_problem import CsvOrigin
-from memplan.io.spreadsheet import guard_all
+from memplan.io.csv_problem import CsvOrigin, checksum
+from memplan.io.csv_table import Table
+from memplan.io.spreadsheet import guard, guard_all
+from memplan.io.text import FilePath, place_of
 
 Column = tuple[str, Ints | Sequence[str]]
 
 
 def problem_csv(problem: Problem, place: str) -> Iterator[bytes]:
     _check_banks_fit(problem, place)
+    if problem.rules:
+        raise refusal(place, f"the rule that {problem.rules[0]}")
     columns = _problem_columns(problem, place)
     if (problem.fixed_offset != NONE).any():
         columns.append(("offset", _optional(problem.fixed_offset)))
@@ -37,8 +44,9 @@ def problem_csv(problem: Problem, place: str) -> Iterator[bytes]:
     return _table(columns + extra_columns(problem))
 
 
-def plan_csv(plan: Plan, source: Problem | None, place: str) -> Iterator[bytes]:
+def plan_csv(plan: Plan, source: Problem | None, path: FilePath) -> Iterator[bytes]:
     """Write the rows of `source`, or else of the plan itself, with their offsets and banks."""
+    place = place_of(path)
     if source is None:
         source = make_problem(plan.ids, plan.lower, plan.upper, plan.size)
     rows = _rows_of(source, plan, place)
@@ -47,8 +55,48 @@ def plan_csv(plan: Plan, source: Problem | None, place: str) -> Iterator[bytes]:
     names = [name for name, _ in columns]
     if len(plan.bank_ids) > 1 or "bank" in names:
         placed["bank"] = _bank_names(plan.bank_ids, plan.bank[rows])
+    if isinstance(origin := source.origin, CsvOrigin) and Path(path).is_file():
+        data = Path(path).read_bytes() if Path(path).stat().st_size == origin.checksum[0] else b""
+        if checksum(data) == origin.checksum:
+            return _filled_in(data, placed, place)
     columns = [(name, placed.get(name, cells)) for name, cells in columns]
     return _table(columns + [each for each in placed.items() if each[0] not in names])
+
+
+def _filled_in(
+    data: bytes, placed: Mapping[str, Ints | Sequence[str]], place: str
+) -> Iterator[bytes]:
+    """Put the columns `placed` into a user's own file, and change nothing else in it."""
+    table = Table(data, place, ("id", "lower", "upper", "size"))
+    added = [name for name in placed if name not in table.index]
+    index = table.index | {name: at for at, name in enumerate(added, len(table.header))}
+    positions = [index[name] for name in placed]
+    values = [np.asarray(each, dtype=object).tolist() for each in placed.values()]
+    header = [name if name in added else None for name in placed]
+    rows = chain([header], zip(*values, strict=True))
+    lines = io.StringIO(data.decode(), newline="").readlines()
+    yield "".join(lines[: table.title_lines]).encode()
+    lines = lines[table.title_lines :]
+    separator = re.escape(table.separator)
+    cell = re.compile(rf'{separator}(\ufeff? *"(?:[^"]|"")*"|[^{separator}]*)')
+    reader, done = csv.reader(lines, delimiter=table.separator, skipinitialspace=True), 0
+    for parsed in reader:
+        record, done = "".join(lines[done : reader.line_num]), reader.line_num
+        if "".join(parsed).strip():
+            body = record.rstrip("\r\n")
+            cells = cell.findall(table.separator + body)
+            cells += [""] * (max(positions) + 1 - len(cells))
+            for position, value in zip(positions, next(rows), strict=True):
+                if value is not None:
+                    cells[position] = _cell(str(value), table.separator)
+            record = table.separator.join(cells) + record[len(body) :]
+        yield record.encode()
+
+
+def _cell(text: str, separator: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=separator).writerow([guard(text)])
+    return line.getvalue().removesuffix("\r\n")
 
 
 def input_columns(problem: Problem, place: str) -> list[Column]:
@@ -60,7 +108,7 @@ def input_columns(problem: Problem, place: str) -> list[Column]:
     cells: dict[str, Ints | Sequence[str]] = {
         "id": problem.ids,
         "lower": problem.lower,
-        "upper": problem.upper - int("end" in origin.header),
+        "upper": problem.upper - int(origin.inclusive),
         "size": problem.size,
         "alignment": problem.alignment,
         "hint": problem.hint_offset,

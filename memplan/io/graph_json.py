@@ -25,6 +25,7 @@ from memplan.core.fields import SCHEMA, Accesses, Alignment, Count, Id, Schema, 
 from memplan.core.limits import MAX_SIZE
 from memplan.core.options import Options
 from memplan.core.problem import ARENA
+from memplan.core.rules import RULE_KEYS, Boundary
 from memplan.graph import Graph, check_dim_names, check_structure, open_dimensions
 from memplan.graph.alias_kinds import ALIAS_KINDS
 from memplan.graph.columns import defaults, instances
@@ -46,6 +47,7 @@ _TENSOR_CODES = {
     "fixed_bank": "AllowedBanks",
     "fixed_offset": "FixedOffset",
     "accesses": "Accesses",
+    **dict.fromkeys(RULE_KEYS, "Rule"),
 }
 _STEP_CODES = {"id": "StepId", "offset": "Alias", "lead": "Alias"}
 _LIKE_A_NUMBER = re.compile(r"\s*[-+]?[\d.,\s]*(e[-+]?\d+)?\s*", re.IGNORECASE)
@@ -91,6 +93,11 @@ class TensorRow(TypedDict):
     fixed_bank: NotRequired[Id | None]
     fixed_offset: NotRequired[Size | None]
     accesses: NotRequired[Accesses | None]
+    same_bank: NotRequired[_Ids | None]
+    other_bank: NotRequired[_Ids | None]
+    same_offset: NotRequired[_Ids | None]
+    apart: NotRequired[_Ids | None]
+    boundary: NotRequired[Boundary | None]
 
 
 @with_config(CLOSED)
@@ -127,6 +134,7 @@ class StepRow(TypedDict):
     attributes: NotRequired[dict[StrictStr, Any] | None]
     value: NotRequired[_Value | None]
     after: NotRequired[_Ids | None]
+    updates: NotRequired[_Ids | None]
     views: NotRequired[Annotated[list[WindowRow], _FAIL_FAST] | None]
     in_place: NotRequired[Annotated[list[InPlaceRow], _FAIL_FAST] | None]
     parts: NotRequired[Annotated[list[WindowRow], _FAIL_FAST] | None]

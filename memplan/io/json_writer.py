@@ -14,6 +14,7 @@ from memplan.core.fields import SCHEMA
 from memplan.core.plan import Plan
 from memplan.core.problem import ALL_BANKS, ARENA, NONE, Bank, Ints, Problem
 from memplan.core.result import Result
+from memplan.core.rules import stated_rules
 from memplan.io.columns import Piece, chunks, divided_rows, traffic_columns
 
 _dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
@@ -107,11 +108,17 @@ def problem_chunks(problem: Problem, place: str) -> Iterator[bytes]:
     if problem.banks[0] is not ARENA or len(problem.banks) > 1:
         document["banks"] = bank_rows(problem.banks)
     traffic = traffic_columns(problem, place)
-    document["buffers"] = (_buffers(problem, traffic, part) for part in chunks(len(problem)))
+    rules = stated_rules(problem.rules, problem.ids, problem.size)
+    document["buffers"] = (_buffers(problem, traffic, rules, part) for part in chunks(len(problem)))
     return document_chunks(document)
 
 
-def _buffers(problem: Problem, traffic: Mapping[str, Ints], part: slice) -> list[str]:
+def _buffers(
+    problem: Problem,
+    traffic: Mapping[str, Ints],
+    rules: Mapping[int, Mapping[str, Any]],
+    part: slice,
+) -> list[str]:
     lower, upper = problem.lower[part], problem.upper[part]
     columns = (problem.size[part], lower, np.maximum(upper - 1, lower))
     rows = zip(map(quoted, problem.ids[part]), *(each.tolist() for each in columns), strict=True)
@@ -138,6 +145,9 @@ def _buffers(problem: Problem, traffic: Mapping[str, Ints], part: slice) -> list
         differing = np.flatnonzero(column != default)
         for at, value in zip(differing.tolist(), column[differing].tolist(), strict=True):
             lines[at] += f', "{key}": {show(value)}'
+    for at in range(len(lines) if rules else 0):
+        if stated := rules.get(part.start + at):
+            lines[at] += f", {_dumps(stated)[1:-1]}"
     # An inclusive lifetime cannot be empty, so a buffer that is never live gets no pieces.
     divided: dict[int, list[Piece]] = {at: [] for at in np.flatnonzero(lower == upper).tolist()}
     divided.update((row - part.start, pieces) for row, pieces in divided_rows(problem, part))

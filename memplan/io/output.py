@@ -6,7 +6,7 @@ import errno
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from memplan.core.errors import MemplanError
@@ -33,7 +33,7 @@ def write_all(files: Mapping[FilePath, Content]) -> None:
             chunks = [content] if isinstance(content, bytes) else content
             with _plain_errors(path):
                 if _is_stream(path):
-                    with Path(path).open("wb") as stream:
+                    with suppress(BrokenPipeError), Path(path).open("wb") as stream:
                         stream.writelines(chunks)
                     continue
                 draft, target = drafts.enter_context(_draft(path))

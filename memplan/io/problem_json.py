@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired, TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from memplan.core.problem import (
     make_problem,
     with_banks,
 )
+from memplan.core.rules import RULE_KEYS, StatedRules, rules_of
 from memplan.core.units import quote
 from memplan.io.columns import BYTES_MOVED, TRAFFIC_COLUMNS, Columns, Piece, check_as_read
 from memplan.io.text import check_schema, outline
@@ -50,6 +52,7 @@ _BUFFER_CODES = {
     "fixed_offset": "FixedOffset",
     "hint_offset": "FixedOffset",
     "accesses": "Accesses",
+    **dict.fromkeys(RULE_KEYS, "Rule"),
     "bytes_moved": "Accesses",
 }
 _OPTIONAL_COLUMNS = (
@@ -84,7 +87,7 @@ class PieceRow(TypedDict):
 
 
 @with_config(CLOSED)
-class UntimedRow(TypedDict):
+class UntimedRow(StatedRules):
     id: Id
     bytes: Size
     alignment: NotRequired[Alignment | None]
@@ -122,7 +125,7 @@ def read_problem(document: Mapping[str, Any], place: str, options: Options) -> P
     check_schema(document, place)
     document = {key: value for key, value in document.items() if (key, value) != ("events", None)}
     checked(ProblemDocument, outline(document, "banks", "buffers"), place)
-    buffers = Buffers(document, place, options)
+    buffers = BufferRows(document, place, options)
     for rows in buffers.read(BufferRow):
         buffers.columns.extend(
             first=[row["first"] for row in rows], last=[row["last"] for row in rows]
@@ -155,7 +158,7 @@ def read_banks(rows: Sequence[Any] | None, place: str) -> tuple[Bank, ...]:
     return banks
 
 
-class Buffers:
+class BufferRows:
     """Turns a document's `buffers` into columns. The caller supplies the lifetimes."""
 
     def __init__(self, document: Mapping[str, Any], place: str, options: Options) -> None:
@@ -168,6 +171,7 @@ class Buffers:
         check_banks(self._banks, place)
         self._bank_index = {bank.id: index for index, bank in enumerate(self._banks)}
         self._allowed = np.full(len(self._rows), ALL_BANKS)
+        self._stated: list[tuple[str, StatedRules]] = []
         self.ids: list[str] = []
         self.columns = Columns()
 
@@ -204,7 +208,9 @@ class Buffers:
             traffic=columns.traffic(accesses, self._locate),
         )
         check_as_read(problem, self._place, self._locate, self._options)
-        return problem
+        if not self._stated:
+            return problem
+        return replace(problem, rules=rules_of(self._stated, self.ids, problem.size, self._place))
 
     def error(self, row: int, code: str, complaint: str) -> MemplanError:
         return MemplanError(code, f"{self._locate(row)} (id {quote(self.ids[row])}): {complaint}")
@@ -217,6 +223,10 @@ class Buffers:
         self.ids += [row["id"] for row in rows]
         self.columns.extend(size=[row["bytes"] for row in rows])
         used = set[str]().union(*rows)
+        if not used.isdisjoint(RULE_KEYS):
+            self._stated += [
+                (row["id"], row) for row in rows if not row.keys().isdisjoint(RULE_KEYS)
+            ]
 
         def given(key: str) -> list[tuple[int, Any]]:
             values = [row.get(key) for row in rows] if key in used else []

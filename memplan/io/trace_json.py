@@ -17,7 +17,7 @@ from memplan.core.limits import MAX_REFERENCES
 from memplan.core.options import Options
 from memplan.core.problem import NONE, Problem
 from memplan.core.units import quote
-from memplan.io.problem_json import CLOSED, BankRow, Buffers, UntimedRow
+from memplan.io.problem_json import CLOSED, BankRow, BufferRows, UntimedRow
 from memplan.io.text import check_schema, outline
 
 _CODES = {"step": "TraceTime", "op": "TraceOperation", "buffer": "TraceBuffer"}
@@ -59,7 +59,7 @@ def read_trace(document: Mapping[str, Any], place: str, options: Options) -> Pro
     checked(TraceDocument, outline(document, "banks", "buffers", "events"), place)
     if len(document["events"]) > MAX_REFERENCES:
         raise MemplanError("TraceLimit", f"{place}: more than {MAX_REFERENCES:,} events")
-    buffers = Buffers(document, place, options)
+    buffers = BufferRows(document, place, options)
     rows: dict[str, int] = {}
     for chunk in buffers.read(TracedRow):
         for buffer in chunk:

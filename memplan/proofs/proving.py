@@ -81,13 +81,14 @@ def check_proof(prepared: Prepared, certificate: Certificate, value: Value | Non
     return Report(proved=claim_in_words(source, least, prepared.options.shaping()))
 
 
-def short_proof(prepared: Prepared, result: Result) -> str | None:
+def short_proof(prepared: Prepared, result: Result, budget: Budget | None = None) -> str | None:
     """Say why a result is optimal or infeasible, if a checked proof is found in a moment."""
     if result.status not in ("optimal", "infeasible"):
         return None
     source = _checkers_input(prepared)
+    budget = (budget or Budget(None, None)).part(_SECONDS_FOR_WORDS, _WORK_FOR_WORDS)
     try:
-        certificate = prove(source, _least(result), Budget(_SECONDS_FOR_WORDS, _WORK_FOR_WORDS))
+        certificate = prove(source, _least(result), budget)
     except NoProof:
         return None
     return proof_in_words(source, certificate)
@@ -136,6 +137,8 @@ def _why_none(prepared: Prepared, result: Result, failure: NoProof) -> str:
             "with --reorder, a certificate can count only tensors that are live together in every "
             "order, and here that is not enough. For a proof about one order, solve without it"
         )
+    if prepared.objective.problem.rules:
+        return "the result may rest on rules between buffers, which a certificate cannot use"
     if prepared.options.share_repeats and isinstance(failure, Undecided):
         return "the result rests on --share-repeats, which a certificate cannot use"
     return str(failure)

@@ -41,14 +41,14 @@ def test_the_shell_completes_flags():
     assert subprocess.check_output(MEMPLAN, env=environment, text=True).split() == ["--capacity"]
 
 
-def test_a_closed_pipe_is_a_plain_message_and_the_plan_is_kept(cases, tmp_path):
+def test_a_closed_pipe_is_no_error_and_the_plan_is_kept(cases, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
     command = [*MEMPLAN, "solve", cases / "gaps.csv", "-o", tmp_path / "plan.json"]
     ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert ended.returncode == 2
-    assert ended.stderr == "error: Write: standard output cannot be written: Broken pipe\n"
+    assert ended.stderr == ""
     assert (tmp_path / "plan.json").exists()
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, count
 from typing import Any, TypeVar
 
 from memplan.core.errors import MemplanError
+from memplan.core.rules import PAIR_KINDS
 from memplan.graph.editing import wiring
 from memplan.graph.editing.item_checks import ItemError, check_id, check_step, check_tensor
 from memplan.graph.editing.order import cycle_error, prerequisites
@@ -104,6 +106,7 @@ class Editor:
         self.owners = store.owners
         self._readers: dict[str, set[str]] = {}
         self._followers: dict[str, set[str]] = {}
+        self._with_rules = {each.id for each in store.tensors.values() if each.states_rules}
         self._ranks = count()
         self._rank: dict[str, int] = {}  # ascends along the steps, with gaps
         for step in store.steps.values():
@@ -132,7 +135,9 @@ class Editor:
         return self.in_order(self._followers.get(step_id))
 
     def _apply(self, draft: Draft) -> None:
+        self._drop_rules_of_removed(draft)
         owners = self._check(draft)
+        self._with_rules.update(each.id for each in draft.tensors.written() if each.states_rules)
         self._note_stale_outputs(draft)
         for step_id, step in draft.steps.changes.items():
             if step_id in self.store.steps:
@@ -144,6 +149,16 @@ class Editor:
         for overlay in (draft.tensors, draft.steps, owners):
             overlay.commit()
         self.store.changed()
+
+    def _drop_rules_of_removed(self, draft: Draft) -> None:
+        gone = {name for name, tensor in draft.tensors.changes.items() if tensor is None}
+        for tensor in filter(None, map(draft.tensors.get, self._with_rules if gone else ())):
+            lists: dict[str, Any] = {
+                kind: tuple(each for each in getattr(tensor, kind) if each not in gone)
+                for kind in PAIR_KINDS
+            }
+            if (kept := replace(tensor, **lists)) != tensor:
+                draft.tensors[tensor.id] = kept
 
     def _note_stale_outputs(self, draft: Draft) -> None:
         """Keep what `infer_shapes` needs in order to tell what an edit has changed."""

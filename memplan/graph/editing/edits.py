@@ -172,7 +172,14 @@ def prune(editor: Editor, keep: Iterable[str]) -> tuple[str, ...]:
         tensors, steps, owners = editor.store.tensors, editor.store.steps, editor.owners
         used = {draft.tensor(each).id for each in keep}
         wanted = [owners[each].id for each in used if each in owners] + _state_writers(editor)
-        needed = reachable(wanted, lambda step_id: prerequisites(steps[step_id], owners))
+        updaters = _updaters(editor)
+
+        def waits_for(step: Step) -> Iterable[str]:
+            yield from prerequisites(step, owners)
+            yield from (each for name in step.inputs for each in updaters.get(name, ()))
+
+        wanted += [each for name in used for each in updaters.get(name, ())]
+        needed = reachable(wanted, lambda step_id: waits_for(steps[step_id]))
         for step in map(steps.__getitem__, needed):
             used.update(step.inputs, step.outputs, step.scratch)
         removed = tuple(step_id for step_id in steps if step_id not in needed)
@@ -185,8 +192,22 @@ def prune(editor: Editor, keep: Iterable[str]) -> tuple[str, ...]:
     return removed
 
 
+def _updaters(editor: Editor) -> dict[str, list[str]]:
+    """For each tensor, the steps that update it under the name of any view of the same bytes."""
+    steps = editor.store.steps
+    by_name: dict[str, list[str]] = {}
+    if not any(step.updates for step in steps.values()):
+        return by_name
+    for step in map(steps.__getitem__, editor.store.sorted_ids()):
+        for name in step.updates:
+            by_name.setdefault(name, []).append(step.id)
+        for view in step.views:
+            by_name[view.output] = by_name.setdefault(view.input, [])
+    return by_name
+
+
 def _state_writers(editor: Editor) -> list[str]:
-    """The steps that read state, or a view of it, and make nothing or share its storage."""
+    """The steps that read state or a view of it, and update it, make nothing or share its bytes."""
 
     def shared(step: Step, tensor_id: str) -> list[str]:
         return [a.output for kind, a in step.aliases if a.input == tensor_id and kind is not PART]
@@ -196,4 +217,8 @@ def _state_writers(editor: Editor) -> list[str]:
         lambda name: (each for step in editor.readers(name) for each in shared(step, name)),
     )
     readers = ((step, name) for name in state for step in editor.readers(name))
-    return [step.id for step, name in readers if shared(step, name) or not step.outputs]
+    return [
+        step.id
+        for step, name in readers
+        if name in step.updates or shared(step, name) or not step.outputs
+    ]

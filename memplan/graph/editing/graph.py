@@ -56,6 +56,8 @@ class Graph:
         self.model = model
         self.runtime: Runtime | None = None  # what will run the plan, if the model's format says
         self.notes: tuple[str, ...] = ()  # what the model's reader has to say beside any plan
+        # Once this is set, a source that comes to be retained does not count as written.
+        self.state: frozenset[str] | None = None
 
     @classmethod
     def from_edges(
@@ -270,6 +272,7 @@ class Graph:
         graph = Graph(banks=self.banks if banks is None else banks)
         graph._store = self._store.copy(tensors, steps, order)
         graph._origin, graph.runtime, graph.notes = self._origin, self.runtime, self.notes
+        graph.state = self.state
         return graph
 
     @cached_property

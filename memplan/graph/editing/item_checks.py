@@ -7,6 +7,7 @@ from typing import Any
 
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_ACCESSES, MAX_ALIGNMENT, MAX_SIZE, id_fault
+from memplan.core.rules import PAIR_KINDS
 from memplan.graph.alias_kinds import VIEW, AliasKind
 from memplan.graph.items import ALIAS_LISTS, ID_LISTS, Alias, Step, Tensor
 from memplan.graph.sizes import Shape, check_strides, dtype_bits, known_dtype, shape_bytes
@@ -66,6 +67,12 @@ def check_tensor(tensor: Tensor) -> None:
         raise ItemError("Schema", tensor, "has strides but no shape")
     if (tensor.banks, tensor.fixed_bank, tensor.fixed_offset) != (None, None, None):
         _check_placement(tensor)
+    if tensor.states_rules:
+        if tensor.boundary is not None:
+            _check_range(tensor, "boundary", 1, MAX_SIZE, "Rule")
+        for kind in PAIR_KINDS:
+            if not _is_tuple_of(getattr(tensor, kind), str):
+                raise ItemError("Rule", tensor, f"needs a list of ids as {kind}")
 
 
 def _check_shape(tensor: Tensor, shape: Shape) -> None:
@@ -114,6 +121,9 @@ def check_step(step: Step) -> None:
     for key in ALIAS_LISTS:
         if (listed := getattr(step, key)) != () and not _is_tuple_of(listed, Alias):
             raise ItemError("Schema", step, f"needs a list of Alias as {key}")
+    for name in step.updates:
+        if name not in step.inputs:
+            raise ItemError("Updates", step, f"updates {name!r}, but does not read it")
     if step.aliases:
         _check_aliases(step)
 

@@ -29,6 +29,7 @@ def sized_graph(graph: Graph, options: Options) -> Graph:
     else:
         sized = bind_graph(origin.model.graph(options)).copy(banks=graph.banks)
     sized.model = None
+    sized.state = frozenset()  # a model's reader says itself which steps write
     return sized
 
 

@@ -19,6 +19,7 @@ def rewired(step: Step, **ports: Any) -> Step:
     """The step with other inputs or outputs, less the aliases that this may have made wrong."""
     new = replace(step, **ports)
     inputs, outputs = set(new.inputs), set(new.outputs)
+    new = replace(new, updates=tuple(each for each in step.updates if each in inputs))
     new = new.with_aliases(
         [(kind, a) for kind, a in step.aliases if a.input in inputs and a.output in outputs]
     )
@@ -62,6 +63,8 @@ def replace_input(editor: Editor, step_id: str, port: int, tensor_id: str) -> st
         old = step.inputs[port]
         inputs = (*step.inputs[:port], tensor_id, *step.inputs[port + 1 :])
         if old not in inputs:
+            updates = tuple(tensor_id if each == old else each for each in step.updates)
+            step = replace(step, updates=updates)
             step = step.with_aliases(
                 [(k, replace(a, input=tensor_id) if a.input == old else a) for k, a in step.aliases]
             )

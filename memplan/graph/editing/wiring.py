@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, MutableMapping
 
 import numpy as np
 
-from memplan.core.problem import NONE
+from memplan.core.problem import NONE, Ints
 from memplan.graph.alias_kinds import VIEW
 from memplan.graph.editing.item_checks import ItemError
 from memplan.graph.items import Step, Tensor
@@ -18,7 +18,7 @@ def is_sound(graph: Numbering) -> bool:
 
     This is quick on a large graph. The other functions say what is wrong if it does not.
     """
-    named = (graph.inputs, graph.outputs, graph.scratch, graph.after)
+    named = (graph.inputs, graph.outputs, graph.scratch, graph.after, graph.updates)
     if any((each.item == NONE).any() for each in named):
         return False
     count = len(graph.source)
@@ -28,6 +28,7 @@ def is_sound(graph: Numbering) -> bool:
         (times_made == ~(graph.source | graph.constant)).all()
         and not is_scratch[graph.retain].any()
         and not is_scratch[graph.inputs.item].any()
+        and _are_read(graph, *graph.updates)
         and _aliases_are_sound(graph)
     )
 
@@ -36,14 +37,20 @@ def _aliases_are_sound(graph: Numbering) -> bool:
     step, output, source, _ = map(np.concatenate, zip(*graph.aliases.values(), strict=True))
     if not len(step):
         return True
-    width = len(graph.maker)
-    reads = np.sort(np.append(graph.inputs.step * width + graph.inputs.item, 2**62))
-    wanted = step * width + source
     return bool(
         ((output != NONE) & (source != NONE) & (graph.maker[output] == step)).all()
-        and (reads[np.searchsorted(reads, wanted)] == wanted).all()
+        and _are_read(graph, step, source)
         and (np.bincount(output)[graph.aliases[VIEW].output] == 1).all()
     )
+
+
+def _are_read(graph: Numbering, step: Ints, tensor: Ints) -> bool:
+    if not len(step):
+        return True
+    width = len(graph.maker)
+    reads = np.sort(np.append(graph.inputs.step * width + graph.inputs.item, 2**62))
+    wanted = step * width + tensor
+    return bool((reads[np.searchsorted(reads, wanted)] == wanted).all())
 
 
 def claim_tensors(

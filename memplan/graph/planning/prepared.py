@@ -27,6 +27,7 @@ from memplan.graph.planning.checking import check_graph_plan, completed, lifetim
 from memplan.graph.planning.shaping import shape_graph
 from memplan.graph.runtime import Description, Runtime
 from memplan.graph.storages import storages_of
+from memplan.graph.updates import state_of, with_updates_guarded
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,10 @@ class Prepared:
         """The input with the options applied: checked, and with a size for every tensor."""
         if isinstance(self.source, Problem):
             return shape_problem(self.source, self.options)
-        return shape_graph(self.sized, self.options)
+        guarded = with_updates_guarded(self.sized, reorder=self.options.reorder)
+        if (shaped := shape_graph(guarded, self.options)) is not guarded:
+            shaped.state = state_of(guarded)
+        return shaped
 
     @cached_property
     def flow(self) -> Flow | None:

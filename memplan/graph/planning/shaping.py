@@ -14,6 +14,7 @@ from memplan.core.problem import (
     ARENA,
     Bank,
 )
+from memplan.core.rules import PAIR_KINDS, one_boundary
 from memplan.core.shaping import shape_banks
 from memplan.core.units import quote
 from memplan.graph import Graph, check_graph, topological_order
@@ -112,6 +113,11 @@ def _constrain_tensor(tensor: Tensor, matches: list[Match], *, scratch: bool) ->
         alignment = math.lcm(alignment, asked.get("alignment", 1))
         if scratch and not match.exact:  # `*` may retain all that can be retained
             asked.pop("retain", None)
+        for kind in asked.keys() & set(PAIR_KINDS):
+            asked[kind] = (*changes.get(kind, getattr(tensor, kind)), *asked[kind])
+        if "boundary" in asked:
+            earlier = changes.get("boundary", tensor.boundary)
+            asked["boundary"] = one_boundary(tensor.id, asked["boundary"], earlier)
         changes |= asked
     if "banks" in changes and tensor.banks is not None:
         changes["banks"] = tuple(name for name in changes["banks"] if name in tensor.banks)

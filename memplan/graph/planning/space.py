@@ -40,7 +40,7 @@ Order = Sequence[int]
 def portion(budget: Budget, options: Options, fraction: float) -> Budget:
     """A part of the whole solve, counted in work so that it ends at the same point each time."""
     seconds = math.inf if options.seconds is None else options.seconds
-    work = min(seconds * 1000, options.work_limit or math.inf)
+    work = min(seconds * 1000, math.inf if options.work_limit is None else options.work_limit)
     return budget.share(1.5 * fraction).limited(work * fraction)
 
 

@@ -39,11 +39,11 @@ def test_random_scratch_on_a_tiny_budget(seed):
     operators = [id for id in read(model).steps if "#" in id and ":" not in id]
     scratch = {id: [chance.randint(1, 99) for _ in range(chance.randint(0, 3))] for id in operators}
     options = {"keep_inputs": seed % 2 == 0, "alignment": chance.choice([16, 64])}
-    assert_flags_help(*peaks(model, scratch=scratch, work_limit=1, **options))
+    assert_flags_help(*peaks(model, scratch=scratch, work_limit=0, **options))
 
 
 def test_swiftnet_on_a_tiny_budget(corpus):
-    assert_flags_help(*peaks((corpus / "tflite/swiftnet.tflite").read_bytes(), work_limit=1))
+    assert_flags_help(*peaks((corpus / "tflite/swiftnet.tflite").read_bytes(), work_limit=0))
 
 
 def test_a_plan_without_aliases_is_valid_with_in_place():
