@@ -61,7 +61,8 @@ benchmarks: $(VENV)/.memplan $(VENV)/.group-benchmarks
 test-executorch:
 	$(MAKE) VENV=.venv-executorch PROJECT='.[executorch]' \
 		.venv-executorch/.group-executorch .venv-executorch/.memplan
-	.venv-executorch/bin/python -m pytest tests/frontends/executorch --disable-warnings --show-capture=no
+	.venv-executorch/bin/python -m pytest tests/frontends/pytorch tests/frontends/executorch \
+		--disable-warnings --show-capture=no
 	.venv-executorch/bin/python -W ignore -m benchmarks.executorch_arenas
 
 test-lowest: build/lowest.txt

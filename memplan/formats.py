@@ -19,6 +19,7 @@ from memplan.core.limits import MAX_MODEL_BYTES, MAX_TEXT_BYTES
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.units import quote
+from memplan.frontends.pytorch import is_pytorch, read_program, refuse_file
 from memplan.io import signatures
 from memplan.io.text import FilePath, check_schema, parse_object, place_of, read_bytes
 
@@ -85,6 +86,12 @@ def _onnx(data: bytes, place: str, options: Options) -> Graph:
     return read_onnx(data, place, options)
 
 
+def _snapshot(data: bytes, place: str, options: Options) -> Problem:
+    from memplan.frontends.pytorch.snapshot import read_snapshot
+
+    return read_snapshot(data, place, options)
+
+
 def _tflite(data: bytes, place: str, options: Options) -> Graph:
     from memplan.tflite.model import read_tflite
 
@@ -109,6 +116,8 @@ FORMATS = {
         FileFormat("problem", _problem, keys=({"buffers"},)),
         FileFormat("graph", _graph, keys=({"tensors"}, {"steps"})),
         FileFormat("onnx", _onnx, (".onnx",), rb"\x08", binary=True),
+        FileFormat("snapshot", _snapshot, (".pickle", ".pkl"), rb"\x80[\x02-\x05]", binary=True),
+        FileFormat("pt2", refuse_file, (".pt2", ".pt", ".pth"), binary=True, in_folders=False),
         FileFormat(
             "c",
             _c_array,
@@ -163,7 +172,7 @@ def read_input(
     *,
     data: bytes | None = None,
 ) -> Problem | Graph:
-    """Read a file, `-` for standard input, a dict in one of the JSON formats, or a ModelProto.
+    """Read a file, `-` for standard input, a dict in one of the JSON formats, or a model object.
 
     `data` is the file's content, if it has been read already.
     """
@@ -178,8 +187,10 @@ def read_input(
         from memplan.frontends.onnx import read_proto
 
         return read_proto(source, options)
+    if is_pytorch(source):
+        return read_program(source, options)
     if not isinstance(source, str | os.PathLike):
-        kinds = "a path, a dict, an onnx.ModelProto, a Problem or a Graph"
+        kinds = "a path, a dict, an onnx.ModelProto, a PyTorch program, a Problem or a Graph"
         raise MemplanError("Format", f"an input is {kinds}, not {quote(source)}")
     place = place_of(source)
     kind, data = identify(source, kind, data)
