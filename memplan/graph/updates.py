@@ -19,10 +19,13 @@ def state_of(graph: Graph) -> frozenset[str]:
 
 
 def with_updates_guarded(graph: Graph, *, reorder: bool) -> Graph:
-    """Order each update among the reads of the same bytes, and let no part share those bytes."""
+    """Order each update among the reads of the same bytes, and let no part share those bytes.
+
+    State that is only presumed to be written keeps the parts that the graph allows it.
+    """
     wiring = graph.numbering
-    can_harm = reorder or len(wiring.aliases[PART].step)
-    if not (can_harm and (len(wiring.updates.step) or state_of(graph))):
+    has_updates, has_parts = len(wiring.updates.step) > 0, len(wiring.aliases[PART].step) > 0
+    if not ((has_updates and has_parts) or (reorder and (has_updates or state_of(graph)))):
         return graph
     steps = [graph.steps[each] for each in topological_order(graph)]
     root = {name: name for name in graph.tensors}
@@ -45,7 +48,7 @@ def with_updates_guarded(graph: Graph, *, reorder: bool) -> Graph:
             else:
                 readers.setdefault(name, []).append(step.id)
         parts = [
-            part for part in step.parts if changing.isdisjoint((root[part.input], part.output))
+            part for part in step.parts if updated.isdisjoint((root[part.input], part.output))
         ]
         guarded[step.id] = replace(
             step, after=tuple(dict.fromkeys(after)) if reorder else step.after, parts=tuple(parts)

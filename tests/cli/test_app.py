@@ -58,7 +58,7 @@ def test_bad_usage_is_one_message(args, code):
 
 def test_a_warning_does_not_split_a_json_error(tmp_path):
     source = tmp_path / "in.csv"
-    source.write_text("id,lower,upper,size,alignmnet\na,0,1,8,4\n")
+    source.write_text("id,lower,upper,size,accesses\na,0,1,8,rw\n")
     error = run("solve", source, "--reorder", "--json").error
     assert (error["code"], len(error["warnings"])) == ("Option", 1)
 

@@ -47,7 +47,7 @@ def test_a_closed_pipe_is_no_error_and_the_plan_is_kept(cases, tmp_path):
     command = [*MEMPLAN, "solve", cases / "gaps.csv", "-o", tmp_path / "plan.json"]
     ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
-    assert ended.returncode == 2
+    assert ended.returncode == 0
     assert ended.stderr == ""
     assert (tmp_path / "plan.json").exists()
 

@@ -190,6 +190,10 @@ def test_the_order_given_stays_when_no_other_is_better():
 
 def test_steps_listed_out_of_order_need_reorder():
     graph = varied_graph(3, 12)
+    # The readers of state run as they are listed, which is not the point here.
+    graph = graph.copy(
+        tensors=[replace(t, retain=t.retain and not t.source) for t in graph.tensors.values()]
+    )
     backwards = graph.copy(order=reversed(list(graph.steps)))
     result = solving.solve(backwards, REORDER)
     assert result.peak == solving.solve(graph, REORDER).peak

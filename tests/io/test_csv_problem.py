@@ -1,3 +1,4 @@
+from memplan import MemplanError
 import random
 import warnings
 
@@ -206,10 +207,10 @@ def test_bad_gaps(tmp_path, gaps, cause):
 
 @pytest.mark.parametrize(
     ("column", "meant"),
-    [("alignmnet", "alignment"), ("Align", "alignment"), ("Offset (B)", "offset"), ("gap", "gaps")],
+    [("alignmnet", "alignment"), ("Offset (B)", "offset"), ("gap", "gaps")],
 )
-def test_a_misspelt_column_is_warned_of(tmp_path, column, meant):
-    with pytest.warns(MemplanWarning, match=f"did you mean '{meant}'"):
+def test_a_misspelt_column_is_refused(tmp_path, column, meant):
+    with pytest.raises(MemplanError, match=f"name it '{meant}'"):
         read(tmp_path, f"id,lower,upper,size,{column}\na,0,2,4,8\n")
 
 

@@ -67,7 +67,7 @@ def test_a_column_of_notes_named_accesses_is_an_error_only_for_traffic(tmp_path)
 
 
 def test_a_misspelt_column_is_pointed_out_when_traffic_is_the_objective(tmp_path):
-    with pytest.warns(MemplanWarning, match="did you mean 'accesses'"):
+    with pytest.raises(memplan.MemplanError, match="name it 'accesses'"):
         read(tmp_path, CSV.replace("Accesses", "access"), objective="traffic")
 
 

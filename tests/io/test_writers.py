@@ -71,7 +71,7 @@ def test_a_csv_problem_survives_json(tmp_path):
 
 
 def test_an_empty_lifetime_becomes_no_pieces(tmp_path):
-    problem = read(tmp_path, "id,lower,upper,size\na,0,0,8\nb,0,2,8\n")
+    problem = read(tmp_path, "id,lower,upper,size\na,0,0,8\nb,0,2,8\n", upper="exclusive")
     memplan.save(problem, tmp_path / "p.json")
     assert meaning(memplan.load(tmp_path / "p.json")) == meaning(problem)
 

@@ -99,6 +99,17 @@ def overlapping(chance, graph, often=0.6):
     return graph.copy(steps=map(listed, graph.steps.values()))
 
 
+def ruled(chance, graph):
+    """The graph with one to three rules between its tensors."""
+    tensors = dict(graph.tensors)
+    for _ in range(chance.randint(1, 3)):
+        one, other = chance.sample(list(tensors), 2)
+        kind = chance.choice(["same_bank", "other_bank", "same_offset", "apart", "apart", None])
+        rule = {kind: (other,)} if kind else {"boundary": chance.randint(2, 6)}
+        tensors[one] = replace(tensors[one], **rule)
+    return graph.copy(tensors=tensors.values())
+
+
 def _constrained(chance, tensors, steps, often, largest):
     capacity = chance.choice([None, None, chance.randint(2 * largest, 4 * largest)])
     banks = [Bank("far", capacity, chance.choice([1, 1, 1, 2]), chance.randint(1, 3))]
@@ -120,9 +131,16 @@ def legal_orders(graph, done=()):
     if len(done) == len(graph.steps):
         yield done
     unmade = {t for step in graph.steps.values() if step.id not in done for t in step.outputs}
+    state = {t.id: t.id for t in graph.tensors.values() if t.is_state}
+    awaited = set()  # the state that an earlier step has yet to read, and so to write
     for step in graph.steps.values():
-        if step.id not in done and unmade.isdisjoint(step.inputs) and set(step.after) <= set(done):
-            yield from legal_orders(graph, (*done, step.id))
+        state |= {view.output: state[view.input] for view in step.views if view.input in state}
+        if step.id not in done:
+            written = {state[name] for name in step.inputs if name in state}
+            ready = unmade.isdisjoint(step.inputs) and set(step.after) <= set(done)
+            if ready and awaited.isdisjoint(written):
+                yield from legal_orders(graph, (*done, step.id))
+            awaited |= written
 
 
 def plan_of(graph, where, order):
@@ -154,18 +172,18 @@ class Reference:
     def best(self, kind, to_beat=None):
         """The least objective, if it is under `to_beat`, and a placement that has it."""
         banks, where, found = self.graph.banks, {}, [to_beat, None]
-        reach = 6 + sum(t.bytes + t.alignment for t in self.tensors.values())
+        reach = 6 + sum(t.bytes + t.alignment + (t.boundary or 0) for t in self.tensors.values())
 
         anywhere = [(bank, offset) for bank in range(len(banks)) for offset in range(reach + 1)]
         places = {name: [at for at in anywhere if self._suits(name, at)] for name in self.tensors}
-        tried = set()
+        tried, ruled = set(), any(t.states_rules for t in self.tensors.values())
 
         def extend(index, peaks):
             if index == len(self.births):
                 found[:] = objective_value(kind, banks, peaks), dict(where)
                 return
             name, time = self.births[index]
-            live = [where[other] for other, _ in self.births[:index] if self.last[other] >= time]
+            live = [where[other] for other, _ in self.births[:index] if ruled or self.last[other] >= time]
             if (state := (index, *peaks, *live)) in tried:
                 return
             tried.add(state)
@@ -192,6 +210,7 @@ class Reference:
             or (bank.capacity is not None and offset + tensor.bytes > bank.capacity)
             or tensor.fixed_bank not in (None, bank.id)
             or tensor.fixed_offset not in (None, offset)
+            or len({(offset + n) // (tensor.boundary or 2**20) for n in range(tensor.bytes)}) > 1
         )
 
     def _fits(self, where, index):
@@ -205,6 +224,8 @@ class Reference:
         writes = self._writes(where, name, step)
         windows = set()
         for other, born in self.births[:index]:
+            if not (self._keeps_rules(where, name, other) and self._keeps_rules(where, other, name)):
+                return False
             if born == time and self._writes(where, other, step) & self._bytes(where, name):
                 return False
             if self.last[other] >= time and writes & self._bytes(where, other):
@@ -219,6 +240,15 @@ class Reference:
         return not windows or any(
             alias.output == name and windows == {self._window(where, alias.input)}
             for alias in allowed
+        )
+
+    def _keeps_rules(self, where, name, other):
+        tensor, together = self.tensors[name], where[name][0] == where[other][0]
+        return not (
+            (other in tensor.same_bank and not together)
+            or (other in tensor.other_bank and together)
+            or (other in tensor.same_offset and where[name] != where[other])
+            or (other in tensor.apart and self._bytes(where, name) & self._bytes(where, other))
         )
 
     def _window(self, where, name):
