@@ -47,9 +47,7 @@ def with_updates_guarded(graph: Graph, *, reorder: bool) -> Graph:
                 writer[name] = [step.id]
             else:
                 readers.setdefault(name, []).append(step.id)
-        parts = [
-            part for part in step.parts if updated.isdisjoint((root[part.input], part.output))
-        ]
+        parts = [part for part in step.parts if updated.isdisjoint((root[part.input], part.output))]
         guarded[step.id] = replace(
             step, after=tuple(dict.fromkeys(after)) if reorder else step.after, parts=tuple(parts)
         )

@@ -248,7 +248,9 @@ def _refuse_unread_rules(table: Table, kept: Mapping[int, Sequence[str]], option
         # A short word is one letter away from many others.
         long = [word for word in meanings if len(word) > 5]
         words += [close for word in words for close in get_close_matches(word[:64], long, 1, 0.8)]
-        if (meant := next((meanings[word] for word in words if word in meanings), None)) is not None:
+        if (
+            meant := next((meanings[word] for word in words if word in meanings), None)
+        ) is not None:
             advice = f"name it {quote(meant)}" if meant != _JSON else "state it in --constraints"
             raise MemplanError(
                 "Schema",

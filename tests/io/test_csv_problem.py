@@ -1,10 +1,9 @@
-from memplan import MemplanError
 import random
 import warnings
 
 import pytest
 
-from memplan import Bank, MemplanWarning
+from memplan import Bank, MemplanError, MemplanWarning
 from memplan.core import limits
 from memplan.core.problem import ARENA, NONE
 from tests.io.reading import cells, read, refused, rows

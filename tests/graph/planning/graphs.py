@@ -183,7 +183,11 @@ class Reference:
                 found[:] = objective_value(kind, banks, peaks), dict(where)
                 return
             name, time = self.births[index]
-            live = [where[other] for other, _ in self.births[:index] if ruled or self.last[other] >= time]
+            live = [
+                where[other]
+                for other, _ in self.births[:index]
+                if ruled or self.last[other] >= time
+            ]
             if (state := (index, *peaks, *live)) in tried:
                 return
             tried.add(state)
@@ -224,7 +228,9 @@ class Reference:
         writes = self._writes(where, name, step)
         windows = set()
         for other, born in self.births[:index]:
-            if not (self._keeps_rules(where, name, other) and self._keeps_rules(where, other, name)):
+            if not (
+                self._keeps_rules(where, name, other) and self._keeps_rules(where, other, name)
+            ):
                 return False
             if born == time and self._writes(where, other, step) & self._bytes(where, name):
                 return False
