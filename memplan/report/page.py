@@ -1,4 +1,4 @@
-"""The HTML report: one file that holds its data and its scripts."""
+"""The data that an HTML page holds, from which its scripts draw the charts and the table."""
 
 from __future__ import annotations
 
@@ -6,61 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from memplan.analysis.explain import text as explanation_text
-from memplan.analysis.explain.result import Explanation
-from memplan.core.arena_figures import arena_figures
-from memplan.core.objective import Objective
 from memplan.core.problem import Ints
 from memplan.graph.layout import Layout
 from memplan.report.escape import one_line
 from memplan.report.palette import SHADES
+from memplan.report.peak import source_line
 from memplan.report.scene import Panel, Scene
-from memplan.report.templating import render
 
-_MAX_BUFFERS = 250_000  # a browser stalls on many more, so only the largest are kept
+MAX_BUFFERS = 250_000  # a browser stalls on many more, so only the largest are kept
 _MAX_EXACT = 2**53
 
 
-def plan_page(
-    layout: Layout, explanation: Explanation, greedy: Layout | str, name: str | None = None
-) -> str:
-    """`greedy` is what greedy by size makes of the same input, or why it makes nothing."""
-    scene = Scene.of(layout, explanation.banks)
-    beside = None if isinstance(greedy, str) else Scene.of(greedy)
-    rows, arena = listed_rows(layout), arena_figures(layout.details)
-    data = {"plan": scene_data(scene, rows)}
-    if beside is not None:
-        data["greedy"] = _placement_data(beside, rows)
-    return render(
-        "plan_page.html",
-        name=name,
-        scene=scene,
-        greedy=beside,
-        no_greedy=greedy,
-        greedy_traffic=None
-        if isinstance(greedy, str)
-        else Objective("traffic", greedy.problem).value(greedy.plan)[0],
-        explanation=explanation,
-        words=explanation_text,
-        arena=arena,
-        notes=explanation.plan_notes,
-        warnings=arena.warnings if arena else (),
-        shown=len(rows),
-        data=data,
-    )
-
-
 def listed_rows(layout: Layout) -> Ints:
-    return np.sort(np.argsort(-layout.problem.size, kind="stable")[:_MAX_BUFFERS])
+    return np.sort(np.argsort(-layout.problem.size, kind="stable")[:MAX_BUFFERS])
 
 
 def scene_data(scene: Scene, rows: Ints) -> dict[str, Any]:
     """Give the scripts all that they need to draw and describe these rows of a plan."""
     problem, timeline = scene.layout.problem, scene.timeline
-    data = _placement_data(scene, rows)
+    data = placement_data(scene, rows)
     columns = {"bytes": problem.size, "first": problem.lower, "last": problem.upper - 1}
     data["buffers"] |= {key: _exact(column[rows]) for key, column in columns.items()}
     data["buffers"]["id"] = [one_line(problem.ids[row]) for row in rows.tolist()]
+    lines = None
+    if problem.recording is not None:
+        own = [one_line(source_line(problem, row)) for row in rows.tolist()]
+        lines = {line: number for number, line in enumerate(dict.fromkeys(own))}
+        data["buffers"]["line"] = [lines[line] for line in own]
     return data | {
         "start": timeline.start,
         "end": timeline.end,
@@ -70,7 +42,7 @@ def scene_data(scene: Scene, rows: Ints) -> dict[str, Any]:
         "banks": [one_line(panel.title) for panel in scene.panels],
         "steps": [one_line(step) for step in scene.layout.plan.order or ()],
         "uses": _uses(scene.layout, rows),
-        "lines": None,
+        "lines": lines and list(lines),
     }
 
 
@@ -83,8 +55,8 @@ def _uses(layout: Layout, rows: Ints) -> list[list[int]]:
     ]
 
 
-def _placement_data(scene: Scene, rows: Ints) -> dict[str, Any]:
-    """Give only what differs between two plans for the same buffers."""
+def placement_data(scene: Scene, rows: Ints) -> dict[str, Any]:
+    """Give only what differs between two plans for the same lifetimes."""
     plan = scene.layout.plan
     listed = np.full(len(plan), -1)
     listed[rows] = np.arange(len(rows))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memplan.core.problem import Ints, Pieces
+from memplan.core.problem import Ints, Pieces, Problem
 from memplan.core.solvers.bounds import live_bytes
 from memplan.graph.layout import Layout
 
@@ -25,6 +25,16 @@ class LiveBuffer:
     last: int
     producer: str | None = None  # in a graph, the id of the step that writes it
     readers: tuple[str, ...] = ()
+    line: str | None = None  # in a recording of a program, the source line that allocated it
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    """What one line of a recorded program holds at the step that sets the peak."""
+
+    line: str
+    bytes: int
+    buffers: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,7 @@ class BankPeak:
     buffers: tuple[LiveBuffer, ...] = ()  # largest first
     next_steps: tuple[StepLoad, ...] = ()  # the fullest of the other steps, fullest first
     traffic: int | None = None  # its buffers' bytes x accesses, if the objective is traffic
+    lines: tuple[SourceLine, ...] = ()  # largest first
 
 
 def bank_peaks(layout: Layout) -> tuple[BankPeak, ...]:
@@ -60,6 +71,12 @@ def bank_peaks(layout: Layout) -> tuple[BankPeak, ...]:
 def live_curve(layout: Layout, bank: int) -> tuple[Ints, Ints]:
     """Return the steps at which a bank's live bytes change, and the amount from each step on."""
     return live_bytes(_stored_in(layout, bank))
+
+
+def source_line(problem: Problem, row: int) -> str:
+    """Name the line of a recorded program that allocated a buffer."""
+    lines = {} if problem.recording is None else problem.recording.lines
+    return lines.get(problem.ids[row], "(before the record began, or with no stack)")
 
 
 def _stored_in(layout: Layout, bank: int) -> Pieces:
@@ -101,6 +118,7 @@ def _bank_peak(layout: Layout, bank: int, peak: int) -> BankPeak:
     def name(step: int) -> str | None:
         return names[step] if 0 <= step < len(names) else None
 
+    buffers = _live_buffers(layout, taken)
     return BankPeak(
         id=described.id,
         capacity=described.capacity,
@@ -110,7 +128,8 @@ def _bank_peak(layout: Layout, bank: int, peak: int) -> BankPeak:
         live=covered,
         padding=padding,
         holes=peak - covered - padding,
-        buffers=_live_buffers(layout, taken),
+        buffers=buffers,
+        lines=_source_lines(buffers),
         next_steps=tuple(
             StepLoad(time, name(time), amount)
             for time, amount in zip(times[fullest].tolist(), live[fullest].tolist(), strict=True)
@@ -168,6 +187,16 @@ def _live_buffers(layout: Layout, taken: dict[int, int]) -> tuple[LiveBuffer, ..
             last=int(plan.upper[row]) - 1,
             producer=producers.get(plan.ids[row]),
             readers=tuple(readers[plan.ids[row]]),
+            line=layout.problem.recording and source_line(layout.problem, row),
         )
         for row in sorted(taken, key=lambda row: (-taken[row], row))
     )
+
+
+def _source_lines(buffers: tuple[LiveBuffer, ...]) -> tuple[SourceLine, ...]:
+    sizes: dict[str, list[int]] = {}
+    for each in buffers:
+        if each.line is not None:
+            sizes.setdefault(each.line, []).append(each.bytes)
+    lines = (SourceLine(line, sum(own), len(own)) for line, own in sizes.items())
+    return tuple(sorted(lines, key=lambda each: -each.bytes))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from memplan.core.arena_figures import arena_figures
 from memplan.core.problem import Ints
 from memplan.core.units import counted
+from memplan.core.verdict import Verdict
 from memplan.graph.layout import Layout
 from memplan.report.axes import Scale, byte_ticks, decimal_ticks
+from memplan.report.escape import one_line
 from memplan.report.labels import text_width
 from memplan.report.palette import SHADES
 from memplan.report.scene import Floats, Panel, Scene
@@ -20,6 +22,7 @@ from memplan.report.templating import render
 _WIDTH, _MARGIN, _AXIS = 960, 24, 84
 _HEADER, _ABOVE_PANEL, _BELOW_PANEL = 68, 46, 42
 _LABEL_SIZE = 11
+_LINE_HEIGHT, _LINE_LENGTH = 16, 135  # of the verdict, in pixels and in characters
 _MAX_NAMED = 2000  # boxes with an element and a tooltip each; smaller ones are merged
 _GRID = 2  # merged boxes and the curve are drawn to this fraction of a pixel
 
@@ -62,15 +65,14 @@ class _Label:
 
 def plan_svg(layout: Layout, name: str | None = None) -> str:
     scene = Scene.of(layout)
-    count, arena = len(layout.plan), arena_figures(layout.details)
-    summary = f"{counted(count, 'buffer')} in {scene.peak:,} bytes"
-    if arena and arena.after is not None:
-        summary += f"; whole arena {arena.after:,}"
+    summary = f"{counted(len(layout.plan), 'buffer')} in {scene.peak:,} bytes"
     rows = [[_View(scene, panel, panel.title, panel.caption, panel.top)] for panel in scene.panels]
-    return _svg(rows, name, summary)
+    return _svg(rows, name, summary, layout.verdict)
 
 
-def side_by_side_svg(scenes: Mapping[str, Scene], name: str | None, summary: str) -> str:
+def side_by_side_svg(
+    scenes: Mapping[str, Scene], name: str | None, summary: str, verdict: Verdict | None = None
+) -> str:
     """Draw plans with the same banks two to a row. Each bank has one scale in all of them."""
     rows = []
     for panels in zip(*(scene.panels for scene in scenes.values()), strict=True):
@@ -81,12 +83,14 @@ def side_by_side_svg(scenes: Mapping[str, Scene], name: str | None, summary: str
             for (label, scene), panel in zip(scenes.items(), panels, strict=True)
         ]
         rows += [views[start : start + 2] for start in range(0, len(views), 2)]
-    return _svg(rows, name, summary)
+    return _svg(rows, name, summary, verdict)
 
 
-def _svg(rows: list[list[_View]], name: str | None, summary: str) -> str:
+def _svg(rows: list[list[_View]], name: str | None, summary: str, verdict: Verdict | None) -> str:
+    lines = textwrap.wrap(one_line(" ".join(verdict.sentences if verdict else ())), _LINE_LENGTH)
+    verdict_height = _LINE_HEIGHT * len(lines) + 8 * bool(lines)
     pitch = (_WIDTH - _MARGIN) // len(rows[0])
-    drawn, bottom = [], _HEADER
+    drawn, bottom = [], _HEADER + verdict_height
     for row in rows:
         top = bottom + _ABOVE_PANEL
         used = any(view.panel.bank.peak for view in row)
@@ -109,8 +113,17 @@ def _svg(rows: list[list[_View]], name: str | None, summary: str) -> str:
                 }
             )
         bottom = top + height + _BELOW_PANEL
-    size = {"width": _WIDTH, "height": bottom + 4}
-    return render("plan.svg", name=name, summary=summary, panels=drawn, **size)
+    return render(
+        "plan.svg",
+        name=name,
+        summary=summary,
+        verdict_lines=lines,
+        verdict_height=verdict_height,
+        failed=verdict is not None and verdict.exit_code != 0,
+        panels=drawn,
+        width=_WIDTH,
+        height=bottom + 4,
+    )
 
 
 def _boxes(scene: Scene, panel: Panel, x: Scale, y: Scale) -> dict[str, object]:

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from memplan.core.arena_figures import bank_title
 from memplan.core.problem import Ints, Pieces
+from memplan.core.verdict import bank_title
 from memplan.graph.layout import Layout
 from memplan.report.blocks import percent
 from memplan.report.labels import Abbreviator
@@ -77,8 +77,13 @@ class Panel:
     def short_caption(self) -> str:
         if self.arena is not None:
             return f"whole arena {self.arena:,} B · head {self.bank.peak:,} B"
-        over = self.bank.peak - (self.bank.capacity or self.bank.peak)
+        over = self.overflow
         return f"peak {self.bank.peak:,} B" + f" · {over:,} B over the capacity" * (over > 0)
+
+    @property
+    def overflow(self) -> int:
+        capacity = self.bank.capacity
+        return 0 if capacity is None else max(self.bank.peak - capacity, 0)
 
     @property
     def most_live(self) -> int:
@@ -91,7 +96,8 @@ class Panel:
         if bank.capacity is not None:
             scale = "" if self.shows_capacity else " (off the scale)"
             facts += [f"capacity {bank.capacity:,} B{scale}"]
-            facts += [f"{percent(bank.peak, bank.capacity)} full"]
+            full = f"{percent(bank.peak, bank.capacity)} full"
+            facts += [f"{self.overflow:,} B over" if self.overflow else full]
         if bank.traffic is not None:
             facts += [f"{percent(bank.traffic, self.all_traffic)} of the traffic"]
         return " · ".join(facts)
@@ -155,7 +161,7 @@ def _panel(
     times, live = live_curve(layout, index)
     return Panel(
         bank=bank,
-        title=bank_title(bank.id, layout.details),
+        title=bank_title(bank.id, layout.verdict),
         boxes=boxes,
         shade=((lower <= step) & (step < upper)) * TONES + buffer % TONES,
         peak_slot=None if bank.step is None else int(timeline.slots(np.array([step]))[0]),

@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from memplan.analysis.compare.methods import INPUT_METHOD, RESERVED_METHODS, compare_input
-from memplan.analysis.compare.picture import comparison_chart
-from memplan.analysis.compare.plan_folders import plans_in
-from memplan.analysis.compare.result import Comparison, ComparisonRow
-from memplan.analysis.compare.summary import summarise
-from memplan.analysis.compare.text import comparison_markdown, short_names
-from memplan.analysis.documents import comparison_csv, to_json
-from memplan.analysis.explain.edits import Source as Loaded
+from memplan.analysis.compare.methods import (
+    INPUT_METHOD,
+    RESERVED_METHODS,
+    GivenPlan,
+    compare_input,
+)
+from memplan.analysis.compare.picture import comparison_chart, plans_side_by_side
+from memplan.analysis.compare.result import Comparison, ComparisonRow, summarise
+from memplan.analysis.compare.text import comparison_csv, comparison_markdown, short_names
+from memplan.analysis.documents import to_json
+from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
-from memplan.core.options import Options
+from memplan.core.options import Options, SolveOptions
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.units import quote
+from memplan.graph import Graph
 from memplan.io.option_files import read_options
 from memplan.io.output import check_outputs, checked_outputs, write_all
 from memplan.io.text import FilePath, place_of
@@ -31,6 +35,7 @@ from memplan.stored_plans import PlanSource, as_plan, prepare_with_plan
 
 Allocator = Callable[[Problem], PlanSource | Sequence[int] | None]
 
+_PLAN_ENDINGS = (".json", ".csv", ".plan.json", ".plan.csv")
 _WRITERS: dict[str, Callable[[Comparison], str]] = {
     ".json": to_json,
     ".csv": comparison_csv,
@@ -47,17 +52,26 @@ def compare(
     output: FilePath | Sequence[FilePath] = (),
     format: str | None = None,
     pictures: FilePath | None = None,
-    **options: Any,
+    **options: Unpack[SolveOptions],
 ) -> Comparison:
     """Set common heuristics beside memplan's plan, for one input or a list of them.
 
-    `plans` and `methods` add rows by name. A plan may be a folder that holds one for each input,
-    named after it. A method takes a `Problem`, and returns a list of offsets, any plan that
-    `verify` takes, or `None` if it finds none.
+    Args:
+        sources: Anything that `solve` takes, or a list of such inputs.
+        plans: More rows, by name: a plan, or a folder with one for each input, named after it.
+        methods: More rows, by name: a function that takes a `Problem`, and returns a list of
+            offsets, any plan that `verify` takes, or `None` if it finds none.
+        output: The `.json`, `.csv`, `.md` or `.svg` files to write.
+        format: What the inputs are, if their names and keys do not say.
+        pictures: A folder that gets a picture for each input, with its plans side by side.
+        **options: Those of `solve`. The time limit is for each input, and the work limit for all.
 
-    `output` names `.json`, `.csv`, `.md` or `.svg` files to write. The folder `pictures` gets a
-    picture for each input, with its plans side by side. Options are those of `solve`, with a
-    budget for each input.
+    Returns:
+        A row for each input and method, and a summary of each method. A plan that is invalid, or
+        is in a folder and cannot be read, is a row that says why. Ctrl-C returns the rows so far.
+
+    Raises:
+        MemplanError: If an input, an option or an output is bad.
     """
     named = _named(sources)
     added = [*(plans or ()), *(methods or ())]
@@ -65,6 +79,7 @@ def compare(
         if name in RESERVED_METHODS or added.count(name) > 1:
             raise MemplanError("Option", f"there is already a row named {quote(name)}")
     given = {label: _plans_by_input(plan, list(named)) for label, plan in (plans or {}).items()}
+    folders = {label for label, plan in (plans or {}).items() if _is_folder(plan)}
     allocators = {name: partial(_allocate, name, each) for name, each in (methods or {}).items()}
     read = [
         *named.values(),
@@ -75,33 +90,32 @@ def compare(
 
     # Every file is read before any input is solved, so that a bad one costs no waiting.
     settings = read_options(**options)
-    loaded = {
-        name: _read(source, {label: by.get(name) for label, by in given.items()}, settings, format)
-        for name, source in named.items()
-    }
+    loaded = {}
+    for name, source in named.items():
+        own = {label: by_input.get(name) for label, by_input in given.items()}
+        loaded[name] = _read(source, own, folders, settings, format)
     drawings = {} if pictures is None else _picture_paths(pictures, list(named))
     check_outputs([*paths, *drawings.values()], read)
 
     rows: list[ComparisonRow] = []
-    interrupted = False
-    for name, inputs in loaded.items():
+    budget = Budget(None, settings.work_limit)
+    for done, (name, inputs) in enumerate(loaded.items()):
+        share = budget.share(1 / (len(loaded) - done))
         try:
-            more, interrupted = compare_input(name, *inputs, allocators, bool(drawings))
+            rows += compare_input(name, *inputs, allocators, share, bool(drawings))
         except KeyboardInterrupt:
             if not rows:
                 raise
-            more, interrupted = [], True
+            budget.interrupt()
         except MemplanError as error:
             raise MemplanError(error.code, f"{name}: {error.message}") from None
-        rows += more
-        if interrupted:
+        if budget.interrupted:
             break
-    added += [INPUT_METHOD] * any(row.method == INPUT_METHOD for row in rows)
-    comparison = Comparison(tuple(rows), summarise(rows), interrupted, tuple(added))
+    unasked = (row.method for row in rows if row.method not in RESERVED_METHODS - {INPUT_METHOD})
+    added = list(dict.fromkeys([*added, *unasked]))
+    comparison = Comparison(tuple(rows), summarise(rows), budget.interrupted, tuple(added))
     texts = {path: _WRITERS[suffix](comparison) for path, suffix in paths.items()}
     if drawings:
-        from memplan.analysis.compare.picture import plans_side_by_side
-
         texts |= {drawings[name]: svg for name, svg in plans_side_by_side(comparison)}
     write_all({path: text.encode(errors="replace") for path, text in texts.items()})
     return comparison
@@ -115,7 +129,7 @@ def _named(sources: Source | Sequence[Source]) -> dict[str, Source]:
     if not listed:
         raise MemplanError("Option", "there is no input to compare")
     for source in listed:
-        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        if isinstance(source, str | os.PathLike) and _is_folder(source):
             raise MemplanError(
                 "Read", f"{place_of(source)}: this is a folder; name its files, as in FOLDER/*.csv"
             )
@@ -125,9 +139,13 @@ def _named(sources: Source | Sequence[Source]) -> dict[str, Source]:
     }
 
 
+def _is_folder(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and os.path.isdir(given)  # noqa: PTH112 (never raises)
+
+
 def _plans_by_input(plan: PlanSource, inputs: list[str]) -> Mapping[str, PlanSource]:
-    if isinstance(plan, str | os.PathLike) and Path(plan).is_dir():
-        return plans_in(plan, inputs)
+    if isinstance(plan, str | os.PathLike) and _is_folder(plan):
+        return _plans_in(plan, inputs)
     if len(inputs) > 1:
         raise MemplanError(
             "Option",
@@ -137,17 +155,80 @@ def _plans_by_input(plan: PlanSource, inputs: list[str]) -> Mapping[str, PlanSou
     return {inputs[0]: plan}
 
 
+def _plans_in(folder: FilePath, inputs: Sequence[str]) -> dict[str, Path]:
+    """Map each input to its plan, which has the input's name with another ending.
+
+    The folder may repeat the inputs' subfolders, and may hold the inputs themselves.
+    """
+    paths = [Path(os.path.abspath(each)) for each in inputs]  # noqa: PTH100 (links keep their names)
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    taken = {path.resolve() for path in paths}
+    found: dict[str, Path] = {}
+    for name, path in zip(inputs, paths, strict=True):
+        nested = _named_after(path, Path(folder, path.parent.relative_to(root)), taken)
+        matches = nested or _named_after(path, Path(folder), taken)
+        if len(matches) > 1:
+            listed = " and ".join(map(place_of, matches))
+            raise MemplanError("Option", f"{listed} could each be the plan for {place_of(name)}")
+        if matches and matches[0] in found.values():
+            raise MemplanError(
+                "Option",
+                f"{place_of(matches[0])} could be the plan for several inputs; give each plan its "
+                f"input's subfolder and whole name, such as {place_of(path.name + '.json')}",
+            )
+        if matches:
+            found[name] = matches[0]
+    if not found:
+        raise MemplanError(
+            "Option",
+            f"{place_of(folder)}: holds no plan for any input; the plan for "
+            f"{place_of(paths[0].name)} would be {place_of(paths[0].stem)}.json or .csv in it",
+        )
+    return found
+
+
+def _named_after(source: Path, folder: Path, inputs: set[Path]) -> list[Path]:
+    names = [
+        stem + ending
+        for stem in dict.fromkeys([source.stem, source.name])
+        for ending in _PLAN_ENDINGS
+    ]
+    paths = (folder / name for name in names)
+    return [path for path in paths if path.is_file() and path.resolve() not in inputs]
+
+
 def _read(
-    source: Source, plans: Mapping[str, PlanSource | None], options: Options, format: str | None
-) -> tuple[Loaded, Options, dict[str, Plan | None]]:
-    """Read an input and its plans. The options that a plan recorded apply to every row."""
-    given = {label: as_plan(plan) for label, plan in plans.items() if plan is not None}
-    for plan in given.values():
-        options = options.over(plan.options)
-    keywords = options.given()
-    loaded = read_source(source, keywords, format)[0]
-    own = {label: prepare_with_plan(loaded, plan, keywords)[1] for label, plan in given.items()}
-    return loaded, options, {label: own.get(label) for label in plans}
+    source: Source,
+    plans: Mapping[str, PlanSource | None],
+    from_folders: Collection[str],
+    options: Options,
+    format: str | None,
+) -> tuple[Problem | Graph, Options, dict[str, GivenPlan]]:
+    """Read an input and its plans. The options that a plan recorded apply to every row.
+
+    A folder's plan that cannot be used costs only its own row.
+    """
+    given: dict[str, GivenPlan] = dict.fromkeys(plans)
+    loaded: Problem | Graph | None = None
+    for label, plan in plans.items():
+        if plan is None:
+            continue
+        try:
+            stated = as_plan(plan)
+            joined = options.over(stated.options)
+            again = loaded
+            if again is None or joined != options:
+                again = read_source(source, joined.given(), format)[0]
+            prepared, given[label] = prepare_with_plan(again, stated, joined.given())
+            _ = prepared.objective  # applies the plan's options, which may not suit the input
+            loaded, options = again, joined
+        except MemplanError as error:
+            if label not in from_folders:
+                raise
+            given[label] = error
+    if loaded is None:
+        loaded = read_source(source, options.given(), format)[0]
+    return loaded, options, given
 
 
 def _picture_paths(folder: FilePath, inputs: list[str]) -> dict[str, Path]:

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from memplan.analysis.compare.result import OWN_METHOD, Comparison, ComparisonRow
-from memplan.analysis.compare.text import short_names, status_text
+from memplan.analysis.compare.text import measure_of, short_names, status_text
 from memplan.report.axes import Scale, byte_ticks, decimal_ticks
 from memplan.report.labels import text_width
 from memplan.report.picture import side_by_side_svg
@@ -35,12 +35,9 @@ def plans_side_by_side(comparison: Comparison) -> Iterator[tuple[str, str]]:
     for name, short in short_names(list(inputs)).items():
         scenes = {row.method: Scene.of(row._layout) for row in inputs[name] if row._layout}
         if scenes:
-            yield (
-                name,
-                side_by_side_svg(
-                    scenes, short, f"lower bound {inputs[name][0].lower_bound:,} bytes"
-                ),
-            )
+            own = inputs[name][0]
+            summary = f"lower bound {own.lower_bound:,} bytes"
+            yield name, side_by_side_svg(scenes, short, summary, own.verdict)
 
 
 def _name_room(names: list[str]) -> int:
@@ -49,20 +46,21 @@ def _name_room(names: list[str]) -> int:
 
 def _bars(rows: tuple[ComparisonRow, ...]) -> str:
     peaks = [row.score for row in rows if row.score is not None]
-    scored = next((row for row in rows if row.traffic), rows[0])
+    bound, measure = rows[0].score_bound, measure_of(rows)
     longest = min(max(peaks, default=0), _CUT_AT * min(peaks, default=0))
-    top = max(longest, scored.score_bound, 1)
+    top = max(longest, bound, 1)
     room = _name_room([row.method for row in rows])
     return render(
         "bars.svg",
         width=_WIDTH,
         height=130 + _ROW * len(rows),
-        rows=sorted(rows, key=lambda row: (row.score is None, row.score)),
-        bound=scored.score_bound,
-        in_bytes=not scored.traffic,
+        rows=sorted(rows, key=lambda row: (row.score is None, row.objective)),
+        bound=bound,
+        measure=measure,
+        by_bank=len(rows[0].objective_bound) > 1,
         x=Scale(0, top, _MARGIN + room + 10, _WIDTH - _BAR_NOTE),
         ticks=[(at, f"{at:,}") for at in decimal_ticks(0, top, 5)]
-        if scored.traffic
+        if measure != "peak"
         else byte_ticks(top, 7),
         pitch=_ROW,
         room=room,
@@ -81,14 +79,15 @@ def _grid(comparison: Comparison, inputs: list[str]) -> str:
     return render(
         "grid.svg",
         width=max(left + _CELL * len(methods) + max(slant - 20, _MARGIN), 720),
-        height=top + _ROW * (len(inputs) + 1) + 32,
+        height=top + _ROW * (len(inputs) + 1) + 48,
         inputs=names,
         summary=comparison.summary,
         cells={(row.input, row.method): row for row in comparison.rows},
         fill=lambda gap: _GAP_FILLS[bisect_left(_GAP_LIMITS, gap)],
         limits=_GAP_LIMITS,
         status=status_text,
-        in_bytes=not any(row.traffic for row in comparison.rows),
+        measure=measure_of(comparison.rows),
+        too_large=any(row.overflow for row in comparison.rows),
         left=left,
         top=top,
         pitch=_ROW,

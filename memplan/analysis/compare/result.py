@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from statistics import fmean
 from typing import Literal
 
 from memplan.core.plan import Plan
+from memplan.core.verdict import Verdict
 from memplan.graph.layout import Layout
 
 OWN_METHOD = "memplan"
+NO_PLAN = "found no plan"
 
 RowStatus = Literal["optimal", "feasible", "infeasible", "unknown", "invalid"]
 
@@ -28,7 +31,7 @@ class ComparisonRow:
     peak: int | None
     lower_bound: int  # a bound for the input, and so the same in all of its rows
     seconds: float | None  # None for a plan that was given, not computed
-    gap: float | None = None  # how far the plan is above the lower bound, in percent
+    gap: float | None = None  # `excess` as a percentage of `score_bound`
     peaks: tuple[int, ...] = ()  # one for each bank
     objective: tuple[int, ...] = ()  # what rows are ranked by, as in a result
     reason: str | None = None
@@ -36,7 +39,8 @@ class ComparisonRow:
     overflow: Mapping[str, int] = field(default_factory=dict)  # bytes past each bank's capacity
     traffic: tuple[int, ...] = ()  # if that is the objective, each bank's bytes x accesses
     objective_bound: tuple[int, ...] = ()
-    arena: int | None = None  # TFLite Micro's whole arena with this plan
+    arena: int | None = None  # a model's whole arena with this plan
+    verdict: Verdict | None = None  # in memplan's own row: whether the model runs with its plan
     _layout: Layout | None = field(default=None, repr=False, compare=False)  # for a picture
 
     @property
@@ -44,18 +48,35 @@ class ComparisonRow:
         return self.status in ("optimal", "feasible")
 
     @property
+    def failed(self) -> bool:
+        """Whether the method was tried and gave no sound plan."""
+        return self.score is None and (self.status == "invalid" or self.seconds is not None)
+
+    @property
     def score(self) -> int | None:
-        """The figure that `gap` measures: the cost of the traffic, or else the sum of the peaks."""
-        return self.objective[0] if self.traffic else sum(self.peaks) if self.peaks else self.peak
+        """The objective as one number. Under `spill`, that is the sum of the peaks."""
+        return sum(self.objective) if self.objective else None
 
     @property
     def score_bound(self) -> int:
-        return self.objective_bound[0] if self.traffic else self.lower_bound
+        return sum(self.objective_bound) if self.objective_bound else self.lower_bound
+
+    @property
+    def excess(self) -> int | None:
+        """By how much the objective passes its bound: under `spill`, in the last bank that does."""
+        if not self.objective:
+            return None
+        pairs = zip(self.objective, self.objective_bound or (self.lower_bound,), strict=False)
+        return next((max(value - bound, 0) for value, bound in pairs if value != bound), 0)
 
 
 @dataclass(frozen=True)
 class MethodSummary:
-    """How one method did over all inputs. Gaps are percentages, over the inputs it planned."""
+    """How one method did over all inputs.
+
+    Gaps are percentages, and count its plans that are too large as well. They are `None` if it
+    failed on an input that has a plan, since the rest would flatter it.
+    """
 
     method: str
     inputs: int
@@ -69,7 +90,7 @@ class MethodSummary:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The rows follow the order of the inputs, and memplan's own row comes first for each."""
+    """What `compare` returns. The rows follow the inputs, with memplan's first for each."""
 
     rows: tuple[ComparisonRow, ...]
     summary: tuple[MethodSummary, ...]
@@ -78,3 +99,38 @@ class Comparison:
 
     def by_input(self) -> dict[str, list[ComparisonRow]]:
         return {name: list(rows) for name, rows in groupby(self.rows, key=lambda row: row.input)}
+
+
+def summarise(rows: Sequence[ComparisonRow]) -> tuple[MethodSummary, ...]:
+    """Summarise each method. memplan comes first, then the rest by inputs planned and by gap."""
+    best = {row.input: row.objective for row in rows if row.method == OWN_METHOD}
+    methods: dict[str, list[ComparisonRow]] = {}
+    for row in rows:
+        methods.setdefault(row.method, []).append(row)
+    summaries = []
+    for method, own in methods.items():
+        planned = [row for row in own if row.valid]
+        failed = any(row.failed and best[row.input] for row in own)
+        gaps = [] if failed else [row.gap for row in own if row.gap is not None]
+        times = [row.seconds for row in own if row.seconds is not None]
+        summaries.append(
+            MethodSummary(
+                method=method,
+                inputs=len(own),
+                planned=len(planned),
+                best=sum(row.objective == best[row.input] for row in planned),
+                mean_gap=fmean(gaps) if gaps else None,
+                worst_gap=max(gaps, default=None),
+                seconds=sum(times) if times else None,
+                over_capacity=sum(bool(row.overflow) for row in own),
+            )
+        )
+    summaries.sort(
+        key=lambda each: (
+            each.method != OWN_METHOD,
+            -each.planned,
+            each.mean_gap is None,
+            each.mean_gap or 0,
+        )
+    )
+    return tuple(summaries)

@@ -1,26 +1,50 @@
-"""What `compare` says, in the terminal and in Markdown."""
+"""What `compare` says, in the terminal, in Markdown and as CSV."""
 
 from __future__ import annotations
 
+import csv
+import io
 from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
-from memplan.analysis.compare.result import OWN_METHOD, Comparison, ComparisonRow, MethodSummary
+from memplan.analysis.compare.result import (
+    NO_PLAN,
+    OWN_METHOD,
+    Comparison,
+    ComparisonRow,
+    MethodSummary,
+)
+from memplan.core.verdict import Verdict
+from memplan.io.spreadsheet import guard
 from memplan.report.blocks import Block, Heading, Lines, Table, percent, to_markdown
+
+_CSV_COLUMNS = (
+    "input",
+    "method",
+    "status",
+    "peak",
+    "lower_bound",
+    "gap",
+    "seconds",
+    "reason",
+    "overflow",
+    "objective",
+    "arena",
+    "verdict",
+)
 
 
 def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     """Give a table for each input and, if there are several, one for the whole suite."""
     inputs = comparison.by_input()
     for name, rows in inputs.items():
-        scored = next((row for row in rows if row.traffic), rows[0])
-        unit = "on the cost of the traffic" if scored.traffic else "bytes"
-        yield Heading(f"{name}: lower bound {scored.score_bound:,} {unit}")
+        yield Heading(f"{name}: lower bound {_bound(rows)}")
         ranked = rows[:1] + sorted(
             rows[1:], key=lambda row: (not row.valid, not row.peaks, row.objective)
         )
         yield Table.of([_method_row(row, rows) for row in ranked], left=2)
         yield Lines(f"{row.method}: {row.reason}" for row in ranked if _needs_reason(row))
+        yield Lines(rows[0].verdict.sentences if rows[0].verdict else ())
     if len(inputs) > 1:
         yield from _suite_blocks(comparison)
 
@@ -34,7 +58,33 @@ def comparison_markdown(comparison: Comparison) -> str:
     table = [_input_row(names[name], rows, comparison) for name, rows in inputs.items()]
     faults = [row for row in comparison.rows if _needs_reason(row) and not row.overflow]
     reasons = Lines(f"{names[row.input]}, {row.method}: {row.reason}" for row in faults)
-    return to_markdown([Table.of(table), reasons, *_suite_blocks(comparison)])
+    verdicts = Lines(
+        f"{names[row.input]}: {' '.join(row.verdict.sentences)}"
+        for row in comparison.rows
+        if row.verdict is not None
+    )
+    return to_markdown([Table.of(table), reasons, verdicts, *_suite_blocks(comparison)])
+
+
+def comparison_csv(comparison: Comparison) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_CSV_COLUMNS)
+    for row in comparison.rows:
+        writer.writerow(_cell(getattr(row, column)) for column in _CSV_COLUMNS)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, Verdict):
+        return guard(" ".join(value.sentences))
+    if isinstance(value, dict):
+        return sum(value.values()) or None
+    if isinstance(value, tuple):
+        return " ".join(map(str, value))
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return guard(value) if isinstance(value, str) else value
 
 
 def short_names(inputs: list[str]) -> dict[str, str]:
@@ -44,17 +94,33 @@ def short_names(inputs: list[str]) -> dict[str, str]:
 
 
 def status_text(row: ComparisonRow) -> str:
-    if row.status == "unknown":
-        return "no plan"
-    return "too large" if row.overflow else row.status
+    return "too large" if row.overflow else "no plan" if row.status == "unknown" else row.status
+
+
+def measure_of(rows: Sequence[ComparisonRow]) -> str:
+    """Name what the scores of these rows are."""
+    if any(row.traffic for row in rows):
+        return "traffic cost"
+    return (
+        "weighted peak"
+        if any(row.peaks and row.score != sum(row.peaks) for row in rows)
+        else "peak"
+    )
+
+
+def _bound(rows: Sequence[ComparisonRow]) -> str:
+    if (measure := measure_of(rows)) != "peak":
+        return f"{rows[0].score_bound:,} on the {measure}"
+    by_bank = reversed(rows[0].objective_bound or (rows[0].lower_bound,))
+    return f"{' + '.join(f'{bound:,}' for bound in by_bank)} bytes"
 
 
 def _needs_reason(row: ComparisonRow) -> bool:
-    return row.status in ("infeasible", "invalid") or (row.plan is None and row.seconds is None)
+    return row.reason not in (None, NO_PLAN) and not (row.overflow and row.status == "unknown")
 
 
 def _gap(row: ComparisonRow) -> str | None:
-    return None if row.score is None else percent(row.score - row.score_bound, row.score_bound)
+    return None if row.excess is None else percent(row.excess, row.score_bound)
 
 
 def _seconds(seconds: float | None) -> str | None:
@@ -67,10 +133,12 @@ def _method_row(row: ComparisonRow, rows: Sequence[ComparisonRow]) -> dict[str, 
     if any(len(each.peaks) > 1 for each in rows):
         cells["by bank"] = " + ".join(f"{peak:,}" for peak in row.peaks) or None
     in_arena = any(each.arena is not None for each in rows)
-    cells["head" if in_arena else "peak"] = sum(row.peaks) if row.peaks else None
+    cells["head" if rows[0].verdict else "peak"] = sum(row.peaks) if row.peaks else None
     if any(each.traffic for each in rows):
         shares = (percent(share, sum(row.traffic)) for share in row.traffic)
-        cells |= {"share of traffic": " + ".join(shares) or None, "traffic cost": row.score}
+        cells["share of traffic"] = " + ".join(shares) or None
+    if (measure := measure_of(rows)) != "peak":
+        cells[measure] = row.score
     cells["gap"] = _gap(row)
     if in_arena:
         cells["whole arena"] = row.arena
@@ -89,8 +157,7 @@ def _input_row(
         return f"{row.score:,} ({_gap(row)}{over})"
 
     others = {row.method: row for row in rows}
-    bound = next((row for row in rows if row.traffic), rows[0]).score_bound
-    cells: dict[str, object] = {"input": name, "lower bound": bound}
+    cells: dict[str, object] = {"input": name, "lower bound": rows[0].score_bound}
     for method in (OWN_METHOD, *comparison.added_methods):
         # The row of an input's own offsets is named as the first column is.
         cells["its offsets" if method == "input" else method] = figure(others.pop(method, None))

@@ -27,6 +27,7 @@ class Capacities:
         self.needs: list[LeastCapacity] = []
         self.hopeless = not self._bounded  # whether it is proved that no capacity is enough
         self.plan: Plan | None = None  # set if the search finds that the input fits as it is
+        self.nearest: tuple[Prepared, Result] | None = None  # the last plan, in its larger banks
 
     def search(self, budget: Budget) -> None:
         for done, bank in enumerate(self._bounded):
@@ -68,7 +69,11 @@ class Capacities:
         """Minimise one bank by listing it last, since `spill` minimises the last bank first."""
         order = [*(each for each in banks if each.id != bank.id), replace(bank, capacity=None)]
         source = edits.with_bank_order(self._shaped, order)
-        return solve_prepared(Prepared(source, self._options), budget=budget, start=start)
+        prepared = Prepared(source, self._options)
+        result = solve_prepared(prepared, budget=budget, start=start)
+        if result.peak is not None:
+            self.nearest = prepared, result
+        return result
 
 
 def _need(bank: Bank, result: Result, *, alone: bool) -> LeastCapacity | None:

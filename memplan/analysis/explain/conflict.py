@@ -7,37 +7,39 @@ needed once stays needed, and one pass leaves a minimal set.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from memplan.analysis.explain.result import Conflict, Member, MemberKind, count_bytes
-from memplan.core.arena_figures import bank_phrase
 from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import InternalError
 from memplan.core.limits import MAX_ALIGNMENT
 from memplan.core.options import Options
 from memplan.core.problem import ALL_BANKS, NONE, Problem
+from memplan.core.rules import Rule
 from memplan.core.solvers import solve_problem
 from memplan.core.solvers.bounds import live_bytes
 from memplan.core.units import quote
+from memplan.core.verdict import Verdict, bank_phrase
 from memplan.core.verifier import check_plan
 
 Item = TypeVar("Item")
-Verdict = bool | None  # whether a problem fits; None if the budget did not settle it
+Fits = bool | None  # whether a problem fits; None if the budget did not settle it
 
 _FIRST_TRY = 0.15  # of the budget that is left, so that one hard question cannot take it all
 _BUFFERS_A_UNIT = 1000  # of work, for copying and checking
 
 
-class _Rule(NamedTuple):
-    """A constraint on one buffer, or else on one bank."""
+class _Condition(NamedTuple):
+    """A constraint on one buffer, on one bank, or one of the problem's rules."""
 
     kind: MemberKind
     row: int = NONE
     bank: int = NONE
+    rule: Rule | None = None
 
 
 def find_conflict(
@@ -45,12 +47,13 @@ def find_conflict(
     options: Options,
     budget: Budget,
     step_at: Callable[[int], int] = int,
-    details: Mapping[str, Any] | None = None,
+    verdict: Verdict | None = None,
 ) -> Conflict:
     """Find a conflict in a problem that is proved infeasible.
 
-    For the wording, `step_at` turns the problem's times into steps, and `details` are a result's.
+    For the wording, `step_at` turns the problem's times into steps, and `verdict` names the banks.
     """
+    problem = _rules_alone(problem, options, budget) or problem
     rows, fewest_buffers = _overfull_step(problem), True
     if rows is None:
         rows, fewest_buffers = _shrink(
@@ -60,16 +63,19 @@ def find_conflict(
             chunk=len(problem) // 2,
         )
     core = _select(problem, rows)
-    rules = _rules(core)
-    rules, fewest_rules = _shrink(
-        rules, lambda kept, share: fits(_under(core, kept), options, share), budget, len(rules) // 2
+    conditions = _conditions(core)
+    conditions, fewest_conditions = _shrink(
+        conditions,
+        lambda kept, share: fits(_under(core, kept), options, share),
+        budget,
+        len(conditions) // 2,
     )
-    members = [_rule_member(core, rule, details or {}) for rule in reversed(rules)]
+    members = [_member(core, condition, verdict) for condition in reversed(conditions)]
     members += _buffer_members(core, step_at)
-    return Conflict(tuple(members), minimal=fewest_buffers and fewest_rules)
+    return Conflict(tuple(members), minimal=fewest_buffers and fewest_conditions)
 
 
-def fits(problem: Problem, options: Options, budget: Budget) -> Verdict:
+def fits(problem: Problem, options: Options, budget: Budget) -> Fits:
     outcome = solve_problem(problem, replace(options, fit=True), budget)
     budget.charge(len(problem) / _BUFFERS_A_UNIT)
     if outcome.plan is None:
@@ -77,6 +83,21 @@ def fits(problem: Problem, options: Options, budget: Budget) -> Verdict:
     if not check_plan(problem, outcome.plan):
         raise InternalError("a plan for a part of the problem failed verification")
     return True
+
+
+def _rules_alone(problem: Problem, options: Options, budget: Budget) -> Problem | None:
+    """Return the buffers that have rules, in banks of any size, if even those have no plan.
+
+    That conflict is the one to mend first, and the questions about it are easy without capacities.
+    """
+    if not problem.rules:
+        return None
+    ruled = _select(problem, list({each.buffer for rule in problem.rules for each in rule.windows}))
+    ruled = replace(ruled, banks=tuple(replace(bank, capacity=None) for bank in ruled.banks))
+    with stoppable(budget):
+        if fits(ruled, options, budget.share(_FIRST_TRY)) is False:
+            return ruled
+    return None
 
 
 def _select(problem: Problem, rows: Sequence[int]) -> Problem:
@@ -88,7 +109,8 @@ def _overfull_step(problem: Problem) -> list[int] | None:
 
     Taking the largest first makes the set minimal, so this common conflict needs no search.
     """
-    if problem.pieces is not None or len(problem.banks) > 1 or (problem.fixed_offset != NONE).any():
+    plain = problem.pieces is None and not problem.rules and (problem.fixed_offset == NONE).all()
+    if not plain or len(problem.banks) > 1:
         return None
     bank, step = problem.banks[0], _fullest_step(problem)
     rows = np.flatnonzero((problem.lower <= step) & (step < problem.upper) & (problem.size > 0))
@@ -109,35 +131,35 @@ def _fullest_step(problem: Problem) -> int:
 
 
 def _shrink(
-    items: list[Item], test: Callable[[list[Item], Budget], Verdict], budget: Budget, chunk: int
+    items: list[Item], test: Callable[[list[Item], Budget], Fits], budget: Budget, chunk: int
 ) -> tuple[list[Item], bool]:
     """Drop items while the rest stay infeasible. Return the rest, and whether all are needed."""
     needed: list[Item] = []
     unsettled: list[Item] = []
 
-    def ask(kept: list[Item], fraction: float) -> Verdict:
+    def ask(kept: list[Item], fraction: float) -> Fits:
         with stoppable(budget):
             return test(kept, budget.share(fraction))
         return None
 
     while items and not budget.spent:
         chunk = min(max(chunk, 1), len(items))
-        verdict = ask(needed + unsettled + items[chunk:], _FIRST_TRY)
-        if verdict is False:
+        answer = ask(needed + unsettled + items[chunk:], _FIRST_TRY)
+        if answer is False:
             items = items[chunk:]
             chunk *= 2
         elif chunk > 1:
             chunk //= 2
         else:
-            (needed if verdict else unsettled).append(items[0])
+            (needed if answer else unsettled).append(items[0])
             items = items[1:]
 
     # The set is smaller now, so the questions that were too hard may no longer be.
     while unsettled and not budget.spent:
         item = unsettled.pop(0)
-        verdict = ask(needed + unsettled + items, 1 / (len(unsettled) + 1))
-        if verdict is not False:
-            (needed if verdict else items).append(item)
+        answer = ask(needed + unsettled + items, 1 / (len(unsettled) + 1))
+        if answer is not False:
+            (needed if answer else items).append(item)
     return needed + unsettled + items, not (unsettled or items)
 
 
@@ -149,7 +171,7 @@ def _least_suspect_first(problem: Problem) -> list[int]:
     return rows
 
 
-def _rules(problem: Problem) -> list[_Rule]:
+def _conditions(problem: Problem) -> list[_Condition]:
     """List every constraint of the problem, with those least likely to matter first."""
     banks = list(enumerate(problem.banks))
     confined = problem.usable != np.uint64(2 ** len(banks) - 1)
@@ -159,25 +181,27 @@ def _rules(problem: Problem) -> list[_Rule]:
         "banks": np.flatnonzero(confined).tolist(),
     }
     return [
-        *(_Rule("alignment", bank=index) for index, bank in banks if bank.alignment > 1),
-        *(_Rule(kind, row) for kind, rows in on_buffers.items() for row in rows),
-        *(_Rule("capacity", bank=index) for index, bank in banks if bank.capacity is not None),
+        *(_Condition("alignment", bank=index) for index, bank in banks if bank.alignment > 1),
+        *(_Condition(kind, row) for kind, rows in on_buffers.items() for row in rows),
+        *(_Condition(rule.kind, rule=rule) for rule in problem.rules),
+        *(_Condition("capacity", bank=index) for index, bank in banks if bank.capacity is not None),
     ]
 
 
-def _under(problem: Problem, rules: Sequence[_Rule]) -> Problem:
+def _under(problem: Problem, conditions: Sequence[_Condition]) -> Problem:
     """Return the problem with only these constraints. A pin also keeps its buffer's bank."""
     kept = {kind: np.zeros(len(problem), dtype=bool) for kind in ("alignment", "pin", "banks")}
-    for rule in rules:
-        if rule.row != NONE:
-            kept[rule.kind][rule.row] = True
-    on_banks = {(rule.kind, rule.bank) for rule in rules}
+    for condition in conditions:
+        if condition.row != NONE:
+            kept[condition.kind][condition.row] = True
+    on_banks = {(condition.kind, condition.bank) for condition in conditions}
     return replace(
         problem,
         alignment=np.where(kept["alignment"], problem.alignment, 1),
         allowed=np.where(kept["banks"] | kept["pin"], problem.usable, ALL_BANKS),
         fixed_bank=np.where(kept["pin"], problem.fixed_bank, NONE),
         fixed_offset=np.where(kept["pin"], problem.fixed_offset, NONE),
+        rules=tuple(each.rule for each in conditions if each.rule is not None),
         banks=tuple(
             replace(
                 bank,
@@ -207,22 +231,24 @@ def _buffer_members(problem: Problem, step_at: Callable[[int], int]) -> list[Mem
     return members
 
 
-def _rule_member(problem: Problem, rule: _Rule, details: Mapping[str, Any]) -> Member:
-    if rule.row == NONE:
-        bank = problem.banks[rule.bank]
+def _member(problem: Problem, condition: _Condition, verdict: Verdict | None) -> Member:
+    if (rule := condition.rule) is not None:
+        return Member(rule.kind, rule.one.id, None, str(rule), rule.other and rule.other.id)
+    if condition.row == NONE:
+        bank = problem.banks[condition.bank]
         says = (
             f"holds {count_bytes(bank.capacity or 0)}"
-            if rule.kind == "capacity"
+            if condition.kind == "capacity"
             else f"aligns its buffers to {bank.alignment:,}"
         )
-        return Member(rule.kind, None, bank.id, f"{bank_phrase(bank.id, details)} {says}")
-    name, mask = problem.ids[rule.row], int(problem.usable[rule.row])
+        return Member(condition.kind, None, bank.id, f"{bank_phrase(bank.id, verdict)} {says}")
+    name, mask = problem.ids[condition.row], int(problem.usable[condition.row])
     banks = [bank.id for index, bank in enumerate(problem.banks) if mask >> index & 1]
     where = " or ".join(map(quote, banks))
     says = {
-        "alignment": f"is aligned to {problem.alignment[rule.row]:,}",
-        "pin": f"is pinned at offset {problem.fixed_offset[rule.row]:,} in {where}",
+        "alignment": f"is aligned to {problem.alignment[condition.row]:,}",
+        "pin": f"is pinned at offset {problem.fixed_offset[condition.row]:,} in {where}",
         "banks": f"may go only in {where}",
-    }[rule.kind]
-    home = banks[0] if rule.kind != "alignment" and len(banks) == 1 else None
-    return Member(rule.kind, name, home, f"{quote(name)} {says}")
+    }[condition.kind]
+    home = banks[0] if condition.kind != "alignment" and len(banks) == 1 else None
+    return Member(condition.kind, name, home, f"{quote(name)} {says}")

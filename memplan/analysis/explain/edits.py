@@ -93,7 +93,12 @@ def _resized(source: Source, ids: Collection[str], scale: Callable[[Any], Any]) 
         start: Ints = np.where(inside, scale(pieces.offset), pieces.offset)
         end = pieces.offset + pieces.size
         pieces = replace(pieces, offset=start, size=np.where(inside, scale(end), end) - start)
-    return replace(source, size=np.where(chosen, scale(source.size), source.size), pieces=pieces)
+    size = np.where(chosen, scale(source.size), source.size)
+    rules = tuple(
+        rule.moved(lambda window: window._replace(size=int(size[window.buffer])))
+        for rule in source.rules
+    )
+    return replace(source, size=size, pieces=pieces, rules=rules)
 
 
 def _resized_tensors(graph: Graph, ids: set[str], scale: Callable[[int], int]) -> Graph:

@@ -14,7 +14,6 @@ import numpy as np
 from memplan.analysis.explain import edits
 from memplan.analysis.explain.edits import Source
 from memplan.analysis.explain.result import Remedy, RemedyKind, count_bytes
-from memplan.analysis.solves import pay_for_setup
 from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_SIZE
@@ -34,6 +33,11 @@ logger = logging.getLogger(__name__)
 
 _BUFFERS_A_BANK = 3
 _SINGLE_PINS = 3
+
+# The work of copying, preparing and verifying an input, as timed on the largest public ones.
+_SETUP_WORK_PER_BUFFER = 0.004
+_SETUP_WORK_PER_TENSOR = 0.025
+_WORK_PER_SECOND = 1000
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,16 @@ def measure(
             if result is not None and result.peak is not None:
                 remedies.append(remedy(change, prepared.objective, plan, result))
     return remedies, len(changes) - answered
+
+
+def pay_for_setup(prepared: Prepared, budget: Budget) -> bool:
+    """Charge for solving a copy of the input, or return false if the budget cannot cover that."""
+    rate = _SETUP_WORK_PER_BUFFER if prepared.flow is None else _SETUP_WORK_PER_TENSOR
+    work = int(rate * len(prepared.objective.problem))
+    if budget.spent or min(budget.work_left, budget.seconds_left * _WORK_PER_SECOND) < work:
+        return False
+    budget.charge(work)
+    return True
 
 
 def _solve(change: Change, plan: Plan, budget: Budget) -> Result | None:
@@ -191,6 +205,13 @@ def _for_buffers(
         if len(leaders) == _BUFFERS_A_BANK:
             break
     every_bank = 2 ** len(plan.bank_ids) - 1
+    # These cannot leave for another memory without breaking their rule.
+    tied = {
+        window.id
+        for rule in layout.problem.rules
+        if rule.kind in ("same_bank", "same_offset")
+        for window in rule.windows
+    }
     for row in leaders.values():
         name, size = plan.ids[row], int(plan.size[row])
         rows = _sharing(layout, row)
@@ -205,6 +226,7 @@ def _for_buffers(
             ]
         if (layout.problem.usable[rows] != every_bank).any():
             tries += [("move", f"let {quote(name)} go in any bank", edits.in_any_bank)]
-        tries += [("move", f"move {quote(name)} to some other memory", edits.emptied)]
+        if tied.isdisjoint(ids):
+            tries += [("move", f"move {quote(name)} to some other memory", edits.emptied)]
         for kind, action, edit in tries:
             yield Change(kind, name, action + along, bank, partial(edit, shaped, ids), options)

@@ -8,7 +8,9 @@ from typing import Any, Literal
 
 from memplan.core.bound import Status
 from memplan.core.result import ObjectiveValue
+from memplan.core.rules import PairKind
 from memplan.core.units import counted
+from memplan.core.verdict import Verdict
 from memplan.report.peak import BankPeak
 
 RemedyKind = Literal["solve", "shrink", "move", "unpin", "reorder", "in_place", "enlarge"]
@@ -34,7 +36,7 @@ class Remedy:
         return self.gain if self.traffic_gain is None else self.traffic_gain
 
 
-MemberKind = Literal["buffer", "capacity", "pin", "banks", "alignment"]
+MemberKind = Literal["buffer", "capacity", "pin", "banks", "alignment", "boundary", PairKind]
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Member:
     buffer: str | None  # None for a bank's capacity or alignment
     bank: str | None
     text: str
+    other: str | None = None  # the second buffer of a rule between two
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,10 @@ class LeastCapacity:
 
 @dataclass(frozen=True)
 class Explanation:
-    """With a plan, `banks` and `remedies` are filled; with none, `conflict` and `capacities`."""
+    """What `explain` returns.
+
+    With a plan, `banks` and `remedies` are filled; with none, `conflict` and `capacities`.
+    """
 
     status: Status
     peak: int | None
@@ -85,6 +91,7 @@ class Explanation:
     shrunk_arena: int | None = None  # about what `shrink` reaches, if that is a real saving
     objective: ObjectiveValue | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # a runtime's figures, as in a result
+    verdict: Verdict | None = None  # whether a model runs on its target, and in how much
 
 
 def count_bytes(size: int) -> str:

@@ -11,7 +11,7 @@ from memplan.analysis.explain.result import (
     Remedy,
     count_bytes,
 )
-from memplan.core.arena_figures import arena_figures, bank_phrase, bank_title
+from memplan.core.verdict import bank_phrase, bank_title
 from memplan.report.blocks import Block, Lines, Table, percent
 from memplan.report.peak import BankPeak, StepLoad
 
@@ -25,18 +25,17 @@ _READERS = 3
 
 def explanation_blocks(explanation: Explanation, top: int) -> Iterator[Block]:
     """Describe the explanation, with at most `top` buffers in each list."""
-    arena = arena_figures(explanation.details)
     yield _headline(explanation)
-    yield Lines([*explanation.plan_notes, *(arena.warnings if arena else ())])
+    yield Lines(explanation.verdict.sentences if explanation.verdict else ())
+    yield Lines(explanation.plan_notes)
     if explanation.proof:
         yield Lines([f"Proof: {explanation.proof}", CERTIFICATE])
     for bank in explanation.banks:
         yield from _bank_blocks(explanation, bank, top)
     yield remedy_table(explanation)
     if explanation.conflict is not None:
-        yield _conflict_lines(explanation.conflict, top)
-    for need in explanation.capacities:
-        yield _capacity_sentence(need, bank_phrase(need.bank, explanation.details))
+        yield conflict_lines(explanation.conflict, top)
+    yield from capacity_sentences(explanation)
     yield Lines(explanation.notes)
 
 
@@ -54,9 +53,23 @@ def live_table(bank: BankPeak, top: int) -> Table:
             more = len(each.readers) - _READERS
             readers = ", ".join(each.readers[:_READERS]) + f" and {more:,} more" * (more > 0)
             row |= {"producer": each.producer, "readers": readers or None}
+        if bank.lines:
+            row["source line"] = each.line
         row |= {"bytes": each.bytes, "offset": each.offset, "steps": f"{each.first}..{each.last}"}
         rows.append(row | {"share": percent(each.bytes, bank.peak)})
-    return Table.of(rows, left=3 if in_graph else 1, omitted=len(bank.buffers) - len(rows))
+    return Table.of(
+        rows, left=3 if in_graph else 2 if bank.lines else 1, omitted=len(bank.buffers) - len(rows)
+    )
+
+
+def lines_table(bank: BankPeak, top: int) -> Table:
+    """List the lines of a recorded program that hold the bank's peak."""
+    rows = [
+        (each.line, each.bytes, each.buffers, percent(each.bytes, bank.peak))
+        for each in bank.lines[:top]
+    ]
+    headers = ("source line", "bytes", "buffers", "share")
+    return Table(headers, rows, omitted=len(bank.lines) - len(rows))
 
 
 def next_steps_table(bank: BankPeak) -> Table:
@@ -65,7 +78,7 @@ def next_steps_table(bank: BankPeak) -> Table:
 
 
 def remedy_table(explanation: Explanation, *, only_helpful: bool = False) -> Table:
-    titles = [bank_title(bank.id, explanation.details) for bank in explanation.banks]
+    titles = [bank_title(bank.id, explanation.verdict) for bank in explanation.banks]
     remedies = [each for each in explanation.remedies if each.benefit or not only_helpful]
     return Table.of([_remedy_row(each, titles) for each in remedies])
 
@@ -95,21 +108,19 @@ def _remedy_row(remedy: Remedy, titles: Sequence[str]) -> dict[str, object]:
 def _headline(explanation: Explanation) -> str:
     if explanation.peak is None:
         return f"{explanation.status}: {explanation.reason or 'no plan was found'}"
-    arena, objective = arena_figures(explanation.details), explanation.objective
-    facts = [f"{'head' if arena else 'peak'} {count_bytes(explanation.peak)}"]
+    objective = explanation.objective
+    facts = [f"{'head' if explanation.verdict else 'peak'} {count_bytes(explanation.peak)}"]
     bound = explanation.lower_bound
     if objective is not None and objective.kind == "traffic":
         facts.append(f"traffic cost {objective.value[0]:,}")
         bound = objective.bound[0]
     if explanation.status != "optimal":
         facts.append(f"lower bound {bound:,}")
-    if arena and arena.after is not None:
-        facts.append(f"whole arena {arena.after:,} bytes on {arena.target}")
     return f"{explanation.status}: {', '.join(facts)}"
 
 
 def _bank_blocks(explanation: Explanation, bank: BankPeak, top: int) -> Iterator[Block]:
-    subject = bank_phrase(bank.id, explanation.details)
+    subject = bank_phrase(bank.id, explanation.verdict)
     capacity = "" if bank.capacity is None else f" of {bank.capacity:,}"
     heading = f"{subject[0].upper()}{subject[1:]}: peak {bank.peak:,}{capacity} bytes"
     if bank.step is None:
@@ -124,13 +135,14 @@ def _bank_blocks(explanation: Explanation, bank: BankPeak, top: int) -> Iterator
         share = percent(bank.traffic, sum(each.traffic or 0 for each in explanation.banks))
         lines.append(f"It takes {share} of the traffic: {bank.traffic:,} bytes x accesses")
     yield Lines(lines)
+    yield lines_table(bank, top)
     yield live_table(bank, top)
     if sum(each.bytes for each in bank.buffers) > bank.live:
         yield "Some of these share bytes, which count once."
     yield next_steps_table(bank)
 
 
-def _conflict_lines(conflict: Conflict, top: int) -> Lines:
+def conflict_lines(conflict: Conflict, top: int) -> Lines:
     ending = "none can be dropped" if conflict.minimal else "the budget ended, so some may be spare"
     lines = [f"These cannot hold together; {ending}:"]
     rules = [member for member in conflict.members if member.kind != "buffer"]
@@ -138,8 +150,15 @@ def _conflict_lines(conflict: Conflict, top: int) -> Lines:
     for members in (rules, buffers):
         lines += [f"  {member.text}" for member in members[:top]]
         if len(members) > top:
-            lines.append(f"  {len(members) - top:,} more; --top N lists them")
+            lines.append(f"  {len(members) - top:,} more; `memplan explain --top N` lists them")
     return Lines(lines)
+
+
+def capacity_sentences(explanation: Explanation) -> tuple[str, ...]:
+    return tuple(
+        _capacity_sentence(need, bank_phrase(need.bank, explanation.verdict))
+        for need in explanation.capacities
+    )
 
 
 def _capacity_sentence(need: LeastCapacity, subject: str) -> str:

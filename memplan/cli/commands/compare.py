@@ -54,8 +54,9 @@ def command(
 ) -> None:
     """Show how much memory common allocators, or your own, waste.
 
-    The limits apply to each input. Exits 1 if an input cannot fit or a plan that you give is
-    invalid or too large, and 3 if a limit ends with neither a plan nor a proof for an input.
+    The time limit is for each input, and the work limit for all together. Exits 1 if an input
+    cannot fit, a model does not run on its target, or a plan that you give is unreadable, invalid
+    or too large. Exits 3 if a limit ends with neither a plan nor a proof, or an arena has no size.
     """
     from memplan.analysis.compare.comparing import compare
     from memplan.analysis.compare.text import comparison_blocks, comparison_markdown
@@ -87,10 +88,11 @@ def _exit_code(comparison: Comparison) -> int:
 
     if comparison.interrupted:
         return console.INTERRUPTED
-    if any(row.status in ("infeasible", "invalid") for row in comparison.rows):
-        return console.FAILED
-    unknown = any(row.method == OWN_METHOD and not row.valid for row in comparison.rows)
-    return console.UNKNOWN if unknown else console.OK
+    codes = {console.FAILED for row in comparison.rows if row.status in ("infeasible", "invalid")}
+    for row in (row for row in comparison.rows if row.method == OWN_METHOD):
+        asked = row.verdict.exit_code if row.verdict and row.verdict.is_asked_for else console.OK
+        codes.add(asked if row.valid else console.UNKNOWN)
+    return min(codes - {console.OK}, default=console.OK)
 
 
 def _named_plans(typed: list[str]) -> dict[str, str]:

@@ -36,8 +36,8 @@ def command(
     """Say what sets the peak and what would help, or why nothing fits.
 
     It tries several changes and solves again for each; a limit covers all of that together. Exits
-    1 if nothing fits, 2 if the plan is out of date or invalid, and 3 if the limit ends with neither
-    a plan nor a proof.
+    1 if nothing fits or the model does not run on its target, 2 if the plan is out of date or
+    invalid, and 3 if the limit ends with neither a plan nor a proof, or the arena has no size.
     """
     from memplan.analysis.documents import to_json
     from memplan.analysis.explain.explaining import explain
@@ -52,4 +52,6 @@ def command(
         if explanation.interrupted:
             console.tell("interrupted: what is known so far")
         show_blocks(explanation_blocks(explanation, top))
-    console.finish(console.exit_code(explanation.status, interrupted=explanation.interrupted))
+    code = console.exit_code(explanation.status, interrupted=explanation.interrupted)
+    verdict = explanation.verdict
+    console.finish(code or (verdict.exit_code if verdict and verdict.is_asked_for else code))

@@ -2,46 +2,70 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from memplan.core.budget import Budget
+from memplan.core.limits import MAX_SIZE
+from memplan.core.plan import Plan
 from memplan.core.problem import Problem
-from memplan.core.solvers.greedy import largest_first
-from memplan.core.solvers.native import Effort, Instance
-from memplan.graph import Graph
-from memplan.graph.alias_rules import links_taken
+from memplan.core.solvers.greedy import by_size, first_fit
+from memplan.core.solvers.native import Effort
 from memplan.graph.layout import Layout
-from memplan.graph.planning.prepared import Prepared, flow_of
+from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
 from memplan.graph.storages import Storages
 
-_GREEDY_WORK = 600  # first fit can take quadratic time
+_MOST_WORK = 600  # first fit can take quadratic time; this covers every public trace
+_BUFFERS_PER_WORK = 200  # its usual pace
 
 
-def _ungrouped(problem: Problem) -> Storages:
-    rows = np.arange(len(problem), dtype=np.int64)
-    return Storages(problem, problem, rows, rows * 0, None, exact=True)
-
-
-def as_buffers(prepared: Prepared, *, best_order: bool = False) -> Storages:
-    """A graph takes every alias that is safe, in the order given or in the best one found."""
+def as_buffers(prepared: Prepared) -> Storages:
+    """A graph keeps the order given, and takes every alias that is safe."""
     if prepared.flow is None:
-        return _ungrouped(prepared.objective.problem)
+        problem = prepared.objective.problem
+        rows = np.arange(len(problem), dtype=np.int64)
+        return Storages(problem, problem, rows, rows * 0, None, exact=True)
     space = SearchSpace(prepared.flow, prepared.options)
-    order = space.given.order
-    if best_order:
-        order = space.reorder(Budget.of(prepared.options)).schedule.order
-    return space.storages(order, space.links)
+    return space.storages(space.given.order, space.links)
 
 
-def greedy_beside(prepared: Prepared, best: Layout) -> Layout | str:
-    """Return greedy's verified plan with the order and aliases of `best`, or why there is none."""
-    buffers, options = _ungrouped(best.problem), prepared.options
-    if isinstance(best.graph, Graph):
-        space = SearchSpace(flow_of(best.graph, options, best.plan.order), options)
-        buffers = space.storages(space.given.order, links_taken(space.flow, best.plan))
-    instance, effort = Instance(buffers.problem), Effort(_GREEDY_WORK)
-    placed = instance.first_fit(instance.capacities, largest_first(buffers.problem), effort)
+def with_last_bank_open(problem: Problem) -> Problem:
+    """Lift the last bank's capacity, so that a heuristic which does not fit shows by how much."""
+    *first, last = problem.banks
+    return replace(problem, banks=(*first, replace(last, capacity=None)))
+
+
+def work_for_one_pass(problem: Problem, offered: float) -> float:
+    """A heuristic may place every buffer once even on a spent budget, as a solve's first does."""
+    return max(offered, 1 + len(problem) / _BUFFERS_PER_WORK)
+
+
+def without_capacities(prepared: Prepared) -> Prepared:
+    """The same input with room for any plan, so that only other faults make one invalid."""
+    bounded = [bank.id for bank in prepared.objective.problem.banks if bank.capacity is not None]
+    if not bounded:
+        return prepared
+    return prepared.under(capacity=None, bank=dict.fromkeys(bounded, MAX_SIZE))
+
+
+def oversized_layout(prepared: Prepared, roomy: Prepared, plan: Plan) -> Layout:
+    """Verify a plan for `roomy`, and show it in the banks of `prepared`, which it may overflow."""
+    layout = roomy.layout(plan)
+    return replace(layout, problem=replace(layout.problem, banks=prepared.objective.problem.banks))
+
+
+def greedy_by_size(prepared: Prepared, budget: Budget) -> Layout | str:
+    """Return the plan of `compare`'s greedy-by-size, or why there is none."""
+    buffers = as_buffers(prepared)
+    problem = with_last_bank_open(buffers.problem)
+    effort = Effort(work_for_one_pass(problem, min(budget.work_left, _MOST_WORK)))
+    placed = first_fit(problem, by_size(problem), effort=effort)
+    budget.charge(effort.used)
     if placed is None:
-        return "it does not fit" if effort.used < effort.limit else "it takes too long here"
-    return prepared.layout(buffers.plan(placed.bank, placed.offset))
+        return "a buffer finds no room" if effort.used < effort.limit else "it takes too long here"
+    plan, roomy = buffers.plan(*placed), without_capacities(prepared)
+    if problem.rules and not roomy.verify(plan):
+        return "it breaks a rule between buffers"
+    return oversized_layout(prepared, roomy, plan)

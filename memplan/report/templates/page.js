@@ -8,7 +8,7 @@ for (const [name, scene] of Object.entries(scenes)) {
   if (scene.buffers.id) {
     Object.assign(scene, { hasPlanRows: scene === plan, abbreviator: new Abbreviator(scene.buffers.id) });
   } else {
-    // Another plan for the same buffers holds only what differs.
+    // Another plan for the same lifetimes holds only what differs.
     scenes[name] = { ...plan, ...scene, buffers: { ...plan.buffers, ...scene.buffers } };
   }
 }
