@@ -187,7 +187,7 @@ def _live_buffers(layout: Layout, taken: dict[int, int]) -> tuple[LiveBuffer, ..
             last=int(plan.upper[row]) - 1,
             producer=producers.get(plan.ids[row]),
             readers=tuple(readers[plan.ids[row]]),
-            line=layout.problem.recording and source_line(layout.problem, row),
+            line=source_line(layout.problem, row) if layout.problem.recording else None,
         )
         for row in sorted(taken, key=lambda row: (-taken[row], row))
     )

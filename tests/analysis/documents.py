@@ -1,5 +1,9 @@
 """Problems as JSON documents: written out, made at random, and judged byte by byte."""
 
+from dataclasses import replace
+
+import memplan
+from memplan.core.problem import Recording
 from memplan.core.solvers.heuristics import HEURISTICS
 from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared
@@ -12,6 +16,13 @@ def buffer(id, size, first, last, **more):
 def problem(*buffers, **capacities):
     banks = [{"id": id, "capacity": capacity} for id, capacity in capacities.items()]
     return {"buffers": list(buffers), "banks": banks or None}
+
+
+def recorded():
+    """A program's allocations, of which 90 bytes are live at once, in 200 that it reserved."""
+    loaded = memplan.Problem.from_arrays([0, 0, 1, 2], [3, 2, 2, 3], [40, 30, 20, 5])
+    lines = {"1": "net.py:7 in forward", "2": "net.py:7 in forward", "3": "net.py:9 in loss"}
+    return replace(loaded, recording=Recording("pytorch", 200, lines))
 
 
 def random_document(chance, count, *, capacities=(None, 6, 9, 14)):

@@ -1,18 +1,20 @@
 import csv
 import json
 import random
+import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import memplan
-from memplan.analysis.compare.methods import compare_input
 from memplan.core.solvers.heuristics import HEURISTICS
-from tests.analysis.documents import buffer, is_valid, problem, random_document
+from tests.analysis.documents import buffer, is_valid, problem, random_document, recorded
 from tests.cli.run import run
 from tests.graph.planning.graphs import random_graph
 
+MODELS = Path(__file__).parents[2] / "models"
 FOR_PEAKS = [method for method in HEURISTICS if method != "most-accesses-first"]
 PAIR = problem(buffer("a", 8, 0, 0), buffer("b", 4, 1, 1))
 
@@ -66,7 +68,7 @@ def test_a_heuristic_that_finds_no_plan_is_a_row(cases):
     assert rows["memplan"].keys() >= {"input", "status", "peak", "lower_bound", "seconds"}
     assert (rows["memplan"]["status"], rows["memplan"]["peak"]) == ("optimal", 51)
     assert (rows["greedy-by-size"]["status"], rows["greedy-by-size"]["peak"]) == ("unknown", None)
-    assert "no plan" in run("compare", cases / "greedy_n8.csv", "--capacity", 51).out
+    assert "too large" in run("compare", cases / "greedy_n8.csv", "--capacity", 51).out
     assert run("compare", cases / "greedy_n8.csv", "--capacity", 50).code == 1
 
 
@@ -139,7 +141,7 @@ def test_the_summary():
     own, last = summary[0], summary[-1]
     assert (own.method, own.planned, own.best, own.mean_gap) == ("memplan", 3, 3, 0)
     assert (last.method, last.inputs, last.planned, last.best) == ("no-reuse", 3, 2, 1)
-    assert (last.mean_gap, last.worst_gap) == (25, 50)
+    assert (last.mean_gap, last.worst_gap) == (50, 100)
 
 
 def test_files_keep_names_as_text(tmp_path):
@@ -160,15 +162,57 @@ def test_an_input_is_never_overwritten(tmp_path):
     assert path.read_text().startswith("id,lower")
 
 
-def test_ctrl_c_keeps_the_finished_inputs(monkeypatch):
-    def stop_at_second(name, *arguments):
-        if name == "#2":
+def test_ctrl_c_keeps_the_finished_inputs():
+    def stop_at_second(given):
+        if len(given) == 1:
             raise KeyboardInterrupt
-        return compare_input(name, *arguments)
 
-    monkeypatch.setattr("memplan.analysis.compare.comparing.compare_input", stop_at_second)
-    comparison = memplan.compare([PAIR, PAIR, PAIR])
+    inputs = [PAIR, problem(buffer("a", 8, 0, 0)), PAIR]
+    comparison = memplan.compare(inputs, methods={"ours": stop_at_second})
     assert comparison.interrupted and {row.input for row in comparison.rows} == {"#1"}
+
+
+@pytest.mark.parametrize("objective", ["spill", "total", "traffic"])
+def test_with_several_banks_only_an_optimum_has_no_gap(objective):
+    chance = random.Random(11)
+    for document in [MODELS / "banks.json", *(random_document(chance, 5) for _ in range(15))]:
+        for row in memplan.compare(document, objective=objective, workers=1).rows:
+            assert not row.valid or (row.gap == 0) == (row.status == "optimal")
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("banks.json", []),
+        ("unet.json", ["--capacity", "416KiB"]),
+        ("unet.json", ["--reorder"]),
+        ("gestures.tflite", ["--in-place", "--reorder"]),
+    ],
+)
+def test_greedy_by_size_has_one_value_in_solve_the_report_and_compare(tmp_path, name, flags):
+    solved = run("solve", MODELS / name, *flags, "-o", tmp_path / "report.html", "--json").json
+    rows = run("compare", MODELS / name, *flags, "--json").json["rows"]
+    (peaks,) = [row["peaks"] for row in rows if row["method"] == "greedy-by-size"]
+    data = re.search(r'id="data".*?>(.*)</script>', (tmp_path / "report.html").read_text())[1]
+    assert [panel["peak"] for panel in json.loads(data)["greedy"]["panels"]] == peaks
+    assert solved["stats"]["greedy_peaks"] == peaks
+
+
+def test_a_heuristic_that_breaks_a_rule_has_no_plan():
+    rows = by_method(memplan.compare(PAIR, constraints={"a": {"apart": ["b"]}}))
+    assert (rows["memplan"].peak, rows["no-reuse"].peak) == (12, 12)
+    greedy = rows["greedy-by-size"]
+    assert (greedy.status, greedy.peak, greedy.reason) == (
+        "unknown",
+        None,
+        "its plan breaks a rule",
+    )
+
+
+def test_a_recorded_allocator_is_a_row_with_what_it_reserved():
+    own, theirs = memplan.compare(recorded()).rows[:2]
+    assert (own.peak, theirs.method, theirs.status, theirs.peak) == (90, "pytorch", "feasible", 200)
+    assert theirs.reason == "45.0% of the 200 bytes that it reserved was needed"
 
 
 def test_a_hard_problem(corpus):

@@ -2,9 +2,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+import memplan
 from memplan.analysis.compare.picture import comparison_chart
-from memplan.analysis.compare.result import Comparison, ComparisonRow
-from memplan.analysis.compare.summary import summarise
+from memplan.analysis.compare.result import Comparison, ComparisonRow, summarise
+from tests.analysis.documents import buffer, problem
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -14,7 +15,9 @@ def chart(peaks, bound=100):
     rows = [
         ComparisonRow(name, method, "unknown", None, bound, 0.1)
         if peak is None
-        else ComparisonRow(name, method, "feasible", peak, bound, 0.1, peak - bound, (peak,))
+        else ComparisonRow(
+            name, method, "feasible", peak, bound, 0.1, peak - bound, (peak,), (peak,)
+        )
         for name, methods in peaks.items()
         for method, peak in methods.items()
     ]
@@ -41,9 +44,17 @@ def test_several_inputs_get_a_grid_with_the_means():
     root = chart(
         {"in/a": {"memplan": 100, "greedy": 130}, "in/<b>": {"memplan": 102, "greedy": None}}
     )
-    assert lines(root)[1:] == ["a 0% +30.0%", "<b> +2.0% no plan", "mean +1.0% +30.0%"]
+    assert lines(root)[1:] == ["a 0% +30.0%", "<b> +2.0% no plan", "mean +1.0% -"]
 
 
 @pytest.mark.parametrize("peak", [None, 0])
 def test_bars_need_no_plan_and_no_bytes(peak):
     assert len(lines(chart({"a": {"memplan": peak}}, bound=0))) == 1
+
+
+def test_under_a_capacity_the_grid_keeps_each_gap_and_counts_it_in_the_mean():
+    tight = problem(buffer("a", 8, 0, 0), buffer("b", 8, 1, 1))
+    comparison = memplan.compare([tight, problem(buffer("a", 8, 0, 0))], capacity=8)
+    first, second, mean = lines(ElementTree.fromstring(comparison_chart(comparison)))[1:]
+    assert [line.split()[-1] for line in (first, second, mean)] == ["+100%*", "0%", "+50.0%"]
+    assert "no plan" not in first

@@ -6,6 +6,7 @@ import memplan
 from memplan.analysis.explain import conflict as module
 from memplan.core.budget import Budget
 from memplan.core.options import Options
+from memplan.core.rules import PAIR_KINDS
 from tests.analysis.documents import buffer, has_plan, problem, random_document
 
 _KEYS = {
@@ -145,3 +146,73 @@ def test_ctrl_c_keeps_the_set_so_far():
     budget = Budget(None, None)
     assert module._shrink([1, 2, 3, 4], fits, budget, chunk=1) == ([2, 3, 4], False)
     assert budget.interrupted
+
+
+def test_rules_that_contradict_each_other_are_a_least_set():
+    crowd = [buffer(f"c{n}", 8 + n, n, n + 3) for n in range(30)]
+    rules = {f"c{n}": {"apart": [f"c{n + 5}"]} for n in range(10, 20)}
+    rules |= {"c1": {"same_bank": ["c9"]}, "c25": {"same_bank": ["c9"], "other_bank": ["c1"]}}
+    conflict = memplan.explain(problem(*crowd, near=99, far=999), constraints=rules).conflict
+    assert conflict.minimal
+    assert sorted((each.kind, each.buffer, each.other) for each in conflict.members) == [
+        *(("buffer", name, None) for name in ("c1", "c25", "c9")),
+        ("other_bank", "c1", "c25"),
+        ("same_bank", "c1", "c9"),
+        ("same_bank", "c9", "c25"),
+    ]
+
+
+def test_a_conflict_with_rules_needs_each_of_its_rules():
+    chance, seen = random.Random(2), set()
+    for _ in range(40):
+        buffers = [buffer(name, chance.randint(1, 4), t, t + 1) for t, name in enumerate("abcd")]
+        document = problem(*buffers, near=chance.randint(4, 7), far=chance.randint(2, 5))
+        stated = [(chance.choice(PAIR_KINDS), *sorted(chance.sample("abcd", 2))) for _ in range(3)]
+        conflict = memplan.explain(document, constraints=constraints(stated), workers=1).conflict
+        if conflict is None:
+            continue
+        alone = only(document, conflict.members)
+        rules = [(each.kind, each.buffer, each.other) for each in conflict.members if each.other]
+        assert conflict.minimal and set(rules) <= set(stated) and not obeyable(alone, rules)
+        for rule in rules:
+            assert obeyable(alone, [each for each in rules if each != rule])
+            seen.add(rule[0])
+    assert seen == set(PAIR_KINDS)
+
+
+def constraints(rules):
+    stated = {}
+    for kind, one, other in rules:
+        stated.setdefault(one, {}).setdefault(kind, []).append(other)
+    return stated
+
+
+def obeyable(document, rules):
+    """Try every plan of buffers that have no alignment, pin or piece."""
+    buffers = {each["id"]: each for each in document["buffers"]}
+    roomy = sum(each["bytes"] for each in buffers.values())
+
+    def agree(one, here, other, there):
+        a, b = buffers[one], buffers[other]
+        same_bank = here[0] == there[0]
+        apart = not (same_bank and -a["bytes"] < here[1] - there[1] < b["bytes"])
+        holds = {
+            "same_bank": same_bank,
+            "other_bank": not same_bank,
+            "same_offset": here == there,
+            "apart": apart,
+        }
+        together = a["first"] <= b["last"] and b["first"] <= a["last"]
+        return (apart or not together) and all(
+            holds[kind] for kind, *pair in rules if set(pair) == {one, other}
+        )
+
+    def extend(placed, rest):
+        return not rest or any(
+            extend(placed | {rest[0]: (bank["id"], offset)}, rest[1:])
+            for bank in document["banks"]
+            for offset in range(bank.get("capacity", roomy) - buffers[rest[0]]["bytes"] + 1)
+            if all(agree(rest[0], (bank["id"], offset), *each) for each in placed.items())
+        )
+
+    return extend({}, list(buffers))

@@ -1,19 +1,13 @@
 import json
-import math
 import random
 from pathlib import Path
 
 import pytest
 
 import memplan
-from memplan.analysis.explain import causes as explanation
-from memplan.analysis.explain import remedies
-from memplan.analysis.explain.causes import explain_for_report
 from memplan.core.budget import Budget
-from memplan.core.options import Options
-from memplan.graph.planning.prepared import Prepared
-from memplan.graph.planning.solving import solve_prepared
-from tests.analysis.documents import buffer, problem, random_document
+from tests.analysis.documents import buffer, problem, random_document, recorded
+from tests.batch.support import hard
 from tests.cli.run import run
 from tests.graph.planning.graphs import random_graph
 
@@ -87,17 +81,6 @@ def test_a_change_is_not_tried_if_the_budget_cannot_pay_for_copying_the_input():
     assert (explanation.peak, explanation.remedies) == (8, ())
 
 
-@pytest.mark.parametrize(
-    ("limit", "seconds"), [({"work_limit": 9}, math.inf), ({"time_limit": 4}, 2)]
-)
-def test_a_report_heeds_the_clock_only_under_a_time_limit(monkeypatch, limit, seconds):
-    prepared = Prepared(memplan.load(problem(buffer("a", 8, 0, 0))), Options(**limit))
-    result, budgets = solve_prepared(prepared), []
-    monkeypatch.setattr(remedies, "measure", lambda *given: budgets.append(given[-1]) or ([], 0))
-    explain_for_report(prepared, prepared.layout(result.plan), result)
-    assert budgets[0].work_left == 2000 and seconds / 4 <= budgets[0].seconds_left <= seconds
-
-
 def test_only_an_optimum_or_a_proved_failure_comes_with_a_proof():
     document = problem(buffer("a", 8, 0, 0), buffer("b", 4, 0, 1))
     assert "no plan has a peak below 12 bytes" in memplan.explain(document).proof
@@ -163,22 +146,51 @@ def test_graphs_with_aliases_and_constraints_are_explained():
     assert seen == {"optimal", "infeasible"}
 
 
-def test_all_solves_draw_on_one_budget(monkeypatch, cases):
-    solve, offered = remedies.planner.solve_prepared, []
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["explain", "long.csv"],
+        ["explain", "long.csv", "--capacity", 999],
+        ["compare", "long.csv", "again.csv"],
+        ["solve", "long.csv", "-o", "report.html"],
+    ],
+)
+def test_the_work_limit_bounds_all_the_solves_of_a_command(monkeypatch, tmp_path, command):
+    monkeypatch.chdir(tmp_path)
+    for name in ("long.csv", "again.csv"):
+        hard(tmp_path / name)
+    charges, depth, charge = [], [], Budget.charge
 
-    def spend_it_all(*arguments, budget, **keywords):
-        offered.append(budget.work_left)
-        result = solve(*arguments, budget=budget, **keywords)
-        budget.charge(budget.work_left)
-        return result
+    def counted(budget, work):
+        """A charge passes up through the enclosing budgets, but counts once."""
+        charges.append(0 if depth else work)
+        depth.append(None)
+        charge(budget, work)
+        depth.pop()
 
-    monkeypatch.setattr(remedies.planner, "solve_prepared", spend_it_all)
-    graph = memplan.load(cases / "branches.json")
-    explanation.explain(
-        remedies.planner.Prepared(graph, Options(workers=1)), None, Budget(None, 10_000)
-    )
-    assert len(offered) > 5
-    assert sum(offered) == pytest.approx(10_000)
+    monkeypatch.setattr(Budget, "charge", counted)
+    assert run(*command, "--work-limit", 300, "--workers", 1, "--solver", "search").code < 2
+    assert 100 < sum(charges) < 1.1 * 300
+
+
+def test_a_buffer_that_a_rule_ties_to_another_is_not_moved_away():
+    document = problem(buffer("a", 8, 0, 0), buffer("b", 8, 1, 1), buffer("c", 2, 0, 1))
+    found = gains(memplan.explain(document, constraints={"a": {"same_offset": ["b"]}}))
+    assert [name for kind, name in found if kind == "move"] == ["c"]
+
+
+def test_halving_a_buffer_halves_what_its_rule_keeps_apart():
+    document = problem(buffer("a", 8, 0, 0), buffer("b", 4, 1, 1))
+    explanation = memplan.explain(document, constraints={"a": {"apart": ["b"]}})
+    assert (explanation.peak, gains(explanation)["shrink", "a"]) == (12, 4)
+
+
+def test_a_recording_names_the_lines_that_hold_the_peak():
+    (bank,) = memplan.explain(recorded()).banks
+    assert [(each.line, each.bytes, each.buffers) for each in bank.lines] == [
+        ("net.py:7 in forward", 50, 2),
+        ("(before the record began, or with no stack)", 40, 1),
+    ]
 
 
 def test_with_no_budget_left_the_peak_is_still_explained(cases):

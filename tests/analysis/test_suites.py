@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
 import memplan
-from memplan.analysis.compare import methods as compare
 from tests.analysis.documents import buffer, problem
 from tests.cli.run import run
 
@@ -129,13 +129,32 @@ def test_traffic_brings_its_heuristic_and_each_banks_share():
 
 def test_a_target_gives_each_row_its_whole_arena():
     own = memplan.compare(MODEL, target="cortex-m7").rows[0]
-    assert (
-        own.arena == memplan.solve(MODEL, target="cortex-m7").details["tflite_micro"]["arena_after"]
-    )
+    assert own.arena == own.verdict.arena == memplan.solve(MODEL, target="cortex-m7").verdict.arena
 
 
-def test_heuristics_that_the_time_limit_does_not_reach_say_so(monkeypatch):
-    monkeypatch.setattr(compare, "_LEAST_HEURISTIC_SECONDS", 0)
-    own, *others = memplan.compare(problem(buffer("a", 8, 0, 0)), time_limit=0).rows
-    assert own.peak == 8
-    assert {row.reason for row in others} == {"the time limit ended first"}
+def test_heuristics_that_a_limit_cuts_short_say_so():
+    chance = np.random.default_rng(0)
+    lower = chance.integers(0, 9000, 9000)
+    upper = lower + chance.integers(1, 4000, 9000)
+    crowd = memplan.Problem.from_arrays(lower, upper, chance.integers(1, 999, 9000))
+    rows = {row.method: row for row in memplan.compare(crowd, work_limit=0).rows}
+    assert rows["memplan"].valid
+    assert rows["greedy-by-size"].reason == "the work limit ended first"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "{",
+        "",
+        '{"schema": 1, "placements": 3}',
+        '{"schema": 1, "placements": [], "options": {"reorder": true}}',
+        '{"schema": 1, "placements": [], "options": {"nonsense": 1}}',
+    ],
+)
+def test_an_unreadable_plan_costs_only_its_own_row(files, content):
+    files({"x.csv": INPUT, "y.csv": INPUT, "out/x.json": content, "out/y.csv": apart(80)})
+    ran = run("compare", "x.csv", "y.csv", "--plan", "ours=out", "--json")
+    assert (ran.code, [row["status"] for row in own_rows(ran)]) == (1, ["invalid", "feasible"])
+    assert own_rows(ran)[0]["reason"]
+    assert [row["peak"] for row in own_rows(ran, "memplan")] == [80, 80]

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 import memplan
-from memplan.graph.planning import baseline
 from memplan.report import page as page_module
 from memplan.report.escape import one_line
 from memplan.report.palette import DARK, LIGHT
+from tests.analysis.documents import recorded
 from tests.cli.run import run
 from tests.report.inputs import (
     AWKWARD_IDS,
@@ -47,7 +47,8 @@ BROKEN_NUMBERS = r"""() => {
             const range = document.createRange();
             range.setStart(node, index);
             range.setEnd(node, index + text.length);
-            if (new Set([...range.getClientRects()].map(({top}) => top)).size > 1) broken.push(text);
+            const lines = new Set([...range.getClientRects()].map(({top}) => top));
+            if (lines.size > 1) broken.push(text);
         }
     }
     return broken;
@@ -70,7 +71,8 @@ def large_report(tmp_path_factory):
 @pytest.fixture
 def report(visit, tmp_path):
     def report(source=TWO_BANKS, plan=TWO_BANKS_PLAN, **options):
-        memplan.export(source, plan, tmp_path / "report.html", workers=1, work_limit=200, **options)
+        options = {"workers": 1, "work_limit": 200} | options
+        memplan.export(source, plan, tmp_path / "report.html", **options)
         return visit(tmp_path / "report.html")
 
     return report
@@ -195,11 +197,35 @@ def test_the_explanation_and_greedy_stand_beside_the_plan(report, cases):
     expect(page.locator("#greedy figcaption > span")).to_have_text(["51 B", "78 B · 52.9% more"])
 
 
-def test_greedy_gives_up_where_it_would_take_long(report, monkeypatch):
-    monkeypatch.setattr(baseline, "_GREEDY_WORK", 0)
+def test_greedy_gives_up_where_it_would_take_long(report):
     source = problem(map(str, range(3000)))
-    page = report(source, stacked(map(str, range(3000))), solver="greedy")
+    page = report(source, stacked(map(str, range(3000))), solver="greedy", work_limit=0)
     expect(page.locator("#greedy")).to_contain_text("because it takes too long here")
+
+
+def test_greedy_keeps_its_peak_when_it_does_not_fit(report, cases):
+    source = cases / "greedy_n8.csv"
+    page = report(source, memplan.solve(source, workers=1, capacity=60))
+    expect(page.locator(".tiles div", has_text="Greedy")).to_contain_text("78 B")
+    expect(page.locator("#greedy figcaption").last).to_contain_text("18 B over the capacity")
+
+
+def test_a_recording_is_searched_and_explained_by_source_line(report):
+    page = report(recorded(), memplan.solve(recorded()))
+    expect(page.locator("#explanation td code").first).to_have_text("net.py:7 in forward")
+    page.get_by_role("searchbox").fill("net.py:7")
+    page.get_by_role("searchbox").press("Enter")
+    expect(listed(page)).to_have_text(["1", "2"])
+    expect(page.locator("#facts")).to_contain_text("net.py:7 in forward")
+
+
+def test_an_infeasible_solve_gets_a_page_with_the_conflict_and_the_nearest_plan(visit, tmp_path):
+    run("solve", MODELS / "lifetimes.csv", "--capacity", "8KiB", "-o", tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    expect(page.locator(".tiles b")).to_have_text(["infeasible", "8 KiB", "8.75 KiB"])
+    expect(page.locator("#conflict li")).to_have_count(4)
+    expect(page.locator("#layout figcaption")).to_contain_text("768 B over")
+    expect(page.locator("#explanation")).to_contain_text("halve 'conv1'")
 
 
 def test_a_saving_names_what_it_costs_in_another_bank(report):
@@ -261,7 +287,7 @@ def test_an_empty_plan_loads(report):
 
 
 def test_past_its_limit_the_page_keeps_the_largest_and_says_so(report, monkeypatch):
-    monkeypatch.setattr(page_module, "_MAX_BUFFERS", 2)
+    monkeypatch.setattr(page_module, "MAX_BUFFERS", 2)
     page = report()
     expect(listed(page)).to_have_text(["hidden", "image"])
     expect(page.locator("#layout")).to_contain_text("only the 2 largest buffers")

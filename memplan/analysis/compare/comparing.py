@@ -220,7 +220,8 @@ def _read(
             if again is None or joined != options:
                 again = read_source(source, joined.given(), format)[0]
             prepared, given[label] = prepare_with_plan(again, stated, joined.given())
-            _ = prepared.objective  # applies the plan's options, which may not suit the input
+            if stated.options:
+                _ = prepared.shaped  # raises if they do not suit the input
             loaded, options = again, joined
         except MemplanError as error:
             if label not in from_folders:

@@ -71,11 +71,8 @@ def compare_input(
         *_heuristics(scorer, buffers, options, budget),
     ]
     best = min((row for row in rows if row.valid), key=attrgetter("objective"), default=None)
-    solving = Budget(options.seconds, budget.work_left)
+    solving = budget.part(math.inf if options.seconds is None else options.seconds, math.inf)
     result = solve_prepared(prepared, budget=solving, start=best.plan if best else None)
-    budget.charge(solving.work)
-    if solving.interrupted:
-        budget.interrupt()
     found = result.plan if result.peak is not None else None
     first = scorer.row(OWN_METHOD, found, result.stats.solve_seconds)
     first = replace(first, status=result.status, reason=result.reason, verdict=result.verdict)
@@ -128,7 +125,7 @@ class _Scorer:
             plan=plan,
             overflow=overflow,
             traffic=() if objective.by_peaks else tuple(objective.shares(plan)),
-            arena=verdict and verdict.arena and (verdict.arena_with_plan or verdict.arena),
+            arena=verdict.arena_with_plan or verdict.arena if verdict and verdict.arena else None,
             _layout=layout if method in self.drawn else None,
         )
 

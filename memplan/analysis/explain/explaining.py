@@ -13,7 +13,9 @@ from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import InternalError
 from memplan.core.options import SolveOptions
 from memplan.core.result import Result
-from memplan.formats import shrink_advice
+from memplan.core.verdict import Verdict
+from memplan.formats import shrunk_arena
+from memplan.graph import Graph
 from memplan.graph.layout import Layout
 from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared
@@ -28,6 +30,9 @@ _TO_SOLVE = 0.6
 _TO_IMPROVE = 0.35
 _FOR_CAPACITIES = 0.4
 _FOR_AN_ASIDE = 0.25  # the proof in words, or the advice to shrink
+
+_WORTH_SAYING = 0.98  # of the arena; a smaller saving is within the error of the estimate
+_SAME_BITS = "It rewrites the model, and its outputs stay the same bit for bit."
 
 
 def explain(
@@ -74,7 +79,7 @@ def explain_plan(
     source, options = prepared.source, prepared.options
 
     found: list[Remedy] = []
-    shrunk_arena, notes = _advice(prepared, budget)
+    shrunk, notes = _advice(prepared, layout.verdict, budget)
     value = objective.value(layout.plan)
     if best.peak is not None and best.objective.value < value:
         again = remedies.Change(
@@ -102,7 +107,7 @@ def explain_plan(
         interrupted=budget.interrupted,
         plan_notes=plan_notes,
         proof=proof,
-        shrunk_arena=shrunk_arena,
+        shrunk_arena=shrunk,
         objective=replace(best.objective, value=value),
         details={} if layout.verdict is None else layout.verdict.to_details(),
         verdict=layout.verdict,
@@ -124,7 +129,7 @@ def explain_failure(
             raise InternalError("a verified plan fits a problem that was proved infeasible")
         return explain_plan(prepared, prepared.layout(capacities.plan), None, budget), capacities
 
-    shrunk_arena, notes = _advice(prepared, budget)
+    shrunk, notes = _advice(prepared, result.verdict, budget)
     if proved and capacities.hopeless:
         notes.append("No capacity would be enough.")
     elif not capacities.needs:
@@ -150,21 +155,31 @@ def explain_failure(
         interrupted=budget.interrupted,
         plan_notes=result.notes,
         proof=proof,
-        shrunk_arena=shrunk_arena,
+        shrunk_arena=shrunk,
         details=result.details,
         verdict=result.verdict,
     )
     return explanation, capacities
 
 
-def _advice(prepared: Prepared, budget: Budget) -> tuple[int | None, list[str]]:
+def _advice(
+    prepared: Prepared, verdict: Verdict | None, budget: Budget
+) -> tuple[int | None, list[str]]:
     """Return the arena that shrinking a model would reach and a note on it, if that would help."""
+    graph, shrunk = prepared.shaped, None
+    if verdict is None or verdict.faults or verdict.unknowns or not isinstance(graph, Graph):
+        return None, []
     with stoppable(budget):
-        if prepared.runtime is not None and not budget.interrupted:
-            advice = shrink_advice(prepared.runtime, budget.share(_FOR_AN_ASIDE))
-            if advice is not None:
-                return advice[0], [advice[1]]
-    return None, []
+        if not budget.spent:
+            shrunk = shrunk_arena(graph, budget.share(_FOR_AN_ASIDE))
+    now = verdict.arena or verdict.at_least or 0
+    if shrunk is None or shrunk > now * _WORTH_SAYING:
+        return None, []
+    if verdict.target is None:  # the estimate is of no chip in particular, so it is no size
+        return None, [f"`memplan shrink --target CHIP` would lower the whole arena. {_SAME_BITS}"]
+    command = f"`memplan shrink --target {verdict.target}`"
+    fall = f"from {now:,} bytes to about {shrunk:,}"
+    return shrunk, [f"{command} would lower the whole arena {fall}. {_SAME_BITS}"]
 
 
 def _proof(prepared: Prepared, result: Result, budget: Budget) -> str | None:

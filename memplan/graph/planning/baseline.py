@@ -19,16 +19,20 @@ from memplan.graph.storages import Storages
 
 _MOST_WORK = 600  # first fit can take quadratic time; this covers every public trace
 _BUFFERS_PER_WORK = 200  # its usual pace
+_MOST_TENSORS = 5000  # past this, grouping the tensors once more would slow a solve down
 
 
-def as_buffers(prepared: Prepared) -> Storages:
-    """A graph keeps the order given, and takes every alias that is safe."""
+def as_buffers(prepared: Prepared, *, best_order: bool = False) -> Storages:
+    """A graph takes every alias that is safe, in the order given or in the best one found."""
     if prepared.flow is None:
         problem = prepared.objective.problem
         rows = np.arange(len(problem), dtype=np.int64)
         return Storages(problem, problem, rows, rows * 0, None, exact=True)
     space = SearchSpace(prepared.flow, prepared.options)
-    return space.storages(space.given.order, space.links)
+    order = space.given.order
+    if best_order:
+        order = space.reorder(Budget.of(prepared.options)).schedule.order
+    return space.storages(order, space.links)
 
 
 def with_last_bank_open(problem: Problem) -> Problem:
@@ -57,15 +61,30 @@ def oversized_layout(prepared: Prepared, roomy: Prepared, plan: Plan) -> Layout:
 
 
 def greedy_by_size(prepared: Prepared, budget: Budget) -> Layout | str:
-    """Return the plan of `compare`'s greedy-by-size, or why there is none."""
+    """Return the verified plan of `compare`'s greedy-by-size, or why there is none."""
     buffers = as_buffers(prepared)
+    plan, roomy = _first_fit(buffers, budget), without_capacities(prepared)
+    if isinstance(plan, str):
+        return plan
+    if buffers.problem.rules and not roomy.verify(plan):
+        return "it breaks a rule between buffers"
+    return oversized_layout(prepared, roomy, plan)
+
+
+def greedy_peaks(space: SearchSpace, budget: Budget) -> tuple[int, ...] | None:
+    """Return that plan's peaks, for a search that may have tried only other orders and aliases."""
+    if len(space.flow.ids) > _MOST_TENSORS or space.options.objective == "traffic":
+        return None
+    buffers = space.storages(space.given.order, space.links)
+    plan = None if buffers.problem.rules else _first_fit(buffers, budget)
+    return tuple(plan.peaks()) if isinstance(plan, Plan) else None
+
+
+def _first_fit(buffers: Storages, budget: Budget) -> Plan | str:
     problem = with_last_bank_open(buffers.problem)
     effort = Effort(work_for_one_pass(problem, min(budget.work_left, _MOST_WORK)))
     placed = first_fit(problem, by_size(problem), effort=effort)
     budget.charge(effort.used)
     if placed is None:
         return "a buffer finds no room" if effort.used < effort.limit else "it takes too long here"
-    plan, roomy = buffers.plan(*placed), without_capacities(prepared)
-    if problem.rules and not roomy.verify(plan):
-        return "it breaks a rule between buffers"
-    return oversized_layout(prepared, roomy, plan)
+    return buffers.plan(*placed)
