@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from rich.text import Text
 
 from memplan.cli import console
 from memplan.cli.tables import show_blocks
-from memplan.core.arena_figures import arena_figures, bank_title
 from memplan.core.result import Result
 from memplan.core.units import format_size
+from memplan.core.verdict import bank_title
 from memplan.report.blocks import Table, percent
 from memplan.report.escape import one_line
 
@@ -27,10 +25,12 @@ def show_result(result: Result) -> None:
     console.show(Text.assemble(status, ": ", *console.cells(_headline(result))))
     if result.peak is not None:
         rows = [_bank_row(result, index) for index in range(len(result.banks))]
-        rows += [dict.fromkeys(rows[0]) | row for row in _arena_row(result)]
         console.say()
         show_blocks([Table.of(rows), _provenance(result)])
-    for note in notes:
+    said = () if result.verdict is None else result.verdict.sentences
+    if result.peak is None and result.verdict is not None:
+        said = (*result.verdict.faults, *result.verdict.unknowns)
+    for note in (*notes, *said):
         console.say(note)
 
 
@@ -56,8 +56,10 @@ def _headline(result: Result) -> str:
 def _bank_row(result: Result, index: int) -> dict[str, object]:
     bank = result.banks[index]
     peak = bank.peak or 0
-    row: dict[str, object] = {"bank": bank_title(bank.id, result.details), "peak": peak}
-    if any(each.capacity is not None for each in result.banks):
+    row: dict[str, object] = {"bank": bank_title(bank.id, result.verdict), "peak": peak}
+    if result.verdict is not None:
+        row |= _whole_bank(result, index)
+    elif any(each.capacity is not None for each in result.banks):
         row["capacity"] = bank.capacity
         row["used"] = None if bank.capacity is None else percent(peak, bank.capacity)
     if bank.traffic is not None:
@@ -69,15 +71,20 @@ def _bank_row(result: Result, index: int) -> dict[str, object]:
     return row
 
 
-def _arena_row(result: Result) -> Iterator[dict[str, object]]:
-    """Give the figure that firmware must reserve, if the user named the chip."""
-    arena = arena_figures(result.details)
-    if arena is None or arena.with_plan is None or "target" not in result.options:
-        return
-    row: dict[str, object] = {"bank": "whole arena", "peak": arena.with_plan}
-    if (capacity := result.options.get("capacity")) is not None:
-        row |= {"capacity": capacity, "used": percent(arena.with_plan, capacity)}
-    yield row
+def _whole_bank(result: Result, index: int) -> dict[str, object]:
+    """What firmware must reserve in a model's bank, which its runtime needs a part of."""
+    verdict, bank = result.verdict, result.banks[index]
+    assert verdict is not None
+    size = verdict.arena and verdict.banks.get(bank.id, verdict.arena)
+    has_runtime = bank.id == [bank.id, *verdict.banks][-1]
+    capacity = verdict.capacity if has_runtime else bank.capacity
+    row: dict[str, object] = {"to reserve" if verdict.banks else "whole arena": size}
+    if any(each.capacity is not None for each in result.banks):
+        row |= {
+            "capacity": capacity,
+            "used": percent(size, capacity) if size and capacity else None,
+        }
+    return row
 
 
 def _provenance(result: Result) -> str:

@@ -6,6 +6,7 @@ gives is enough, and its exit code is 0 only if the model runs.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -48,6 +49,7 @@ class Verdict:
         arena_before: The arena of the model as it was given, if it was planned and has one.
         head_before: Likewise, its head.
         arena_with_plan: The arena with the new plan, if a written model needs less without it.
+        two_arenas: The persistent and the other part, for a runtime that takes them apart.
         chips: With no target, the verdict on each chip.
     """
 
@@ -66,31 +68,25 @@ class Verdict:
     arena_before: int | None = None
     head_before: int | None = None
     arena_with_plan: int | None = None
+    two_arenas: tuple[int, int] | None = None
     chips: tuple[Verdict, ...] = ()
+
+    @classmethod
+    def of_builds(cls, target: str, libraries: str, builds: Sequence[Verdict]) -> Verdict:
+        """Join the verdicts on a target's builds. The model must run on all of them."""
+        return replace(_greatest(builds), target=target, libraries=libraries)
 
     @classmethod
     def of_chips(cls, chips: Sequence[Verdict]) -> Verdict:
         """Join the chips' verdicts. The one size is enough wherever the model runs."""
         sound = [chip for chip in chips if not chip.faults]
-        unsafe = [chip for chip in chips if chip.unsafe]
-        if unsafe or not sound:
-            joined = cls(chips[0].runtime, None, unsafe=bool(unsafe))
-            faults = tuple(_faults_by_chip(unsafe or chips, len(chips)))
-            return replace(joined, faults=faults, capacity=chips[0].capacity, chips=tuple(chips))
-        joined = max(sound, key=lambda chip: chip.arena or 0)
-        if any(chip.arena is None for chip in sound):
-            least = min(chip.arena or chip.at_least or 0 for chip in sound)
-            joined = replace(joined, arena=None, at_least=least, banks={}, arena_with_plan=None)
-        before = max(sound, key=lambda chip: chip.arena_before or 0)
-        return replace(
-            joined,
-            target=None,
-            unknowns=tuple(dict.fromkeys(each for chip in sound for each in chip.unknowns)),
-            libraries="",
-            arena_before=before.arena_before,
-            head_before=before.head_before,
-            chips=tuple(chips),
-        )
+        if unsafe := [chip for chip in chips if chip.unsafe]:
+            joined = replace(_greatest(chips), faults=tuple(_faults_by_target(unsafe, len(chips))))
+        else:
+            joined = _greatest(sound or chips)
+        if joined.at_least is not None:
+            joined = replace(joined, at_least=min(chip.at_least or 0 for chip in sound))
+        return replace(joined, target=None, libraries="", chips=tuple(chips))
 
     @property
     def status(self) -> VerdictStatus:
@@ -142,11 +138,11 @@ class Verdict:
         sizes = ", ".join(f"{size:,} in {quote(bank)}" for bank, size in self.banks.items())
         return (
             self.headline,
-            *[f"Reserve these bytes: {sizes}."] * bool(sizes),
+            *[f"Reserve these bytes: {sizes}."] * bool(sizes and self.arena),
             *self.faults,
             *self.unknowns,
             *self._fit(),
-            *_faults_by_chip(failing, len(self.chips)),
+            *_faults_by_target(failing, len(self.chips)),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -161,6 +157,7 @@ class Verdict:
             "faults": list(self.faults) or None,
             "unsafe": self.unsafe or None,
             "unknowns": list(self.unknowns) or None,
+            "two_arenas": self.two_arenas and list(self.two_arenas),
             "libraries": self.libraries or None,
             "chips": [chip.to_json() for chip in self.chips] or None,
         }
@@ -187,6 +184,7 @@ class Verdict:
         # Plans from before the verdict give their doubts as warnings, beside a size.
         if unknowns := tuple(map(str, read("unknowns", list) or read("warnings", list, ()))):
             sizes |= {"arena": None, "at_least": sizes["at_least"] or sizes["arena"]}
+        two = tuple(size for size in read("two_arenas", list, ()) if type(size) is int)
         chips = [each for each in read("chips", list, ()) if isinstance(each, Mapping)]
         return cls(
             runtime,
@@ -198,6 +196,7 @@ class Verdict:
             unsafe=read("unsafe", bool, False),
             unknowns=unknowns,
             libraries=read("libraries", str, ""),
+            two_arenas=two if len(two) == 2 else None,
             chips=tuple(cls._from_json(runtime, chip) for chip in chips),
         )
 
@@ -220,11 +219,31 @@ class Verdict:
             yield f"It does not fit: {room} are {'at least ' * (not self.arena)}{-spare:,} too few."
 
 
-def _faults_by_chip(failing: Sequence[Verdict], total: int) -> Iterator[str]:
-    """Each distinct fault once, with the chips that have it unless all `total` do."""
+def _greatest(verdicts: Sequence[Verdict]) -> Verdict:
+    """The verdict that holds for all of these, of which either all or none have unknowns."""
+    joined = max(verdicts, key=lambda each: each.arena or each.at_least or 0)
+    old = max(verdicts, key=lambda each: each.arena_before or math.inf)
+    joined = replace(joined, arena_before=old.arena_before, head_before=old.head_before)
+    if failing := [each for each in verdicts if each.faults]:
+        return replace(
+            failing[0],
+            faults=tuple(_faults_by_target(failing, len(verdicts))),
+            unsafe=any(each.unsafe for each in failing),
+            arena_before=old.arena_before,
+            head_before=old.head_before,
+        )
+    if pairs := [each.two_arenas for each in verdicts if each.two_arenas]:
+        persistent, other = map(max, zip(*pairs, strict=True))
+        joined = replace(joined, two_arenas=(persistent, other))
+    return joined
+
+
+def _faults_by_target(failing: Sequence[Verdict], total: int) -> Iterator[str]:
+    """Each distinct fault once, with the targets that have it unless all `total` do."""
     for fault in dict.fromkeys(fault for chip in failing for fault in chip.faults):
         names = [str(chip.target) for chip in failing if fault in chip.faults]
-        yield fault if len(names) == total else f"On {', '.join(names)}: {fault}"
+        says_where = fault.startswith("On ")  # it has been joined before, and names its builds
+        yield fault if says_where or len(names) == total else f"On {', '.join(names)}: {fault}"
 
 
 def bank_title(bank_id: str, verdict: Verdict | None) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from memplan.core.options import Options
 from memplan.core.plan import Plan
+from memplan.core.problem import Bank
+from memplan.core.result import Report
 from memplan.core.verdict import Verdict
 from memplan.graph.items import GraphData, Tensor
 
@@ -18,14 +20,17 @@ class Deployment:
 
     plan: Plan
     fault: str | None  # why the plan cannot be deployed
+    last_resort: bool = False  # any plan that lacks this mark is better, whatever its peak
+    has_price: bool = False  # another plan with the same peak may be better
 
 
 @dataclass(frozen=True)
 class Restriction:
     """Tighter terms for some tensors, under which the runtime is more likely to keep to a plan."""
 
-    tensors: Mapping[str, Tensor]  # these replace the graph's
-    inside: Mapping[str, tuple[str, int]]  # tensors planned as a part of another, at an offset
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)  # these replace the graph's
+    # The tensors that are planned as a part of another, at an offset.
+    inside: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,23 @@ class Description:
     """The verdict on a model with a plan, and other sentences to show beside it."""
 
     notes: tuple[str, ...] = ()
-    details: Mapping[str, Any] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
-    reason: str | None = None  # why there is no plan, in the runtime's terms
     verdict: Verdict | None = None
+    reason: str | None = None  # why there is no plan, in the runtime's terms
+
+    @property
+    def details(self) -> Mapping[str, object]:
+        return {} if self.verdict is None else self.verdict.to_details()
+
+
+@dataclass(frozen=True)
+class GivenModel:
+    """A model as it is: where the runtime puts its tensors, and what it costs firmware."""
+
+    plan: Plan
+    verdict: Verdict
+    operators: tuple[str, ...]  # the distinct kinds
+    flash: int  # bytes
+    instructions: int | None  # an estimate for one run, if there is a target
 
 
 class Runtime(Protocol):
@@ -46,12 +64,14 @@ class Runtime(Protocol):
     def options(self) -> Options:
         """The options that the model was read under."""
 
-    @property
-    def target(self) -> str:
-        """The name of the chip and the kernels that the figures are for."""
+    def with_room(self, graph: GraphData) -> tuple[Runtime, Sequence[Bank]]:
+        """Take the runtime's own share off the capacity, unless that has been done."""
 
-    def room_for_plan(self, capacity: int) -> int:
-        """The bytes that the runtime leaves for a plan in a memory of this size."""
+    def as_given(self) -> GivenModel:
+        """Judge the model as it is, with any plan that it holds."""
+
+    def check_held(self, graph: GraphData) -> Report:
+        """Check the plan that the model holds. If it holds none, raise `MemplanError`."""
 
     def completed(self, graph: GraphData, plan: Plan) -> Plan:
         """Add the runtime's own buffers to a plan that lacks them, or was made for others."""

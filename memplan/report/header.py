@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from memplan.core.arena_figures import arena_figures
 from memplan.core.errors import MemplanError
 from memplan.core.problem import Problem
 from memplan.graph.layout import Layout
@@ -57,18 +56,26 @@ def c_header(layout: Layout, prefix: str, options: Mapping[str, Any]) -> str:
         "header_body.h",
         prefix=prefix,
         PREFIX=prefix.upper(),
-        banks=list(zip(_names(bank_ids), problem.banks, plan.peaks(), alignments, strict=True)),
+        banks=list(zip(_names(bank_ids), problem.banks, _sizes(layout), alignments, strict=True)),
         buffers=list(
             zip(_names(problem.ids), problem.ids, *(c.tolist() for c in columns), strict=True)
         ),
+        runtime=layout.verdict is not None,  # its capacities are only the room for the plan
         pieces=_piece_rows(problem),
-        arena=arena_figures(layout.details),
         steps=None if steps is None else list(zip(_names(steps), steps, strict=True)),
     )
     # With the contents in the guard, two plans under one prefix clash instead of hiding each other.
     guard = f"{prefix}_PLAN_{_digest(body)}_H".upper()
     shown = {name: json.dumps(value).replace("*", r"\u002a") for name, value in options.items()}
     return render("header.h", guard=guard, body=body, options=shown)
+
+
+def _sizes(layout: Layout) -> list[int]:
+    """The bytes to reserve in each bank. For a model, they include its runtime's own."""
+    if (verdict := layout.verdict) is None:
+        return layout.plan.peaks()
+    whole = max(verdict.arena or 0, verdict.arena_with_plan or 0)
+    return [verdict.banks.get(bank.id, whole) for bank in layout.problem.banks]
 
 
 def _digest(text: str) -> str:

@@ -6,15 +6,15 @@ import warnings
 
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.options import Options
-from memplan.core.problem import with_banks
+from memplan.core.verdict import Verdict
 from memplan.graph import Graph, check_dim_names
 from memplan.graph.layout import Layout
-from memplan.tflite.arena.description import verdict
+from memplan.tflite.arena.banks import needs_planner
+from memplan.tflite.arena.judging import TargetModel, as_written
+from memplan.tflite.arena.refusals import is_flex
 from memplan.tflite.arena.runtime import TfliteMicro
-from memplan.tflite.arena.sizes import unknown_size, with_prepared_shapes
-from memplan.tflite.file.inline import with_weights_inline
+from memplan.tflite.arena.sizes import unknown_size
 from memplan.tflite.file.parse import parse_model
-from memplan.tflite.file.patch import with_plan
 from memplan.tflite.file.records import MAX_ARENA, ModelFile
 
 
@@ -22,14 +22,13 @@ class TfliteModel:
     """A model file, which gives a graph for any options."""
 
     def __init__(self, data: bytes, place: str, options: Options) -> None:
-        self._file = read_model_file(data, place)
+        self.file = parse_model(data, place)
         self._given = options
         self._latest: TfliteMicro | None = None
-        self._warned: set[str] = set()
 
     def runtime(self, options: Options) -> TfliteMicro:
         """The model on the target, as far as it is known: some tensors may have no size."""
-        check_dim_names(options, (), self._file.place)
+        check_dim_names(options, (), self.file.place)
         options = options.sized_over(self._given)
         key = Options(
             target=options.target,
@@ -39,41 +38,33 @@ class TfliteModel:
             alignment=options.alignment,
             in_place=options.in_place,
             keep_inputs=options.keep_inputs,
+            reuse_inputs=options.reuse_inputs,
         )
         if self._latest is None or self._latest.options != key:
-            self._latest = runtime = TfliteMicro(self._file, key)
+            self._latest = runtime = TfliteMicro(TargetModel(self.file, key))
             runtime.flat.graph.model, runtime.flat.graph.runtime = self, runtime
-            for warning in runtime.warnings:
-                if warning not in self._warned:
-                    warnings.warn(warning, MemplanWarning, stacklevel=2)
-            self._warned.update(runtime.warnings)
         return self._latest
 
     def graph(self, options: Options) -> Graph:
-        flat = self.runtime(options).flat
-        if flat.unknown:
-            raise unknown_size(flat.file, flat.unknown)
-        return flat.graph
+        """The model's graph, in which every tensor has a size."""
+        model = self.runtime(options).model
+        if not model.flat.unknown:
+            return model.flat.graph
+        # Sizes would only lead to a plan for a model that cannot run.
+        if model.target is not None or any(map(is_flex, model.file.operators)):
+            refuse_if_it_fails(model.verdict_as_given(None), self.file.place)
+        raise unknown_size(model.file, model.flat.unknown)
 
 
 def read_model_file(data: bytes, place: str) -> ModelFile:
     """Read a model as the runtime will see it once memplan has written it."""
-    file = parse_model(data, place)
-    if any(tensor.buffer in file.appended_buffers for tensor in file.tensors):
-        warnings.warn(
-            f"{place}: the weights are stored after the flatbuffer, where TFLite Micro does not"
-            " look, so it would compute garbage. The figures are for the model that memplan"
-            " writes, which has them inline.",
-            MemplanWarning,
-            stacklevel=2,
-        )
-        file = parse_model(with_weights_inline(file), place)
-    return with_prepared_shapes(file)
+    return as_written(parse_model(data, place))
 
 
 def read_tflite(data: bytes, place: str, options: Options) -> Graph:
+    """Read a model as a graph that may be edited."""
     model = TfliteModel(data, place, options)
-    graph = model.runtime(options).flat.graph.copy()  # users may edit it
+    graph = model.runtime(options).flat.graph.copy()
     graph.model = model
     return graph
 
@@ -82,8 +73,6 @@ def check_tflite_output(source: object, options: Options) -> None:
     """Refuse, before any solve, what a .tflite file cannot hold."""
     if not (isinstance(source, Graph) and isinstance(source.model, TfliteModel)):
         raise _refusal("the input must be a .tflite model, and not edited since it was read")
-    if len(with_banks(source.banks, options.bank)) > 1:
-        raise _refusal("the plan has several banks, but TFLite Micro's offline plan has one arena")
     if options.weights is not None:
         raise _refusal("--weights plans the constants, but TFLite Micro reads them from the file")
 
@@ -94,14 +83,27 @@ def write_tflite(layout: Layout) -> bytes:
     The layout's input and options must have passed `check_tflite_output`.
     """
     graph = layout.graph
-    assert isinstance(graph, Graph) and isinstance(graph.runtime, TfliteMicro)
-    comparison = graph.runtime.compare(graph, layout.plan)
-    planned, run = comparison.planned.run, comparison.written.run
-    if fault := (planned if planned.head > MAX_ARENA else run).fault:
-        raise _refusal(fault)
-    if comparison.is_surprise:
-        warnings.warn(verdict(comparison), MemplanWarning, stacklevel=2)
-    return with_plan(graph.runtime.flat.file, graph.runtime.offline_plan(run), run.order)
+    assert isinstance(graph, Graph) and isinstance(graph.runtime, TfliteMicro) and layout.verdict
+    if sum(layout.plan.peaks()) > MAX_ARENA:
+        raise _refusal(
+            f"the plan's peak is too large: the runtime has room for {MAX_ARENA:,} bytes"
+        )
+    if needs_planner(graph, layout.plan):
+        written = graph.runtime.written(graph, layout.plan)
+    else:
+        comparison = graph.runtime.compare(graph, layout.plan)
+        if (written := comparison.written).fault is not None:
+            raise _refusal(written.fault)
+        if comparison.is_surprise:
+            warnings.warn(comparison.summary, MemplanWarning, stacklevel=2)
+    refuse_if_it_fails(layout.verdict, written.file.place)
+    return written.to_bytes()
+
+
+def refuse_if_it_fails(verdict: Verdict, place: str) -> None:
+    """Raise `CannotRun` if the model is known not to run, or not to fit."""
+    if verdict.exit_code == 1:
+        raise MemplanError("CannotRun", f"{place}: {' '.join(verdict.sentences)}")
 
 
 def _refusal(reason: str) -> MemplanError:

@@ -61,14 +61,19 @@ def zero_point(tensor: TensorRecord) -> int:
     return int.from_bytes(tensor.quantization[1][:8], "little", signed=True)
 
 
+def first_long_axis(shape: Sequence[int]) -> int:
+    """Return the axis that the rows lie along: the first that is longer than 1, or else 0."""
+    return next((axis for axis, size in enumerate(shape) if size != 1), 0)
+
+
 def row_axis(tensor: TensorRecord) -> int:
     """Return the axis of a tensor's rows, or raise `LookupError` if it cannot be cut and joined."""
-    axis = [axis for axis, size in enumerate(tensor.shape) if size != 1][0]  # noqa: RUF015
+    axis = first_long_axis(tensor.shape)
     joinable = tensor.dtype in ("float32", "int8", "int32") or (
         tensor.dtype == "int16" and not zero_point(tensor)
     )
     plain = not tensor.stored_bytes and not tensor.variable and tensor.channels <= 1
-    sized = min(tensor.shape) > 0 and tensor.shape[axis] <= _MOST_ROWS
+    sized = min(tensor.shape, default=0) > 0 and 1 < tensor.shape[axis] <= _MOST_ROWS
     if not (joinable and plain and sized) or len(tensor.shape) > _MOST_DIMENSIONS:
         raise LookupError(tensor.id)
     return axis
@@ -197,10 +202,9 @@ def _windowed(node: Node, axis: int) -> list[Rows]:
 
 def _without_padding(window: Window, side_padding: tuple[int, int] | None) -> Rows:
     rows = np.arange(window.outputs)
-    start = rows * window.stride - window.padding[0]
-    stop = start + window.extent
-    firsts = _edges(np.maximum(start, 0), rows, np.maximum(-start, 0))
-    lasts = _edges(np.minimum(stop, window.size), rows + 1, np.maximum(stop - window.size, 0))
+    (starts, stops), origins = window.reads, rows * window.stride - window.padding[0]
+    firsts = _edges(starts, rows, starts - origins)
+    lasts = _edges(stops, rows + 1, origins + window.extent - stops)
     return Rows((0,), firsts, lasts, window.size, side_padding=side_padding)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from memplan.core.problem import Ints
 from memplan.tflite.file.records import ABSENT, OperatorRecord, TensorRecord
 
 SAME, VALID = 0, 1  # the values of the option `padding`
@@ -22,16 +23,25 @@ class Window(NamedTuple):
     extent: int  # of the filter, with its dilation
     stride: int
     same: bool  # whether the padding is SAME
+    added: tuple[int, int] = (0, 0)  # around a VALID window's input, by a PAD that it takes over
 
     @property
     def outputs(self) -> int:
-        return -(-(self.size - (0 if self.same else self.extent - 1)) // self.stride)
+        starts = self.size + sum(self.added) - (0 if self.same else self.extent - 1)
+        return -(-starts // self.stride)
 
     @property
     def padding(self) -> tuple[int, int]:
         """The positions that the filter covers before the input's start, and after its end."""
         total = max((self.outputs - 1) * self.stride + self.extent - self.size, 0)
-        return total // 2, total - total // 2
+        before = total // 2 if self.same else self.added[0]
+        return before, max(total - before, 0)
+
+    @property
+    def reads(self) -> tuple[Ints, Ints]:
+        """For each output, the first position of the input that it reads, and where it stops."""
+        starts = np.arange(self.outputs) * self.stride - self.padding[0]
+        return np.maximum(starts, 0), np.minimum(starts + self.extent, self.size)
 
 
 def windows(

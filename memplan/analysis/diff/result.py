@@ -9,10 +9,11 @@ from typing import Any
 
 from memplan.analysis.diff.changed_buffers import BufferChange, changed_buffers
 from memplan.analysis.explain.result import count_bytes
-from memplan.core.arena_figures import HEAD, arena_figures, bank_title
 from memplan.core.errors import MemplanError
 from memplan.core.plan import Plan
 from memplan.core.units import quote
+from memplan.core.verdict import HEAD, Verdict, bank_title
+from memplan.graph.runtime import GivenModel
 
 Growth = int | Fraction
 """A growth is a number of bytes, or a fraction of the earlier figure."""
@@ -25,7 +26,8 @@ class Side:
     plan: Plan
     unproved: bool  # whether a longer search might have found a better plan
     lower_bound: int | None
-    details: Mapping[str, Any]
+    verdict: Verdict | None
+    model: GivenModel | None = None  # if this side is a model, and not only a plan
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,16 @@ class Gate:
     banks: Mapping[str, Growth] = field(default_factory=dict)  # these overrule `each_bank`
     total: Growth | None = None
     arena: Growth | None = None
+    arena_as_banks: bool = False  # whether `each_bank` limits the whole arena too
+    flash: Growth | None = None
+    instructions: Growth | None = None
     same_options: bool = False
+    same_operators: bool = False
 
 
 @dataclass(frozen=True)
 class BankChange:
-    """A bank's peak before and after, or a sum of peaks. A plan without the bank counts as 0."""
+    """A bank's peak before and after, or another figure. A plan without the bank counts as 0."""
 
     id: str
     before: int
@@ -49,7 +55,7 @@ class BankChange:
     growth: int
     allowed: int | None  # the most growth that passes; None with no gate
     passed: bool
-    title: str  # for people: the id, or `head` for the planned part of a TFLite Micro arena
+    title: str  # for people: the id, or `head` for the planned part of a runtime's arena
 
 
 @dataclass(frozen=True)
@@ -64,23 +70,47 @@ class OptionChange:
 
 @dataclass(frozen=True)
 class Diff:
-    """`passed` is false if any gate failed. `changes` lists the largest cause of growth first."""
+    """What changed between two plans or two models, and whether that is within the limits.
+
+    Attributes:
+        passed: False if a gate failed, or the new model is not known to run.
+        banks: Each bank's peak.
+        changes: The buffers that changed, the largest cause of growth first.
+        total: The sum of the peaks.
+        arena: A runtime's whole arena, if both sides have a size.
+        options: The options that differ.
+        same_options: Whether different options fail the gate.
+        notes: Sentences to show beside the figures, with all that stops the new model.
+        flash: The bytes of the model files, if both sides are models.
+        instructions: An estimate for one run, if both sides are models and there is a target.
+        added_operators: The kinds of operator that firmware must now register too.
+        removed_operators: Those that it no longer needs.
+        same_operators: Whether an added operator fails the gate.
+        exit_code: 0 if it passed, 3 if that is only because the new model has no size, and else 1.
+    """
 
     passed: bool
     banks: tuple[BankChange, ...]
     changes: tuple[BufferChange, ...]
     total: BankChange
-    arena: BankChange | None  # TFLite Micro's whole arena, if both plans state it
+    arena: BankChange | None
     options: tuple[OptionChange, ...]
-    same_options: bool  # whether different options fail the gate
+    same_options: bool
     notes: tuple[str, ...]
+    flash: BankChange | None = None
+    instructions: BankChange | None = None
+    added_operators: tuple[str, ...] = ()
+    removed_operators: tuple[str, ...] = ()
+    same_operators: bool = False
+    exit_code: int = 0
 
 
 def diff_plans(before: Side, after: Side, gate: Gate) -> Diff:
+    """Compare two sides, and hold their growth against the gate."""
     old, new = (
         dict(zip(side.plan.bank_ids, side.plan.peaks(), strict=True)) for side in (before, after)
     )
-    titles = {bank: bank_title(bank, {**before.details, **after.details}) for bank in old | new}
+    titles = {bank: bank_title(bank, after.verdict or before.verdict) for bank in old | new}
     _check_named_banks(gate, titles)
     banks = tuple(
         _gated(
@@ -89,18 +119,70 @@ def diff_plans(before: Side, after: Side, gate: Gate) -> Diff:
         for bank, title in titles.items()
     )
     total = _gated("total", "all banks", sum(old.values()), sum(new.values()), gate.total)
-    arena = _arena_change(before, after, gate.arena)
+    arena = _arena_change(before, after, gate)
+    flash, instructions = _model_changes(before.model, after.model, gate)
+    both = (before.model, after.model) if before.model and after.model else ()
+    had, has = [each.operators for each in both] or ((), ())
+    added = tuple(each for each in has if each not in had)
     options = tuple(_option_changes(before.plan.options, after.plan.options))
-    passed = all(each.passed for each in (*banks, total, arena) if each is not None)
+    figures = (*banks, total, arena, flash, instructions)
+    within = all(each.passed for each in figures if each is not None)
+    within &= not (gate.same_options and options) and not (gate.same_operators and added)
+    code, said = _stopped(before, after, gate)
+    code = code if within else 1
     return Diff(
-        passed=passed and not (gate.same_options and options),
+        passed=code == 0,
         banks=banks,
         changes=changed_buffers(before.plan, after.plan),
         total=total,
         arena=arena,
         options=options,
         same_options=gate.same_options,
-        notes=tuple(_doubts(before, after, banks)),
+        notes=(*said, *_doubts(before, after, banks)),
+        flash=flash,
+        instructions=instructions,
+        added_operators=added,
+        removed_operators=tuple(each for each in had if each not in has),
+        same_operators=gate.same_operators,
+        exit_code=code,
+    )
+
+
+def _stopped(before: Side, after: Side, gate: Gate) -> tuple[int, tuple[str, ...]]:
+    """The exit code that the verdicts call for, whatever the growth, and the reasons."""
+    old, new = before.verdict, after.verdict
+    gated = _arena_limit(before, after, gate) is not None
+    if new is None or not (after.model or new.is_asked_for or gated):
+        return 0, ()
+    if new.exit_code:
+        return new.exit_code, tuple(f"After: {each}" for each in new.sentences)
+    ran_on = {chip.target for chip in (old.chips if old else ()) if not chip.faults}
+    if lost := [chip for chip in new.chips if chip.faults and chip.target in ran_on]:
+        names = ", ".join(str(chip.target) for chip in lost)
+        return 1, (f"The new model no longer runs on {names}.", *new.sentences[1:])
+    if old is not None and old.arena is None:
+        # A model that did not run leaves no figure to keep to, but one of unknown size does.
+        unsure = gated and not old.faults
+        return 3 * unsure, tuple(f"Before: {each}" for each in old.sentences)
+    return 0, (f"After: {new.headline}",)
+
+
+def _model_changes(
+    old: GivenModel | None, new: GivenModel | None, gate: Gate
+) -> tuple[BankChange | None, BankChange | None]:
+    """The change in flash, and in the estimated instructions."""
+    if old is None or new is None:
+        if gate.flash is not None or gate.instructions is not None or gate.same_operators:
+            raise MemplanError("Option", "flash, time and operators are compared between models")
+        return None, None
+    flash = _gated("flash", "model in flash", old.flash, new.flash, gate.flash)
+    if old.instructions is None or new.instructions is None:
+        if gate.instructions is not None:
+            raise MemplanError("Option", "--max-slowdown needs --target, as time depends on it")
+        return flash, None
+    title = "instructions, estimated"
+    return flash, _gated(
+        "instructions", title, old.instructions, new.instructions, gate.instructions
     )
 
 
@@ -123,17 +205,23 @@ def _check_named_banks(gate: Gate, titles: Mapping[str, str]) -> None:
         raise MemplanError("BankId", f"max_growth: no bank is called {quote(name)}; {advice}")
 
 
-def _arena_change(before: Side, after: Side, limit: Growth | None) -> BankChange | None:
-    old, new = (each and each.after for each in map(arena_figures, (before.details, after.details)))
-    if isinstance(old, int) and isinstance(new, int):
-        return _gated("arena", "whole arena", old, new, limit)
-    if limit is not None:
-        raise MemplanError(
-            "Option",
-            f"--max-arena-growth: the {'old' if old is None else 'new'} plan states no whole "
-            "arena; make it with `memplan solve MODEL.tflite --target CHIP -o plan.json`",
-        )
-    return None
+def _arena_limit(before: Side, after: Side, gate: Gate) -> Growth | None:
+    whole = gate.arena_as_banks or (before.model is not None and after.model is not None)
+    return gate.each_bank if gate.arena is None and whole else gate.arena
+
+
+def _arena_change(before: Side, after: Side, gate: Gate) -> BankChange | None:
+    limit = _arena_limit(before, after, gate)
+    if before.verdict is None or after.verdict is None:
+        if limit is not None:
+            raise MemplanError(
+                "Option",
+                f"--max-arena-growth: the {'old' if before.verdict is None else 'new'} plan states"
+                " no whole arena; make it with `memplan solve MODEL --target CHIP -o plan.json`",
+            )
+        return None
+    old, new = before.verdict.arena, after.verdict.arena
+    return None if old is None or new is None else _gated("arena", "whole arena", old, new, limit)
 
 
 def _option_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[OptionChange]:

@@ -7,34 +7,39 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from memplan.analysis.diff.result import Side
-from memplan.core.arena_figures import arena_figures
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_TOTAL_SIZE
-from memplan.core.plan import Plan
+from memplan.core.options import Options
 from memplan.core.problem import ARENA, NONE
 from memplan.core.units import quote
 from memplan.core.verifier.claims import check_claims
 from memplan.formats import identify, read_input
 from memplan.graph import Graph
-from memplan.io.option_files import read_options
 from memplan.io.plan_files import UNNAMED
 from memplan.io.text import FilePath, place_of
 from memplan.stored_plans import PlanSource, with_bank_named, with_claims
 
 
-def read_sides(before: PlanSource, after: PlanSource, target: str | None) -> tuple[Side, Side]:
-    """With no `target`, a model is measured on that of the plan beside it."""
+def read_sides(before: PlanSource, after: PlanSource, options: Options) -> tuple[Side, Side]:
+    """With no target in the options, a model is measured on that of the plan beside it."""
     sources = {"before": before, "after": after}
     models = {role: path for role, each in sources.items() if (path := _model_path(each))}
-    target = read_options(target=target).target
-    sides = {
-        role: _plan(each, role, target) for role, each in sources.items() if role not in models
-    }
+    sides = {role: _plan(each, role) for role, each in sources.items() if role not in models}
     recorded = next((side.plan.options.get("target") for side in sides.values()), None)
-    sides |= {role: _model(path, target or recorded) for role, path in models.items()}
+    measuring = replace(options, target=options.target or recorded)
+    measured = {role: _model(path, measuring) for role, path in models.items()}
+    # The name of a part stands for its chip, which a model's verdict gives.
+    names = {options.target, *(side.verdict and side.verdict.target for side in measured.values())}
+    for role, side in sides.items():
+        made_for = {side.plan.options.get("target"), side.verdict and side.verdict.target}
+        if options.target is not None and not (names & made_for) - {None}:
+            raise MemplanError(
+                "Option",
+                f"the plan {role} was not made for the target {quote(options.target)}; give the"
+                f" model itself, or plan it again with `--target {options.target}`",
+            )
+    sides |= measured
     # A plan that names no bank, as a CSV file need not, means the only bank of the other.
     named = dict.fromkeys(bank for side in sides.values() for bank in side.plan.bank_ids if bank)
     old, new = (
@@ -47,26 +52,19 @@ def read_sides(before: PlanSource, after: PlanSource, target: str | None) -> tup
 def _model_path(source: PlanSource) -> FilePath | None:
     # A pipe can be read only once, so it must hold a plan.
     if isinstance(source, str | os.PathLike) and Path(source).is_file():
-        return source if identify(source)[0].name in ("tflite", "c") else None
+        return source if identify(source)[0].has_runtime else None
     return None
 
 
-def _model(path: FilePath, target: str | None) -> Side:
+def _model(path: FilePath, options: Options) -> Side:
     """Place the tensors as the runtime would, with any plan that the model holds."""
-    from memplan.tflite.arena.measuring import arena
-    from memplan.tflite.model import TfliteModel
-
-    options = read_options(target=target)
     loaded = read_input(path, options)
-    assert isinstance(loaded, Graph) and isinstance(loaded.model, TfliteModel)
-    measured, held = arena(loaded, target=target), loaded.model.runtime(options).held
-    plan = Plan.of_offsets(ARENA.id, held.run.offsets, held.run.order)
-    size = np.array([held.flat.graph.tensors[each].bytes for each in plan.ids], dtype=np.int64)
-    details = {"tflite_micro": {"target": measured.target, "arena_after": measured.arena}}
-    return Side(replace(plan, size=size, options=options.shaping()), False, None, details)
+    assert isinstance(loaded, Graph) and loaded.runtime is not None
+    model = loaded.runtime.as_given()
+    return Side(replace(model.plan, options=options.shaping()), False, None, model.verdict, model)
 
 
-def _plan(source: PlanSource, role: str, target: str | None) -> Side:
+def _plan(source: PlanSource, role: str) -> Side:
     """Read a plan. There is no input to verify it against, so check that its peaks are sound."""
     place = place_of(source) if isinstance(source, str | os.PathLike) else role
     held = with_claims(source)
@@ -90,11 +88,4 @@ def _plan(source: PlanSource, role: str, target: str | None) -> Side:
             f"{place}: {finding.message}. The file was edited or cut short; make it again with "
             "`memplan solve`",
         )
-    figures = arena_figures(held.details)
-    if target is not None and target != (figures and figures.target):
-        raise MemplanError(
-            "Option",
-            f"{place}: was not made for the target {quote(target)}; give the model itself, or make "
-            f"the plan again with `memplan solve MODEL --target {target}`",
-        )
-    return Side(plan, held.status != "optimal", held.lower_bound, held.details)
+    return Side(plan, held.status != "optimal", held.lower_bound, held.verdict)

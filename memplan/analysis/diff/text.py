@@ -17,9 +17,17 @@ def diff_blocks(diff: Diff, top: int, title: str = "") -> list[Block]:
     figures = _figures(diff)
     gated = any(each.allowed is not None for each in figures)
     blocks: list[Block] = [
-        Heading(title + _verdict(diff, figures, gated=gated or diff.same_options)),
+        Heading(
+            title + _verdict(diff, figures, gated=gated or diff.same_options or diff.same_operators)
+        ),
         Table.of([_figure_row(each, gated=gated) for each in figures]),
     ]
+    if diff.added_operators:
+        blocks.append(
+            f"New operators, which firmware must register: {', '.join(diff.added_operators)}."
+        )
+    if diff.removed_operators:
+        blocks.append(f"Operators that are gone: {', '.join(diff.removed_operators)}.")
     if diff.options:
         options = [_option_row(each) for each in diff.options[:_MOST_OPTIONS]]
         blocks += [
@@ -44,16 +52,20 @@ def diff_markdown(diff: Diff, top: int) -> str:
 
 def _figures(diff: Diff) -> list[BankChange]:
     total = [diff.total] if len(diff.banks) > 1 or diff.total.allowed is not None else []
-    return [*diff.banks, *total, *([diff.arena] if diff.arena else [])]
+    return [*diff.banks, *total, *filter(None, (diff.arena, diff.flash, diff.instructions))]
 
 
 def _verdict(diff: Diff, figures: list[BankChange], *, gated: bool) -> str:
     flags = ", ".join(dict.fromkeys(_flag(option) for option in diff.options))
     if failed := [each.title for each in figures if not each.passed]:
         verdict = f"failed, too much growth in {', '.join(failed)}"
-    elif gated:
+    elif diff.exit_code == 3:
+        verdict = "not known, as a model has no size"
+    elif diff.same_operators and diff.added_operators:
+        verdict = "failed, the new model has new operators"
+    elif gated or not diff.passed:
         verdict = "passed" if diff.passed else "failed"
-    elif diff.changes or any(each.growth for each in figures):
+    elif diff.changes or diff.added_operators or any(each.growth for each in figures):
         verdict = f"{signed((diff.arena or diff.total).growth)} bytes in all"
     else:
         verdict = "no change"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,15 +10,19 @@ import typer
 from memplan.cli import console, options
 
 if TYPE_CHECKING:
-    from memplan.tflite.arena.result import Arena
+    from memplan.core.verdict import Verdict
+    from memplan.tflite.arena.measuring import Arena, ModelArena
 
 EXAMPLES = [
-    "memplan arena model.tflite --target cortex-m7",
+    "memplan arena model.tflite",
+    "memplan arena model.tflite --target cortex-m7 -o model.h -o model.cc --prefix model",
     "memplan arena wake_word.tflite commands.tflite --target esp32-s3 --capacity 96KiB",
 ]
 
 
-@options.shared(options.without(options.MODEL, "dim"))
+@options.shared(
+    {name: options.SHAPING[name] for name in ("target", "size", "scratch", "alignment")}
+)
 def command(
     models: Annotated[
         list[str],
@@ -31,63 +35,77 @@ def command(
         str | None,
         typer.Option("--capacity", metavar="SIZE", help="Exit 1 if the arena is larger than this."),
     ] = None,
+    outputs: Annotated[
+        list[Path] | None,
+        options.output("The firmware's header (.h), or the model as a C array (.cc)."),
+    ] = None,
+    prefix: options.Prefix = None,
     as_json: options.Json = False,
 ) -> None:
     """Give the arena size that TFLite Micro needs on a chip.
 
     The figure is for the models as they are, with any plan that they hold. Several models share one
-    arena and run in turn.
+    arena and run in turn. Without --target, it lists every chip. Exits 0 if the models run and fit,
+    1 if they are known not to, and 3 if memplan needs to be told more.
     """
     from memplan.tflite.arena.measuring import arena
 
-    found = arena(models, capacity=capacity, **flags)
+    paths = list(dict.fromkeys(outputs or ()))
+    found = arena(models, capacity=capacity, output=paths, prefix=prefix, **flags)
     if as_json:
-        console.print_json(asdict(found))
+        console.print_json(found.to_json())
     else:
-        _show(found, named="target" in flags)
-    console.finish(console.OK if found.fits else console.FAILED)
+        _show(found)
+        for path in () if found.verdict.exit_code == console.FAILED else paths:
+            console.say(f"wrote {path}")
+    console.finish(found.verdict.exit_code)
 
 
-def _show(found: Arena, *, named: bool) -> None:
-    from memplan.core.units import format_size
+def _show(found: Arena) -> None:
+    verdict, several = found.verdict, len(found.models) > 1
+    headline, *others = verdict.sentences
+    console.say(headline)
+    if not verdict.faults:
+        console.say()
+        if verdict.chips:
+            _show_chips(verdict)
+        else:
+            _show_parts(found.models)
+        console.say()
+    for model in found.models:
+        whose = f" of {model.input}" * several
+        console.say(f"operators{whose}: {', '.join(model.operators) or 'none'}")
+    if several and not verdict.faults:
+        console.say("The models take turns in one head, and each keeps a tail of its own.")
+    for sentence in others:
+        console.say(sentence)
+    if verdict.status == "too_large":
+        console.say("`memplan shrink` may close the gap.")
 
-    models, several = found.models, len(found.models) > 1
-    console.say(
-        f"{'shared arena' if several else 'arena'}: {found.arena:,} bytes"
-        f" ({format_size(found.arena)}) on the target {found.target}\n"
-    )
-    purposes = dict.fromkeys(purpose for model in models for purpose in model.tail_parts)
-    rows: dict[str, list[int]] = {
+
+def _show_chips(verdict: Verdict) -> None:
+    table = console.table("chip", "libraries", "arena", left=2)
+    for chip in verdict.chips:
+        size = "does not run" if chip.faults else chip.arena or f"at least {chip.at_least:,}"
+        table.add_row(*console.cells(chip.target, chip.libraries, size))
+    console.show(table)
+
+
+def _show_parts(models: tuple[ModelArena, ...]) -> None:
+    purposes = dict.fromkeys(purpose for model in models for purpose in model.tail_parts or ())
+    tails = [model.tail_parts or {} for model in models]
+    rows: dict[str, list[object]] = {
+        "the build that needs most": [model.build for model in models],
         "head: tensors": [model.tensors for model in models],
         "head: kernel scratch": [model.scratch for model in models],
-        **{
-            f"tail: {each}": [model.tail_parts.get(each, 0) for model in models]
-            for each in purposes
-        },
-        "more for set-up and alignment": [each.arena - each.head - each.tail for each in models],
-        "arena of its own" if several else "arena": [model.arena for model in models],
+        **{f"tail: {each}": [tail.get(each, 0) for tail in tails] for each in purposes},
+        "more for set-up and alignment": [
+            each.arena and each.arena - (each.head or 0) - (each.tail or 0) for each in models
+        ],
+        "arena of its own" if len(models) > 1 else "arena": [model.arena for model in models],
         "the model, in flash": [model.flash for model in models],
     }
     table = console.table("bytes", *(model.input for model in models))
     for label, figures in rows.items():
         table.add_row(*console.cells(label, *figures))
     console.show(table)
-    console.say(
-        f"\n  constexpr int kArenaBytes = {found.arena};  // in an array with alignas(16)\n"
-    )
-    if found.capacity is not None:
-        spare = found.capacity - found.arena
-        console.say(
-            f"It fits in {found.capacity:,} bytes, with {spare:,} to spare."
-            if found.fits
-            else f"It does not fit: {found.capacity:,} bytes are {-spare:,} too few."
-            " `memplan shrink` may close the gap."
-        )
-    if several:
-        console.say("The models take turns in one head, and each keeps a tail of its own.")
-    if not named:
-        console.say(
-            "Most chips run faster kernels, which need other sizes: name yours with --target."
-        )
-    for note in found.notes:
-        console.say(note)

@@ -51,9 +51,27 @@ def command(
         typer.Option(
             metavar="CHIP",
             help="The chip to measure TFLite models on, such as cortex-m7. "
-            "With it, --max-growth N limits the whole arena too.",
+            "With it, or between models, --max-growth N limits the whole arena too.",
         ),
     ] = None,
+    scratch: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="JSON with what the models' own kernels need."),
+    ] = None,
+    max_flash_growth: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Fail if the model file grows by more than N."),
+    ] = None,
+    max_slowdown: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERCENT", help="Fail if the model's estimated instructions grow by more."
+        ),
+    ] = None,
+    same_operators: Annotated[
+        bool,
+        typer.Option("--same-operators", help="Fail if the model has a new kind of operator."),
+    ] = False,
     top: Annotated[int, typer.Option(metavar="N", help="How many changed buffers to list.")] = 20,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
@@ -66,7 +84,8 @@ def command(
 ) -> None:
     """Say what changed between two plans or TFLite models, and fail a build if memory grew.
 
-    Exits 1 if a limit that you give is broken, and otherwise 0.
+    Between models it also gives new operators, flash and the estimated time. Exits 1 if a limit
+    that you give is broken or the new model does not run, 3 if it has no size, and otherwise 0.
     """
     from memplan.analysis.diff.diffing import diff
     from memplan.analysis.diff.text import diff_blocks, diff_markdown
@@ -85,6 +104,10 @@ def command(
         output=outputs or (),
         top=top,
         target=target,
+        scratch=scratch,
+        max_flash_growth=max_flash_growth,
+        max_slowdown=max_slowdown,
+        same_operators=same_operators,
     )
     if as_json:
         console.write(to_json(found))
@@ -92,4 +115,4 @@ def command(
         console.write(diff_markdown(found, top))
     else:
         show_blocks(diff_blocks(found, top))
-    console.finish(console.OK if found.passed else console.FAILED)
+    console.finish(found.exit_code)

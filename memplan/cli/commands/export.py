@@ -47,14 +47,21 @@ def command(
 
     The plan is verified against the input first; one that is stale or invalid is refused. The
     budget flags are for the explanation in an HTML report, 2,000 units of work unless given.
+    For a TFLite model, the exit code is that of `memplan arena` on the model that is written.
     """
     from memplan.exporting import export_all
+    from memplan.formats import MODEL_SUFFIXES
 
     paths = list(dict.fromkeys(outputs))
     layout = export_all(source, plan, paths, flags, prefix=prefix, title=title, format=format)
-    notes = layout.notes
+    verdict = layout.verdict
+    notes = [*layout.notes, *(() if verdict is None else verdict.sentences)]
     if as_json:
-        console.print_json({"files": [str(path) for path in paths], "notes": list(notes)})
-        return
-    for line in (*notes, *(f"wrote {path}" for path in paths)):
-        console.say(line)
+        details = {} if verdict is None else {"details": verdict.to_details()}
+        console.print_json({"files": [str(path) for path in paths], "notes": notes, **details})
+    else:
+        for line in (*notes, *(f"wrote {path}" for path in paths)):
+            console.say(line)
+    for_firmware = any(path.suffix.lower() in (".h", *MODEL_SUFFIXES) for path in paths)
+    if verdict is not None and (verdict.is_asked_for or for_firmware):
+        console.finish(verdict.exit_code)

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from memplan.cli import console, options
+
+if TYPE_CHECKING:
+    from memplan.core.result import Report
 
 EXAMPLES = [
     "memplan verify lifetimes.csv plan.json",
@@ -41,22 +46,55 @@ def command(
     """Check a plan against its input, or the plan inside a TFLite model.
 
     The options that the plan records apply, unless they are typed anew. Exits 0 if the plan is
-    valid and 1 if it is not. With --proof, it exits 0 only if the certificate holds too.
+    valid and 1 if it is not. With --proof, it exits 0 only if the certificate holds too. A TFLite
+    model must also run, on the target or without one on some chip; exit 3 means that memplan
+    needs to be told more.
     """
     from memplan.verifying import verify
 
     report = verify(source, plan, format=format, proof=proof, **flags)
+    verdict, code = report.verdict, console.OK if report.valid else console.FAILED
+    if verdict is not None and (verdict.is_asked_for or plan is None):
+        code = code or verdict.exit_code
     if as_json:
         findings = [asdict(finding) for finding in report.findings]
-        proved = {} if proof is None else {"proved": report.proved}
-        console.print_json({"valid": report.valid, "findings": findings, **proved})
+        more = {
+            **({} if proof is None else {"proved": report.proved}),
+            **({"options": report.recorded} if report.recorded else {}),
+            **({} if verdict is None else {"details": verdict.to_details()}),
+        }
+        console.print_json({"valid": report.valid, "findings": findings, **more})
     else:
-        if report.proved is not None:
-            console.say(f"{'valid, and optimal' if plan else 'infeasible'}: {report.proved}")
-        elif any(finding.code == "Proof" for finding in report.findings):
-            console.say("valid, but not proved optimal" if plan else "not proved infeasible")
-        else:
-            console.say("valid" if report.valid else "invalid")
+        console.say(_headline(report, has_plan=plan is not None, runs=code == console.OK))
         for finding in report.findings:
             console.say(f"  {finding.code}: {finding.message}")
-    console.finish(console.OK if report.valid else console.FAILED)
+        said = {finding.message for finding in report.findings}
+        for sentence in verdict.sentences if verdict and (report or verdict.exit_code) else ():
+            if sentence not in said:
+                console.say(sentence)
+    console.finish(code)
+
+
+def _headline(report: Report, *, has_plan: bool, runs: bool) -> str:
+    under = f" under the plan's own options {_flags(report.recorded)}" * bool(report.recorded)
+    if report.proved is not None:
+        return f"{f'valid{under}, and optimal' if has_plan else 'infeasible'}: {report.proved}"
+    if any(finding.code == "Proof" for finding in report.findings):
+        return f"valid{under}, but not proved optimal" if has_plan else "not proved infeasible"
+    if report.valid and not runs:
+        return f"the offsets are valid{under}, but that is not enough"
+    return f"{'valid' if report.valid else 'invalid'}{under}"
+
+
+def _flags(recorded: Mapping[str, Any]) -> str:
+    """The options as they are typed. Those that name a file are followed by its contents."""
+    words = []
+    for name, value in recorded.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name in ("constraints", "scratch"):
+            words.append(f"{flag} {json.dumps(value)}")
+        elif isinstance(value, Mapping):
+            words += (f"{flag} {key}={each}" for key, each in value.items())
+        else:
+            words.append(flag if value is True else f"{flag} {value}")
+    return " ".join(words)

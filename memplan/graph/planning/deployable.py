@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
@@ -17,43 +18,53 @@ from memplan.graph.runtime import Restriction
 
 def deployable(prepared: Prepared, first: Outcome, budget: Budget) -> Outcome:
     """The best plan that the runtime can deploy, under the bound of the `first` search."""
-    runtime, flow, value = prepared.runtime, prepared.flow, prepared.objective.value
-    assert runtime is not None and flow is not None
+    flow, value = prepared.flow, prepared.objective.value
+    assert flow is not None and flow.graph.runtime is not None
+    runtime = flow.graph.runtime
     if first.bound.infeasible:
         return first
     best, fault = None, None
     for candidate in _candidates(prepared, first, budget):
         assert candidate.plan is not None
         deployment = runtime.deploy(flow.graph, candidate.plan)
+        if deployment.plan is not candidate.plan and not prepared.verify(deployment.plan):
+            deployment = replace(deployment, fault="the runtime's scratch would break a rule")
         fault = fault or deployment.fault
-        if deployment.fault is None and (best is None or value(deployment.plan) < best[0]):
-            best = value(deployment.plan), deployment.plan, candidate.found_by
-            if best[0] == first.bound.value or prepared.options.fit:
+        rank = deployment.last_resort, value(deployment.plan), deployment.has_price
+        if deployment.fault is None and (best is None or rank < best[0]):
+            best = rank, deployment.plan, candidate.found_by
+            if not deployment.has_price and (rank[1] == first.bound.value or prepared.options.fit):
                 break
     if best is not None:
         return replace(first, plan=best[1], found_by=best[2])
-    if fault is not None and any(bank.capacity is not None for bank in flow.graph.banks):
-        return Outcome(None, first.bound, shortfall=f"in the best plan found, {fault}")
-    return first  # It may suit another runtime, and its notes will say why not this one.
+    if fault is None or all(bank.capacity is None for bank in flow.graph.banks):
+        return first  # It may suit another runtime, and its verdict will say why not this one.
+    if reason := runtime.describe_shortage(flow.graph, first.bound.bytes).reason:
+        return Outcome(None, replace(first.bound, infeasible=reason))
+    return Outcome(None, first.bound, shortfall=f"in the best plan found, {fault}")
 
 
 def _candidates(prepared: Prepared, first: Outcome, budget: Budget) -> Iterator[Outcome]:
-    runtime, flow = prepared.runtime, prepared.flow
-    assert runtime is not None and flow is not None
+    flow = prepared.flow
+    assert flow is not None and flow.graph.runtime is not None
+    runtime = flow.graph.runtime
     if first.plan is not None:
         yield first
     for plan in runtime.own_plans(flow.graph):
         if prepared.allows(plan):
             yield replace(first, plan=prepared.layout(plan).plan, found_by="runtime")
-    if first.plan is not None:
-        for restriction in runtime.restrictions(flow.graph, first.plan):
-            if (outcome := _restricted(prepared, restriction, budget.share(0.5))) is not None:
-                yield outcome
+    if first.plan is None:
+        return
+    # The first plan that leaves room for the runtime on one build may not do so on all.
+    again = [Restriction()] * prepared.options.fit
+    for restriction in chain(again, runtime.restrictions(flow.graph, first.plan)):
+        if (outcome := _restricted(prepared, restriction, budget.share(0.5))) is not None:
+            yield outcome
 
 
 def _restricted(prepared: Prepared, restriction: Restriction, budget: Budget) -> Outcome | None:
     """Search again on the restriction's terms. What that proves does not hold for the input."""
-    flow, options = prepared.flow, prepared.options
+    flow, options = prepared.flow, replace(prepared.options, fit=False)
     assert flow is not None
     graph = flow.graph.copy(tensors={**flow.graph.tensors, **restriction.tensors}.values())
     try:

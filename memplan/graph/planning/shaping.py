@@ -29,26 +29,28 @@ def shape_graph(graph: Graph, options: Options) -> Graph:
     if options.weights is not None:
         graph = _views_follow_weights(graph, options.weights)
     graph = _with_tensor_options(graph, options)
-    if options.target is not None:
-        graph = _on_target(graph, options.target)
+    graph = _on_target(graph, options.target)
     check_graph(graph, ordered=not options.reorder)
     return graph
 
 
-def _on_target(graph: Graph, target: str) -> Graph:
-    """With a target, a capacity is that of the whole arena, of which the plan gets only a part."""
-    runtime, bank = graph.runtime, graph.banks[0]
-    if runtime is None:
-        raise MemplanError("Option", "--target is for TFLite models, and this input is not one")
-    if runtime.target != target:
+def _on_target(graph: Graph, target: str | None) -> Graph:
+    """A model's capacity is that of the whole arena, of which the plan gets only a part."""
+    if graph.runtime is None:
+        if target is not None:
+            raise MemplanError("Option", "--target is for TFLite models, and this input is not one")
+        return graph
+    if target not in (None, loaded_for := graph.runtime.options.target):
         raise MemplanError(
             "Option",
-            f"the graph has the scratch of the target {quote(runtime.target)}, and has been edited;"
-            f" load the model with target={quote(target)} before you edit it",
+            f"the graph has the scratch of {quote(loaded_for) if loaded_for else 'no target'}, and"
+            f" has been edited; load the model with target={quote(target)} before you edit it",
         )
-    if len(graph.banks) > 1 or bank.capacity is None:
-        return graph
-    return graph.copy(banks=[replace(bank, capacity=runtime.room_for_plan(bank.capacity))])
+    runtime, banks = graph.runtime.with_room(graph)
+    if runtime is not graph.runtime:
+        graph = graph.copy(banks=banks)
+        graph.runtime = runtime
+    return graph
 
 
 def _with_tensor_options(graph: Graph, options: Options) -> Graph:

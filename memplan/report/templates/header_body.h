@@ -7,16 +7,6 @@
 #define {{ PREFIX }}_TABLE static const
 #endif
 
-{% if arena and arena.after is not none %}
-/* TFLite Micro's whole tensor arena, for the model with this plan.
- * The model as it was given needs {{ arena.before }} bytes. The bank below is
- * only the head of the arena: the part that holds tensors and scratch. */
-
-#define {{ PREFIX }}_ARENA_SIZE {{ arena.with_plan }}
-#define {{ PREFIX }}_ARENA_ALIGNMENT 16
-#define {{ PREFIX }}_ARENA_TARGET {{ arena.target | c_string }}
-
-{% endif %}
 /* Banks, best first. With GCC or Clang, a bank's DEFINE(name) defines an array
  * for it in its SECTION, which the linker script must place. To use another
  * section, define that macro before this file is included. */
@@ -28,7 +18,7 @@
 #define {{ PREFIX }}_BANK_{{ name }}_INDEX {{ loop.index0 }}
 #define {{ PREFIX }}_BANK_{{ name }}_SIZE {{ peak }}
 #define {{ PREFIX }}_BANK_{{ name }}_ALIGNMENT {{ alignment }}
-{% if bank.capacity is not none %}
+{% if bank.capacity is not none and not runtime %}
 #define {{ PREFIX }}_BANK_{{ name }}_CAPACITY {{ bank.capacity }}
 {% endif %}
 #ifndef {{ PREFIX }}_BANK_{{ name }}_SECTION

@@ -7,8 +7,8 @@ inputs to life, its operators, and a step that holds its outputs and the caller'
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,40 +23,81 @@ from memplan.tflite.arena.ordering import predecessors
 from memplan.tflite.arena.overlap import overlap_lead
 from memplan.tflite.arena.scratch import scratch_requests
 from memplan.tflite.arena.sizes import exact_bytes, head_sizes, rounded
+from memplan.tflite.file.keepers import is_keeper
 from memplan.tflite.file.records import ARENA_ALIGNMENT, ModelFile, OperatorRecord
-from memplan.tflite.targets import target_named
-from memplan.tflite.targets.target import Target
+from memplan.tflite.targets import CHIPS, target_named
+from memplan.tflite.targets.target import Build, Chip, Target
 
 _MAX_CALL_DEPTH = 64
+EVERY_CHIP = Chip("every chip", *(build for chip in CHIPS for build in chip.builds))
+
+Requests = Mapping[str, Sequence[int]]
+"""The sizes of each operator's scratch, by its id."""
 
 
 @dataclass(frozen=True)
 class FlatModel:
+    """A model as a graph, with what the runtime's set-up needs to know besides."""
+
     file: ModelFile
-    target: Target
+    target: Target  # whose scratch the graph has
     graph: Graph
     planned: dict[int, str]  # the ids of the tensors in the head, by their number
     unknown: list[int]  # those of them that have no size
     left_to_runtime: frozenset[str]  # those of them that must not be given an offset
     scratch: dict[str, tuple[str, ...]]  # tensor ids by operator, in the order requested
     state: frozenset[str]  # carried from run to run, which the runtime does not know
+    requests: Mapping[Build, Requests]  # of each distinct build on which a plan must hold
+    held_by: Mapping[str, Sequence[str]]  # the later steps that an operator's scratch lasts to
+    # The inputs that are kept only because the model keeps them, and the builds on which it does.
+    intact: Mapping[str, frozenset[Build]] = field(default_factory=dict)
 
     @cached_property
     def scratch_ids(self) -> frozenset[str]:
         return frozenset(id for ids in self.scratch.values() for id in ids)
 
+    @cached_property
+    def misread(self) -> dict[str, str | None]:
+        """For each tensor of a later subgraph, the tensor whose offset an old runtime gives it."""
+        return {
+            self.planned[index]: self.planned.get(local_index)
+            for subgraph in self.file.subgraphs[1:]
+            for local_index, index in enumerate(subgraph.tensors)
+            if index in self.planned
+        }
 
-def flatten(model: ModelFile, options: Options, *, as_held: bool = False) -> FlatModel:
-    """With `as_held`, the graph also has the overlaps and variables that a file's plan may use."""
-    return _Flattener(model, options, as_held).flat_model()
+    def as_misread(self, fixed: Mapping[str, int]) -> dict[str, int]:
+        """The offsets that a runtime finds if it starts at the top of the plan in each subgraph."""
+        sources = {id: self.misread.get(id, id) for id in self.planned.values()}
+        return {id: fixed[source] for id, source in sources.items() if source and source in fixed}
+
+
+def flatten(
+    model: ModelFile, options: Options, *, as_held: bool = False, safe_on: Target | None = None
+) -> FlatModel:
+    """Make the graph, with only the sharing that is safe on the target, or with none on every chip.
+
+    With `as_held`, the graph also has the overlaps and variables that a file's plan may use.
+    `safe_on` stands in for the target of the options.
+    """
+    return _Flattener(model, options, as_held, safe_on).flat_model()
+
+
+def given_state(options: Options) -> dict[str, int]:
+    """The lasting bytes that the user gave for kernels of their own."""
+    own = {id: needs for id, needs in options.scratch.items() if isinstance(needs, dict)}
+    return {id: needs["state"] for id, needs in own.items() if "state" in needs}
 
 
 class _Flattener:
-    def __init__(self, model: ModelFile, options: Options, as_held: bool) -> None:
+    def __init__(
+        self, model: ModelFile, options: Options, as_held: bool, safe_on: Target | None
+    ) -> None:
         self._model = model
         self._options = options
         self._as_held = as_held
-        self._target = target_named(options.target)
+        self._target = safe_on or target_named(options.target)
+        self._safe_on = self._target if safe_on or options.target else EVERY_CHIP
         variables = _variables_in_head(model) if as_held else {}
         self._sizes = dict(sorted((head_sizes(model, options.size) | variables).items()))
         self._requests = scratch_requests(model, options.scratch_sizes, self._target)
@@ -96,6 +137,7 @@ class _Flattener:
         self._alive: set[int] = set()
         self._unfolded: set[int] = set()
         self._repeated_calls: list[tuple[int, int]] = []
+        self._held_by: dict[str, list[str]] = {}
 
     def flat_model(self) -> FlatModel:
         main = self._model.subgraphs[0]
@@ -113,7 +155,13 @@ class _Flattener:
             self._left_to_runtime,
             {operator: ids for operator, ids in self._scratch.items() if ids},
             frozenset(self._named(self._state)),
+            {build: self._requests_of(build) for build in self._safe_on.distinct_builds},
+            self._held_by,
         )
+
+    def _requests_of(self, build: Build) -> Requests:
+        requests = scratch_requests(self._model, self._options.scratch_sizes, build)
+        return {each.id: requests[each.id] for each in self._operators if requests[each.id]}
 
     def _reach(self, number: int, callers: tuple[int, ...]) -> None:
         if number in callers:
@@ -213,8 +261,9 @@ class _Flattener:
         # A graph writes a tensor once. Reading it for each later write keeps it alive as well.
         rewritten = [index for index in operator.outputs if index in self._alive]
         aliases = Aliases()
-        if self._options.in_place:
-            aliases = operator_aliases(operator, self._model.tensors, self._shareable, self._target)
+        tensors = self._model.tensors
+        if self._options.in_place or is_keeper(operator, tensors):
+            aliases = operator_aliases(operator, tensors, self._shareable, self._safe_on)
         alignment = self._options.alignment or ARENA_ALIGNMENT
         if not self._as_held and any(view.offset % alignment for view in aliases.views):
             aliases = Aliases()
@@ -235,7 +284,7 @@ class _Flattener:
         self._steps.append(_with_lasting_scratch(step) if operator.calls else step)
 
     def _overlaps(self, operator: OperatorRecord) -> tuple[Alias, ...]:
-        if (lead := overlap_lead(operator, self._model.tensors, self._target)) is None:
+        if (lead := overlap_lead(operator, self._model.tensors, self._safe_on)) is None:
             return ()
         ids = self._named((operator.outputs[0], operator.inputs[0]))
         both_in_head = len(ids) == 2 and self._shareable.issuperset(ids)
@@ -256,6 +305,7 @@ class _Flattener:
             step_id, op = f"{call_id}:end", "RETURN"
         inputs = (*self._named(dict.fromkeys(held)), *self._scratch[operator.id])
         self._steps.append(Step(step_id, inputs, op=op, after=after))
+        self._held_by.setdefault(operator.id, []).append(step_id)
 
     def _hold_repeated_subgraphs(self) -> None:
         """A subgraph's tensors and scratch live from its first call to its last."""
@@ -274,6 +324,7 @@ class _Flattener:
                 for operator in subgraph.operators:
                     used += (*operator.inputs, *operator.outputs)
                     held += self._scratch[operator.id]
+                    self._held_by.setdefault(operator.id, []).append(self._steps[index].id)
                     first = position[operator.id]
                     self._steps[first] = _with_lasting_scratch(self._steps[first])
                 held += self._named(each for each in dict.fromkeys(used) if each in self._sizes)

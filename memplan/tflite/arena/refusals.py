@@ -3,106 +3,147 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from memplan.core.errors import MemplanError
 from memplan.core.units import quote
+from memplan.tflite.arena.shape_values import run_time_shape, with_shape_values
 from memplan.tflite.file.records import ModelFile, OperatorRecord
 from memplan.tflite.targets.kernels.placeholders import placeholders
-from memplan.tflite.targets.kernels.rule import Node
-from memplan.tflite.targets.kernels.support import Fault, unsupported
-from memplan.tflite.targets.target import MALFORMED, Target
+from memplan.tflite.targets.kernels.rule import Effect, Fault, Node
+from memplan.tflite.targets.kernels.support import unsupported
+from memplan.tflite.targets.target import MALFORMED, Build
 
 _UNKNOWN_TYPES = ("string", "variant", "int2", "uint4", "float8_e4m3fn", "float8_e5m2")
 _OPENINGS = {
     False: "TFLite Micro cannot load this model",
     True: "TFLite Micro loads this model, but cannot run it correctly",
 }
+_UNROLL = "; for a recurrent layer of Keras, convert the model with unroll=True"
 
 
-def refusals(model: ModelFile, target: Target) -> list[str]:
-    """A sentence for each kind of fault; none if the runtime loads the model and can run it.
+def refusals(
+    model: ModelFile, builds: Sequence[Build], own_kernels: Collection[str] = ()
+) -> dict[Build, tuple[str, ...]]:
+    """For each build, a sentence on each kind of fault; none if it loads and runs the model.
 
-    The model must have its prepared shapes. Each sentence names the first operator of its kind.
+    The model must have its prepared shapes. `own_kernels` are the ids of the operators for which
+    firmware has kernels of its own. Each sentence names the first operator of its kind.
     """
-    alike: dict[Fault, list[OperatorRecord]] = defaultdict(list)
-    first_faults: dict[tuple[str, bool], Fault] = {}
-    for operator in model.operators:
-        if faults := list(_operator_faults(model, operator, target)):
-            fault = min(faults, key=lambda each: each.loads)
-            alike[first_faults.setdefault((operator.name, fault.loads), fault)].append(operator)
-    faults = [
-        Fault(f"operator {quote(first.id)}{_others(rest)} {reason}", loads)
-        for (reason, loads), (first, *rest) in alike.items()
+    if flex := [each for each in model.operators if is_flex(each)]:
+        loops = _UNROLL * any("TensorList" in each.name for each in flex)
+        reason = f"needs TensorFlow itself, and the runtime has no Flex operators{loops}"
+        return dict.fromkeys(builds, _sentences([(each, Fault(reason)) for each in flex], ()))
+    operators = [each for each in model.operators if each.id not in own_kernels]
+    tensors, in_loops = with_shape_values(model), _in_loops(model)
+    # These are the same in every build. Most other faults cannot be told without a kernel.
+    common = [
+        list(_common_faults(Node(each, tensors, builds[0].pointer), each.id in in_loops))
+        for each in operators
     ]
-    faults += _file_faults(model)
+    of_file = list(_file_faults(model))
+    return {
+        build: _sentences(
+            [
+                (operator, min(faults, key=lambda each: each.loads))
+                for operator, shared in zip(operators, common, strict=True)
+                if (faults := _faults_in(build, model, operator, shared))
+            ],
+            of_file,
+        )
+        for build in builds
+    }
+
+
+def is_flex(operator: OperatorRecord) -> bool:
+    """Whether the converter left this operator to TensorFlow."""
+    return operator.custom and operator.name.startswith("Flex")
+
+
+def _sentences(
+    found: Sequence[tuple[OperatorRecord, Fault]], of_file: Sequence[Fault]
+) -> tuple[str, ...]:
+    alike: dict[Fault, list[OperatorRecord]] = defaultdict(list)
+    first_faults: dict[tuple[str, Effect], Fault] = {}
+    for operator, fault in found:
+        alike[first_faults.setdefault((operator.name, fault.effect), fault)].append(operator)
+    faults = [
+        Fault(f"operator {quote(first.id)}{_others(rest)} {reason}", effect)
+        for (reason, effect), (first, *rest) in alike.items()
+    ]
+    faults += of_file
     # What would happen in a run is of no interest while the model cannot load.
     loads = all(fault.loads for fault in faults)
-    return [f"{_OPENINGS[loads]}: {fault.reason}." for fault in faults if fault.loads == loads]
+    return tuple(f"{_OPENINGS[loads]}: {each.reason}." for each in faults if each.loads == loads)
 
 
 def _others(operators: list[OperatorRecord]) -> str:
     return f", like {len(operators):,} more," if operators else ""
 
 
-def _operator_faults(model: ModelFile, operator: OperatorRecord, target: Target) -> Iterator[Fault]:
+def _faults_in(
+    build: Build, model: ModelFile, operator: OperatorRecord, common: Sequence[Fault]
+) -> list[Fault]:
     try:
-        needs = target.needs(operator, model.tensors)
+        needs = build.needs(operator, model.tensors)
     except MemplanError:
-        yield Fault("lacks an input, a dimension or an option that it needs")
-        return
+        return [Fault("lacks an input, a dimension or an option that it needs")]
     if needs is None:
-        kind = "is custom, so the firmware must register its own kernel for it"
-        yield Fault(kind if operator.custom else "is not one that the runtime has")
-        return
-    node = Node(operator, model.tensors, target.pointer)
+        return [] if operator.custom else [Fault("is not one that the runtime has")]
+    return [*common, *needs.faults, *(() if build.python else _mended_later(model, operator))]
+
+
+def _common_faults(node: Node, in_loop: bool) -> Iterator[Fault]:
+    operator = node.operator
     # These checks say nothing about an operator whose parts they cannot read.
     with suppress(*MALFORMED):
         yield from unsupported(node)
-    if needs.refusal:
-        yield Fault(needs.refusal)
-    if needs.misbehaviour:
-        yield Fault(needs.misbehaviour, loads=True)
     if operator.custom_options and not operator.custom:
         yield Fault("is built in, but has custom options")
     for tensor in node.outputs:
         if min(tensor.shape, default=1) < 1 and tensor.shape != (0,):
             yield Fault(f"has an output of the dynamic or empty shape {list(tensor.shape)}")
-    if any(0 not in model.tensors[index].shape for index in operator.intermediates):
+    if any(0 not in node.tensors[index].shape for index in operator.intermediates):
         yield Fault("has intermediate tensors that are not empty")
     if any(tensor.sparse for tensor in node.inputs()):
-        yield Fault("has sparse weights, which the runtime reads as dense ones", loads=True)
-    if not target.python:
-        yield from _mended_later(model, node)
+        yield Fault("has sparse weights, which the runtime reads as dense ones", Effect.WRONG)
     with suppress(*MALFORMED):
+        if (argument := run_time_shape(node)) is not None:
+            yield Fault(
+                f"has an output whose size depends on {quote(argument.id)}, which is computed at"
+                f" run time, and the runtime never resizes a tensor{_UNROLL * in_loop}",
+                Effect.WRONG,
+            )
         yield from placeholders(node)
 
 
-def _mended_later(model: ModelFile, node: Node) -> Iterator[Fault]:
+def _in_loops(model: ModelFile) -> set[str]:
+    bodies = {each.calls["body"] for each in model.operators if "body" in each.calls}
+    return {each.id for body in bodies for each in model.subgraphs[body].operators}
+
+
+def _mended_later(model: ModelFile, operator: OperatorRecord) -> Iterator[Fault]:
     """Faults of the runtime that the Python package, being a later version, no longer has."""
-    name = node.operator.name
-    if node.operator.calls and name in model.old_codes:
+    if operator.calls and operator.name in model.old_codes:
         yield Fault(
             "is stored as before TensorFlow 2.4, so the runtime's own planner overlaps its"
-            " subgraphs with their caller, and the arena may differ; convert the model again",
-            loads=True,
+            " subgraphs with their caller; convert the model again",
+            Effect.WRONG,
         )
-    if name == "CAST" and any(tensor.dtype == "bool" for tensor in node.outputs):
-        yield Fault("has no kernel for a bool output", loads=True)
+    if operator.name == "CAST" and any(model.tensors[i].dtype == "bool" for i in operator.outputs):
+        yield Fault("has no kernel for a bool output", Effect.WRONG)
 
 
 def _file_faults(model: ModelFile) -> Iterator[Fault]:
     unknown = {each.dtype: each for each in model.tensors[::-1] if each.dtype in _UNKNOWN_TYPES}
     for dtype, tensor in unknown.items():
         yield Fault(f"tensor {quote(tensor.id)} has the type {dtype}, which the runtime lacks")
-    if model.plan is not None and len(model.plan) != len(model.tensors):
-        yield Fault(
-            f"its offline plan has {len(model.plan):,} offsets, for {len(model.tensors):,} tensors"
-        )
-    if appended := [each for each in model.tensors if each.buffer in model.appended_buffers]:
-        yield Fault(
-            f"weights such as {quote(appended[0].id)} are stored after the flatbuffer, where the"
-            " runtime does not look; a model that memplan writes has them inline",
-            loads=True,
-        )
+    made = {index for operator in model.operators for index in operator.outputs}
+    for index, tensor in enumerate(model.tensors):
+        if min(tensor.shape, default=0) < 0 and index not in made:
+            yield Fault(
+                f"tensor {quote(tensor.id)} has the dynamic shape {list(tensor.shape)}; convert the"
+                " model with fixed shapes"
+            )
+            return

@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
+from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.plan import Plan
-from memplan.core.problem import NONE
+from memplan.core.problem import ARENA, Bank
+from memplan.core.result import Finding, Report
 from memplan.core.units import quote
+from memplan.core.verdict import Verdict
+from memplan.graph import Graph
 from memplan.graph.items import GraphData, Tensor
-from memplan.graph.runtime import Deployment, Description, Restriction
-from memplan.tflite.arena.deployment import Comparison, Placement
-from memplan.tflite.arena.description import (
-    Terms,
-    describe_plan,
-    describe_shortage,
-    describe_without_arena,
-)
-from memplan.tflite.arena.flatten import FlatModel, flatten
-from memplan.tflite.arena.held_plan import HeldPlan
-from memplan.tflite.arena.refusals import refusals
+from memplan.graph.runtime import Deployment, Description, GivenModel, Restriction
+from memplan.tflite.arena.banks import BankedPlan, arena_bank, needs_planner
+from memplan.tflite.arena.flatten import FlatModel
+from memplan.tflite.arena.held_plan import HeldPlan, overlaps
+from memplan.tflite.arena.judging import RUNTIME, TargetModel, verdict_of
+from memplan.tflite.arena.placement import Comparison, Placement, saving
 from memplan.tflite.arena.replay import Run, replay
 from memplan.tflite.arena.scratch_room import scratch_restrictions, with_runtime_scratch
-from memplan.tflite.arena.use import ArenaUse, Tenant, arena_use, shared_arena_use
-from memplan.tflite.file.records import ModelFile
+from memplan.tflite.arena.sizes import rounded
+from memplan.tflite.arena.use import ArenaUse
+from memplan.tflite.file.keepers import KEEPER
+from memplan.tflite.file.records import ARENA_ALIGNMENT
+from memplan.tflite.targets.target import Build
 
-_MOST_NAMED = 5
 _wiring = attrgetter("inputs", "outputs", "scratch")
 
 
@@ -38,127 +39,281 @@ _wiring = attrgetter("inputs", "outputs", "scratch")
 class TfliteMicro:
     """The runtime for one model, under the options that it is read with."""
 
-    file: ModelFile
-    options: Options
-
-    @cached_property
-    def flat(self) -> FlatModel:
-        flat = flatten(self.file, self.options)
-        # Constraints may part the tensors that the model's plan joins.
-        if self.file.usable_plan is None or flat.unknown or self.options.constraints:
-            return flat
-        return replace(flat, graph=self.held.with_its_aliases(flat.graph))
+    model: TargetModel
+    share: int | None = None  # what `with_room` took off the capacity
 
     @property
-    def target(self) -> str:
-        return self.flat.target.name
+    def options(self) -> Options:
+        return self.model.options
 
-    @cached_property
+    @property
+    def flat(self) -> FlatModel:
+        return self.model.flat
+
+    @property
     def held(self) -> HeldPlan:
-        return HeldPlan(self.file, self.options)
+        return self.model.held
 
-    @cached_property
-    def warnings(self) -> tuple[str, ...]:
-        """Why the runtime cannot run the model, or may need more than the figures say."""
-        said = refusals(self.file, self.flat.target)
-        if missing := self._use.without_rule:
-            more = f" and {len(missing) - _MOST_NAMED:,} more" * (len(missing) > _MOST_NAMED)
-            names = ", ".join(map(quote, missing[:_MOST_NAMED])) + more
-            said.append(
-                f"memplan has no rule for {names}, so the arena figure leaves out their kernels'"
-                " own memory. --scratch can add their scratch."
+    def with_room(self, graph: GraphData) -> tuple[TfliteMicro, Sequence[Bank]]:
+        """Leave the plan as much as it could have on any build. `deploy` then tries them all."""
+        banks, index = list(graph.banks), arena_bank(graph)
+        if (capacity := banks[index].capacity) is None or self.share is not None:
+            return self, graph.banks
+        rooms = self._rooms(capacity)
+        if self.model.target is None:
+            room = max(each + self._spare_scratch(build) for build, each in rooms.items())
+        else:  # In several banks, all builds have the plan's own head.
+            room = (min if len(banks) > 1 else max)(rooms.values())
+        banks[index] = replace(banks[index], capacity=min(max(room, 0), capacity))
+        return TfliteMicro(self.model, capacity - (banks[index].capacity or 0)), banks
+
+    def as_given(self) -> GivenModel:
+        model, plan = self.model, Plan.empty()
+        if not self.flat.unknown:
+            plan = Plan.of_offsets(ARENA.id, self.held.run.offsets, self.held.run.order)
+            sizes = [self.held.flat.graph.tensors[id].bytes for id in plan.ids]
+            plan = replace(plan, size=np.array(sizes, dtype=np.int64))
+        time = None if model.target is None else round(model.target.model_instructions(model.file))
+        verdict = model.verdict_as_given(None)
+        return GivenModel(plan, verdict, model.operators, len(model.given.data), time)
+
+    def check_held(self, graph: GraphData) -> Report:
+        model = self.model
+        if model.file.plan is None:
+            raise MemplanError(
+                "NoPlan",
+                f"{model.file.place}: holds no offline plan, so the runtime places its tensors"
+                " itself; `memplan solve MODEL -o planned.tflite` adds one",
             )
-        return tuple(f"{self.file.place}: {each}" for each in said)
-
-    @cached_property
-    def _use(self) -> ArenaUse:
-        """The arena around an empty head."""
-        return arena_use(self.file, self.flat.target, 0, self.options.scratch_sizes)
-
-    def room_for_plan(self, capacity: int) -> int:
-        return self._use.largest_head(capacity) or 0
+        found = self.held.findings(graph, self.flat.intact).values()
+        findings = tuple(dict.fromkeys(finding for each in found for finding in each))
+        verdict = model.verdict_as_given(self._capacity(graph))
+        # No plan is sound in a model whose kernels write past their memory, or that does not fit.
+        if not findings and verdict.exit_code == 1:
+            reasons = verdict.faults or verdict.sentences[-1:]
+            findings = tuple(Finding("Runtime", None, None, each) for each in reasons)
+        return Report(findings, verdict=verdict)
 
     def completed(self, graph: GraphData, plan: Plan) -> Plan:
         return with_runtime_scratch(self.flat, graph, plan)
 
     def own_plans(self, graph: GraphData) -> Iterator[Plan]:
         if self._is_the_model(graph):
-            held = [self.held.run] if self.file.plan else []
+            held = [self.held.run] if self.model.file.plan else []
             for run in (*held, self._unplanned(graph)):
                 yield Plan.of_offsets(graph.banks[0].id, run.offsets, run.order)
 
     def deploy(self, graph: GraphData, plan: Plan) -> Deployment:
-        if _needs_more_than_an_arena(graph, plan):
-            return Deployment(plan, None)
-        run = self._planned(graph, plan)
-        if run.fault is not None:
-            return Deployment(plan, run.fault)
-        if self.options.target and (room := graph.banks[0].capacity) is not None:
-            # Set-up borrows for each operator in turn, so a new order can change what it needs.
-            needed = self._placement(run).use.arena
-            if needed > self._use.with_head(room).arena:
-                return Deployment(plan, f"setting the model up would take {needed:,} bytes")
-        if all(_may_lie_at(graph.tensors[id], offset) for id, offset in run.offsets.items()):
-            offset = np.array([run.offsets[id] for id in plan.ids], dtype=np.int64)
-            return Deployment(replace(plan, offset=offset), None)
-        # No plan can state where such scratch lies, but it may stay below the plan's peak.
-        if run.head > sum(plan.peaks()):
-            return Deployment(plan, f"the runtime's scratch would raise the head to {run.head:,}")
-        return Deployment(plan, None)
+        deployment = Deployment(plan, None)
+        if not needs_planner(graph, plan):
+            run = self._planned(graph, plan)
+            if run.fault is not None:
+                return Deployment(plan, run.fault)
+            if all(_may_lie_at(graph.tensors[id], at) for id, at in run.offsets.items()):
+                plan = replace(
+                    plan, offset=np.array([run.offsets[id] for id in plan.ids], np.int64)
+                )
+            # No plan can state where other scratch lies, but it may stay below the plan's peak.
+            elif run.head > sum(plan.peaks()):
+                fault = f"the runtime's scratch would raise the head to {run.head:,}"
+                return Deployment(plan, fault)
+            room = graph.banks[0].capacity
+            if room is not None and run.head > room:
+                return Deployment(plan, f"the head takes {run.head:,} bytes, and has {room:,}")
+            new_operator = bool(run.kept) and KEEPER not in self.model.operators
+            deployment = Deployment(plan, None, new_operator, bool(run.kept))
+        if self._capacity(graph) is None or not (verdict := self.describe(graph, plan).verdict):
+            return deployment
+        if verdict.status == "too_large":
+            least = min(each.arena or each.at_least or 0 for each in _sound(verdict))
+            return Deployment(plan, f"the whole arena takes {least:,} bytes")
+        return replace(deployment, has_price=deployment.has_price or verdict.status == "depends")
 
     def restrictions(self, graph: GraphData, plan: Plan) -> Iterator[Restriction]:
-        if not _needs_more_than_an_arena(graph, plan):
-            run, top = self._planned(graph, plan), sum(plan.peaks())
+        if not needs_planner(graph, plan):
+            run, top = self._replay(graph, plan), sum(plan.peaks())
             if run.head > top or run.fault is not None:
                 yield from scratch_restrictions(self.flat, graph, run, top)
 
     def describe(self, graph: GraphData, plan: Plan) -> Description:
-        if _needs_more_than_an_arena(graph, plan):
-            return describe_without_arena(self._use, self._terms(graph))
+        model = self.model
         if not self._is_the_model(graph):
             note = "The graph is no longer the model's, so this plan cannot go into the model."
             return Description((note,))
-        return describe_plan(self.compare(graph, plan), self._terms(graph))
+        common = self._common(graph)
+        if needs_planner(graph, plan):
+            return self._describe_banks(BankedPlan(self.flat, graph, plan), common)
+        comparison = self.compare(graph, plan)
+        written, planned = comparison.written, comparison.planned
+        verdict = verdict_of(model.target, model.figures(written), common, model.given_figures)
+        if written is not planned and verdict.arena is not None:
+            own = verdict_of(model.target, model.figures(planned), common)
+            verdict = replace(verdict, arena_with_plan=own.arena)
+        # As `peak` does, these speak of the scratch that is planned.
+        verdict = replace(verdict, head=written.run.head, head_before=comparison.given.run.head)
+        notes = (comparison.summary, *comparison.changes(), *self._notes(verdict))
+        return Description(notes, verdict)
 
     def describe_shortage(self, graph: GraphData, least: int) -> Description:
-        room = graph.banks[0].capacity
-        if len(graph.banks) > 1 or room is None or least <= room or not self._is_the_model(graph):
+        model, common = self.model, self._common(graph)
+        if not self._is_the_model(graph):
             return Description()
-        return describe_shortage(self._use.with_head(least), self._given(graph), self._terms(graph))
+        uses = self._uses_as_given()
+        needed = min(use.with_head(least).arena for use in uses.values())
+        verdict = model.verdict_as_given(None)
+        verdict = replace(verdict, arena_before=verdict.arena, head_before=verdict.head)
+        verdict = replace(verdict, arena=None, head=None, two_arenas=None, chips=())
+        verdict = verdict if verdict.faults else replace(verdict, at_least=needed)
+        if (capacity := common.capacity) is None:
+            return Description(verdict=verdict)
+        room = min(self._rooms(capacity)[build] for build in model.planned_for)
+        if len(graph.banks) > 1:
+            own = max(uses[build].with_head(0).arena for build in model.planned_for)
+            bank = quote(graph.banks[arena_bank(graph)].id)
+            reason = f"the runtime needs {own:,} bytes of its own in the last bank, {bank}"
+            return Description(verdict=verdict, reason=reason if room < 0 else None)
+        verdict = replace(verdict, capacity=capacity)
+        if least <= room:
+            return Description(verdict=verdict)
+        needed = max(needed, rounded(capacity + 1))
+        reason = (
+            f"the whole arena needs at least {needed:,} bytes on {verdict.where}, with a head of"
+            f" {least:,}, which is more than the capacity"
+        )
+        advice = "`memplan shrink` rewrites a model to need less."
+        if verdict.arena_before is not None and verdict.arena_before <= capacity:
+            advice = (
+                f"The model fits with the plan that it holds, in {verdict.arena_before:,} bytes."
+            )
+        if verdict.faults:
+            return Description(verdict=verdict, reason=reason)
+        return Description((advice,), replace(verdict, at_least=needed), reason)
 
     def compare(self, graph: GraphData, plan: Plan) -> Comparison:
-        given = unplanned = self._given(graph)
-        if self.file.usable_plan is not None:
-            unplanned = self._placement(self._unplanned(graph))
-        return Comparison(self._placement(self._planned(graph, plan)), given, unplanned)
+        """The placements that a written model could get."""
+        model, run = self.model, self._planned(graph, plan)
+        given = unplanned = model.as_it_is(graph)
+        if model.file.plan is not None:
+            unplanned = model.placement(self._unplanned(graph))
+        if not (partial := self._is_misread(run.fixed)):
+            planned = model.placement(run)
+        else:
+            planned = self._without_misread_offsets(graph, run)
+        return Comparison(planned, given, unplanned, self._capacity(graph), partial)
 
-    def offline_plan(self, run: Run) -> list[int]:
-        """An offset for each tensor of the file. The runtime places those that have -1."""
-        return [run.fixed.get(tensor.id, NONE) for tensor in self.file.tensors]
+    def written(self, graph: GraphData, plan: Plan) -> Placement:
+        """The placement that goes into the model."""
+        if not needs_planner(graph, plan):
+            return self.compare(graph, plan).written
+        banked = BankedPlan(self.flat, graph, plan)
+        fixed = banked.end_to_end()
+        heads = {build: banked.head(requests) for build, requests in self.flat.requests.items()}
+        fixed = {} if self._is_misread(fixed) else fixed
+        run = Run(banked.order, fixed, (), fixed, sum(plan.peaks()), heads, {}, None)
+        return self.model.placement(run)
 
-    def tenant(self, run: Run) -> Tenant:
-        """The model with this placement, as one of those that may share an arena."""
-        return Tenant(
-            self.file, run.head, self.options.scratch_sizes, run.order, self.offline_plan(run)
+    def _describe_banks(self, banked: BankedPlan, common: Verdict) -> Description:
+        model, graph = self.model, banked.graph
+        sizes = {bank.id: peak for bank, peak in zip(graph.banks, banked.peaks, strict=True)}
+        own = graph.banks[banked.arena_bank].id
+        sizes[own] = sizes.pop(own)
+        figures = model.figures(self.written(graph, banked.plan))
+        verdict = verdict_of(
+            model.target, figures, replace(common, banks=sizes), model.given_figures
+        )
+        note = (
+            f"The runtime's own structures lie in {quote(own)}. Firmware carries this plan out with"
+            " the planner that `-o NAME.h` writes."
+        )
+        verdict = replace(verdict, head=sum(banked.plan.peaks()))
+        return Description((note, *self._notes(verdict)), verdict)
+
+    def _notes(self, verdict: Verdict) -> Iterator[str]:
+        if (before := verdict.arena_before) and (after := verdict.arena):
+            yield (
+                f"The whole arena on {verdict.where}: {before:,} bytes before, {after:,}"
+                f" after{saving(before, after)}."
+            )
+        if self.model.has_appended_weights:
+            yield (
+                "The weights are stored after the flatbuffer, where TFLite Micro does not look. The"
+                " figures are for a written model, which has them inline."
+            )
+        if self.flat.intact:
+            yield (
+                f"The plan keeps {', '.join(map(quote, self.flat.intact))} intact, as the given"
+                " model does. --reuse-inputs frees those bytes."
+            )
+
+    def _common(self, graph: GraphData) -> Verdict:
+        """The part of the verdict that is the same on every build."""
+        alignments = {graph.tensors[id].alignment for id in self.flat.planned.values()}
+        alignments |= {bank.alignment for bank in graph.banks}
+        return Verdict(
+            RUNTIME,
+            None,
+            alignment=math.lcm(ARENA_ALIGNMENT, *alignments),
+            capacity=self._capacity(graph),
+            unknowns=self.model.unknowns,
         )
 
-    def _placement(self, run: Run) -> Placement:
-        return Placement(run, shared_arena_use([self.tenant(run)], self.flat.target))
+    def _capacity(self, graph: GraphData) -> int | None:
+        """That of the whole arena, as it was before `with_room`."""
+        room = graph.banks[arena_bank(graph)].capacity
+        return None if room is None else room + (self.share or 0)
 
-    def _given(self, graph: GraphData) -> Placement:
-        if self.file.usable_plan is None:
-            return self._placement(self._unplanned(graph))
-        faults = (finding.message for finding in self.held.check(graph).findings)
-        return self._placement(replace(self.held.run, fault=next(faults, None)))
+    def _uses_as_given(self) -> Mapping[Build, ArenaUse]:
+        return self.model.placement(self.held.run, {}).uses
+
+    def _rooms(self, capacity: int) -> dict[Build, int]:
+        """The largest head that each build has room for; -1 if it has none even for itself."""
+        heads = {build: use.largest_head(capacity) for build, use in self._uses_as_given().items()}
+        return {build: -1 if head is None else head for build, head in heads.items()}
+
+    def _spare_scratch(self, build: Build) -> int:
+        """The most by which a plan can be too large because this build asks for less scratch."""
+        sizes = self.flat.graph.tensors
+        planned = {
+            op: sum(sizes[id].bytes or 0 for id in ids) for op, ids in self.flat.scratch.items()
+        }
+        requests = self.flat.requests[build]
+        return max((n for op, n in planned.items() if n > sum(requests.get(op, ()))), default=0)
 
     def _unplanned(self, graph: GraphData) -> Run:
         return replay(self.flat, graph, tuple(self.flat.graph.steps), {})
 
-    def _planned(self, graph: GraphData, plan: Plan) -> Run:
+    def _replay(self, graph: GraphData, plan: Plan) -> Run:
         by_runtime = self.flat.left_to_runtime | self.flat.scratch_ids
         places = zip(plan.ids, plan.offset.tolist(), strict=True)
         fixed = {id: offset for id, offset in places if id not in by_runtime}
         return replay(self.flat, graph, plan.order or tuple(graph.steps), fixed)
+
+    def _planned(self, graph: GraphData, plan: Plan) -> Run:
+        return self._with_keepers(graph, self._replay(graph, plan))
+
+    def _with_keepers(self, graph: GraphData, run: Run) -> Run:
+        """The run with a keeper for each tensor that the runtime would spoil."""
+        flat = self.flat
+        main = {flat.planned.get(index) for index in flat.file.subgraphs[0].tensors}
+        able = (main & run.fixed.keys()) - flat.state - self.options.size.keys()
+        # Scratch that one keeper turns away may settle on another tensor.
+        while more := [id for id in run.overwritten if id in able and id not in run.kept]:
+            run = replay(flat, graph, run.order, run.fixed, (*run.kept, *more))
+        return run
+
+    def _is_misread(self, fixed: Mapping[str, int]) -> bool:
+        old = any(build.misreads_subgraph_plans for build in self.model.builds)
+        return old and self.flat.as_misread(fixed) != fixed
+
+    def _without_misread_offsets(self, graph: GraphData, run: Run) -> Placement:
+        left_out = {*self.flat.misread, *self.flat.misread.values()}
+        fixed = {id: offset for id, offset in run.fixed.items() if id not in left_out}
+        run = self._with_keepers(graph, replay(self.flat, graph, run.order, fixed))
+        assert isinstance(graph, Graph)
+        # Two tensors may have shared bytes by way of a third, which now lies elsewhere.
+        for finding in overlaps(graph, run.offsets, run.order)[:1]:
+            run = replace(run, fault=finding.message)
+        return self.model.placement(run)
 
     def _is_the_model(self, graph: GraphData) -> bool:
         """Whether the graph still has the model's steps and sizes, whatever else it asks for."""
@@ -169,14 +324,9 @@ class TfliteMicro:
 
         return outline(graph) == outline(self.flat.graph)
 
-    def _terms(self, graph: GraphData) -> Terms:
-        named = self.options.target is not None
-        overlaps = any(step.overlaps for step in graph.steps.values())
-        return Terms(self.target, named, graph.banks[0].capacity, self.warnings, overlaps)
 
-
-def _needs_more_than_an_arena(graph: GraphData, plan: Plan) -> bool:
-    return len(graph.banks) > 1 or any(graph.tensors[id].constant for id in plan.ids)
+def _sound(verdict: Verdict) -> list[Verdict]:
+    return [chip for chip in verdict.chips or (verdict,) if not chip.faults]
 
 
 def _may_lie_at(tensor: Tensor, offset: int) -> bool:

@@ -6,14 +6,19 @@ import codecs
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.limits import MAX_MODEL_BYTES
 from memplan.core.units import quote
-from memplan.io.signatures import JSON
+from memplan.io.signatures import C_ARRAY
 from memplan.io.text import FilePath, place_of, read_bytes
+from memplan.tflite.file.parse import is_model
 
+_SUFFIXES = (".cc", ".cpp", ".cxx", ".c", ".h", ".hpp", ".inc", ".ino")
 _IDENTIFIER = slice(4, 8)
+_NO_IDENTIFIER = re.compile(rb"[\x04-\xfc]\0\0\0", re.DOTALL)  # then only a near root is seen
 _WIDTHS = (1, 2, 4, 8)  # some tools write words, to get the alignment for free
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'  # one that is never closed ends with its line
 _COMMENT_OR_LITERAL = re.compile(
@@ -38,8 +43,8 @@ _LONGEST_DECLARATION = 400
 def tflite_bytes(path: FilePath) -> bytes:
     """Return the TFLite model in a file: the file itself, or the array in its C source."""
     data = read_bytes(path, MAX_MODEL_BYTES)
-    is_text = b"\0" not in data[:4096] and not re.match(JSON, data)
-    return model_in_source(data, place_of(path)) if is_text else data
+    is_source = Path(path).suffix.lower() in _SUFFIXES or re.match(C_ARRAY, data, re.DOTALL)
+    return model_in_source(data, place_of(path)) if is_source and not is_model(data) else data
 
 
 def model_in_source(data: bytes, place: str) -> bytes:
@@ -91,7 +96,7 @@ def _models(text: str, place: str) -> Iterator[tuple[bytes, str]]:
         if match["strings"]:
             literals = re.findall(_STRING, match["strings"], re.DOTALL)
             content = b"".join(_unescaped(each[1:-1]) for each in literals)
-            if content[_IDENTIFIER] == b"TFL3":
+            if is_model(content):
                 yield content, _name_before(match)
         elif width := _width(listed := match["list"] or match["bare"] or ""):
             name = _name_before(match)
@@ -106,6 +111,16 @@ def _models(text: str, place: str) -> Iterator[tuple[bytes, str]]:
                 line = text.count("\n", 0, at) + 1
                 fault = f"{quote(item.strip())} in the array {quote(name)} is not a byte's value"
                 raise MemplanError("Syntax", f"{place}: line {line}: {fault}") from None
+        elif is_model(content := _unmarked(listed)):
+            yield content, _name_before(match)
+
+
+def _unmarked(listed: str) -> bytes:
+    """The bytes of a list that may be a model without its identifier, or else none."""
+    with suppress(ValueError):
+        if _NO_IDENTIFIER.match(_packed(listed.split(",", 4)[:4], 1)):
+            return _packed(listed.rstrip().removesuffix(",").split(","), 1)
+    return b""
 
 
 def _width(listed: str) -> int | None:
@@ -152,6 +167,12 @@ def _name_before(initialiser: re.Match[str]) -> str:
 
 
 def _advice(text: str) -> str:
+    if re.search(r"edge-impulse-sdk|\bEI_CLASSIFIER_", text) and "INCBIN" not in text:
+        return (
+            "; it is Edge Impulse's compiled source, or a part of it. Give the TensorFlow Lite file"
+            " (.lite) from the project's dashboard, or export the library without the EON Compiler"
+            " and give the model in its folder tflite-model"
+        )
     if re.search(r"\bINCBIN\b|\.incbin\b|#\s*embed\b|\{\s*#\s*include\b", text):
         return "; it includes its data from another file, so give that file"
     if re.search(r"\bextern\b[^;{=]{0,200}\[\w*\][^;{=]{0,200};", text):

@@ -26,6 +26,9 @@ from memplan.tflite.file.records import (
 from memplan.tflite.file.tables import CheckedBytes, TableReader, field
 
 _MAX_RANK = 64
+_SCHEMA_VERSION = 3
+# These are how `flatbuffers` and NumPy meet an offset outside the file.
+_OUTSIDE_THE_FILE = (struct.error, IndexError, TypeError, ValueError)
 
 
 def _names(enum: type) -> dict[int, str]:
@@ -40,13 +43,24 @@ _TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"} | _na
 _CALLS = {"IF": ("then", "else"), "WHILE": ("cond", "body"), "CALL_ONCE": ("init",)}
 
 
+def is_model(data: bytes) -> bool:
+    """Whether the bytes start as a model does. The runtime does not ask for the identifier."""
+    if data[4:8] == b"TFL3":
+        return True
+    try:
+        root = tflite.Model.GetRootAs(CheckedBytes(data))
+        return bool(root.Version() == _SCHEMA_VERSION and root.SubgraphsLength())
+    except _OUTSIDE_THE_FILE:
+        return False
+
+
 def parse_model(data: bytes, place: str) -> ModelFile:
-    if data[4:8] != b"TFL3":
+    """Read a model's bytes. `place` names the file in messages."""
+    if not is_model(data):
         raise MemplanError("Model", f"{place}: not a TFLite model: {_what_else(data)}")
     try:
         return _Parser(data, place).model()
-    # These are how `flatbuffers` and NumPy meet an offset outside the file.
-    except (struct.error, IndexError, TypeError, ValueError):
+    except _OUTSIDE_THE_FILE:
         raise MemplanError(
             "Model",
             f"{place}: the model is cut off or damaged: it refers to data outside its"
@@ -61,7 +75,7 @@ def _what_else(data: bytes) -> str:
         return f"it is {kind}"
     if data.startswith(b"\x08"):
         return "it is probably ONNX or another protocol buffer; ONNX takes the extension .onnx"
-    return "it lacks the identifier TFL3"
+    return "it has neither the identifier TFL3 nor a model's root table"
 
 
 def _numbered(name: str, subgraph: int, index: int) -> str:

@@ -7,7 +7,7 @@ So the old bytes stay, behind a new root table that points into them.
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flatbuffers
@@ -22,6 +22,8 @@ _PLAN_VERSION = 1
 KEPT_ALIGNMENT = 64  # the old bytes move by a multiple of this
 _ROOT_FIELDS = 10
 _VERSION, _BUFFERS, _METADATA = 0, 4, 6  # every other field of the root is an offset to copy
+
+NewTables = Callable[[flatbuffers.Builder], Mapping[int, int]]
 
 
 def with_plan(model: ModelFile, offsets: Sequence[int], order: Sequence[str]) -> bytes:
@@ -43,9 +45,13 @@ def behind_new_root(
     *,
     plan: bytes | None = None,
     buffers: Mapping[int, bytes] | None = None,
+    new_tables: NewTables | None = None,
 ) -> bytes:
-    """Put a root in front of the model's `data` that has this plan, and these buffers replaced."""
-    prefix = _new_root(model, plan, buffers or {})
+    """Put a root in front of the model's `data` that has this plan, and these buffers replaced.
+
+    `new_tables` builds any other fields of the root anew, and returns them by their numbers.
+    """
+    prefix = _new_root(model, plan, buffers or {}, new_tables)
     for position in model.absolute_offsets:
         (offset,) = struct.unpack_from("<Q", model.data, position)
         struct.pack_into("<Q", data, position, offset + len(prefix))
@@ -77,12 +83,19 @@ def _old_plan(model: ModelFile, root: Any, size: int) -> int | None:
     return None if start % 4 else start
 
 
-def _new_root(model: ModelFile, plan: bytes | None, replaced: Mapping[int, bytes]) -> bytes:
+def _new_root(
+    model: ModelFile,
+    plan: bytes | None,
+    replaced: Mapping[int, bytes],
+    new_tables: NewTables | None,
+) -> bytes:
     # A builder counts back from its own end, so it knows position p of the old bytes as -p.
     old = tflite.Model.GetRootAs(model.data)
     builder = flatbuffers.Builder(4 * old.BuffersLength() + 1024)
     builder.Prep(KEPT_ALIGNMENT, 0)
     fields = root_offsets(model, old)
+    if new_tables is not None:
+        fields |= new_tables(builder)
     buffers = [
         _buffer(builder, replaced[index]) if index in replaced else -old.Buffers(index)._tab.Pos
         for index in range(old.BuffersLength())
@@ -95,10 +108,10 @@ def _new_root(model: ModelFile, plan: bytes | None, replaced: Mapping[int, bytes
         tflite.MetadataAddBuffer(builder, len(buffers) - 1)
         entry = tflite.MetadataEnd(builder)
         others = [at for at, name in enumerate(model.metadata) if name != PLAN_METADATA]
-        fields[_METADATA] = _tables(
+        fields[_METADATA] = vector_of(
             builder, [*(-old.Metadata(at)._tab.Pos for at in others), entry]
         )
-    fields[_BUFFERS] = _tables(builder, buffers)
+    fields[_BUFFERS] = vector_of(builder, buffers)
     builder.StartObject(_ROOT_FIELDS)
     builder.PrependUint32Slot(_VERSION, old.Version(), 0)
     for number, target in fields.items():
@@ -108,15 +121,22 @@ def _new_root(model: ModelFile, plan: bytes | None, replaced: Mapping[int, bytes
 
 
 def root_offsets(model: ModelFile, old: Any) -> dict[int, int]:
+    """Where the fields of the root table point, as a builder counts."""
+    return table_offsets(model, old, _ROOT_FIELDS, scalar=_VERSION)
+
+
+def table_offsets(model: ModelFile, old: Any, known: int, *, scalar: int) -> dict[int, int]:
+    """Where the fields of a table point, as a builder counts. All are offsets, but for `scalar`."""
     table = old._tab
     try:
         vtable = table.Pos - struct.unpack_from("<i", model.data, table.Pos)[0]
         count = (table.Get(VOffsetTFlags, vtable) - field(0)) // 2
-        present = [number for number in range(1, count) if table.Offset(field(number))]
-        if present and present[-1] >= _ROOT_FIELDS:
+        present = [number for number in range(count) if table.Offset(field(number))]
+        present = [number for number in present if number != scalar]
+        if present and present[-1] >= known:
             raise MemplanError(
                 "Unsupported",
-                f"{model.place}: the model has a top-level field (number {present[-1]}) that is"
+                f"{model.place}: the model has a field (number {present[-1]}) that is"
                 " newer than memplan, and would be lost",
             )
         targets = {n: table.Indirect(table.Pos + table.Offset(field(n))) for n in present}
@@ -135,7 +155,8 @@ def _buffer(builder: Any, content: bytes) -> int:
     return int(tflite.BufferEnd(builder))
 
 
-def _tables(builder: Any, tables: Sequence[int]) -> int:
+def vector_of(builder: Any, tables: Sequence[int]) -> int:
+    """Write a list of tables, which may be old or new."""
     builder.StartVector(4, len(tables), 4)
     for table in reversed(tables):
         builder.PrependUOffsetTRelative(table)
