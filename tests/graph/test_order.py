@@ -23,7 +23,7 @@ REORDER = Options(reorder=True, workers=1, work_limit=5000)
 
 
 def schedule_of(graph):
-    return SearchSpace(flow_of(graph, REORDER), REORDER).schedule
+    return SearchSpace(Prepared(graph, REORDER).flow, REORDER).schedule
 
 
 def every_schedule(graph):
