@@ -173,13 +173,9 @@ def _picture(planned: Planned, path: FilePath) -> bytes:
 
 
 def _page(planned: Planned, path: FilePath) -> bytes:
-    from memplan.analysis.explain.causes import explain_for_report
-    from memplan.graph.planning.baseline import greedy_beside
-    from memplan.report.page import plan_page
+    from memplan.analysis.explain.page import plan_page
 
-    prepared, layout = planned.loaded.prepared, planned.layout
-    explanation = explain_for_report(prepared, layout, planned.result)
-    return plan_page(layout, explanation, greedy_beside(prepared, layout), planned.name).encode()
+    return plan_page(planned.loaded.prepared, planned.layout, planned.result, planned.name).encode()
 
 
 def _model(planned: Planned, path: FilePath) -> bytes:

@@ -24,6 +24,7 @@ from memplan.io import signatures
 from memplan.io.text import FilePath, check_schema, parse_object, place_of, read_bytes
 
 if TYPE_CHECKING:
+    from memplan.core.budget import Budget
     from memplan.graph import Graph
     from memplan.graph.layout import Layout
 
@@ -155,6 +156,19 @@ def model_content(layout: Layout, path: FilePath, prefix: str | None) -> bytes:
         figures["target"],
         figures.get("warnings", ()),
     ).encode()
+
+
+def shrunk_arena(graph: Graph, budget: Budget) -> int | None:
+    """Estimate the arena that `shrink` would reach for a model's graph."""
+    from memplan.tflite.arena.runtime import TfliteMicro
+    from memplan.tflite.shrink.driver import estimate
+
+    runtime = graph.runtime
+    assert isinstance(runtime, TfliteMicro)
+    try:
+        return estimate(runtime.flat.file.data, runtime.flat.file.place, runtime.options)
+    except MemplanError:
+        return None
 
 
 @runtime_checkable

@@ -15,6 +15,8 @@ from memplan.cli.progress import live_progress
 
 if TYPE_CHECKING:
     from memplan.core.result import Result
+    from memplan.io.output import Content
+    from memplan.io.text import FilePath
 
 EXAMPLES = [
     "memplan solve lifetimes.csv -o plan.json",
@@ -50,7 +52,8 @@ def command(
     """Find the plan with the least peak.
 
     Exits 0 with a verified plan, 1 if none exists, 2 on bad input, and 3 if the budget ends with
-    neither a plan nor a proof. Ctrl-C writes the best plan so far and exits 130.
+    neither a plan nor a proof. Ctrl-C writes the best plan so far and exits 130. On exit 1,
+    only an .html output is written: a page that says why, which never replaces a plan's.
     """
     from memplan.core.collector import collector_paused
     from memplan.exporting import Planned, check_plan_outputs, write_outputs
@@ -70,20 +73,24 @@ def command(
         with live_progress() as on_progress:
             loaded, result = solve_loaded(loaded, largest, on_progress)
         code = _exit_code(result, paths)
+        others: dict[FilePath, Content] = {}
+        if code == console.FAILED and any(path.suffix.lower() == ".html" for path in paths):
+            from memplan.analysis.explain.page import failure_pages
+
+            others.update(failure_pages(loaded.prepared, result, paths, name_of(source)).items())
         if result.peak is None or code == console.FAILED:
             paths = []
-        certificate = {}
         if proof is not None:
             from memplan.proofs.files import proof_file, with_proof
 
             result = with_proof(loaded.prepared, result)
-            certificate = proof_file(result, proof)
+            others |= proof_file(result, proof)
         with interrupts.held():
             planned = Planned(loaded, result.plan, result, name_of(source), prefix)
-            write_outputs(planned, paths, certificate)
+            write_outputs(planned, paths, others)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
-        _print(result, [*paths, *map(Path, certificate)], as_json=as_json)
+        _print(result, [*paths, *map(Path, others)], as_json=as_json)
     console.finish(console.INTERRUPTED if result.stats.interrupted else code)
 
 

@@ -13,6 +13,7 @@ from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import ProgressCallback, Result
 from memplan.core.solve import no_worse_than, solve_buffers, verified, with_stats
+from memplan.graph.planning.baseline import greedy_peaks
 from memplan.graph.planning.deployable import deployable
 from memplan.graph.planning.notes import with_model_notes, with_notes
 from memplan.graph.planning.prepared import Prepared
@@ -70,6 +71,8 @@ def _solve_graph(
     if prepared.runtime is not None:
         searched = outcome
         outcome = budget.despite_ctrl_c(lambda: deployable(prepared, searched, budget))
+    if (space.links or options.reorder) and not budget.interrupted:
+        outcome = replace(outcome, greedy_peaks=greedy_peaks(space, budget))
     result = verified(outcome, objective, options, prepared.verify, budget)
     return budget.despite_ctrl_c(lambda: with_notes(result, space, unshared))
 
@@ -105,7 +108,7 @@ def _solve_model(
             # A bound that counts on the views says nothing of the plans without them.
             bound = result.bound.either(other.bound) if flags == ("in_place",) else result.bound
             plan = replace(other.plan, options=result.options)
-            other = replace(other, plan=plan, options=result.options)
+            other = replace(other, plan=plan, options=result.options, stats=result.stats)
             result = min(result, other, key=_rank).under(bound)
     return result
 

@@ -18,7 +18,7 @@ from memplan.core.solvers.bounds import max_live
 from memplan.core.solvers.outcome import Outcome
 from memplan.core.verifier import check_plan
 from memplan.graph.planning import candidates, prepared
-from memplan.graph.planning.baseline import as_buffers, greedy_beside
+from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared, flow_of
 from memplan.graph.planning.space import SearchSpace
 from memplan.io.json_writer import result_json
@@ -179,19 +179,6 @@ def test_a_solve_is_logged(caplog):
     with caplog.at_level(logging.INFO, logger="memplan"):
         solving.solve(PAIR, Options())
     assert "optimal: peak 12" in caplog.text
-
-
-@pytest.mark.parametrize("flags", [{}, {"reorder": True}, {"reorder": True, "in_place": True}])
-def test_the_greedy_plan_of_a_report_is_the_one_that_the_solve_names(flags):
-    options = Options(workers=1, **flags)
-    model = memplan.load(Path(__file__).parents[3] / "models/gestures.tflite")
-    result = solving.solve(model, options)
-    given = Prepared(model, options)
-    greedy = greedy_beside(given, given.layout(result.plan))
-    assert (tuple(greedy.plan.peaks()), greedy.plan.order) == (
-        result.stats.greedy_peaks,
-        result.order,
-    )
 
 
 def test_one_solve_with_three_outputs_shapes_and_verifies_once(monkeypatch, cases, tmp_path):
