@@ -19,6 +19,7 @@ from .core.result import Finding as Finding
 from .core.result import Progress as Progress
 from .core.result import Report as Report
 from .core.result import Result as Result
+from .core.verdict import Verdict as Verdict
 from .exporting import export as export
 from .exporting import save as save
 from .graph import Graph as Graph
@@ -29,8 +30,8 @@ from .graph.items import Tensor as Tensor
 from .graph.repeats import Repeat as Repeat
 from .loading import load as load
 from .solving import solve as solve
+from .tflite.arena.measuring import Arena as Arena
 from .tflite.arena.measuring import arena as arena
-from .tflite.arena.result import Arena as Arena
 from .tflite.shrink.result import ShrinkResult as ShrinkResult
 from .tflite.shrink.shrinking import shrink as shrink
 from .verifying import verify as verify

@@ -96,7 +96,7 @@ def export_all(
         suffix_of(path, [suffix for suffix in _WRITERS if suffix not in TEXT_SUFFIXES])
     loaded = Loaded(prepared.source, prepared.options)
     check_plan_outputs(loaded, paths, prefix, source, [plan, *option_files(keywords)])
-    planned = Planned(loaded, given, None, title or name_of(source), prefix)
+    planned = Planned(loaded, given, None, title or name_of(source), prefix, paths)
     write_outputs(planned, paths)
     return planned.layout
 
@@ -110,6 +110,7 @@ class Planned:
     result: Result | None = None  # if the plan has just been solved for
     name: str | None = None  # heads a picture or a report
     prefix: str | None = None  # starts every name in C
+    paths: Sequence[FilePath] = ()  # all that are written, so that a header finds its C array
 
     @cached_property
     def layout(self) -> Layout:
@@ -162,6 +163,8 @@ def _plan_file(planned: Planned, path: FilePath) -> Content:
 def _header(planned: Planned, path: FilePath) -> bytes:
     from memplan.report.header import c_header
 
+    if planned.layout.verdict is not None:
+        return _model(planned, path)
     options = planned.loaded.options.shaping()
     return c_header(planned.layout, planned.prefix or "memplan", options).encode()
 
@@ -179,7 +182,9 @@ def _page(planned: Planned, path: FilePath) -> bytes:
 
 
 def _model(planned: Planned, path: FilePath) -> bytes:
-    return model_content(planned.layout, path, planned.prefix)
+    return model_content(
+        planned.layout, path, planned.prefix, planned.paths, planned.loaded.options
+    )
 
 
 _WRITERS: dict[str, Callable[[Planned, FilePath], Content]] = {

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -44,6 +44,7 @@ class FileFormat:
     keys: tuple[set[str], ...] = ()  # a kind of JSON has all the top-level keys of one of these
     binary: bool = False
     in_folders: bool = True  # whether a batch takes such files from a folder unasked
+    has_runtime: bool = False  # whether its graphs know the runtime that will place their tensors
 
 
 def _csv(data: bytes, place: str, options: Options) -> Problem:
@@ -109,7 +110,9 @@ def _c_array(data: bytes, place: str, options: Options) -> Graph:
 FORMATS = {
     each.name: each
     for each in (
-        FileFormat("tflite", _tflite, (".tflite",), signatures.TFLITE, binary=True),
+        FileFormat(
+            "tflite", _tflite, (".tflite",), signatures.TFLITE, binary=True, has_runtime=True
+        ),
         FileFormat("csv", _csv, (".csv", ".tsv")),
         FileFormat("json", _json, (".json",), signatures.JSON),
         FileFormat("onednn", _onednn, keys=({"graph", "engine_kind"}, {"graph", "version"})),
@@ -125,6 +128,7 @@ FORMATS = {
             (".cc", ".cpp", ".cxx", ".c", ".h", ".hpp", ".inc", ".ino"),
             signatures.C_ARRAY,
             in_folders=False,  # most C files hold no model
+            has_runtime=True,
         ),
     )
 }
@@ -141,21 +145,13 @@ def check_model_output(source: Problem | Graph, options: Options) -> None:
     check_tflite_output(source, options)
 
 
-def model_content(layout: Layout, path: FilePath, prefix: str | None) -> bytes:
-    """The planned model as the kind of file that `path` names."""
-    from memplan.tflite.firmware.model_source import array_name, model_source
-    from memplan.tflite.model import write_tflite
+def model_content(
+    layout: Layout, path: FilePath, prefix: str | None, beside: Sequence[FilePath], options: Options
+) -> bytes:
+    """The planned model, or its header, which is written `beside` other files."""
+    from memplan.tflite.firmware.files import firmware_content
 
-    if Path(path).suffix.lower() == ".tflite":
-        return write_tflite(layout)
-    figures = layout.details["tflite_micro"]
-    return model_source(
-        write_tflite(layout),
-        array_name(prefix, Path(path).stem),
-        figures["arena_after"],
-        figures["target"],
-        figures.get("warnings", ()),
-    ).encode()
+    return firmware_content(layout, path, prefix, beside, options.shaping())
 
 
 def shrunk_arena(graph: Graph, budget: Budget) -> int | None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
+from memplan.core.errors import MemplanError
 from memplan.core.options import ShapingOptions
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE
@@ -46,9 +47,10 @@ def verify(
         MemplanError: If the input, the plan or an option cannot be read.
     """
     if plan is None and proof is None:
-        from memplan.tflite.arena.measuring import verify_held_plan
-
-        return verify_held_plan(source, options, format)
+        prepared = Prepared(*read_source(source, options, format))
+        if prepared.flow is None or (graph := prepared.flow.graph).runtime is None:
+            raise MemplanError("Usage", "give a plan to verify; only a TFLite model holds its own")
+        return graph.runtime.check_held(graph)
     if plan is None:
         prepared, given, report = Prepared(*read_source(source, options, format)), None, Report()
     else:

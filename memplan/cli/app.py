@@ -87,10 +87,10 @@ def build_app(only: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback(epilog=_epilog(_EXAMPLES))(_memplan)
-    found = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    found = [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
     for name in [only] if only in found else dict.fromkeys([*_FIRST_IN_HELP, *found]):
         if name in found:
-            module = importlib.import_module(f"{commands.__name__}.{name}")
+            module = importlib.import_module(f"{commands.__name__}.{name}".replace("-", "_"))
             summary = (module.command.__doc__ or "").partition("\n")[0]
             app.command(name, short_help=summary, epilog=_epilog(module.EXAMPLES))(module.command)
     return app

@@ -12,7 +12,7 @@ from memplan.graph.min_cuts import MinCuts
 from memplan.graph.order import best_order
 from memplan.graph.order_search import OrderSearch, subgraph_of
 from memplan.graph.planning.baseline import as_buffers
-from memplan.graph.planning.prepared import Prepared, flow_of
+from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
 from memplan.graph.schedule import Schedule
 from memplan.graph.verifier.play import check_order

@@ -86,7 +86,7 @@ def command(
             result = with_proof(loaded.prepared, result)
             others |= proof_file(result, proof)
         with interrupts.held():
-            planned = Planned(loaded, result.plan, result, name_of(source), prefix)
+            planned = Planned(loaded, result.plan, result, name_of(source), prefix, paths)
             write_outputs(planned, paths, others)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
