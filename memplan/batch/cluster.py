@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import multiprocessing
 import pickle
 import re
 import threading
@@ -15,24 +16,28 @@ from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
-from memplan.batch.pool import Pool
-from memplan.batch.task import STOPPED, Answer, Task, confirm
-from memplan.batch.worker import Stop
+from memplan.batch.commands import JobTask
+from memplan.batch.pool import Pool, Stop
+from memplan.batch.worker import STOPPED, Answer, confirm
 from memplan.core.errors import MemplanError
 from memplan.core.extras import require
+from memplan.core.processes import cores
 from memplan.core.units import quote
 
 _log = logging.getLogger(__name__)
 
 MOST_IN_FLIGHT = 1024
 
-_CONNECT_SECONDS = 4.0
-_GREETING_SECONDS = 2.0
+CONNECT_SECONDS = 4.0
+GREETING_SECONDS = 2.0
 _SILENT_SECONDS = 30.0
 _WORKERLESS_SECONDS = 30.0
 _RECOUNT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
 _DASK_LOGS = ("distributed.", "tornado.")
+
+_pools: dict[str, Pool] = {}  # in a Dask worker's process, by worker
+_lock = threading.Lock()
 
 
 @contextmanager
@@ -46,7 +51,7 @@ def connect(address: str, checker: Pool, jobs: int | None) -> Iterator[Cluster]:
         try:
             with ThreadPoolExecutor(1) as thread:  # this one may have an event loop already
                 thread.submit(asyncio.run, _greet(distributed, address)).result()
-            client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # each transport, and each bad address, has its own
             raise MemplanError(
                 "Scheduler",
@@ -58,15 +63,15 @@ def connect(address: str, checker: Pool, jobs: int | None) -> Iterator[Cluster]:
             yield cluster
         finally:
             with suppress(TimeoutError):
-                client.close(timeout=_CONNECT_SECONDS)
+                client.close(timeout=CONNECT_SECONDS)
 
 
 async def _greet(distributed: Any, address: str) -> None:
     """Ask the scheduler who it is, since a client would wait for ever on a silent port."""
     security = distributed.Security().get_connection_args("client")
     async with (
-        asyncio.timeout(_CONNECT_SECONDS + _GREETING_SECONDS),
-        distributed.rpc(address, timeout=_CONNECT_SECONDS, connection_args=security) as scheduler,
+        asyncio.timeout(CONNECT_SECONDS + GREETING_SECONDS),
+        distributed.rpc(address, timeout=CONNECT_SECONDS, connection_args=security) as scheduler,
     ):
         await scheduler.identity()
 
@@ -113,7 +118,7 @@ class Cluster:
         """The most tasks to have in flight, which changes as workers come and go."""
         return min(max(2 * self._count_threads(), 1), self._jobs or MOST_IN_FLIGHT, MOST_IN_FLIGHT)
 
-    def run(self, task: Task, stop: Stop) -> Answer:
+    def run(self, task: JobTask, stop: Stop) -> Answer:
         try:
             payload = pickle.dumps(replace(task, data=task.content()))
         except MemplanError as error:
@@ -127,9 +132,9 @@ class Cluster:
         if reply is None:
             return STOPPED
         answer: Answer = pickle.loads(self._unwrap(reply, "a worker that joined later"))
-        result = answer.result
-        claims_nothing = result is None or (result.peak is None and result.status == "unknown")
-        return answer if claims_nothing else self._checker.call(confirm, task, answer, stop=stop)
+        if answer.result is None or answer.result.figures.status == "unknown":
+            return answer
+        return self._checker.call(confirm, task, answer, stop=stop)
 
     def _ask(self, payload: bytes, stop: Stop) -> Any:
         """Wait for the reply, or return None if stopped. Dask itself replaces a dead worker."""
@@ -193,8 +198,28 @@ def _entry(version: str) -> Callable[[bytes | None], tuple[str | None, bytes]]:
             return None, b""
         if found != version or payload is None:
             return found, b""
-        from memplan.batch.remote import serve
+        from memplan.batch.cluster import serve
 
         return found, serve(payload)
 
     return memplan_job
+
+
+def serve(payload: bytes) -> bytes:
+    """Run a task in a Dask worker, which hands it to a watched process as one machine does."""
+    worker = require("distributed", "A cluster").get_worker()
+    threads = worker.state.nthreads
+    with _lock:
+        if worker.id not in _pools:
+            # A daemon may have no children, lest they outlive it. These end with their parent.
+            multiprocessing.current_process().daemon = False
+            _pools[worker.id] = Pool(threads)
+    key = worker.get_current_task()
+
+    def cancelled() -> bool:
+        return bool(getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled")
+
+    task: JobTask = pickle.loads(payload)
+    share = min(task.options.workers or 1, max(1, cores() // threads))
+    task = replace(task, options=replace(task.options, workers=share))
+    return pickle.dumps(_pools[worker.id].run(task, cancelled))

@@ -9,26 +9,29 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from memplan.batch.cluster import MOST_IN_FLIGHT, Cluster, connect
+from memplan.batch.commands import JobResult, JobTask
 from memplan.batch.folder import open_folder
-from memplan.batch.job import Batch, Job, Settings
+from memplan.batch.job import Job, Settings
 from memplan.batch.ledger import Ledger, OnProgress, digest_and_size, fingerprint
 from memplan.batch.pool import Pool
-from memplan.batch.seeds import SeedAnswers
-from memplan.batch.task import Answer, Task
-from memplan.core.errors import MemplanError, MemplanWarning
+from memplan.batch.summary import Batch
+from memplan.batch.worker import STOPPED, Answer
+from memplan.core.errors import InternalError, MemplanError, MemplanWarning
 from memplan.core.fields import TypedSize, Whole
 from memplan.core.processes import cores
+from memplan.proofs.certificate import NO_PROOF
 
 _POLL_SECONDS = 0.5
 _SHRINK_SECONDS = 30.0  # more than it takes unless told otherwise
 _SPARE_SECONDS = 20.0
 _BYTES_READ_A_SECOND = 500_000  # far below any reader's pace
 _WORK_A_SECOND = 100  # a tenth of the usual pace
+_RUN_FAULTS = ("Crash", "Timeout", "Memory", "System", "Internal", "InvalidPlan", "InvalidProof")
 
 
 class RunOptions(BaseModel):
@@ -43,6 +46,65 @@ class RunOptions(BaseModel):
     memory_limit: TypedSize | None = None
 
 
+class SeedAnswers:
+    """Keeps only the best result of one job, with the best bounds, however many seeds run."""
+
+    def __init__(self, seeds: int, *, fit: bool) -> None:
+        self._waiting = seeds
+        self._fit = fit
+        self._best: tuple[int, JobResult] | None = None
+        self._error: tuple[int, MemplanError] | None = None
+        self._warnings: dict[str, None] = {}
+        self._stopped = self._contradicted = False
+
+    def add(self, seed: int, answer: Answer) -> None:
+        self._waiting -= 1
+        self._stopped |= answer.stopped
+        self._warnings |= dict.fromkeys(answer.warnings)
+        if answer.result is None:
+            if answer.error is not None and (self._error is None or seed < self._error[0]):
+                self._error = seed, answer.error
+        elif self._best is None:
+            self._best = seed, answer.result
+        else:
+            both: list[tuple[int, Any]] = [self._best, (seed, answer.result)]
+            (seed, better), (_, other) = sorted(both, key=lambda each: (each[1].rank, each[0]))
+            try:
+                self._best = seed, better.knowing(other)
+            except InternalError:
+                self._contradicted = True
+
+    @property
+    def decided(self) -> bool:
+        """Whether no further seed could improve the answer."""
+        if self._best is None:  # a bad input is bad for every seed
+            return self._error is not None and self._error[1].code not in _RUN_FAULTS
+        status = self._best[1].figures.status
+        enough = self._fit and status == "feasible"
+        return self._contradicted or enough or status in ("optimal", "infeasible")
+
+    @property
+    def over(self) -> bool:
+        return self.decided or not self._waiting
+
+    @property
+    def complete(self) -> bool:
+        """Whether the answer is as good as it would be had nothing been told to stop."""
+        return self.decided or not (self._waiting or self._stopped)
+
+    def answer(self) -> Answer:
+        if self._contradicted:
+            return Answer.failed("Internal", "one seed's proof contradicts another's verified plan")
+        if self._best is None:
+            return STOPPED if self._error is None else Answer(error=self._error[1])
+        best = self._best[1]
+        proved = "proofs" in best.files
+        said = tuple(each for each in self._warnings if not (proved and each.startswith(NO_PROOF)))
+        if self._error is not None and not self.decided:
+            said += (f"a seed failed: {self._error[1]}",)
+        return Answer(best, warnings=said)
+
+
 @dataclass(eq=False)
 class _StartedJob:
     """A job that has started, with the answers that its seeds have given so far."""
@@ -53,7 +115,7 @@ class _StartedJob:
     stopped: bool = False
 
 
-_Next = tuple[_StartedJob, int, Task]
+_Next = tuple[_StartedJob, int, JobTask]
 
 
 def run_jobs(
@@ -108,7 +170,7 @@ def _tasks(ledger: Ledger, running: RunOptions, threads: int | None) -> Iterator
                 break
             seed = (options.seed + number) % 2**63
             seeded = replace(options, seed=seed, workers=workers)
-            task = Task(
+            task = JobTask(
                 job.input,
                 digest,
                 settings.format,
@@ -123,7 +185,7 @@ def _tasks(ledger: Ledger, running: RunOptions, threads: int | None) -> Iterator
 def _default_timeout(settings: Settings, size: int) -> float:
     """Return the seconds after which a job is taken to hang."""
     options, seconds = settings.options, settings.options.seconds
-    if settings.request.shrink is not None and options.time_limit is options.work_limit is None:
+    if settings.request.command == "shrink" and options.time_limit is options.work_limit is None:
         seconds = _SHRINK_SECONDS
     budget = (options.work_limit or 0) / _WORK_A_SECOND if seconds is None else 2 * seconds
     return (
@@ -159,7 +221,9 @@ class _Dispatcher:
             self._stopping = True
             threads.shutdown()
 
-    def _launch(self, threads: ThreadPoolExecutor, job: _StartedJob, seed: int, task: Task) -> None:
+    def _launch(
+        self, threads: ThreadPoolExecutor, job: _StartedJob, seed: int, task: JobTask
+    ) -> None:
         future = threads.submit(self._backend.run, task, lambda: self._stopping or job.stopped)
         self._in_flight[future] = job, seed
         future.add_done_callback(self._ended.put)

@@ -1,29 +1,31 @@
-"""A job before it runs, and its row in the summary afterwards."""
+"""A job before it runs: its input, what is asked of it, and what is expected."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
-from memplan.core.result import BankUse
+from memplan.formats import shrink_options
+
+Command = Literal["solve", "shrink", "schedule"]
+
+LIMITS = {"max_peak": "peak", "max_arena": "arena", "max_moved": "moved"}
+"""The limits that a scenario can expect, each with the key of a row that it applies to."""
 
 
 class Expectation(NamedTuple):
+    """What a scenario expects of one job."""
+
     status: str | None = None
     max_peak: int | None = None
-
-    def missed(self, status: str, peak: int | None) -> str | None:
-        """Say how a result falls short, if it does. `optimal` counts as `feasible` too."""
-        met = self.status in (None, status) or (self.status, status) == ("feasible", "optimal")
-        if not met:
-            return f"expected {self.status}, but it is {status}"
-        if self.max_peak is not None and (peak is None or peak > self.max_peak):
-            found = "there is no plan" if peak is None else f"it is {peak:,}"
-            return f"expected a peak of at most {self.max_peak:,}, but {found}"
-        return None
+    max_arena: int | None = None
+    max_moved: int | None = None
+    verdict: str | None = None
 
 
 class Request(NamedTuple):
@@ -31,17 +33,34 @@ class Request(NamedTuple):
 
     proof: bool = False
     allow_infeasible: bool = False
-    shrink: Mapping[str, Any] | None = None  # the options of `shrink`, if it runs instead
+    command: Command = "solve"
+    own: Mapping[str, Any] = {}  # the options that only this command takes
+
+    def running(self, command: Command, own: Mapping[str, Any], place: str) -> Request:
+        """Ask for a command in place of `solve`. Options that were asked for before win."""
+        if self.command not in ("solve", command):
+            raise MemplanError(
+                "Option", f"{place}: a job can {self.command} or {command}, not both"
+            )
+        return self._replace(command=command, own={**own, **self.own})
 
     def checked(self, options: Options, place: str) -> Request:
-        """Check the options of `shrink`, and fill in its defaults."""
-        if self.shrink is None:
+        """Check the command's own options, and fill in their defaults."""
+        if self.command == "solve":
             return self
-        from memplan.batch.shrink_jobs import checked_request
-
         if self.proof:
-            raise MemplanError("Option", f"{place}: shrink proves nothing, so it takes no proof")
-        return self._replace(shrink=checked_request(self.shrink, options, place))
+            raise MemplanError("Option", f"{place}: {self.command} writes no certificate")
+        if self.command == "shrink":
+            return self._replace(own=shrink_options(options, self.own, place))
+        own = {"stream_weights": False, **self.own}
+        if len(own) > 1 or not isinstance(own["stream_weights"], bool):
+            raise MemplanError("Option", f"{place}: schedule takes stream_weights = true or false")
+        return self._replace(own=own)
+
+
+def absolute(path: str | Path) -> str:
+    """Make a path absolute without following links, since a job is named after the link."""
+    return os.path.abspath(path)  # noqa: PTH100
 
 
 def label_of(value: object) -> str:
@@ -75,47 +94,3 @@ class Job:
     variant: str = ""  # its place in the scenario's matrix
     expectation: Expectation | None = None
     name: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class BatchJob:
-    """One row of a batch's summary. Its paths, but for `input`, start at the batch's folder."""
-
-    job: str
-    input: str
-    options: Mapping[str, Any]
-    status: str  # that of a solve, or "error"
-    peak: int | None
-    lower_bound: int | None
-    plan: str | None
-    ok: bool  # it meets what is expected of it, which is a plan unless a scenario says otherwise
-    code: str | None = None
-    message: str | None = None
-    warnings: tuple[str, ...] = ()
-    axes: Mapping[str, Any] = field(default_factory=dict)
-    banks: tuple[BankUse, ...] = ()
-    arena: int | None = None  # of a TFLite model: the whole arena with this plan
-    arena_before: int | None = None
-    arena_bound: int | None = None  # the least arena that a model which does not fit would need
-    proof: str | None = None
-    model: str | None = None  # the model that `shrink` wrote
-    extra_work: float | None = None
-
-
-@dataclass(frozen=True)
-class Batch:
-    """The outcome of a batch. `reused` counts the jobs that an earlier run had finished."""
-
-    jobs: tuple[BatchJob, ...]
-    reused: int = 0
-    interrupted: bool = False
-
-    @property
-    def ok(self) -> bool:
-        return not self.interrupted and all(job.ok for job in self.jobs)
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        return f"<Batch: {len(self.jobs)} jobs, {sum(not job.ok for job in self.jobs)} failed>"

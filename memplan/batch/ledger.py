@@ -11,26 +11,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from memplan.batch.folder import Folder, Record, file_of, sha256_of
-from memplan.batch.job import Batch, BatchJob, Expectation, Job
-from memplan.batch.task import Answer
+from memplan import __version__
+from memplan.batch.folder import ROW_KEYS, Folder, Record, file_of, sha256_of
+from memplan.batch.job import LIMITS, Expectation, Job, Request
+from memplan.batch.summary import Batch, BatchJob
+from memplan.batch.worker import Answer
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_MODEL_BYTES
 from memplan.core.units import format_size, quote
-from memplan.io.json_writer import result_chunks
-from memplan.io.output import Content
+from memplan.core.verdict import Verdict
 from memplan.io.text import place_of
-from memplan.proofs.certificate_json import certificate_chunks
+from memplan.stored_plans import read_plan
+from memplan.verifying import verify
 
 OnProgress = Callable[[BatchJob, int, int], None]
 
-_FINAL = ("optimal", "feasible", "infeasible")
-_FIGURES = {
-    "arena": "arena_after",
-    "arena_before": "arena_before",
-    "arena_bound": "arena_needed",
-    "extra_work": "extra_work",
-}
+_FOUND = ("optimal", "feasible")
+_FINAL = (*_FOUND, "infeasible")
 _UNORDERED = ("dim", "size", "scratch")  # the order of banks and of constraints matters
 
 
@@ -53,9 +50,28 @@ class Ledger:
             with suppress(MemplanError):  # reported when the job's turn comes
                 digest, _ = digest_and_size(job)
             enough = record.proof_sought or not job.settings.request.proof
-            if enough and record.fingerprint == fingerprint(job, digest, seeds):
-                self._reused += 1
-                self._enter_record(index, record)
+            if not enough or record.fingerprint != fingerprint(job, digest, seeds):
+                continue
+            if record.version != __version__ and (record := self._renewed(job, record)) is None:
+                continue
+            self._reused += 1
+            self._enter_record(index, record)
+
+    def _renewed(self, job: Job, record: Record) -> Record | None:
+        """Keep another version's result only if it still holds: sizes and arenas can change."""
+        if record.figures or record.details:
+            return None
+        if record.plan_sha256 is not None:
+            try:
+                plan = read_plan(self._folder.path / file_of(job.name, "plans"))
+                if plan.verdict or not verify(job.input, plan, format=job.settings.format):
+                    return None
+            except MemplanError:
+                return None
+            record = record.model_copy(update={"banks": plan.banks})
+        record = record.model_copy(update={"version": __version__})
+        self._folder.renew(job.name, record)
+        return record
 
     def unfinished(self) -> Iterator[tuple[int, Job]]:
         return ((index, job) for index, job in enumerate(self._jobs) if self._rows[index] is None)
@@ -64,38 +80,29 @@ class Ledger:
         job, result = self._jobs[index], answer.result
         if result is None:
             if (error := answer.error) is not None:
-                self._folder.save(job.name, {})
+                self._folder.clear(job.name)
                 self._enter(index, _failure(job, "error", error.code, error.message))
             return
-        if not complete and result.peak is None:
+        figures = result.figures
+        if not complete and figures.status not in _FOUND:
             return
-        files: dict[str, Content] = {} if result.peak is None else {"plans": result_chunks(result)}
-        if answer.model is not None:
-            files = {"shrunk": answer.model}
-        if result.proof is not None:
-            files["proofs"] = certificate_chunks(result.proof)
-        digests = self._folder.save(job.name, files)
-        arenas = result.details.get("tflite_micro", {})
         record = Record(
             fingerprint=fingerprint,
-            status=result.status,
-            peak=result.peak,
-            lower_bound=result.lower_bound,
-            reason=result.reason,
+            status=figures.status,
+            peak=figures.peak,
+            lower_bound=figures.lower_bound,
+            reason=figures.reason,
             warnings=answer.warnings,
-            plan_sha256=digests.pop("plans", None),
-            other_sha256=digests,
-            banks=result.banks,
-            figures={
-                key: arenas[name] for key, name in _FIGURES.items() if arenas.get(name) is not None
-            },
-            unused_dims=tuple(
-                d for d in job.settings.options.dim if d not in result.options.get("dim", ())
-            ),
+            plan_sha256=None,
+            banks=figures.banks,
+            figures={key: value for key, value in figures.more.items() if value is not None},
+            unused_dims=tuple(dim for dim in job.settings.options.dim if dim not in figures.dims),
             proof_sought=job.settings.request.proof,
+            details={} if figures.verdict is None else figures.verdict.to_details(),
+            version=__version__,
         )
-        if complete and record.status in _FINAL:
-            self._folder.mark_finished(job.name, record)
+        finished = complete and figures.status in _FINAL
+        record = self._folder.save(job.name, record, result.files, finished=finished)
         self._enter_record(index, record, complete)
 
     def close(self, *, interrupted: bool) -> Batch:
@@ -149,42 +156,66 @@ def fingerprint(job: Job, digest: str, seeds: int) -> str:
         for name, value in sorted(job.settings.shown.items())
     ]
     kind = job.settings.format or Path(job.input).suffix
-    shrink = [] if job.settings.request.shrink is None else [job.settings.request.shrink]
-    text = json.dumps([digest, kind.lower(), options, seeds, *shrink])
+    own = [job.settings.request.own] if job.settings.request.own else []
+    text = json.dumps([digest, kind.lower(), options, seeds, *own])
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _row(job: Job, record: Record, complete: bool = True) -> BatchJob:
-    expected = job.expectation or Expectation()
-    code, message = None, record.reason
-    request = job.settings.request
-    allowed = request.allow_infeasible and (record.status == "infeasible" or request.shrink)
-    further: dict[str, Any] = dict(record.figures)
-    for key, subfolder in (("proof", "proofs"), ("model", "shrunk")):
-        if subfolder in record.other_sha256:
-            further[key] = file_of(job.name, subfolder)
-    if not complete:
-        code, message = "Interrupted", "the best plan so far"
-    elif missed := expected.missed(record.status, record.peak):
-        code, message = "Expectation", missed + (f": {message}" if message else "")
-    elif record.peak is None and expected.status is None and not allowed:
-        code, message = "NoPlan", message or "no plan and no proof within the budget"
-    return BatchJob(
+    further: dict[str, Any] = {"plan": None, **record.figures}
+    further |= {ROW_KEYS[subfolder]: file_of(job.name, subfolder) for subfolder in record.digests}
+    if (verdict := Verdict.from_details(record.details)) is not None:
+        further |= {"arena": verdict.arena, "arena_before": verdict.arena_before}
+        further |= {"arena_bound": verdict.at_least, "verdict": verdict}
+    row = BatchJob(
         job=job.name,
         input=job.input,
         options=job.settings.shown,
         status=record.status,
         peak=record.peak,
         lower_bound=record.lower_bound,
-        plan=None if record.plan_sha256 is None else file_of(job.name, "plans"),
-        ok=code is None,
-        code=code,
-        message=message,
+        ok=True,
+        message=record.reason,
         warnings=record.warnings,
         axes=job.settings.axes,
         banks=record.banks,
         **further,
     )
+    fault = _fault(row, job.expectation or Expectation(), job.settings.request)
+    fault = fault if complete else ("Interrupted", "the best plan so far")
+    return row if fault is None else replace(row, ok=False, code=fault[0], message=fault[1])
+
+
+def _fault(row: BatchJob, expected: Expectation, request: Request) -> tuple[str, str] | None:
+    """Give the code and the message of a job that does not pass."""
+    verdict = row.verdict
+    said = " ".join(verdict.sentences) if verdict is not None and verdict.exit_code else None
+    if missed := _missed(row, expected):
+        return "Expectation", ": ".join(filter(None, (missed, row.message or said)))
+    too_large = row.status == "infeasible" or (verdict and verdict.status == "too_large")
+    excused = request.allow_infeasible and too_large
+    if excused or expected.verdict or expected.status in ("infeasible", "unknown"):
+        return None
+    if said and verdict and verdict.is_asked_for and row.status != "infeasible":
+        return "Verdict", said
+    if row.status not in _FOUND:
+        return "NoPlan", row.message or "no plan and no proof within the budget"
+    return None
+
+
+def _missed(row: BatchJob, expected: Expectation) -> str | None:
+    """Say how a row falls short of an expectation. `optimal` counts as `feasible` too."""
+    if expected.status not in (None, row.status, "feasible" * (row.status == "optimal")):
+        return f"expected {expected.status}, but it is {row.status}"
+    verdict = "none" if row.verdict is None else row.verdict.status
+    if expected.verdict not in (None, verdict):
+        return f"expected the verdict {expected.verdict}, but it is {verdict}"
+    for name, key in LIMITS.items():
+        limit, value = getattr(expected, name), getattr(row, key)
+        if limit is not None and (value is None or value > limit):
+            found = "it has none" if value is None else f"it is {value:,}"
+            return f"expected {quote(key)} to be at most {limit:,}, but {found}"
+    return None
 
 
 def _failure(job: Job, status: str, code: str, message: str) -> BatchJob:

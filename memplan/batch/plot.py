@@ -1,15 +1,16 @@
-"""Turns the rows of a batch into the lines of a picture of peak against one axis."""
+"""Turns the rows of a batch into the lines of a picture of a figure against one axis."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from memplan.batch.job import BatchJob, Job, label_of
+from memplan.batch.job import Job, label_of
+from memplan.batch.summary import BatchJob
 from memplan.core.checked import suggestion
 from memplan.core.errors import MemplanError
 from memplan.core.units import quote
-from memplan.report.sweep import Panel, Point, sweep_chart
+from memplan.report.sweep import Point, SweepPanel, sweep_chart
 
 _INPUT = "input"
 
@@ -36,11 +37,12 @@ def plot(jobs: Sequence[Job], rows: Sequence[BatchJob], axis: str) -> str:
     seen = Counter(key for key, _ in {pair for each in facts for pair in each.items()})
     varying = {key for key, count in seen.items() if count > 1 or any(key not in f for f in facts)}
     numeric = axis != _INPUT and _are_numbers(row.axes[axis] for _, row in shown)
-    whole_arena = all(
-        "target" in row.options or row.extra_work is not None for _, row in shown if row.banks
-    )
-    total = Panel("arena" if whole_arena else "peak")
-    banks: dict[str, Panel] = {}
+    ran = [(job, row) for job, row in shown if row.status != "error"]
+    whole_arena = all(row.verdict is not None and row.verdict.is_asked_for for _, row in ran)
+    moved = bool(ran) and all(job.settings.request.command == "schedule" for job, _ in ran)
+    total = SweepPanel("bytes moved" if moved else "arena" if whole_arena and ran else "peak")
+    measure = total.title
+    banks: dict[str, SweepPanel] = {}
     for (_, row), own in zip(shown, facts, strict=True):
         x = row.axes[axis] if numeric else own[axis]
         line = ", ".join(
@@ -48,14 +50,17 @@ def plot(jobs: Sequence[Job], rows: Sequence[BatchJob], axis: str) -> str:
             for key, text in own.items()
             if key in varying and key != axis
         )
-        total.add(line, _total(row, x, whole_arena=whole_arena))
+        total.add(line or "memplan" * moved, _total(row, x, measure))
+        if moved:
+            evictor = ", ".join(filter(None, (line, "furthest next use")))
+            total.add(evictor, Point(x, row.furthest_next_use, None, job=f"{row.job}, {evictor}"))
         for bank in row.banks:
-            panel = banks.setdefault(bank.id, Panel(f"peak in {bank.id}"))
+            panel = banks.setdefault(bank.id, SweepPanel(f"peak in {bank.id}"))
             panel.add(line, Point(x, bank.peak, bank.capacity, job=row.job))
     if all(len(row.banks) <= 1 for _, row in shown):
-        return sweep_chart(axis, [total])
+        return sweep_chart(measure, axis, [total])
     total.title = "peak of all banks together"
-    return sweep_chart(axis, [total, *banks.values()])
+    return sweep_chart(measure, axis, [total, *banks.values()])
 
 
 def _facts(job: Job) -> dict[str, str]:
@@ -66,9 +71,15 @@ def _facts(job: Job) -> dict[str, str]:
     return ({"scenario": scenario} if scenario else {}) | {_INPUT: name} | axes
 
 
-def _total(row: BatchJob, x: float | str, *, whole_arena: bool) -> Point:
-    if whole_arena:
-        return Point(x, row.arena, row.options.get("capacity"), row.arena_bound, row.job)
+def _total(row: BatchJob, x: float | str, measure: str) -> Point:
+    if measure == "bytes moved":
+        return Point(x, row.moved, None, job=row.job)
+    if measure == "arena" and row.verdict is not None:
+        capacity = None if row.verdict.banks else row.verdict.capacity
+        fits = row.verdict.status == "runs"
+        return Point(
+            x, row.arena if fits else None, capacity, row.arena or row.arena_bound, row.job
+        )
     capacities = [bank.capacity for bank in row.banks if bank.capacity is not None]
     capacity = sum(capacities) if row.banks and len(capacities) == len(row.banks) else None
     return Point(x, row.peak, capacity, row.lower_bound, row.job)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from memplan.batch.discovery import find_jobs
 from memplan.batch.driver import RunOptions, run_jobs
-from memplan.batch.job import Batch, BatchJob, Request
+from memplan.batch.job import Request
 from memplan.batch.plot import choose_axis, plot
-from memplan.batch.scenario_toml import OPTION_FILES
+from memplan.batch.scenario import OPTION_FILES
+from memplan.batch.summary import Batch, BatchJob
 from memplan.core.checked import checked
 from memplan.core.errors import MemplanError
+from memplan.core.options import SolveOptions
 from memplan.core.units import quote
 from memplan.formats import format_named
 from memplan.io.option_files import read_options
@@ -35,19 +37,47 @@ def run_batch(
     allow_infeasible: bool = False,
     axis: str | None = None,
     shrink: bool = False,
+    max_slowdown: float | None = None,
     max_extra_work: float | None = None,
     overlap: bool = False,
     check: bool = False,
+    schedule: bool = False,
+    stream_weights: bool = False,
     on_progress: Callable[[BatchJob, int, int], None] | None = None,
-    **options: Any,
+    **options: Unpack[SolveOptions],
 ) -> Batch:
-    """Solve files, folders and scenarios, and write plans and a summary to the folder `output`.
+    """Solve, shrink or schedule many inputs, and write the results and a summary to a folder.
 
-    `output` may also list `.svg` files, which get a picture of the peak against `axis`.
-    Jobs that are finished there are not solved again. A job that fails is a row, not an exception.
-    `on_progress` gets each job's row as it ends, how many have ended, and how many there are.
-    `shrink`, or any of its three options, runs `memplan.shrink` on each input in place of `solve`.
-    Other options are those of `solve`. Ctrl-C returns what there is, with `interrupted` set.
+    Jobs that are finished in that folder are not run again.
+
+    Args:
+        inputs: Files, folders and `.toml` scenarios.
+        output: The folder. A list may add `.svg` files, which get a picture of the sweep.
+        jobs: How many jobs run at once; as many as the cores allow, unless given.
+        seeds: Run each job with this many seeds, and keep the best.
+        scheduler: The address of a Dask cluster to run on.
+        job_timeout: The seconds after which a job is killed as hung.
+        memory_limit: The resident memory past which a job is killed.
+        format: What the inputs are, if their names and keys do not say.
+        proof: Save a certificate for each job that is optimal or infeasible.
+        allow_infeasible: A job that does not fit is no failure.
+        axis: The axis of a scenario, or `input`, along which the picture runs.
+        shrink: Run `shrink` in place of `solve`. Each of the next four implies it.
+        max_slowdown: As for `shrink`.
+        max_extra_work: As for `shrink`.
+        overlap: As for `shrink`.
+        check: As for `shrink`.
+        schedule: Run `schedule` in place of `solve`.
+        stream_weights: As for `schedule`, which it implies.
+        on_progress: Gets each job's row as it ends, how many have ended, and how many there are.
+        **options: Those of `solve`, for every job. The limits are each job's own.
+
+    Returns:
+        A row for each job, also for one that fails. After Ctrl-C, `interrupted` is set.
+
+    Raises:
+        MemplanError: For a bad scenario or option, a folder that is locked or holds a file that
+            would be lost, or a cluster that cannot be used.
     """
     paths = _paths(inputs)
     folder, pictures = folder_and_pictures(output)
@@ -63,15 +93,15 @@ def run_batch(
     named = [
         file for key in OPTION_FILES if isinstance(file := options.get(key), str | os.PathLike)
     ]
-    request = checked(
-        Request,
-        {"proof": proof, "allow_infeasible": allow_infeasible},
-        "options",
-        default_code="Option",
-    )
-    own = {"max_extra_work": max_extra_work, "overlap": overlap or None, "check": check or None}
+    request = Request(proof, allow_infeasible)
+    limits = {"max_slowdown": max_slowdown, "max_extra_work": max_extra_work}
+    own = limits | {"overlap": overlap or None, "check": check or None}
     if (own := {name: value for name, value in own.items() if value is not None}) or shrink:
-        request = request._replace(shrink=own)
+        request = request.running("shrink", own, "options")
+    if schedule or stream_weights:
+        own = {"stream_weights": True} if stream_weights else {}
+        request = request.running("schedule", own, "options")
+    request = checked(Request, request._asdict(), "options", default_code="Option")
     found = find_jobs(paths, read_options(**options), format, named, request)
     if axis is not None and not pictures:
         raise MemplanError("Usage", "--axis chooses what a picture shows: add -o plot.svg")

@@ -1,25 +1,152 @@
-"""Expands a scenario into one job for each input and each combination in its matrix."""
+"""Reads a scenario, and expands it into a job for each input and each combination of its axes."""
 
 from __future__ import annotations
 
+import io
 import itertools
 import math
 import os
+import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from memplan.batch.files import absolute, files_in
-from memplan.batch.job import Expectation, Job, Settings, label_of
-from memplan.batch.scenario_toml import Expect, Scenario
-from memplan.core.checked import suggestion
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictStr
+from typing_extensions import TypedDict
+
+from memplan.batch.folder import files_in
+from memplan.batch.job import LIMITS, Expectation, Job, Settings, absolute, label_of
+from memplan.core.bound import Status
+from memplan.core.checked import checked, closed, suggestion
 from memplan.core.errors import MemplanError
-from memplan.core.options import Options, check_options
+from memplan.core.fields import SCHEMA, Id, Pattern, Schema, Size, TypedSize
+from memplan.core.options import OPTION_TYPES, Options, check_options
 from memplan.core.units import quote
+from memplan.core.verdict import VerdictStatus
 from memplan.formats import FORMATS, INPUT_SUFFIXES
-from memplan.io.text import place_of
+from memplan.io.option_files import read_options
+from memplan.io.text import as_utf8, check_schema, place_of, read_bytes
 
 MAX_JOBS = 1_000_000
+OPTION_FILES = ("constraints", "scratch")
+
+_PLANLESS = ("infeasible", "unknown")
+_MAX_BYTES = 2**24
+_CODES = {"banks": "Capacity", "board": "Capacity", "capacity": "Capacity"}
+_HOMES = {
+    "schema": "above the first table",
+    **dict.fromkeys(LIMITS, "under [expect]"),
+    **dict.fromkeys(
+        ("alignment", "capacity", "seed", "time_limit", "work_limit", "workers"), "under [options]"
+    ),
+}
+
+Banks = Annotated[dict[Id, TypedSize], Field(min_length=1)]
+
+
+_OptionsTable = closed(
+    TypedDict("Options", OPTION_TYPES, total=False)  # type: ignore[operator]
+)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Matrix(_Table):
+    """Each input is solved for every combination of a board, dimensions and options."""
+
+    board: dict[Id, Banks] = {}
+    dim: dict[Pattern, Annotated[list[Size], Field(min_length=1)]] = {}
+    options: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    shrink: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+
+class Expect(_Table):
+    """What is expected of the jobs that `where` selects, or of all."""
+
+    where: dict[str, Any] = {}
+    status: Status | None = None
+    verdict: VerdictStatus | None = None
+    max_peak: TypedSize | None = None
+    max_arena: TypedSize | None = None
+    max_moved: TypedSize | None = None
+
+
+class Scenario(_Table):
+    """Jobs for `memplan batch`. Paths are relative to the scenario's own file."""
+
+    version: Schema = Field(SCHEMA, alias="schema")
+    description: StrictStr = ""
+    inputs: Annotated[list[Pattern], Field(min_length=1)]
+    format: Pattern | None = None
+    proof: StrictBool = False
+    allow_infeasible: StrictBool = False
+    shrink: dict[str, Any] | StrictBool = False
+    schedule: dict[str, Any] | StrictBool = False
+    banks: dict[Id, TypedSize] = {}
+    options: _OptionsTable = {}  # type: ignore[valid-type]
+    matrix: Matrix = Matrix()
+    expect: list[Expect] = []
+
+
+def read_scenario(path: Path) -> tuple[Scenario, list[Path]]:
+    """Read a scenario and the files that its options name. Return it, and their paths."""
+    place = place_of(path)
+    document = _parse(read_bytes(path, _MAX_BYTES), place)
+    check_schema(document, place)
+    for key, single in (("inputs", str), ("expect", dict)):
+        if isinstance(document.get(key), single):
+            document[key] = [document[key]]
+    files = []
+    options = document.get("options")
+    for name in OPTION_FILES if isinstance(options, dict) else ():
+        if isinstance(file := document["options"].get(name), str):
+            files.append(path.parent / file)
+            try:
+                document["options"][name] = getattr(read_options(**{name: files[-1]}), name)
+            except MemplanError as error:
+                raise MemplanError(error.code, f"{place}: {error.message}") from None
+    scenario = checked(Scenario, document, place, codes=_CODES)
+    _refuse_stray_keys(scenario, place)
+    return scenario, files
+
+
+def scenario_schema() -> dict[str, Any]:
+    """Return a scenario's JSON Schema, with the short forms that `read_scenario` also takes."""
+    schema = Scenario.model_json_schema()
+    keys, options = schema["properties"], schema["$defs"]["Options"]["properties"]
+    for key in ("inputs", "expect"):
+        keys[key] = {"anyOf": [keys[key], keys[key]["items"]]}
+    for name in OPTION_FILES:
+        options[name] = {"anyOf": [options[name], {"type": "string"}]}
+    return schema
+
+
+def _refuse_stray_keys(scenario: Scenario, place: str) -> None:
+    """Refuse a bank named like an option: in TOML a misplaced key joins the table above it."""
+    for banks in (scenario.banks, *scenario.matrix.board.values()):
+        for name in banks:
+            if home := _HOMES.get(name):
+                raise MemplanError(
+                    "Schema", f"{place}: {quote(name)} stands among the banks; move it {home}"
+                )
+
+
+def _parse(data: bytes, place: str) -> dict[str, Any]:
+    text = io.StringIO(as_utf8(data, place).decode(), newline=None).read()  # any line ends
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise MemplanError("Syntax", f"{place}: not valid TOML: it is nested too deeply") from None
+    except ValueError as error:
+        reason = str(error).replace("Cannot overwrite a value", "a key is given twice")
+        code = "Schema" if "twice" in reason or "Duplicate" in reason else "Syntax"
+        if line := re.search(r"at line (\d+)", reason):
+            shown = quote(text.split("\n")[int(line[1]) - 1].strip(" \t"))
+            reason += f", in {shown}"
+        raise MemplanError(code, f"{place}: not valid TOML: {reason}") from None
 
 
 class _Point(NamedTuple):
@@ -45,15 +172,17 @@ def scenario_jobs(scenario: Scenario, path: Path, given: Settings) -> list[Job]:
     )
     if scenario.shrink is not False or scenario.matrix.shrink:
         own = scenario.shrink if isinstance(scenario.shrink, dict) else {}
-        request = request._replace(shrink={**own, **(request.shrink or {})})
+        request = request.running("shrink", own, place)
+    if scenario.schedule is not False:
+        own = scenario.schedule if isinstance(scenario.schedule, dict) else {}
+        request = request.running("schedule", own, place)
     variants = []
     for points in itertools.product(*axes.values()):
         labels = {axis: point.label for axis, point in zip(axes, points, strict=True)}
         options, asked = base, request
         for point in points:
             options = point.options.over(options.given())
-            if asked.shrink is not None:
-                asked = asked._replace(shrink={**asked.shrink, **point.shrink})
+            asked = asked._replace(own={**asked.own, **point.shrink})
         if options.capacity is not None and options.bank:
             raise MemplanError("Option", f"{place}: give a capacity or banks, not both")
         values = {axis: point.value for axis, point in zip(axes, points, strict=True)}
@@ -147,10 +276,11 @@ def _point(axis: str, written: object, options: Options, of_shrink: bool) -> _Po
 
 def _selector(expect: Expect, axes: Mapping[str, list[_Point]], path: Path) -> dict[str, set[str]]:
     where = f"{place_of(path)}: expect"
-    if expect.status is None and expect.max_peak is None:
-        raise MemplanError("Scenario", f"{where} needs a status or a max_peak")
-    if expect.status in ("infeasible", "unknown") and expect.max_peak is not None:
-        raise MemplanError("Scenario", f"{where}: a job that is {expect.status} has no peak")
+    limited = any(getattr(expect, name) is not None for name in LIMITS)
+    if not (expect.status or expect.verdict or limited):
+        raise MemplanError("Scenario", f"{where} needs a status, a verdict or a limit")
+    if expect.status in _PLANLESS and limited:
+        raise MemplanError("Scenario", f"{where}: a job that is {expect.status} has no figures")
     selector = {}
     for key, value in expect.where.items():
         labels = [label_of(each) for each in (value if isinstance(value, list) else [value])]
@@ -169,10 +299,8 @@ def _selector(expect: Expect, axes: Mapping[str, list[_Point]], path: Path) -> d
 
 def _amended(earlier: Expectation, expect: Expect) -> Expectation:
     """Apply a later expectation, which replaces what it states and whatever contradicts that."""
-    planless = ("infeasible", "unknown")
-    if expect.status in planless:
-        return Expectation(expect.status)
-    return Expectation(
-        expect.status or (None if earlier.status in planless else earlier.status),
-        earlier.max_peak if expect.max_peak is None else expect.max_peak,
-    )
+    if expect.status in _PLANLESS:
+        return Expectation(expect.status, verdict=expect.verdict)
+    if earlier.status in _PLANLESS or expect.verdict not in (None, "runs"):
+        earlier = Expectation()
+    return earlier._replace(**expect.model_dump(exclude={"where"}, exclude_none=True))

@@ -1,129 +1,104 @@
-"""A reused worker process, which is killed and replaced if it hangs or takes too much memory."""
+"""What a worker process does: run a task or check a cluster's result, until Ctrl-C stops that."""
 
 from __future__ import annotations
 
-import re
+import logging
+import os
 import signal
-import time
+import warnings
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future, wait
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, replace
+from types import FrameType
 
-import psutil
+from memplan.batch.commands import COMMANDS, JobResult, JobTask
+from memplan.core.errors import MemplanError, MemplanWarning
+from memplan.core.options import Options
+from memplan.core.problem import Problem
+from memplan.core.solve import solve_buffers
+from memplan.formats import read_input
 
-from memplan.batch.task import STOPPED, Answer, Task, start_worker, warm_up
-from memplan.core.processes import Child
-from memplan.core.units import format_size
-
-_POLL_SECONDS = 0.05
-_START_SECONDS = 60.0
-_STOP_SECONDS = 0.6  # for a solve that is told to stop to hand in its best plan
-_MOST_GROWTH = 250 * 10**6  # past 300 MB, loky would replace the process unnoticed
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYDANTIC_DISABLE_PLUGINS": "1",
-    "PYTHONFAULTHANDLER": "",  # a crash is reported in its job's row
-}
-
-Stop = Callable[[], bool]
+_log = logging.getLogger(__name__)
+_interruptible = False
 
 
-class Worker:
-    """One process with its own executor, because a dead process fails its whole executor."""
+@dataclass(frozen=True)
+class Answer:
+    """What a task gives back: a result, an error, or neither if it was stopped."""
 
-    def __init__(self) -> None:
-        self._child: Child | None = None
-        self._process: Any = None
-        self._first_size = 0
-        self._warm: set[str] = set()  # the formats whose code the process has loaded
+    result: JobResult | None = None
+    error: MemplanError | None = None
+    warnings: tuple[str, ...] = ()
 
-    def call(self, function: Callable[..., Answer], task: Task, *more: Any, stop: Stop) -> Answer:
+    @classmethod
+    def failed(cls, code: str, message: str) -> Answer:
+        return cls(error=MemplanError(code, message))
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a request to stop cut the task short."""
+        return self.error is None and (self.result is None or self.result.figures.interrupted)
+
+
+STOPPED = Answer()
+
+
+def start_worker() -> int:
+    """Make this process ready for tasks, and return its id. It starts with SIGINT blocked."""
+    signal.signal(signal.SIGINT, _interrupt_once)
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    return os.getpid()
+
+
+def warm_up(kind: str) -> None:
+    """Load the code that a format's first job needs, so that no job's clock counts that."""
+    with suppress(MemplanError):
+        read_input("warm-up", Options(), kind, data=b"{}")
+    solve_buffers(Problem.from_arrays([0], [1], [1]), Options(workers=1))
+
+
+def perform(task: JobTask) -> Answer:
+    return _answer(lambda: COMMANDS[task.request.command].run(task))
+
+
+def confirm(task: JobTask, answer: Answer) -> Answer:
+    """Check a cluster's result against this machine's input."""
+
+    def checked() -> JobResult:
+        assert answer.result is not None
+        answer.result.confirm(task)
+        return answer.result
+
+    return replace(_answer(checked), warnings=answer.warnings)
+
+
+def _answer(work: Callable[[], JobResult]) -> Answer:
+    global _interruptible
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MemplanWarning)
         try:
-            if stop() or (child := self._ready(task.kind, stop)) is None:
-                return STOPPED
-            answer = self._watch(child.submit(function, task, *more), task, stop)
-        except BrokenExecutor as error:
-            self.close()
-            return Answer.failed("Crash", _cause(error))
-        except OSError as error:
-            self.close()
-            return Answer.failed("System", f"no worker process can start: {error}")
-        if self._size() - self._first_size > _MOST_GROWTH:
-            self.close()
-        return answer
-
-    def close(self) -> None:
-        child, self._child, self._process = self._child, None, None
-        if child is not None:
-            child.kill()
-
-    def _ready(self, kind: str, stop: Stop) -> Child | None:
-        """Return a process that can start on such an input at once, or None if told to stop."""
-        if self._child is None or not self._size():
-            self.close()
-            self._child, self._warm = Child(_ENVIRONMENT), set()
-            if not self._wait_to_start(started := self._child.submit(start_worker), stop):
-                return None
-            with suppress(psutil.Error):
-                self._process = psutil.Process(started.result())
-            self._first_size = self._size()
-        if kind not in self._warm:
-            self._warm.add(kind)
-            self._wait_to_start(self._child.submit(warm_up, kind), stop)
-        return self._child
-
-    def _wait_to_start(self, future: Future[Any], stop: Stop) -> bool:
-        deadline = time.monotonic() + _START_SECONDS
-        while not wait([future], _POLL_SECONDS).done:
-            if stop():
-                self.close()
-                return False
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"it gave no answer in {_START_SECONDS:g} s")
-        return True
-
-    def _watch(self, future: Future[Answer], task: Task, stop: Stop) -> Answer:
-        began, stopping = time.monotonic(), None
-        while not wait([future], _POLL_SECONDS).done:
-            now, outcome = time.monotonic(), None
-            if stop():
-                stopping = stopping or now
-                with suppress(psutil.Error, ValueError, AttributeError):
-                    self._process.send_signal(signal.SIGINT)
-                outcome = STOPPED if now - stopping > _STOP_SECONDS else None
-            elif now - began > task.timeout:
-                outcome = Answer.failed(
-                    "Timeout", f"the job was still running after {task.timeout:g} s, and was killed"
-                )
-            elif task.memory_limit is not None and self._whole_size() > task.memory_limit:
-                limit = format_size(task.memory_limit)
-                outcome = Answer.failed("Memory", f"the job needed more than {limit} of memory")
-            if outcome is not None:
-                self.close()
-                return outcome
-        return future.result()
-
-    def _size(self) -> int:
-        """The process's resident memory, which is 0 once it has died."""
-        with suppress(psutil.Error):
-            return 0 if self._process is None else int(self._process.memory_info().rss)
-        return 0
-
-    def _whole_size(self) -> int:
-        """The same, with that of any process that it has started, such as CP-SAT's."""
-        size = self._size()
-        with suppress(psutil.Error):
-            for child in self._process.children(recursive=True) if size else ():
-                size += child.memory_info().rss
-        return size
+            _interruptible = True
+            try:
+                answer = Answer(work())
+            finally:
+                _interruptible = False
+        except KeyboardInterrupt:
+            answer = STOPPED
+        except MemplanError as error:
+            answer = Answer.failed(error.code, error.message)
+        except MemoryError:
+            answer = Answer.failed("Memory", "the job ran out of memory")
+        except Exception as error:
+            _log.debug("internal error", exc_info=True)
+            answer = Answer.failed("Internal", f"a fault in memplan itself: {error!r}")
+    ours = (str(each.message) for each in caught if each.category is MemplanWarning)
+    return replace(answer, warnings=tuple(dict.fromkeys(ours)))
 
 
-def _cause(error: BrokenExecutor) -> str:
-    ending = re.search(r"\{(\w+)\((-?\d+)\)", str(error))  # loky gives it only in its message
-    if ending is None:
-        return "the worker process died"
-    name, code = ending.groups()
-    if name == "SIGKILL":
-        return "the worker process was killed by SIGKILL, as happens when memory runs out"
-    return f"the worker process died of {name if name != 'EXIT' else f'exit code {code}'}"
+def _interrupt_once(number: int, frame: FrameType | None) -> None:
+    """Stop the task, but only once: the terminal and the driver both send the signal."""
+    global _interruptible
+    if _interruptible:
+        _interruptible = False
+        raise KeyboardInterrupt

@@ -34,7 +34,7 @@ class Point(NamedTuple):
 
 
 @dataclass
-class Panel:
+class SweepPanel:
     title: str
     series: dict[str, list[Point]] = field(default_factory=dict)
 
@@ -50,7 +50,7 @@ class _Limit(NamedTuple):
     end: float
 
 
-def sweep_chart(axis: str, panels: Sequence[Panel]) -> str:
+def sweep_chart(measure: str, axis: str, panels: Sequence[SweepPanel]) -> str:
     """Draw the panels one above another. The first must have every series and every x."""
     names = list(islice(panels[0].series, _MOST_SERIES))
     xs = list(dict.fromkeys(point.x for name in names for point in panels[0].series[name]))
@@ -67,10 +67,12 @@ def sweep_chart(axis: str, panels: Sequence[Panel]) -> str:
         width=_WIDTH,
         height=top + _PANEL * len(drawn) + 8,
         axis=axis,
-        title=panels[0].title.split()[0].capitalize(),
+        title=measure.capitalize(),
         names=names,
         left_out=len(panels[0].series) - len(names),
-        unplanned=any(p.value is None for name in names for p in panels[0].series[name]),
+        unplanned=any(
+            p.value is None and p.bound for name in names for p in panels[0].series[name]
+        ),
         column=column,
         columns=columns,
         left=_LEFT,
@@ -103,7 +105,7 @@ def _number(x: float | str) -> str:
 
 
 def _drawn(
-    panel: Panel, names: list[str], place: dict[float | str, float], top: int, *, alone: bool
+    panel: SweepPanel, names: list[str], place: dict[float | str, float], top: int, *, alone: bool
 ) -> dict[str, object]:
     series = [sorted(panel.series.get(name, ()), key=lambda p: place[p.x]) for name in names]
     highest = max((point.height or 0 for points in series for point in points), default=0)

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -98,6 +99,8 @@ def started(*args, cwd=None, env=None, stderr=subprocess.PIPE):
         cwd=cwd,
         env=os.environ | (env or {}),
         start_new_session=True,
+        # A shell's background job ignores SIGINT, and so would this process.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     with process:
         try:

@@ -13,8 +13,9 @@ import pytest
 
 import memplan
 from memplan.batch.cluster import _without_tracebacks
+from memplan.batch.commands import JobTask, Scheduled, Solved
 from memplan.batch.job import Request
-from memplan.batch.task import Answer, Task, confirm, solve
+from memplan.batch.worker import Answer, confirm, perform
 from memplan.core.options import parse_options
 from tests.batch.servers import HOST, servers
 from tests.batch.support import (
@@ -154,9 +155,9 @@ def test_without_dask_the_message_says_what_to_install(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("listens", "cause"), [(False, "refused|no answer"), (True, "no answer")])
 def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch, listens, cause):
     small(tmp_path / "m.csv")
-    monkeypatch.setattr("memplan.batch.cluster._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("memplan.batch.cluster.CONNECT_SECONDS", 0.3)
     if listens:
-        monkeypatch.setattr("memplan.batch.cluster._GREETING_SECONDS", 0)
+        monkeypatch.setattr("memplan.batch.cluster.GREETING_SECONDS", 0)
     with socket.socket() as reserved:
         reserved.bind((HOST, 0))
         if listens:
@@ -173,43 +174,51 @@ def test_certificates_and_shrunk_models_come_back_from_a_cluster(cluster):
     (job,) = memplan.run_batch(gap, "a", scheduler=cluster.address, proof=True, capacity=4).jobs
     assert memplan.verify(gap, proof=f"a/{job.proof}", capacity=4)
     (job,) = memplan.run_batch(
-        model, "b", scheduler=cluster.address, shrink=True, work_limit=50
+        model, "b", scheduler=cluster.address, shrink=True, work_limit=50, target="cortex-m7"
     ).jobs
-    assert memplan.arena(f"b/{job.model}").arena == job.arena < job.arena_before
+    assert memplan.arena(f"b/{job.model}", target="cortex-m7").arena == job.arena < job.arena_before
 
 
 def test_a_false_proof_or_model_is_refused_on_arrival():
     def task(path, request, **options):
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
-        return Task(
+        return JobTask(
             str(path), digest, None, parse_options(workers=1, **options), 60, request=request
         )
 
     gap = ROOT / "tests/cases/gap_n10_4_5.csv"
     tight, roomy = (task(gap, Request(proof=True), capacity=size) for size in (4, 5))
-    honest = solve(tight)
+    honest = perform(tight)
     assert confirm(tight, honest).error is None
-    banks = (replace(honest.result.banks[0], capacity=5),)
-    assert confirm(roomy, Answer(replace(honest.result, banks=banks))).error.code == "InvalidProof"
+    result = honest.result.result
+    moved = replace(result, banks=(replace(result.banks[0], capacity=5),))
+    assert confirm(roomy, Answer(Solved(moved))).error.code == "InvalidProof"
 
     model = ROOT / "models/gestures.tflite"
-    shrinking = task(model, Request(shrink={}), work_limit=50)
-    swapped = replace(solve(shrinking), model=model.read_bytes())
-    assert confirm(shrinking, swapped).error.code == "InvalidPlan"
+    shrinking = task(model, Request(command="shrink"), work_limit=50, target="cortex-m7")
+    swapped = replace(perform(shrinking).result, model=model.read_bytes())
+    assert confirm(shrinking, Answer(swapped)).error.code == "InvalidPlan"
+
+    request = Request(command="schedule", own={"stream_weights": False})
+    scheduling = task(ROOT / "models/unet.json", request, capacity="320KiB")
+    honest = perform(scheduling)
+    assert confirm(scheduling, honest).error is None
+    cut = replace(honest.result.result, actions=honest.result.result.actions[1:])
+    assert confirm(scheduling, Answer(Scheduled(cut))).error.code == "InvalidPlan"
 
 
 def test_a_wrong_plan_or_figure_is_refused_on_arrival(tmp_path):
     small(tmp_path / "m.csv")
     digest = hashlib.sha256((tmp_path / "m.csv").read_bytes()).hexdigest()
-    task = Task("m.csv", digest, None, parse_options(workers=1), 60)
-    good = solve(task).result
-    assert confirm(task, Answer(good)).result is good
+    task = JobTask("m.csv", digest, None, parse_options(workers=1), 60)
+    good = perform(task).result.result
+    assert confirm(task, Answer(Solved(good))).result.result is good
     for bad in (
         replace(good, plan=replace(good.plan, offset=0 * good.plan.offset)),
         replace(good, peak=good.peak - 1),
         replace(good, lower_bound=good.peak + 1),
         replace(good, objective=replace(good.objective, bound=(1,))),
     ):
-        assert confirm(task, Answer(bad)).error.code == "InvalidPlan"
+        assert confirm(task, Answer(Solved(bad))).error.code == "InvalidPlan"
     small(tmp_path / "m.csv", seed=1)
-    assert confirm(task, Answer(good)).error.code == "Changed"
+    assert confirm(task, Answer(Solved(good))).error.code == "Changed"

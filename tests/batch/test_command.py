@@ -1,5 +1,8 @@
 import csv
+import hashlib
+import json
 import os
+import re
 import shutil
 
 import pytest
@@ -57,6 +60,7 @@ def test_users_text_stays_text_and_warnings_come_back(tmp_path):
     assert "\n'=[red]_ x,'=" in (tmp_path / "out" / "summary.csv").read_text()
 
 
+@pytest.mark.filterwarnings("ignore:.* is kept as")
 def test_a_second_run_solves_only_what_is_missing_failed_or_changed(tmp_path):
     many(tmp_path / "in", 7)
     (tmp_path / "in" / "p006.csv").write_text("broken")
@@ -125,6 +129,64 @@ def test_a_file_that_no_batch_wrote_is_never_replaced(tmp_path, name):
     assert (ran.code, ran.error["code"], contents(tmp_path)) == (2, "Write", before)
 
 
+@pytest.mark.parametrize(
+    "name", ["plans/n.json", "shrunk/n.tflite", "proofs/m.json", "plans/m.json"]
+)
+@pytest.mark.parametrize("flags", [[], ["--capacity", 1]])
+def test_nor_is_one_in_a_used_folder_or_a_plan_that_was_edited(tmp_path, name, flags):
+    small(tmp_path / "m.csv")
+    small(tmp_path / "n.csv")
+    memplan.run_batch("m.csv", "out")
+    (tmp_path / "out" / name).parent.mkdir(exist_ok=True)
+    (tmp_path / "out" / name).write_text('{"schema": 1, "placements": []}')
+    before = contents(tmp_path)
+    ran = run("batch", "m.csv", "n.csv", "-o", "out", "--json", *flags)
+    assert (ran.code, ran.error["code"], contents(tmp_path)) == (2, "Write", before)
+
+
+def test_nor_is_one_that_appears_while_the_batch_runs(tmp_path):
+    small(tmp_path / "m.csv")
+    small(tmp_path / "n.csv")
+    mine = tmp_path / "out" / "plans" / "n.json"
+    with pytest.raises(memplan.MemplanError, match="would be lost"):
+        memplan.run_batch(["m.csv", "n.csv"], "out", jobs=1, on_progress=add_file(mine))
+    assert [each.read_text() for each in mine.parent.iterdir()].count("mine") == 1
+
+
+def add_file(path):
+    """Write it when the first job ends, under the name of whichever job is still to end."""
+    return lambda job, *_: path.with_stem("n" if job.job == "m" else "m").write_text("mine")
+
+
+def test_a_damaged_plan_and_an_annotated_summary_are_kept_under_another_name(tmp_path):
+    small(tmp_path / "m.csv")
+    memplan.run_batch("m.csv", "out")
+    out = tmp_path / "out"
+    before = contents(out)
+    edits = {"plans/m.json": b"my notes", "summary.csv": before["summary.csv"] + b"my notes"}
+    for name, content in edits.items():
+        (out / name).write_bytes(content)
+    ran = run("batch", "m.csv", "-o", "out")
+    assert contents(out) == before | {f"{name}.kept1": content for name, content in edits.items()}
+    assert ran.code == 0 and "summary.csv.kept1" in ran.err
+
+
+def test_another_versions_job_is_kept_only_if_its_plan_holds_and_it_states_no_arena(tmp_path):
+    small(tmp_path / "m.csv")
+    small(tmp_path / "wrong.csv")
+    inputs = ["m.csv", "wrong.csv", ROOT / "models/gestures.tflite"]
+    memplan.run_batch(inputs, "out")
+    plan = tmp_path / "out/plans/wrong.json"
+    plan.write_text(re.sub(r'"offset": \d+', '"offset": 0', plan.read_text()))
+    for path in (tmp_path / "out/.batch/jobs").iterdir():
+        digest = hashlib.sha256((plan.parent / path.name).read_bytes()).hexdigest()
+        record = json.loads(path.read_text()) | {"plan_sha256": digest}
+        del record["version"], record["details"]
+        path.write_text(json.dumps(record))
+    assert [memplan.run_batch(inputs, "out").reused for _ in range(2)] == [1, 3]
+    assert memplan.verify("wrong.csv", plan)
+
+
 def test_a_folder_that_lost_its_hidden_records_is_still_a_batchs(tmp_path):
     small(tmp_path / "m.csv")
     memplan.run_batch("m.csv", "out")
@@ -132,6 +194,7 @@ def test_a_folder_that_lost_its_hidden_records_is_still_a_batchs(tmp_path):
     assert memplan.run_batch("m.csv", "out").ok
 
 
+@pytest.mark.filterwarnings("ignore:.* is kept as")
 def test_certificates_are_saved_kept_and_made_again_if_damaged(tmp_path):
     gap = ROOT / "tests" / "cases" / "gap_n10_4_5.csv"
     assert memplan.run_batch(gap, "out").jobs[0].proof is None
@@ -165,9 +228,11 @@ def test_two_batches_cannot_write_one_folder(tmp_path):
         (("m.csv", "-o", "out", "--axis", "n"), "Usage"),
         (("m.csv", "-o", "out", "-o", "plot.svg", "--axis", "n"), "Option"),
         (("m.csv", "-o", "out", "-o", "nowhere/plot.svg"), "Write"),
-        (("m.csv", "-o", "out", "--shrink", "--in-place"), "Option"),
+        (("m.csv", "-o", "out", "--shrink", "--target", "host", "--in-place"), "Option"),
+        (("m.csv", "-o", "out", "--shrink"), "Option"),
+        (("m.csv", "-o", "out", "--shrink", "--schedule"), "Option"),
         (("m.csv", "-o", "out", "--shrink", "--proof"), "Option"),
-        (("m.csv", "-o", "out", "--max-extra-work", "-1"), "Option"),
+        (("m.csv", "-o", "out", "--target", "host", "--max-extra-work", "-1"), "Option"),
         (("m.csv", "-o", "out", "--jobs", "0"), "Option"),
         (("m.csv", "-o", "out", "--seeds", "-1"), "Option"),
         (("m.csv", "-o", "out", "--job-timeout", "nan"), "Option"),

@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 import memplan
+from memplan.batch.commands import JobTask
 from memplan.batch.pool import Pool
-from memplan.batch.task import Answer, Task
+from memplan.batch.worker import Answer
 from memplan.core.options import parse_options
 from tests.batch.support import (
     LONG,
@@ -42,7 +43,7 @@ def test_a_process_is_reused_until_it_fails_and_the_cause_is_named():
     with closing(Pool(1)) as pool:
 
         def call(function, timeout=60, memory_limit=None):
-            task = Task("", "", None, parse_options(), timeout, memory_limit)
+            task = JobTask("", "", None, parse_options(), timeout, memory_limit)
             return pool.call(function, task, stop=lambda: False)
 
         first = call(tell_pid)
@@ -66,7 +67,7 @@ def test_a_job_finds_its_reader_loaded_and_its_children_count_as_its_memory():
         return Answer()
 
     with closing(Pool(1)) as pool:
-        task = Task("m.onnx", "", None, parse_options(), 60, 400 * 2**20)
+        task = JobTask("m.onnx", "", None, parse_options(), 60, 400 * 2**20)
         assert pool.call(loaded, task, stop=lambda: False).warnings == (True,)
         assert pool.call(with_a_large_child, task, stop=lambda: False).error.code == "Memory"
 

@@ -39,7 +39,8 @@ def test_the_projects_scenarios_meet_their_expectations(tmp_path):
     assert [(job.job, job.message) for job in batch.jobs if not job.ok] == []
     assert {job.job.partition("/")[0] for job in batch.jobs} == {path.stem for path in SCENARIOS}
     for job in batch.jobs:
-        assert job.status == "infeasible" or memplan.verify(job.input, tmp_path / job.plan)
+        saved = job.plan or job.schedule
+        assert job.status == "infeasible" or memplan.verify(job.input, tmp_path / saved)
 
 
 def test_the_decoder_is_what_its_script_makes():
@@ -150,6 +151,8 @@ def test_everyday_variants_give_the_same_jobs(scenario, variant):
         (HEAD + "matrix.options.alignment = [4, 0]", "Alignment", "0"),
         (HEAD + "".join(f"matrix.dim.n{n} = [1, 2]\n" for n in range(40)), "Scenario", "more than"),
         (HEAD + 'expect.status = "good"', "Schema", "optimal"),
+        (HEAD + "shrink = true\nschedule = true", "Option", "not both"),
+        (HEAD + "schedule.weights = true", "Option", "stream_weights"),
         (HEAD + "expect = {}", "Scenario", "needs a status"),
         (HEAD + "expect.peak = 1", "Schema", "did you mean 'max_peak'"),
         (HEAD + "expect = { max_peak = 1, where.n = 1 }", "Scenario", "unknown key 'n'"),

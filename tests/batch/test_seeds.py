@@ -1,12 +1,12 @@
 import time
-from dataclasses import replace
 
 import pytest
 
 import memplan
 from memplan.batch import driver
-from memplan.batch.seeds import SeedAnswers
-from memplan.batch.task import STOPPED, Answer
+from memplan.batch.commands import Solved
+from memplan.batch.driver import SeedAnswers
+from memplan.batch.worker import STOPPED, Answer
 from memplan.core.plan import Plan
 from memplan.core.result import ObjectiveValue, Result
 from tests.batch.support import many
@@ -15,7 +15,7 @@ from tests.batch.support import many
 def answer(peak, bound, status=None):
     status = status or ("unknown" if peak is None else "optimal" if peak == bound else "feasible")
     objective = ObjectiveValue("spill", () if peak is None else (peak,), (bound,))
-    return Answer(Result(status, peak, bound, objective, (), Plan.empty()))
+    return Answer(Solved(Result(status, peak, bound, objective, (), Plan.empty())))
 
 
 CRASH = Answer.failed("Crash", "died")
@@ -39,7 +39,8 @@ def test_answers_merge_alike_in_either_order(answers, expected, decided):
         race = SeedAnswers(len(answers), fit=False)
         for seed, each in order:
             race.add(seed, each)
-        result, error = race.answer().result, race.answer().error
+        best, error = race.answer().result, race.answer().error
+        result = best and best.figures
         assert expected == (
             error.code if error else (result.status, result.peak, result.lower_bound)
         )
@@ -71,7 +72,7 @@ def test_a_proof_cancels_the_other_seeds_and_few_tasks_are_in_flight(tmp_path, m
                 time.sleep(0.001)
             flying.remove(key)
             if task.options.seed == 1:
-                return Answer(replace(memplan.solve(task.input, workers=1), _picture=None))
+                return Answer(Solved(memplan.solve(task.input, workers=1)))
             cancelled.append(stop())
             return STOPPED
 

@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 import memplan
-from tests.batch.support import ROOT, small
+from memplan.core.verdict import Verdict
+from tests.batch.support import ROOT, small, summary
 from tests.cli.run import run
 
 MODEL = ROOT / "models" / "gestures.tflite"
@@ -112,19 +113,77 @@ def test_a_batch_with_no_sweep_or_no_plan_still_gets_its_picture(tmp_path):
 
 def test_a_target_adds_the_whole_arena(tmp_path):
     ran = run("batch", MODEL, "-o", "out", "--target", "cortex-m7")
-    arena = memplan.solve(MODEL, target="cortex-m7").details["tflite_micro"]["arena_after"]
+    arena = memplan.solve(MODEL, target="cortex-m7").verdict.arena
     assert table(tmp_path / "out")[0]["arena"] == str(arena)
     assert f"{arena:,}" in ran.out
 
 
 def test_a_scenario_sweeps_the_options_of_shrink(tmp_path):
     (tmp_path / "s.toml").write_text(
-        f'inputs = "{MODEL}"\noptions.work_limit = 60\nmatrix.shrink.max_extra_work = [0, 20]\n'
+        f'inputs = "{MODEL}"\nmatrix.shrink.max_extra_work = [0, 20]\n'
+        'options = { work_limit = 60, target = "cortex-m7" }\n'
     )
     batch = memplan.run_batch("s.toml", "out")
     assert (batch.ok, batch.jobs[0].extra_work) == (True, 0)
     for job in batch.jobs:
-        assert memplan.arena(f"out/{job.model}").arena == job.arena < job.arena_before
+        written = memplan.arena(f"out/{job.model}", target="cortex-m7")
+        assert written.arena == job.arena < job.arena_before
     assert memplan.run_batch("s.toml", "out").reused == 2
     tight = memplan.run_batch("s.toml", "out", capacity=1000, allow_infeasible=True)
     assert (tight.ok, list((tmp_path / "out").rglob("*.tflite"))) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "code"),
+    [
+        ("custom.tflite", [], 0),
+        ("custom.tflite", ["--target", "cortex-m7"], 3),
+        ("rnn_sequence.tflite", ["--target", "cortex-m7"], 1),
+        ("softmax.tflite", ["--capacity", "1MiB"], 3),
+    ],
+)
+def test_a_job_has_the_verdict_and_the_exit_code_of_solve(cases, tmp_path, name, flags, code):
+    model = cases / "defaults" / name
+    solved = run("solve", model, *flags, "--json")
+    sentences = Verdict.from_details(solved.json["details"]).sentences
+    for _ in ("solved", "resumed"):
+        ran = run("batch", model, "-o", "out", *flags)
+        (row,) = summary(tmp_path / "out")
+        assert (ran.code, solved.code, row["ok"]) == (code, code, code == 0)
+        assert row["verdict"]["sentences"] == list(sentences)
+        assert row["arena"] == row["verdict"]["arena_after"]
+        assert (row["plan"] is None) == (code == 1)
+        for text in (ran.out + ran.err, table(tmp_path / "out")[0]["verdict"]):
+            assert all(sentence in text for sentence in sentences)
+
+
+@pytest.mark.parametrize(
+    ("expect", "code"),
+    [
+        ('status = "optimal"', "Verdict"),
+        ('max_peak = "1MiB"', "Verdict"),
+        ('max_arena = "1MiB"', "Expectation"),
+        ('verdict = "runs"', "Expectation"),
+        ('verdict = "fails"', None),
+    ],
+)
+def test_only_an_expected_verdict_lets_a_model_that_does_not_run_pass(
+    cases, tmp_path, expect, code
+):
+    model = cases / "defaults" / "rnn_sequence.tflite"
+    (tmp_path / "s.toml").write_text(
+        f'inputs = "{model}"\noptions.target = "host"\nexpect.{expect}'
+    )
+    assert memplan.run_batch("s.toml", "out", allow_infeasible=True).jobs[0].code == code
+
+
+def test_a_sweep_of_capacities_plots_the_bytes_moved(tmp_path):
+    scenario = ROOT / "scenarios" / "spilling.toml"
+    batch = memplan.run_batch(scenario, ["out", "plot.svg"])
+    jobs = [job for job in batch.jobs if job.schedule]
+    assert batch.ok and jobs[0].moved > jobs[-1].moved == 0
+    assert jobs[0].moved == memplan.schedule(jobs[0].input, **jobs[0].options).moved
+    found = marks(tmp_path / "plot.svg")
+    assert len(found) == 2 * len(jobs)
+    assert all(f"{job.job}: {job.moved:,} bytes" in found for job in jobs)
+    assert memplan.run_batch(scenario, "out").jobs == batch.jobs

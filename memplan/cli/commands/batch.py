@@ -15,15 +15,17 @@ from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 
 if TYPE_CHECKING:
-    from memplan.batch.job import Batch, BatchJob
+    from memplan.batch.summary import Batch, BatchJob
 
 EXAMPLES = [
     "memplan batch dumps/ -o out --time-limit 5",
     "memplan batch scenarios/kv_cache.toml -o out -o plot.svg",
     "memplan batch models/*.tflite -o out --target cortex-m7 --proof",
+    "memplan batch scenarios/spilling.toml -o out -o moved.svg",
     "memplan batch hard.csv -o out --seeds 16 --scheduler tcp://127.0.0.1:8786",
 ]
 _MOST_ROWS = 50
+_ASIDES = {"Expectation": " (not as expected)", "Verdict": " (see below)"}
 
 
 @options.shared(options.BUDGET, options.SHAPING)
@@ -54,6 +56,10 @@ def command(
     shrink: Annotated[
         bool, typer.Option("--shrink", help="Run `memplan shrink` on each model, and not `solve`.")
     ] = False,
+    max_slowdown: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Shrink with at most this many more instructions."),
+    ] = None,
     max_extra_work: Annotated[
         float | None,
         typer.Option(metavar="PERCENT", help="Shrink with at most this much more work."),
@@ -63,6 +69,12 @@ def command(
     ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Shrink, and compare outputs in the interpreter.")
+    ] = False,
+    schedule: Annotated[
+        bool, typer.Option("--schedule", help="Run `memplan schedule` on each graph.")
+    ] = False,
+    stream_weights: Annotated[
+        bool, typer.Option("--stream-weights", help="Schedule, and load the constants too.")
     ] = False,
     jobs: Annotated[
         int | None,
@@ -90,8 +102,9 @@ def command(
     """Solve many inputs, here or on a cluster.
 
     The same command again solves only what is missing, failed or changed. Each job has one
-    thread unless --workers is given. Exits 1 if a job fails, has no plan or misses what its
-    scenario expects, 2 on a bad scenario, and 130 on Ctrl-C.
+    thread unless --workers is given. Exits 1 if a job fails, has no plan, does not run on its
+    target or misses what its scenario expects; 3 if the only faults are arenas that have no size
+    or depend on the chip; 2 on a bad scenario; and 130 on Ctrl-C.
     """
     from memplan.batch.running import folder_and_pictures, run_batch
     from memplan.batch.summary import summary_json
@@ -104,9 +117,12 @@ def command(
             allow_infeasible=allow_infeasible,
             proof=proof,
             shrink=shrink,
+            max_slowdown=max_slowdown,
             max_extra_work=max_extra_work,
             overlap=overlap,
             check=check,
+            schedule=schedule,
+            stream_weights=stream_weights,
             jobs=jobs,
             seeds=seeds,
             scheduler=scheduler,
@@ -121,8 +137,12 @@ def command(
             console.write(chunk)
     else:
         _show(batch, *folder_and_pictures(outputs))
-    code = console.OK if batch.ok else console.FAILED
-    console.finish(console.INTERRUPTED if batch.interrupted else code)
+    codes = {
+        job.verdict.exit_code if job.verdict and job.code == "Verdict" else console.FAILED
+        for job in batch.jobs
+        if not job.ok
+    }
+    console.finish(console.INTERRUPTED if batch.interrupted else min(codes, default=console.OK))
 
 
 @contextmanager
@@ -154,18 +174,24 @@ def _progress_bar() -> Iterator[Callable[[BatchJob, int, int], None] | None]:
 
 def _show(batch: Batch, output: Path, pictures: list[Path]) -> None:
     """Print a table of the jobs. If there are too many, it shows those that failed."""
-    jobs = [job for job in batch.jobs if job.code != "Interrupted" or job.plan]
+    from memplan.report.escape import one_line
+
+    jobs = [job for job in batch.jobs if job.code != "Interrupted" or job.status != "unknown"]
     total = len(batch.jobs)
     failed = [job for job in jobs if not job.ok and job.code != "Interrupted"]
     shown = jobs if len(jobs) <= _MOST_ROWS else failed[:_MOST_ROWS] or jobs[:10]
     columns = {"peak": "peak", "bound": "lower_bound"}
     if any(job.extra_work is not None for job in shown):
-        columns = {"arena before": "arena_before", "arena": "arena", "extra work": "extra_work"}
-    elif any("target" in job.options for job in shown):
+        columns = {"arena before": "arena_before", "arena": "arena", "slowdown": "slowdown"}
+        columns["extra work"] = "extra_work"
+    elif any(job.moved is not None for job in shown):
+        columns = {"moved": "moved", "bound": "lower_bound"}
+        columns["furthest next use"] = "furthest_next_use"
+    elif any(job.verdict and job.verdict.is_asked_for for job in shown):
         columns["arena"] = "arena"
     table = console.table("job", "status", *columns, left=2)
     for job in shown:
-        status = job.status + (" (not as expected)" if job.code == "Expectation" else "")
+        status = job.status + _ASIDES.get(job.code or "", "")
         values = [getattr(job, key) for key in columns.values()]
         values = [f"{value:.1f}%" if isinstance(value, float) else value for value in values]
         table.add_row(*console.cells(job.job, status, *values))
@@ -173,6 +199,9 @@ def _show(batch: Batch, output: Path, pictures: list[Path]) -> None:
         console.show(table)
     if len(shown) < len(jobs):
         console.say(f"and {len(jobs) - len(shown):,} more")
+    for job in shown:
+        if job.verdict is not None and job.code != "Verdict":
+            console.say(one_line(f"{job.job}: {' '.join(job.verdict.sentences)}"))
     for job in [job for job in jobs if job.warnings][:_MOST_ROWS]:
         console.warn(f"{job.job}: {'; '.join(job.warnings)}")
     for job in failed[:_MOST_ROWS]:
