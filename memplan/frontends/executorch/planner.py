@@ -154,7 +154,9 @@ class Algorithm:
             groups, reserved, start = inlined.groups, [], None
         margins = _Margins(reserved, max(extra_padding, self._padding), alignment)
         self._padding = 0
-        capacities = {_DEFAULT_BANK: None} if is_later_pool(specs, names) else self._capacities
+        capacities = self._capacities
+        if is_later_pool(specs, names):
+            capacities = {_DEFAULT_BANK: None}
         bufsizes, places = self._place(
             groups, accesses_of(graph_module), capacities, margins, start
         )

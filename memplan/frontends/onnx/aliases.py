@@ -35,7 +35,7 @@ def with_aliases(step: Step, node: Node, values: Mapping[str, Value]) -> Step:
 
 
 def _is_plain(value: Value) -> bool:
-    return value.exact and value.most is None and not value.constant
+    return value.exact and value.most is None and not value.precomputed
 
 
 def _element_for_element(source: Value, result: Value) -> bool:

@@ -16,10 +16,9 @@ from onnx.external_data_helper import load_external_data_for_tensor, uses_extern
 from memplan.frontends.onnx.bodies import Node, Weight
 from memplan.frontends.onnx.file import LIBRARY_ERRORS
 from memplan.frontends.onnx.operators import DATA_DEPENDENT, FOLDABLE
-from memplan.frontends.onnx.values import MAX_RANK, Value
+from memplan.frontends.onnx.values import SHAPE_SIZED, Value
 from memplan.graph.sizes import element_count
 
-SHAPE_SIZED = 2 * MAX_RANK  # the pads of a tensor of the greatest rank
 _LARGEST_FOLDED = 2**16  # elements: position ids, say
 _ALL_FOLDED = 2**24
 

@@ -34,7 +34,8 @@ class CannotRunError(MemplanError):
 def run_if(node: Node, inputs: Inputs, run: RunBody, leave_out: LeaveOut) -> list[Value]:
     (condition,) = _required(inputs)
     branches = [_body(node, "else_branch"), _body(node, "then_branch")]
-    if condition.data is not None:  # the other branch need not even make sense for these shapes
+    if condition.data is not None and not condition.defaults:
+        # The other branch need not even make sense for these shapes.
         return run(branches[bool(condition.data.item())], [])
     results = []
     for index, branch in enumerate(branches):

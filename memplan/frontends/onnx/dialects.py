@@ -22,6 +22,13 @@ def as_runtimes_accept(node: Node, inputs: Inputs, opset: int) -> tuple[Node, In
         return node, [_scalar(each) if each and each.shape == (1,) else each for each in inputs]
     if first is None or first.shape is None:
         return node, inputs
+    if node.op == "Squeeze" and len(inputs) == 2 and inputs[1] and inputs[1].numbers == (0,):
+        node = _with_attributes(node, node.proto.attribute)
+        del node.proto.input[1]  # no axes stands for all that have size 1
+        return node, inputs[:1]
+    if node.op == "Pad" and len(inputs) == 4 and (axes := inputs[3]) and axes.data is not None:
+        wide = replace(axes, element=onnx.TensorProto.INT64, data=axes.data.astype("int64"))
+        return node, [*inputs[:3], wide]
     if node.op == "STFT" and len(first.shape) == 2:
         return node, [replace(first, shape=(*first.shape, 1), data=None), *inputs[1:]]
     if opset < _NEGATIVE_AXES_SINCE and not node.proto.domain and node.op != "OneHot":

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import graphlib
 import shlex
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import onnx
 import onnx.inliner
@@ -63,7 +64,7 @@ def parse_model(data: bytes, place: str) -> onnx.ModelProto:
     if not model.functions:
         return model
     try:
-        return onnx.inliner.inline_local_functions(model)
+        return onnx.inliner.inline_local_functions(_with_bound_attributes(model))
     except (DecodeError, *LIBRARY_ERRORS) as error:
         raise malformed(place, f"its functions cannot be inlined: {first_line(error)}") from None
 
@@ -82,6 +83,47 @@ def graphs_in(graph: Nested) -> Iterator[Nested | onnx.GraphProto]:
     for node in graph.node:
         for _, inner in subgraphs(node):
             yield from graphs_in(inner)
+
+
+def _with_bound_attributes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Give each call a copy of its function with the attributes filled in.
+
+    onnx's inliner would drop their default values, and skip a function of another operator set.
+    """
+    functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+    opsets = {
+        each.domain: each for owner in (*model.functions, model) for each in owner.opset_import
+    }
+    copies: dict[tuple[object, ...], onnx.FunctionProto] = {}
+
+    def bind(body: onnx.GraphProto | onnx.FunctionProto, given: dict[str, Any]) -> None:
+        for node in (node for each in graphs_in(body) for node in each.node):
+            for attribute in [each for each in node.attribute if each.ref_attr_name]:
+                if value := given.get(attribute.ref_attr_name):
+                    name = attribute.name
+                    attribute.CopyFrom(value)
+                    attribute.name = name
+                else:
+                    node.attribute.remove(attribute)
+            if function := functions.get((node.domain, node.op_type, node.overload)):
+                node.overload = copy_of(function, node).overload
+
+    def copy_of(function: onnx.FunctionProto, call: onnx.NodeProto) -> onnx.FunctionProto:
+        key = (id(function), *(each.SerializeToString() for each in call.attribute))
+        if key not in copies:
+            copies[key] = bound = copy.deepcopy(function)
+            bound.overload = str(len(copies))
+            del bound.opset_import[:]
+            bound.opset_import.extend(opsets.values())
+            bind(bound, {each.name: each for each in (*function.attribute_proto, *call.attribute)})
+        return copies[key]
+
+    bind(model.graph, {})
+    imports = copy.deepcopy(list(opsets.values()))
+    del model.functions[:], model.opset_import[:]
+    model.functions.extend(copies.values())
+    model.opset_import.extend(imports)
+    return model
 
 
 def _check_expansion(model: onnx.ModelProto, place: str) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 
 from memplan.frontends.onnx.bodies import Node
-from memplan.frontends.onnx.constants import SHAPE_SIZED, Constants
+from memplan.frontends.onnx.constants import Constants
+from memplan.frontends.onnx.corrections import corrected
 from memplan.frontends.onnx.dialects import (
     as_runtimes_accept,
     other_versions,
@@ -22,6 +23,7 @@ from memplan.frontends.onnx.operators import DATA_DEPENDENT, RANDOM, SAME_COUNT
 from memplan.frontends.onnx.rules import NEVER_FOLDED, RULES
 from memplan.frontends.onnx.values import (
     MAX_RANK,
+    SHAPE_SIZED,
     UNNAMED,
     Inputs,
     Open,
@@ -146,7 +148,7 @@ class Inference:
                 raise ShapeError(f"{before} elements cannot take the shape {outputs[0].numbers}")
         if node.op == "Dropout" and len(outputs) == 2 and outputs[1].shape is None:
             outputs[1] = outputs[0]  # the mask, which old versions leave out
-        return outputs
+        return corrected(node.op, node.attributes, inputs, outputs)
 
 
 def _schema(node: Node, opset: int) -> onnx.defs.OpSchema | None:
@@ -213,13 +215,9 @@ def _origin(node: Node, inputs: Sequence[Value]) -> Origin:
         inherited = [each.origin for each in inputs if each.origin]
         if inherited:
             return min(inherited, key=lambda origin: origin.kind == "opaque")
-        if any(each.constant and each.data is None and _is_short(each) for each in inputs):
+        if any(each.constant and each.data is None and each.short for each in inputs):
             return Origin("opaque", f"{node} needs a constant whose contents are not in the file")
         # Only a short tensor, such as a list of sizes or axes, can give another one its shape.
-        if all(each.constant or not _is_short(each) for each in inputs):
+        if all(each.constant or not each.short for each in inputs):
             return Origin("opaque", f"memplan has no shape rule for {node}")
     return Origin("data", f"its size depends on the data that reaches {node}")
-
-
-def _is_short(value: Value) -> bool:
-    return len(value.shape or ()) <= 1 and element_count(value.numbers or ()) <= SHAPE_SIZED

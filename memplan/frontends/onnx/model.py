@@ -18,6 +18,7 @@ from memplan.graph import Graph, bind_graph
 from memplan.graph.items import Step, Tensor
 
 _ALIGNMENT = 16
+_MOST_NAMED = 8
 
 
 class OnnxModel:
@@ -30,6 +31,13 @@ class OnnxModel:
             if not isinstance(domain, str) or not 0 <= version < 2**31:
                 raise malformed(place, f"its operator set {quote(domain)} is damaged")
         self._opsets.setdefault("", 1)
+        # Before IR version 4, every weight had to be listed as an input.
+        inputs = {each.name for each in proto.graph.input if proto.ir_version >= 4}
+        self._defaults = {
+            tensor_id
+            for tensor_id, weight in self._main.weights.items()
+            if getattr(weight, "values", weight).name in inputs
+        }
         self._latest: tuple[Options, Walk] | None = None
         self._warned = False
 
@@ -38,7 +46,7 @@ class OnnxModel:
         values = self._walk(options).values
         main = self._main
         steps = []
-        for node in sorted(main.nodes, key=lambda node: node.index):
+        for node in main.nodes:
             if not _is_constant(node, values):
                 step = _step(node, values)
                 steps.append(with_aliases(step, node, values) if options.in_place else step)
@@ -52,15 +60,15 @@ class OnnxModel:
                 shape=value.numbers if value.exact else None,
                 dtype=DTYPES[value.element] if value.exact else None,
                 source=tensor_id in sources,
-                retain=tensor_id in results and not value.constant,
-                constant=value.constant,
+                retain=tensor_id in results and not value.precomputed,
+                constant=value.precomputed,
                 alignment=options.alignment or _ALIGNMENT,
             )
             for tensor_id, value in values.items()
             if tensor_id in used
         ]
         graph = Graph(tensors, steps, model=self, place=self._place)
-        graph.notes = tuple(self._walk(options).left_out.values())
+        graph.notes = tuple(self._notes(self._walk(options)))
         return graph
 
     def graph(self, options: Options) -> Graph:
@@ -74,6 +82,18 @@ class OnnxModel:
         graph = bind_graph(draft, Options(scratch=options.scratch))
         graph.model = self
         return graph
+
+    def _notes(self, walk: Walk) -> Iterator[str]:
+        yield from walk.left_out.values()
+        if assumed := sorted(walk.assumed):
+            names = ", ".join(map(quote, assumed[:_MOST_NAMED]))
+            more = f" and {len(assumed) - _MOST_NAMED} more" * (len(assumed) > _MOST_NAMED)
+            yield (
+                f"Sizes follow from the default value of input {names}{more},"
+                " so the plan holds only for a caller that keeps that default."
+            )
+        if any(node.index != position for position, node in enumerate(self._main.nodes)):
+            yield "The file's nodes are not in an order that can run. Run them in the plan's order."
 
     def _warn_of_doubts(self, walk: Walk) -> None:
         if not walk.doubts or self._warned:
@@ -93,7 +113,7 @@ class OnnxModel:
         sizing = Options(dim=options.dim, size=options.size)
         latest = self._latest
         if latest is None or latest[0] != sizing:
-            walk = Walk(self._main, self._opsets, self._place, sizing)
+            walk = Walk(self._main, self._opsets, self._defaults, self._place, sizing)
             if missing := [name for name in sizing.size if name not in walk.values]:
                 fault = f"--size names {quote(missing[0])}, but there is no such tensor"
                 raise MemplanError("TensorId", f"{self._place}: {fault}")
@@ -103,7 +123,7 @@ class OnnxModel:
 
 def _is_constant(node: Node, values: Mapping[str, Value]) -> bool:
     outputs = [values[each] for each in node.outputs if each]
-    return bool(outputs) and all(each.constant for each in outputs)
+    return bool(outputs) and all(each.precomputed for each in outputs)
 
 
 def _inner_tensors(node: Node) -> Iterator[tuple[str, bool]]:
@@ -119,12 +139,12 @@ def _inner_tensors(node: Node) -> Iterator[tuple[str, bool]]:
 def _step(node: Node, values: Mapping[str, Value]) -> Step:
     """Make a node's step. What its bodies read are inputs, and what they make is scratch."""
     inner = [(each, held) for each, held in _inner_tensors(node) if each in values]
-    weights = {each: None for each, held in inner if values[each].constant and not held}
+    weights = {each: None for each, held in inner if values[each].precomputed and not held}
     return Step(
         node.id,
         inputs=node.reads + tuple(each for each in weights if each not in node.captured),
         outputs=tuple(filter(None, node.outputs)),
-        scratch=tuple(each for each, held in inner if held and not values[each].constant),
+        scratch=tuple(each for each, held in inner if held and not values[each].precomputed),
         op=node.op,
         attributes=node.attributes,
     )

@@ -5,16 +5,15 @@ A rule may assume well-formed inputs; the errors that it then raises are reporte
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
 from onnx import TensorProto
 
+from memplan.frontends.onnx.corrections import Attributes, corrected
 from memplan.frontends.onnx.values import Inputs, Open, Value, from_type, to_type
 
-Attributes = Mapping[str, Any]
 Rule = Callable[[Attributes, Inputs], list[Value]]
 
 _STANDARD_OPSET = 22
@@ -47,6 +46,15 @@ def _skip_normalization(attributes: Attributes, inputs: Inputs) -> list[Value]:
     (result,) = _like_first(attributes, inputs)
     statistic = Value(TensorProto.FLOAT, (*_shape(inputs, 0)[:-1], 1))
     return [result, statistic, statistic, result]
+
+
+def _layer_normalization(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    if (shape := _input(inputs, 0).shape) is None:
+        return _like_first(attributes, inputs)
+    kept = shape[: attributes.get("axis", -1)]
+    ones = (1,) * (len(shape) - len(kept))
+    statistic = Value(attributes.get("stash_type", TensorProto.FLOAT), (*kept, *ones))
+    return [*_like_first(attributes, inputs), statistic, statistic]
 
 
 def _embed_normalization(_: Attributes, inputs: Inputs) -> list[Value]:
@@ -86,14 +94,19 @@ def _quantized_lstm(attributes: Attributes, inputs: Inputs) -> list[Value]:
     return [Value(element, (length, *state)), Value(element, state), Value(element, state)]
 
 
-def _attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
-    batch, length, _ = _shape(inputs, 0)
-    hidden = attributes.get("qkv_hidden_sizes", [_shape(inputs, 1)[1] // 3] * 3)[2]
-    return [Value(_input(inputs, 0).element, (batch, length, int(hidden)))]
+def _attention(typed_by: int, past_port: int) -> Rule:
+    """Make the rule for an attention that holds its past keys and values in one tensor."""
 
+    def rule(attributes: Attributes, inputs: Inputs) -> list[Value]:
+        (batch, length, _), heads = _shape(inputs, 0), int(attributes["num_heads"])
+        hidden = int(attributes.get("qkv_hidden_sizes", [_shape(inputs, 1)[1] // 3] * 3)[2])
+        past = _shape(inputs, past_port)[3] if _optional(inputs, past_port) else 0
+        total = past if attributes.get("past_present_share_buffer") else past + length
+        element = _input(inputs, typed_by).element
+        present = Value(element, (2, batch, heads, total, hidden // heads))
+        return [Value(element, (batch, length, hidden)), present]
 
-def _quantized_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
-    return [Value(_input(inputs, 2).element, _attention(attributes, inputs)[0].shape)]
+    return rule
 
 
 def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
@@ -109,7 +122,7 @@ def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[Value]
         return [result, Value(element, _shape(inputs, 6)), Value(element, _shape(inputs, 7))]
     length = key[1] + (_shape(inputs, 6)[2] if _optional(inputs, 6) else 0)
     present = [Value(element, (key[0], heads, length, each[2] // heads)) for each in (key, value)]
-    return [result, *present]
+    return [result, *present, Value(element, (query[0], heads, query[1], length))]
 
 
 def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
@@ -127,25 +140,41 @@ def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[Value
     else:
         *_, room, width = _shape(inputs, 3)
         present = Value(past.element, (batch, shared_heads, max(room, int(total.item())), width))
-    return [result, present, present]
+    return [result, present, present, Value(element, (batch, heads, length, int(total.item())))]
 
 
-def _standard(op: str, operands: slice, typed_by: int = 0) -> Rule:
+def _gather_blocks(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    table = list(_shape(inputs, 0))
+    if _input(inputs, 0).element == TensorProto.UINT8:  # it packs several elements into a byte
+        table[-1] *= 8 // int(attributes.get("bits", 4))
+    axis = range(len(table))[attributes.get("gather_axis", 0)]
+    table[axis : axis + 1] = _shape(inputs, 1)
+    return [Value(_input(inputs, 2).element, tuple(table))]
+
+
+def _quantized_where(_: Attributes, inputs: Inputs) -> list[Value]:
+    shape = np.broadcast_shapes(*(_shape(inputs, port) for port in (0, 1, 4)))
+    return [Value(_input(inputs, 1).element, shape)]
+
+
+def _standard(op: str, operands: slice, typed_by: int = 0, *, channels_last: bool = False) -> Rule:
     """Make the rule for a fused or quantized `op`. Input `typed_by` gives its type, or float32."""
 
     def rule(attributes: Attributes, inputs: Inputs) -> list[Value]:
-        if attributes.get("channels_last"):
-            return []
         schema = onnx.defs.get_schema(op, _STANDARD_OPSET)
-        types = {
-            str(port): to_type(Value(TensorProto.FLOAT, _shape(inputs, port)))
-            for port in range(len(inputs))[operands]
-        }
+        shapes = [list(_shape(inputs, port)) for port in range(len(inputs))[operands]]
+        if turned := attributes.get("channels_last", channels_last):
+            shapes[0].insert(1, shapes[0].pop())
+        given = [Value(TensorProto.FLOAT, tuple(shape)) for shape in shapes]
+        types = {str(port): to_type(value) for port, value in enumerate(given)}
         kept = {name: each for name, each in attributes.items() if name in schema.attributes}
         node = onnx.helper.make_node(op, list(types), ["result"], **kept)
         result = onnx.shape_inference.infer_node_outputs(schema, node, types)["result"]
+        shape = corrected(op, kept, given, [from_type(result, Open)])[0].shape
+        if turned and shape:
+            shape = (shape[0], *shape[2:], shape[1])
         typed = _optional(inputs, typed_by)
-        return [Value(typed.element if typed else TensorProto.FLOAT, from_type(result, Open).shape)]
+        return [Value(typed.element if typed else TensorProto.FLOAT, shape)]
 
     return rule
 
@@ -177,7 +206,7 @@ def _regression(attributes: Attributes, inputs: Inputs) -> list[Value]:
 _MICROSOFT: dict[str, Rule] = {
     **dict.fromkeys(("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"), _like_first),
     **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _like_first),
-    "Attention": _attention,
+    "Attention": _attention(typed_by=0, past_port=4),
     "DequantizeLinear": _dequantized,
     "DynamicQuantizeLSTM": _quantized_lstm,
     "DynamicQuantizeMatMul": _scaled_matmul,
@@ -185,17 +214,20 @@ _MICROSOFT: dict[str, Rule] = {
     "FusedConv": _standard("Conv", slice(2)),
     "FusedGemm": _standard("Gemm", slice(2)),
     "FusedMatMul": _fused_matmul,
+    "GatherBlockQuantized": _gather_blocks,
     "GroupQueryAttention": _group_query_attention,
     "MatMulIntegerToFloat": _scaled_matmul,
     "MatMulNBits": _matmul_nbits,
     "MultiHeadAttention": _multi_head_attention,
-    "QAttention": _quantized_attention,
+    "NhwcMaxPool": _standard("MaxPool", slice(1), channels_last=True),
+    "QAttention": _attention(typed_by=2, past_port=8),
     "QGemm": _standard("Gemm", slice(0, 4, 3), typed_by=8),
     "QLinearAdd": _standard("Add", slice(0, 4, 3)),
     "QLinearAveragePool": _standard("AveragePool", slice(1)),
     "QLinearConcat": _standard("Concat", slice(2, None, 3), typed_by=1),
     "QLinearGlobalAveragePool": _standard("GlobalAveragePool", slice(1)),
     "QLinearMul": _standard("Mul", slice(0, 4, 3)),
+    "QLinearWhere": _quantized_where,
     "QuantizeLinear": _quantized,
     "SkipLayerNormalization": _skip_normalization,
     "SkipSimplifiedLayerNormalization": _skip_normalization,
@@ -218,9 +250,9 @@ RULES: dict[str, Rule] = {
     "ai.onnx.ml.Scaler": _as_floats,
     **{f"{domain}.{name}": rule for domain in _QONNX_DOMAINS for name, rule in _QONNX.items()},
     "GroupNormalization": _like_first,
-    "LayerNormalization": _like_first,  # ONNX Runtime's own, before operator set 17
+    "LayerNormalization": _layer_normalization,  # ONNX Runtime's own, before operator set 17
     "MeanVarianceNormalization": _like_first,
-    "SimplifiedLayerNormalization": _like_first,
+    "SimplifiedLayerNormalization": _layer_normalization,
     **{f"com.microsoft.{name}": rule for name, rule in _MICROSOFT.items()},
 }
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from memplan.graph.sizes import dtype_bits, element_count, known_dtype
 
 MAX_RANK = 64
+SHAPE_SIZED = 2 * MAX_RANK  # the pads of a tensor of the greatest rank
 
 TYPE_NAMES: dict[int, str] = {number: name for name, number in onnx.TensorProto.DataType.items()}
 DTYPES: dict[int, str] = {
@@ -52,6 +53,20 @@ class Value:
     container: onnx.TypeProto | None = None  # the type of a sequence, a map or an optional
     most: int | None = None  # bytes, where the shape does not give them
     origin: Origin | None = None
+    items: tuple[Value, ...] | None = None  # of a sequence, if all their shapes are known
+    shape_varies: bool = False  # with a `--dim`
+    data_varies: bool = False
+    defaults: frozenset[str] = frozenset()  # the inputs whose default values `data` comes from
+
+    @property
+    def precomputed(self) -> bool:
+        """Whether it needs no place in the plan: it is a weight, or just a shape."""
+        return self.constant and not self.shape_varies
+
+    @property
+    def short(self) -> bool:
+        """Whether it could be a list of sizes, axes or pads."""
+        return len(self.shape or ()) <= 1 and element_count(self.numbers or ()) <= SHAPE_SIZED
 
     @property
     def bits(self) -> int | None:

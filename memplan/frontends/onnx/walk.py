@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -39,7 +39,20 @@ _SPARE_VISITS = 2_000
 class Walk:
     """The result of one pass. `values` has every tensor, except in branches that cannot run."""
 
-    def __init__(self, main: Body, opsets: Mapping[str, int], place: str, options: Options) -> None:
+    def __init__(
+        self,
+        main: Body,
+        opsets: Mapping[str, int],
+        defaults: Collection[str],
+        place: str,
+        options: Options,
+    ) -> None:
+        """`defaults` are the weights that are also inputs, so that a caller may replace them."""
+        self._defaults = defaults
+        # The defaults on which a size rests. One whose shape is open is such a size itself.
+        self.assumed = {
+            each for each in defaults if from_type(main.declared[each], Open).numbers is None
+        }
         self.values: dict[str, Value] = {}
         self.bound: set[str] = set()  # the names in `--dim` that the model has
         self.doubts: dict[str, str] = {}  # by step: why its sizes are not those of plain inference
@@ -62,7 +75,10 @@ class Walk:
             raise ValueError(f"its body has {len(body.inputs)} inputs, not {len(inputs)}")
         self.left_out.pop(id(body), None)  # a loop may come back to a branch with other shapes
         for tensor_id, weight in body.weights.items():
-            self._settle(tensor_id, self._constants.weight(weight))
+            value = self._constants.weight(weight)
+            if tensor_id in self._defaults:
+                value = replace(value, defaults=frozenset([tensor_id]))
+            self._settle(tensor_id, value)
         for tensor_id, value in zip(body.inputs, inputs, strict=True):
             self._settle(tensor_id, value)
         self._visits_left -= len(body.nodes)
@@ -75,6 +91,7 @@ class Walk:
                 outputs = self._outputs(node, given)
             except LIBRARY_ERRORS as error:
                 outputs = self._despite(error, node, given)
+            outputs = self._traced(node, given, outputs)
             for tensor_id, value in zip(node.outputs, outputs, strict=True):
                 if tensor_id:
                     self._settle(tensor_id, self._completed(node, tensor_id, value))
@@ -82,11 +99,11 @@ class Walk:
 
     def _outputs(self, node: Node, inputs: Inputs) -> list[Value]:
         if node.op == "If":
-            outputs = run_if(node, inputs, self._run, self._leave_out)
+            outputs = run_if(node, inputs, self._run_inner, self._leave_out)
         elif node.op == "Loop":
-            outputs = run_loop(node, inputs, self._run)
+            outputs = run_loop(node, inputs, self._run_inner)
         elif node.op == "Scan" and self._opsets[""] >= 9:  # earlier, it also ran over a batch
-            outputs = run_scan(node, inputs, self._run)
+            outputs = run_scan(node, inputs, self._run_inner)
         elif not node.bodies:
             return self._inference.outputs(node, inputs)
         else:
@@ -98,6 +115,51 @@ class Walk:
         if all(each.constant for each in outputs):
             return outputs
         return [replace(each, constant=False, data=None) for each in outputs]
+
+    def _run_inner(self, body: Body, inputs: Sequence[Value]) -> list[Value]:
+        return self._run(body, [replace(each, shape_varies=bool(self.bound)) for each in inputs])
+
+    def _traced(self, node: Node, inputs: Inputs, outputs: list[Value]) -> list[Value]:
+        """Mark what the outputs take from a `--dim` or from an input's default."""
+        reads = [self.values[each] for each in node.reads]
+        shape_varies = any(each.shape_varies for each in reads)
+        data_varies = any(each.data_varies for each in reads)
+        defaults = frozenset[str]().union(*(each.defaults for each in reads))
+        if node.op in ("Shape", "Size"):
+            shape_varies, data_varies, defaults = False, shape_varies, frozenset()
+        elif data_varies and not shape_varies:
+            shape_varies = not all(each.constant and each.short for each in outputs) or (
+                self._sized_by(node, inputs, outputs, [each for each in reads if each.data_varies])
+            )
+        for each in reads:
+            if each.defaults - self.assumed and self._sized_by(node, inputs, outputs, [each]):
+                self.assumed |= each.defaults
+        if not (shape_varies or data_varies or defaults):
+            return outputs
+        return [
+            replace(
+                each,
+                shape_varies=shape_varies or each.shape_varies,
+                data_varies=data_varies or each.data_varies,
+                defaults=each.defaults | defaults if each.constant else frozenset(),
+            )
+            for each in outputs
+        ]
+
+    def _sized_by(
+        self, node: Node, inputs: Inputs, outputs: list[Value], suspects: Sequence[Value]
+    ) -> bool:
+        """Tell whether an output's size would be unknown without the contents of these inputs."""
+        if all(each.data is None for each in suspects):
+            return False
+        if node.bodies:
+            return node.op == "Loop" and inputs[0] in suspects
+        hidden = [replace(i, constant=False, data=None) if i in suspects else i for i in inputs]
+        try:
+            pairs = zip(outputs, self._inference.outputs(node, hidden), strict=True)
+            return any(seen.bytes != blind.bytes for seen, blind in pairs)
+        except LIBRARY_ERRORS:
+            return False
 
     def _leave_out(self, branch: Body, name: str, error: CannotRunError) -> None:
         for body in bodies_in(branch):
@@ -168,6 +230,8 @@ class Walk:
         completed = self._noted.completed(tensor_id, value, trusted)
         if origin and trusted and completed.exact:
             self.doubts.setdefault(node.id, origin.sentence)
+        if self.bound and completed.shape != value.shape:
+            return replace(completed, shape_varies=True)
         return completed
 
     def _name_dims_given_by_axis(self, body: Body, tensor_id: str) -> None:
@@ -191,7 +255,8 @@ class Walk:
         ):
             self._resized.append(tensor_id)
             self._noted.current = False
-        return replace(value, shape=shape, origin=origin)
+        varies = shape != from_type(body.declared[tensor_id], Open).shape
+        return replace(value, shape=shape, origin=origin, shape_varies=varies)
 
     def _dimension(self, name: str, most: int | None = None) -> Dimension:
         if name not in self._dims:
@@ -213,7 +278,7 @@ class Walk:
                 else each
                 for axis, each in enumerate(value.shape)
             )
-            value = replace(value, shape=shape)
+            value = replace(value, shape=shape, shape_varies=value.shape_varies or bool(self.bound))
         if any(isinstance(each, int) and each < 0 for each in value.shape or ()):
             raise MemplanError("BufferSize", f"{where} has a negative dimension")
         if value.exact and (value.origin or value.most is not None):

@@ -136,9 +136,7 @@ class Run:
             for name, weight in (*layer.named_parameters(), *layer.named_buffers()):
                 weights[name] = self._attribute(f"{node.target}.{name}", weight)
             op = type(layer).__name__
-            target = lambda *args, **kwargs: torch.func.functional_call(
-                layer, weights, args, kwargs
-            )
+            target = partial(_call_layer, layer, weights)
         elif op in ("wrap_with_autocast", "wrap_with_set_grad_enabled"):
             return target(*(partial(self._graph, a) if _is_graph(a) else a for a in args))
         elif op in ("wrap", "tag_activation_checkpoint", "invoke_subgraph"):

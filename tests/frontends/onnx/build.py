@@ -66,6 +66,9 @@ def real_tensors(model, feeds):
 def assert_real_sizes(graph, real):
     """Returns how many tensors it compared."""
     made = [graph.tensors[each] for step in graph.steps.values() for each in step.outputs]
+    for sequence in [each for each in made if isinstance(real[each.id], list)]:
+        assert sequence.bytes == sum(each.nbytes for each in real[sequence.id])
+        made.remove(sequence)
     assert {t.id: (t.shape, t.bytes) for t in made} == {
         t.id: (real[t.id].shape, real[t.id].nbytes) for t in made
     }

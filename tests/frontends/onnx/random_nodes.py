@@ -115,6 +115,8 @@ def transposed_convolution(c):
 def pool(c):
     dilated, ceiled = {"MaxPool": (10, 10), "AveragePool": (19, 10), "LpPool": (18, 18)}[c.op]
     sides, attributes = window(c, dilated)
+    if attributes["auto_pad"].startswith("SAME"):
+        attributes["dilations"] = None  # ONNX Runtime then makes less than the standard says
     outputs = c.dice.randint(1, 2) if c.op == "MaxPool" else 1
     c.node(c.input([1, 2, *sides]), outputs=outputs, ceil_mode=c.maybe(1, ceiled), **attributes)
 
@@ -122,6 +124,7 @@ def pool(c):
 @makes("com.microsoft.QLinearAveragePool com.microsoft.NhwcMaxPool", 17)
 def quantized_pool(c):
     sides, attributes = window(c, dilated_since=99)
+    sides = [side + 3 for side in sides]  # the kernel crashes if its output is empty
     scales = (c.constant(1, "f4"), c.constant(0, "u1")) * 2 if "Average" in c.op else ()
     last = c.maybe(1) if scales else None
     x = c.input([1, *sides, 2] if last or not scales else [1, 2, *sides], "u1")
@@ -184,7 +187,8 @@ def resize(c):
     x, chosen = c.input(shape), axes or range(4)
     if c.maybe(True, 11):
         sizes = [c.dice.randint(1, 40) if axis % 4 > 1 else shape[axis] for axis in chosen]
-        policy = axes and c.dice.choice(["stretch", "not_larger", "not_smaller"])
+        # ONNX Runtime applies no policy along a negative axis, and so does not resize at all.
+        policy = axes and c.dice.choice(["not_larger", "not_smaller"] * (axes[0] > 0) + ["stretch"])
         none = c.constant([] if c.opset < 13 else c.maybe([]), "f4")
         c.node(x, none, none, c.constant(sizes), axes=axes, keep_aspect_ratio_policy=policy)
         return

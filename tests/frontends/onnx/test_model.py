@@ -184,11 +184,13 @@ def test_a_sequence_takes_the_bytes_of_its_tensors():
     assert sizes(model) == {"x": 96, "rows": 96, "y": 16}
 
 
-def test_nodes_out_of_order_need_reorder():
-    model = "g (float[4] x) => (y) { [late] y = Neg(h) [early] h = Relu(x) }"
-    with pytest.raises(memplan.MemplanError, match="--reorder"):
-        solve(model)
-    assert solve(model, reorder=True).order == ("early", "late")
+def test_nodes_out_of_order_are_sorted_and_the_others_keep_their_order():
+    model = """g (float[4] x) => (y, q, p) {
+        [first] q = Abs(x) [late] y = Neg(h) [early] h = Relu(x) [last] p = Exp(x) }"""
+    result = solve(model)
+    assert result.order == ("first", "early", "late", "last")
+    assert "plan's order" in result.notes[0]
+    assert memplan.verify(load(model), result)
 
 
 @pytest.mark.parametrize("threshold", [0, 1024])

@@ -6,6 +6,7 @@ import pytest
 
 from memplan.frontends.onnx.rules import RULES
 from tests.frontends.onnx.build import assert_real_sizes, parse, read, real_tensors
+from tests.frontends.onnx.random_nodes import MAKERS
 
 X = "float[2,3,32] x"
 SCALED = f"{X}, float[32] s"
@@ -133,4 +134,5 @@ def test_a_qonnx_operator_has_its_specified_shape(op, call, inputs, shape):
 
 
 def test_every_rule_is_tried():
-    assert {RULES[op] for op, *_ in ALL + QONNX if op in RULES} == set(RULES.values())
+    tried = [op for op, *_ in ALL + QONNX] + list(MAKERS)
+    assert {RULES[op] for op in tried if op in RULES} == set(RULES.values())
