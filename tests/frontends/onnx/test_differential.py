@@ -91,4 +91,5 @@ def test_each_operator_test_of_onnx_gets_its_outputs_shapes_or_asks_for_a_size()
                 wrong.append((case.name, tensor.shape, expected.shape))
     assert wrong == []
     assert compared > 1400
-    assert unsized <= {"NonMaxSuppression"}
+    # Sizes that depend on data, state that grows, a Scan of operator set 8, and a preview.
+    assert unsized <= {"ImageDecoder", "NonMaxSuppression", "Loop", "Scan", "FlexAttention"}
