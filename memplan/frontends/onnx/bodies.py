@@ -48,6 +48,7 @@ class Node:
 class Body:
     inputs: tuple[str, ...]
     weights: dict[str, Weight]
+    defaults: frozenset[str]  # the weights that are listed as inputs too
     nodes: tuple[Node, ...]  # in an order that can run
     outputs: tuple[str, ...]
     captured: tuple[str, ...]
@@ -110,6 +111,7 @@ class _Resolver:
         return Body(
             inputs=tuple(each for each in inputs if each not in weights),
             weights=weights,
+            defaults=frozenset(weights.keys() & inputs),
             nodes=self._in_running_order(nodes),
             outputs=outputs,
             captured=tuple(each for each in reads if each not in local),

@@ -32,12 +32,7 @@ class OnnxModel:
                 raise malformed(place, f"its operator set {quote(domain)} is damaged")
         self._opsets.setdefault("", 1)
         # Before IR version 4, every weight had to be listed as an input.
-        inputs = {each.name for each in proto.graph.input if proto.ir_version >= 4}
-        self._defaults = {
-            tensor_id
-            for tensor_id, weight in self._main.weights.items()
-            if getattr(weight, "values", weight).name in inputs
-        }
+        self._defaults = self._main.defaults if proto.ir_version >= 4 else ()
         self._latest: tuple[Options, Walk] | None = None
         self._warned = False
 

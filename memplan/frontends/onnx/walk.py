@@ -154,7 +154,9 @@ class Walk:
             return False
         if node.bodies:
             return node.op == "Loop" and inputs[0] in suspects
-        hidden = [replace(i, constant=False, data=None) if i in suspects else i for i in inputs]
+        hidden = [
+            replace(i, constant=False, data=None) if i and i in suspects else i for i in inputs
+        ]
         try:
             pairs = zip(outputs, self._inference.outputs(node, hidden), strict=True)
             return any(seen.bytes != blind.bytes for seen, blind in pairs)
