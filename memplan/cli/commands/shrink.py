@@ -14,17 +14,20 @@ from memplan.cli import console, options
 from memplan.cli.interrupts import watch_interrupts
 from memplan.cli.progress import live_line
 from memplan.core.errors import MemplanError
+from memplan.core.units import counted
 
 if TYPE_CHECKING:
     from memplan.tflite.shrink.result import ShrinkResult
 
 EXAMPLES = [
     "memplan shrink model.tflite --target cortex-m7 -o small.tflite",
-    "memplan shrink model.tflite --target esp32-s3 --capacity 64KiB --check -o model.cc",
-    "memplan shrink model.tflite --max-extra-work 0 -o small.tflite -o report.html",
+    "memplan shrink model.tflite --target esp32-s3 --capacity 64KiB --check -o model.cc -o model.h",
+    "memplan shrink model.tflite --target stm32h743 --max-slowdown 5 -o report.html",
 ]
-_SHARED = ("target", "keep_inputs", "work_limit", "seed", "workers")
-_RESOLVER_METHODS = {"CONCATENATION": "AddConcatenation()", "SLICE": "AddSlice()"}
+_SHARED = (
+    *("target", "bank", "alignment", "constraints", "size", "scratch"),
+    *("keep_inputs", "reuse_inputs", "work_limit", "seed", "workers"),
+)
 
 
 def _option(name: str, text: str, metavar: str | None = None) -> Any:
@@ -38,14 +41,20 @@ def command(
     outputs: Annotated[
         list[Path] | None,
         options.output(
-            "The new model as .tflite or as a C array (.cc), or before and after as .html or .svg."
-            " May be repeated."
+            "The new model as .tflite or as a C array (.cc), the firmware's header (.h), or before"
+            " and after as .html or .svg. May be repeated."
         ),
     ] = None,
     capacity: Annotated[
         str | None,
-        _option("--capacity", "Reach this arena with the least extra work, or exit 1.", "SIZE"),
+        _option("--capacity", "Reach this arena with the least slowdown, or exit 1.", "SIZE"),
     ] = None,
+    max_slowdown: Annotated[
+        float,
+        _option(
+            "--max-slowdown", "The most executed instructions to add. 20 unless given.", "PERCENT"
+        ),
+    ] = 20.0,
     max_extra_work: Annotated[
         float,
         _option("--max-extra-work", "The most multiply-adds to add. 10 unless given.", "PERCENT"),
@@ -59,7 +68,7 @@ def command(
         ),
     ] = False,
     check: Annotated[
-        bool, _option("--check", "Run both models in the real interpreter, and compare outputs.")
+        bool, _option("--check", "Run both models in the Python interpreter, and compare outputs.")
     ] = False,
     time_limit: Annotated[
         float | None,
@@ -69,26 +78,29 @@ def command(
     ] = None,
     prefix: Annotated[
         str | None,
-        _option("--prefix", "Name the C array NAME_model, and not after its file.", "NAME"),
+        _option("--prefix", "Start the names in the header and the C array with this.", "NAME"),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Rewrite a TFLite model to need less RAM, with the same outputs bit for bit.
 
-    The new model runs on an unmodified TFLite Micro. Exits 1, and writes nothing, if it cannot
-    reach --capacity. Ctrl-C writes the best model so far and exits 130.
+    The new model runs on an unmodified TFLite Micro, on the chip that --target must name. Of the
+    designs within 2% of the least arena, it is the fastest. Exits 1, and writes nothing, if it
+    would not run or fit, and 3 if memplan cannot size a part of it. Ctrl-C writes the best model
+    so far and exits 130.
     """
     from memplan.tflite.shrink.shrinking import checked_files, shrink, write_files
 
     files = checked_files(model, dict.fromkeys(outputs or []), prefix)
     with watch_interrupts() as interrupts:
         with (
-            _failing_if_outputs_differ(as_json=as_json),
+            _failing_with_the_check(as_json=as_json),
             live_line(lambda arena: f"best arena so far {arena:,}", "reading") as on_progress,
         ):
             result = shrink(
                 model,
                 capacity=capacity,
+                max_slowdown=max_slowdown,
                 max_extra_work=max_extra_work,
                 overlap=overlap,
                 check=check,
@@ -99,60 +111,71 @@ def command(
         with interrupts.held():
             write_files(result, files, model, prefix)
         result = replace(result, interrupted=interrupts.seen)
+        if result.verdict.status == "too_large" and not result.interrupted:
+            result = replace(result, notes=(*result.notes, _way_out(model, result, flags)))
         if as_json:
             console.print_json(result.to_dict())
         else:
-            _show(result, list(map(str, files)), named="target" in flags)
-    code = console.OK if result.fits else console.FAILED
-    console.finish(console.INTERRUPTED if result.interrupted else code)
+            _show(result, list(map(str, files)))
+    console.finish(console.INTERRUPTED if result.interrupted else result.verdict.exit_code)
 
 
 @contextmanager
-def _failing_if_outputs_differ(*, as_json: bool) -> Iterator[None]:
-    """That is a failed check, with exit code 1, and not bad input."""
-    from memplan.tflite.shrink.result import OUTPUTS_DIFFER
+def _failing_with_the_check(*, as_json: bool) -> Iterator[None]:
+    """A check that does not pass has exit code 1, as it is no bad input."""
+    from memplan.tflite.shrink.check import CANNOT_CHECK, OUTPUTS_DIFFER
 
     try:
         yield
     except MemplanError as error:
-        if error.code != OUTPUTS_DIFFER:
+        if error.code not in (OUTPUTS_DIFFER, CANNOT_CHECK):
             raise
         console.report(error.code, error.message, as_json=as_json)
         console.finish(console.FAILED)
 
 
-def _show(result: ShrinkResult, files: list[str], *, named: bool) -> None:
+def _way_out(model: str, result: ShrinkResult, flags: options.Flags) -> str:
+    """Say what may help a model that does not fit."""
+    return "A larger --max-slowdown, --max-extra-work or --time-limit may help."
+
+
+def _show(result: ShrinkResult, files: list[str]) -> None:
     if result.interrupted:
         console.tell("interrupted: the best model so far")
+    if result.model is not None:
+        for line in _costs(result, len(result.model)):
+            console.say(line)
+    for sentence in (*result.verdict.sentences, *result.notes):
+        console.say(sentence)
+    if not result.is_written:
+        console.say("Nothing is written.")
+    elif not files:
+        console.say("Nothing is written: name a file with -o, such as small.tflite.")
+    for path in files if result.is_written else ():
+        console.say(f"wrote {path}")
+
+
+def _costs(result: ShrinkResult, size: int) -> Iterator[str]:
     before, after = result.arena_before, result.arena_after
-    saving = f" ({1 - after / before:.1%} less)" if after < before else ""
-    console.say(f"arena on {result.target}: {before:,} bytes before, {after:,} after{saving}")
-    size, growth = len(result.model), len(result.model) - result.file_bytes_before
-    console.say(f"extra work: {result.extra_work:.1f}% more multiply-adds")
-    console.say(
-        f"file: {size:,} bytes ({growth:+,}), with {result.operators_after:,} operators"
+    if before and after:
+        saving = f" ({1 - after / before:.1%} less)" if after < before else ""
+        yield f"arena on {result.target}: {before:,} bytes before, {after:,} after{saving}"
+    yield (
+        f"slowdown: {result.slowdown:+.1f}% instructions, estimated"
+        f" ({result.extra_work:+.1f}% multiply-adds)"
+    )
+    yield (
+        f"file: {size:,} bytes ({size - result.file_bytes_before:+,}), with"
+        f" {counted(result.operators_after, 'operator')}"
         f" ({result.operators_after - result.operators_before:+,})"
     )
     if result.rewrites:
-        console.say(
-            "\n".join(["rewrites:", *(f"  {each.description}" for each in result.rewrites)])
-        )
+        yield "\n".join(["rewrites:", *(f"  {each.description}" for each in result.rewrites)])
     if result.added_operators:
-        calls = ", ".join(_RESOLVER_METHODS[name] for name in result.added_operators)
-        console.say(f"the firmware's resolver must now also call: {calls}")
+        calls = (f"Add{name.title().replace('_', '')}()" for name in result.added_operators)
+        yield f"the firmware's resolver must now also call: {', '.join(calls)}"
     if result.checked:
-        console.say("checked: both models give the same outputs in the real interpreter")
-    for note in result.notes:
-        console.say(note)
-    if not named:
-        console.say("These figures assume reference kernels; --target names those of your chip.")
-    if not result.fits:
-        assert result.capacity is not None
-        console.say(
-            f"It does not fit: {result.capacity:,} bytes are {after - result.capacity:,} too few,"
-            " so nothing is written. A larger --max-extra-work or --time-limit may help."
+        yield (
+            "checked: both models give the same outputs in the Python interpreter, which has only"
+            f" the {result.checked_kernels} kernels"
         )
-    elif not files:
-        console.say("Nothing is written: name a file with -o, such as small.tflite.")
-    for path in files if result.fits else ():
-        console.say(f"wrote {path}")

@@ -1,34 +1,33 @@
-"""Tells whether `memplan shrink` would lower a TFLite model's arena."""
+"""A quick estimate of the arena that `shrink` would reach, for `explain`."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import replace
-
-from memplan.analysis.explain.result import Explanation
-from memplan.core.arena_figures import arena_figures
+from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
-from memplan.graph.planning.prepared import Prepared
+from memplan.graph import Graph
+from memplan.tflite.arena.runtime import TfliteMicro
+from memplan.tflite.shrink.designs import Allowance, ShrinkOptions
+from memplan.tflite.shrink.rewrites.network import Network
+from memplan.tflite.shrink.rewrites.original import Original
+from memplan.tflite.shrink.rewrites.simplify import obstacle, simplify
+from memplan.tflite.shrink.search import DesignSearch
 
-_WORTH_SAYING = 0.98  # of the arena; a smaller saving is within the error of the estimate
+_MOST_WORK = 500  # about half a second, in which the public models come within a tenth
 
 
-def with_shrink_advice(prepared: Prepared, explanation: Explanation) -> Explanation:
-    """Add an estimate of the shrunk arena, if the input is a model that would gain."""
-    arena = arena_figures(explanation.details)
-    if arena is None or not (now := arena.after or arena.needed):
-        return explanation
-    from memplan.tflite.arena.runtime import TfliteMicro
-    from memplan.tflite.shrink.driver import estimate
-
-    runtime, shrunk = prepared.runtime, None
-    assert isinstance(runtime, TfliteMicro)
-    with suppress(MemplanError):  # a model that `shrink` refuses can still be explained
-        shrunk = estimate(runtime.flat.file.data, runtime.flat.file.place, runtime.options)
-    if shrunk is None or shrunk > now * _WORTH_SAYING:
-        return explanation
-    advice = (
-        f"`memplan shrink --target {arena.target}` would lower the whole arena from {now:,} bytes "
-        f"to about {shrunk:,}. It rewrites the model, and its outputs stay the same bit for bit."
-    )
-    return replace(explanation, shrunk_arena=shrunk, notes=(advice, *explanation.notes))
+def shrunk_arena(graph: Graph, budget: Budget) -> int | None:
+    """Estimate the arena for a model's graph with its options applied, or `None` if none helps."""
+    assert isinstance(graph.runtime, TfliteMicro)
+    original = Original(graph, graph.runtime.options)
+    if obstacle(original.file) or len(graph.banks) > 1:
+        return None
+    try:
+        simplified, rewrites = simplify(original)
+        network = Network(original, simplified, overlap=False)
+        allowance = Allowance.of(original, simplified, ShrinkOptions())
+        search = DesignSearch(network, allowance, budget.limited(_MOST_WORK))
+        search.descend()
+        search.close_in()
+    except MemplanError:  # A model that `shrink` refuses can still be explained.
+        return None
+    return search.arena(search.best) if search.found and (rewrites or search.best.stripes) else None

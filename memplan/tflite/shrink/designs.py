@@ -1,22 +1,45 @@
-"""Combining striped runs into designs for the whole model, by dynamic programming."""
+"""A design says which runs of a model are computed in bands. The user limits what it may cost."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from operator import le
+from typing import Annotated, NamedTuple
 
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from memplan.tflite.file.records import ModelFile
+from memplan.tflite.shrink.rewrites.band import Cost
+from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.stripes import Stripes
+from memplan.tflite.windows import multiply_adds
 
+DEFAULT_SLOWDOWN, DEFAULT_EXTRA_WORK = 20.0, 10.0  # percent
+
+_Percent = Annotated[float, Field(ge=0, le=1e6, strict=True)]
 _FLASH_CHARGE = 16  # an added operator must save this much arena, for its 100 bytes of flash
-_WORK_LEVELS = 40  # designs closer in work than this fraction of the allowance count as alike
+_ALIKE = 0.25  # points of slowdown or extra work; well within the error of the estimate
+
+
+class ShrinkOptions(BaseModel):
+    """The options that only `shrink` takes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    max_slowdown: _Percent = DEFAULT_SLOWDOWN
+    max_extra_work: _Percent = DEFAULT_EXTRA_WORK
+    overlap: StrictBool = False
+    check: StrictBool = False
 
 
 class Design(NamedTuple):
     """The runs to stripe among the first operators of a model, and what they add together."""
 
     tail: int = 0
+    instructions: float = 0
     work: int = 0
     peak: int = 0
     operators: int = 0
@@ -35,6 +58,7 @@ class Design(NamedTuple):
         cost = stripes.cost
         return Design(
             self.tail + cost.tail,
+            self.instructions + cost.instructions,
             self.work + cost.work,
             max(self.peak, cost.peak),
             self.operators + cost.operators,
@@ -43,39 +67,62 @@ class Design(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Goal:
-    """The least arena or, with a capacity, the least work that fits."""
+class Allowance:
+    """What a design may add to a model, and the arena that it is to reach, if not the least."""
 
     own_work: int  # the multiply-adds of the given model
-    most_work: int  # that may be added
-    capacity: int | None
+    own_instructions: float
+    saved_instructions: float  # by the rewrites that come before any design
+    max_extra_work: float  # percent
+    max_slowdown: float
+    capacity: int | None = None
 
-    def without_capacity(self) -> Goal:
-        return replace(self, capacity=None)
+    @classmethod
+    def of(cls, original: Original, simplified: ModelFile, options: ShrinkOptions) -> Allowance:
+        model, instructions = original.file, original.target.model_instructions
+        return cls(
+            sum(multiply_adds(operator, model.tensors) for operator in model.operators),
+            instructions(model),
+            instructions(model) - instructions(simplified),
+            options.max_extra_work,
+            options.max_slowdown,
+        )
 
-    def percent(self, work: int) -> float:
+    def extra_work(self, cost: Design | Cost) -> float:
         """Bands can leave out rows that nothing reads, but no saving is claimed for that."""
-        return round(100 * max(work, 0) / max(self.own_work, 1), 3)
+        return 100 * max(cost.work, 0) / max(self.own_work, 1)
 
-    def rank(self, arena: int, design: Design) -> tuple[int, ...]:
+    def slowdown(self, cost: Design | Cost) -> float:
+        return 100 * (cost.instructions - self.saved_instructions) / max(self.own_instructions, 1)
+
+    def allows(self, cost: Design | Cost, margin: float = 0) -> bool:
+        """Whether the cost is within both limits, or at most `margin` points above them."""
+        excess = (
+            self.extra_work(cost) - self.max_extra_work,
+            self.slowdown(cost) - self.max_slowdown,
+        )
+        return max(excess) <= margin
+
+    def rank(self, arena: int, design: Design) -> tuple[float, ...]:
+        """The fastest that fits comes first. Among those that do not fit, the smallest does."""
         if self.capacity is not None and arena <= self.capacity:
-            return 0, max(design.work, 0), design.operators, arena
-        return 1, arena + _FLASH_CHARGE * design.operators, design.work, design.operators
+            return 0, max(self.slowdown(design), 0), design.operators, arena
+        return 1, arena + _FLASH_CHARGE * design.operators, design.instructions
+
+    def pareto_front(self, designs: Iterable[Design]) -> list[Design]:
+        """Return by rising tail the allowed designs that each lower the slowdown or the work."""
+        kept: list[Design] = []
+        fastest = thriftiest = math.inf
+        for design in sorted(designs, key=lambda design: design[:5]):
+            slow, work = self.slowdown(design), self.extra_work(design)
+            better = slow < fastest - _ALIKE or work < thriftiest - _ALIKE
+            if better and slow <= self.max_slowdown and work <= self.max_extra_work:
+                kept.append(design)
+                fastest, thriftiest = min(fastest, slow), min(thriftiest, work)
+        return kept
 
 
-def best_trades(designs: Iterable[Design], most_work: int) -> list[Design]:
-    """Return the designs that no other beats in both tail and work, by rising tail."""
-    kept: list[Design] = []
-    least = _WORK_LEVELS + 1
-    for design in sorted(designs, key=lambda design: design[:4]):
-        level = -(-max(design.work, 0) * _WORK_LEVELS // max(most_work, 1))
-        if design.work <= most_work and level < least:
-            kept.append(design)
-            least = level
-    return kept
-
-
-class Pool:
+class RunPool:
     """The striped runs found so far, less those that another of the same operators beats."""
 
     def __init__(self) -> None:
@@ -94,5 +141,5 @@ class Pool:
 
 
 def _no_worse(one: Stripes, other: Stripes) -> bool:
-    mine, theirs = one.cost, other.cost
-    return mine.peak <= theirs.peak and mine.tail <= theirs.tail and mine.work <= theirs.work
+    """Compare the peak, the tail, the instructions and the work."""
+    return all(map(le, one.cost[:4], other.cost[:4]))

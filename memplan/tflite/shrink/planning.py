@@ -1,35 +1,38 @@
-"""Writing a rewritten model, and finding a verified plan for the file as it is written."""
+"""Writing a design as a model, and finding a verified plan for the file as it is written."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanWarning
 from memplan.core.options import Options
 from memplan.core.plan import Plan
+from memplan.core.rules import PAIR_KINDS
+from memplan.core.verdict import Verdict
 from memplan.graph import Graph
-from memplan.graph.items import Alias, Step
+from memplan.graph.items import Alias, Step, Tensor
 from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
-from memplan.tflite.arena.deployment import Comparison
+from memplan.tflite.arena.placement import Placement
 from memplan.tflite.arena.runtime import TfliteMicro
-from memplan.tflite.file.patch import with_plan
-from memplan.tflite.file.records import ModelFile
-from memplan.tflite.file.rewritten import write_draft
+from memplan.tflite.file.parse import parse_model
+from memplan.tflite.file.records import MAX_ARENA, ModelFile
 from memplan.tflite.model import read_tflite
-from memplan.tflite.shrink.rewrites.draft import Draft
+from memplan.tflite.shrink.rewrites.draft import NEW, Draft
+from memplan.tflite.shrink.rewrites.original import Original
+from memplan.tflite.shrink.rewrites.writing import write_draft, written_tensors
 
-_WORK_PER_OPERATOR = 0.6  # to write it, read it and verify its place
+_WORK_PER_OPERATOR = 0.6  # to write it, read it and verify its place; timed, in milliseconds
 
 
 @dataclass(frozen=True, eq=False)
-class Planned:
+class PlannedModel:
     """A model file with a verified plan."""
 
     prepared: Prepared
@@ -47,45 +50,66 @@ class Planned:
         return self.graph.runtime
 
     @cached_property
-    def comparison(self) -> Comparison:
-        return self.runtime.compare(self.graph, self.plan)
-
-    @property
-    def arena(self) -> int:
-        return self.comparison.written.use.arena
-
-    @property
-    def head(self) -> int:
-        return self.comparison.written.run.head
+    def written(self) -> Placement:
+        """The plan as it goes into the model, which may keep its own if that needs less."""
+        return self.runtime.written(self.graph, self.plan)
 
     @property
     def file(self) -> ModelFile:
-        return self.runtime.flat.file
+        return self.written.file
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        verdict = self.runtime.describe(self.graph, self.plan).verdict
+        assert verdict is not None
+        return verdict
+
+    @property
+    def arena(self) -> int:
+        """The bytes that are to be few: the arena, or with several banks its share of the last."""
+        verdict = self.verdict
+        return [verdict.arena or verdict.at_least or 0, *verdict.banks.values()][-1]
+
+    @property
+    def head(self) -> int:
+        return self.written.run.head
+
+    @cached_property
+    def instructions(self) -> float:
+        return self.runtime.flat.target.model_instructions(self.file)
 
     @cached_property
     def overlaps_taken(self) -> int:
-        """How many outputs overlap an input, by this plan or by one that the file keeps."""
-        graph = self.runtime.held.flat.graph if self.file.plan else self.graph
-        offsets = self.comparison.written.run.offsets
+        """How many outputs overlap an input."""
+        offsets, tensors = self.written.run.offsets, self.graph.tensors
         return sum(
-            0
-            <= offsets[each.input] - offsets[each.output]
-            < (graph.tensors[each.output].bytes or 0)
-            for step in graph.steps.values()
+            0 <= offsets[each.input] - offsets[each.output] < (tensors[each.output].bytes or 0)
+            for step in self.graph.steps.values()
             for each in step.overlaps
+            if each.input in offsets and each.output in offsets
         )
 
-    def improved(self, budget: Budget) -> Planned:
-        return _solved(self.prepared, budget, self.plan)
+    def layout(self, capacity: int | None) -> Layout:
+        """Lay the plan out, with the last bank's capacity if it fits that. It was made without."""
+        prepared, (*banks, last) = self.prepared, self.graph.banks
+        if last.capacity is not None and capacity is not None and self.arena <= capacity:
+            last = replace(last, capacity=last.capacity - MAX_ARENA + capacity)
+            graph = self.graph.copy(banks=[*banks, last])
+            prepared = Prepared(graph, prepared.options.after_shaping())
+        return prepared.layout(self.plan)
 
-    def layout(self, *, as_given: bool = False) -> Layout:
-        """Return the layout of the plan, or of the file as it is if that is valid."""
-        own = self.runtime.own_plans(self.graph) if as_given else ()
-        return self.prepared.layout(next(filter(self.prepared.verify, own), self.plan))
+    def layout_as_given(self) -> Layout | None:
+        """Lay the model out as the runtime would without this plan, if that is valid."""
+        own = self.runtime.own_plans(self.graph)
+        return next(map(self.prepared.layout, filter(self.prepared.verify, own)), None)
 
-    def to_bytes(self) -> bytes:
-        run = self.comparison.written.run
-        return with_plan(self.file, self.runtime.offline_plan(run), run.order)
+
+def planned(prepared: Prepared, budget: Budget, start: Plan | None = None) -> PlannedModel | None:
+    """Find the best plan that the budget allows. Only pins and full banks can leave none."""
+    result = solve_prepared(prepared, budget=budget, start=start)
+    if result.peak is None:
+        return None
+    return PlannedModel(prepared, result.plan, result.status == "optimal")
 
 
 def stage(budget: Budget, fraction: float) -> Budget:
@@ -93,34 +117,81 @@ def stage(budget: Budget, fraction: float) -> Budget:
     return budget.share(min(1.6 * fraction, 0.9)).limited(fraction * budget.work_left)
 
 
-def graph_of(draft: Draft, options: Options, budget: Budget, *, overlap: bool) -> Graph:
+def prepared_draft(draft: Draft, original: Original, budget: Budget, *, overlap: bool) -> Prepared:
     """Write the draft and read it back, with just the aliases that the draft asks for."""
     budget.charge(_WORK_PER_OPERATOR * len(draft.operators))
-    with _without_warnings():  # they would repeat those about the given model
-        read = read_tflite(write_draft(draft), draft.model.place, options)
-        graph = Prepared(read, options).shaped
+    data, place = write_draft(draft), draft.model.place
+    options = _options_for(draft, data, original.options)
+    with warnings.catch_warnings():  # They would repeat those about the given model.
+        warnings.simplefilter("ignore", MemplanWarning)
+        graph = Prepared(read_tflite(data, place, options), options).shaped
     assert isinstance(graph, Graph) and isinstance(graph.runtime, TfliteMicro)
-    flat, steps = graph.runtime.flat, dict(graph.steps)
-    tensors = flat.file.tensors
-    for drafted, written in zip(draft.operators, flat.file.subgraphs[0].operators, strict=True):
+    file, steps = graph.runtime.flat.file, dict(graph.steps)
+    for drafted, written in zip(draft.operators, file.subgraphs[0].operators, strict=True):
         step = steps[written.id]
         if drafted.outputs and (sharing := draft.sharing.get(drafted.outputs[0])) is not None:
             ports = zip(drafted.inputs, written.inputs, strict=True)
-            step = _narrowed(step, [tensors[new].id for old, new in ports if old in sharing])
+            step = _narrowed(step, [file.tensors[new].id for old, new in ports if old in sharing])
         if overlap:  # A plan that a model holds may take every overlap that is safe.
             step = replace(step, overlaps=graph.runtime.held.flat.graph.steps[step.id].overlaps)
         steps[written.id] = step
-    return graph.copy(steps=steps.values())
+    tensors = {**graph.tensors, **dict(_constrained(draft, file, graph, original))}
+    solving = Options(seed=options.seed, workers=options.workers, solver=options.solver)
+    return Prepared(graph.copy(tensors=tensors.values(), steps=steps.values()), solving)
 
 
-def plan(graph: Graph, options: Options, budget: Budget) -> Planned:
-    """Find the best plan that the budget allows. There is always one."""
-    return _solved(Prepared(graph, options), budget, None)
+def _options_for(draft: Draft, data: bytes, options: Options) -> Options:
+    """An id may hold a tensor's or an operator's number, which the rewrite changes."""
+    changes: dict[str, Any] = {"constraints": {}, "keep_inputs": False, "reuse_inputs": True}
+    changes["reorder"] = False
+    if options.size or options.scratch:
+        old, new = draft.model, parse_model(data, draft.model.place)
+        tensors = {draft.tensors[index].id: id for index, id in _tensor_ids(draft, new).items()}
+        operators = [
+            *draft.operators,
+            *(each for sub in old.subgraphs[1:] for each in sub.operators),
+        ]
+        steps = {was.id: now.id for was, now in zip(operators, new.operators, strict=True)}
+        changes["size"] = {tensors[id]: each for id, each in options.size.items() if id in tensors}
+        changes["scratch"] = {
+            steps[id]: each for id, each in options.scratch.items() if id in steps
+        }
+    return replace(options, **changes)
 
 
-def _solved(prepared: Prepared, budget: Budget, start: Plan | None) -> Planned:
-    result = solve_prepared(prepared, budget=budget, start=start)
-    return Planned(prepared, result.plan, result.status == "optimal")
+def _tensor_ids(draft: Draft, written: ModelFile) -> dict[int, str]:
+    """Return the id in the written model of each tensor of the draft that is in it."""
+    in_later_subgraphs = range(draft.model.subgraphs[0].tensors.stop, len(draft.model.tensors))
+    numbers = [*written_tensors(draft), *in_later_subgraphs]
+    return {index: tensor.id for index, tensor in zip(numbers, written.tensors, strict=True)}
+
+
+def _constrained(
+    draft: Draft, written: ModelFile, graph: Graph, original: Original
+) -> Iterator[tuple[str, Tensor]]:
+    """Yield the new tensors with what was asked of the old. Bands and scratch keep their banks."""
+    ids = _tensor_ids(draft, written)
+    renamed = {draft.tensors[index].id: id for index, id in ids.items()}
+    for index, id in ids.items():
+        old, new = original.planned.get(draft.origins.get(index, index)), graph.tensors.get(id)
+        if old is None or new is None or new.constant:
+            continue
+        if index in draft.origins:
+            yield id, replace(_in_banks_of(old, new), alignment=original.band_alignment)
+        else:
+            rules: dict[str, Any] = {
+                kind: [renamed.get(other, other) for other in getattr(old, kind)]
+                for kind in PAIR_KINDS
+            }
+            yield id, replace(old, id=id, bytes=new.bytes, source=new.source, **rules)
+    for drafted, operator in zip(draft.operators, written.subgraphs[0].operators, strict=True):
+        if drafted.position != NEW and (olds := original.graph.steps[drafted.id].scratch):
+            for id in graph.steps[operator.id].scratch:
+                yield id, _in_banks_of(original.graph.tensors[olds[0]], graph.tensors[id])
+
+
+def _in_banks_of(old: Tensor, new: Tensor) -> Tensor:
+    return replace(new, banks=old.banks, fixed_bank=old.fixed_bank, alignment=old.alignment)
 
 
 def _narrowed(step: Step, inputs: Sequence[str]) -> Step:
@@ -130,10 +201,3 @@ def _narrowed(step: Step, inputs: Sequence[str]) -> Step:
     return replace(
         step, views=kept(step.views), in_place=kept(step.in_place), parts=kept(step.parts)
     )
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MemplanWarning)
-        yield

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator
 
 from memplan.tflite.shrink.rewrites.network import Network
-from memplan.tflite.shrink.rewrites.run import Run, can_stripe
+from memplan.tflite.shrink.rewrites.run import FusedRun, can_stripe
 
-_LONGEST_RUN = 128
+_LONGEST_RUN = 128  # operators; twice the longest that the public models gain from
 _SMALL_SHARE = 3  # a tensor below this fraction of the limit costs little to hold whole
 
 
@@ -23,7 +23,7 @@ def likely_stops(network: Network, start: int, limit: int) -> Iterator[int]:
     for stop in range(start + 1, min(start + _LONGEST_RUN, len(live)) + 1):
         if not network.rules[stop - 1] or (narrowest <= held[start] and not any_peak):
             return
-        if live[stop - 1] > limit:
+        if live[stop - 1] > limit or network.faulty[stop - 1]:
             any_peak, since_peak = True, limit + 1
         ends = held[start], held[stop]
         splits = narrowest <= min(ends) or narrowest <= min(max(ends), limit // _SMALL_SHARE)
@@ -32,7 +32,7 @@ def likely_stops(network: Network, start: int, limit: int) -> Iterator[int]:
         narrowest, since_peak = min(narrowest, held[stop]), min(since_peak, held[stop])
 
 
-def styles(network: Network, start: int, stop: int) -> list[Run]:
+def styles(network: Network, start: int, stop: int) -> list[FusedRun]:
     """Return the run in the few styles that a search starts from, the thriftiest in work first."""
     positions = range(start, stop)
     paddable = frozenset(at for at in positions if len(network.rules[at]) > 1)
@@ -45,11 +45,12 @@ def styles(network: Network, start: int, stop: int) -> list[Run]:
         for recomputed in (frozenset[int](), widening, inner)
         for padded in (paddable, frozenset[int]())
     ]
-    return [Run(start, stop, *choice) for choice in dict.fromkeys(choices)]
+    return [FusedRun(start, stop, *choice) for choice in dict.fromkeys(choices)]
 
 
-def variations(network: Network, run: Run) -> Iterator[Run]:
-    """Yield the run with one edge treated in the other way, at another pace, or a little longer."""
+def variations(network: Network, run: FusedRun) -> Iterator[FusedRun]:
+    """Yield the run with other cuts, one edge treated otherwise, another pace, or a new end."""
+    yield run._replace(lean=not run.lean)
     chain: list[int] = []  # operators that pass rows straight on
     for at in range(run.start, run.stop):
         rules = network.rules[at]
@@ -68,14 +69,14 @@ def variations(network: Network, run: Run) -> Iterator[Run]:
             yield run._replace(start=start, stop=stop)
 
 
-def mergers(network: Network, first: Run, second: Run) -> Iterator[Run]:
+def mergers(network: Network, first: FusedRun, second: FusedRun) -> Iterator[FusedRun]:
     """Yield two neighbouring runs as one, so that what passes between them is never whole."""
     if second.stop - first.start <= _LONGEST_RUN and can_stripe(network, first.start, second.stop):
         padded, recomputed = first.padded | second.padded, first.recomputed | second.recomputed
-        yield from variations(network, Run(first.start, second.stop, padded, recomputed))
+        yield from variations(network, FusedRun(first.start, second.stop, padded, recomputed))
 
 
-def _paces(network: Network, run: Run) -> Iterator[Run]:
+def _paces(network: Network, run: FusedRun) -> Iterator[FusedRun]:
     """Yield the run with fewer bands after a stride, where rows are fewer and copies dearer."""
     yield run._replace(slower=None)
     for at in range(run.start + 1, run.stop):

@@ -10,25 +10,27 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, reduce
 from itertools import pairwise
 
 from memplan.core.budget import Budget
 from memplan.tflite.file.records import MAX_ARENA
 from memplan.tflite.shrink.cuts import Cutter
-from memplan.tflite.shrink.designs import Design, Goal, Pool, best_trades
+from memplan.tflite.shrink.designs import Allowance, Design, RunPool
 from memplan.tflite.shrink.rewrites.network import Network
-from memplan.tflite.shrink.rewrites.run import Run
+from memplan.tflite.shrink.rewrites.run import FusedRun
 from memplan.tflite.shrink.rewrites.stripes import Stripes
 from memplan.tflite.shrink.runs import likely_stops, mergers, styles, variations
 from memplan.tflite.targets.structures import structures
 
+# These were tuned on the models of `benchmarks/shrinking.py`, for the least arena in a fixed work.
 _FALL = 0.75  # of the limit, in each large step
 _SMALL_STEPS = (0.12, 0.06, 0.03, 0.015)
 _FINE_STEPS = (0.16, 0.09, 0.045, 0.02, 0.008, 0.003, 0.0)
 _RECUT_STEPS = (0.0, 0.007, 0.015, 0.03, 0.06, 0.12)
 _VARIED_STEP = 0.025
-_FAR_OVER = 8  # a run that passes the allowance by this part of all work is hopeless
+_FAR_OVER = 12  # points; a run that passes a limit by this much is hopeless with thinner bands
 _HANDICAP = 0.004  # of the arena, for each design with the same runs that was varied in vain
 _PATIENCE = 25  # designs that are varied in vain
 _SLACK = 1.08  # designs this much above the best arena are still worth knowing
@@ -37,39 +39,50 @@ _CUTTERS_KEPT = 4096
 _WORK_PER_DESIGN = 0.003
 
 
-class Search:
-    def __init__(self, network: Network, goal: Goal, budget: Budget) -> None:
-        self.network, self.goal, self._budget = network, goal, budget
+class DesignSearch:
+    """The designs that are `found` for one order of the operators, and the `best` of them."""
+
+    def __init__(self, network: Network, allowance: Allowance, budget: Budget) -> None:
+        self.network, self.allowance, self._budget = network, allowance, budget
         sizes = structures(network.target)
         self._set_up_per_operator = sizes.lifetime + sizes.placement
-        self._pool = Pool()
-        self._cutter = lru_cache(_CUTTERS_KEPT)(lambda run: Cutter(network, run, budget))
-        self._too_much_work_at: dict[Run, int] = {}  # a lower limit would take still more
+        self._pool = RunPool()
+        self._cutter = lru_cache(_CUTTERS_KEPT)(lambda run: Cutter(network, run, self._charge))
+        self._too_dear_at: dict[FusedRun, int] = {}  # a lower limit would cost still more
         self._explored: set[int] = set()
-        self._varied: set[tuple[Run | int, ...]] = set()
+        self._varied: set[tuple[FusedRun | int, ...]] = set()
         self.cut_short = False  # whether the budget ended before even `descend` did
-        self.best = Design(peak=max(network.live, default=0))
-        self.found = {self.best: None}  # a set that keeps its order
+        # A model with a faulty operator has no design until one mends it.
+        self.best = Design(peak=MAX_ARENA if any(network.faulty) else max(network.live, default=0))
+        self.found = {} if any(network.faulty) else {self.best: None}  # a set that keeps its order
 
     def arena(self, design: Design) -> int:
-        """Estimate the arena, for a plan that wastes no byte."""
-        set_up = self.network.set_up + design.operators * self._set_up_per_operator
-        return max(design.peak + self.network.tail, set_up) + design.tail
+        """Estimate the arena, or its share of the last bank, for a plan that wastes no byte."""
+        network = self.network
+        set_up = network.set_up + design.operators * self._set_up_per_operator
+        head = max(design.peak - network.original.room_in_earlier_banks, 0)
+        return max(head + network.tail, set_up) + design.tail
 
-    def rank(self, design: Design) -> tuple[int, ...]:
-        return self.goal.rank(self.arena(design), design)
+    def rank(self, design: Design) -> tuple[float, ...]:
+        return self.allowance.rank(self.arena(design), design)
 
     def descend(self) -> None:
         """Lower the limit in large steps, for as long as that pays."""
         limit = self.best.peak
+        if not self.found:  # There must be room for a padded copy of the faulty operator's input.
+            self._explore(limit := min(2 * max(self.network.live), MAX_ARENA - 1))
+            limit = min(limit, self.best.peak)
         while limit and self._explore(limit := int(limit * _FALL)) and not self._budget.spent:
             pass
         self.cut_short = self._budget.spent
 
-    def aim_at(self, goal: Goal) -> None:
-        """Go on with the search for another goal."""
-        self.goal = goal
+    def aim_at(self, capacity: int, budget: Budget) -> None:
+        """Go on with the search, now for the fastest design that fits a capacity."""
+        self.allowance, self._budget = replace(self.allowance, capacity=capacity), budget
         self.best = min(self.found, key=self.rank)
+        for _ in range(2):  # The tail of the fastest is known only once it is found.
+            if (spare := capacity - self.arena(self.best)) > 0:
+                self._explore(self.best.peak + spare)
         self.close_in()
         self.refine()
 
@@ -78,9 +91,9 @@ class Search:
         done: set[Design] = set()
         in_vain: Counter[tuple[tuple[int, int], ...]] = Counter()  # by the operators of the runs
 
-        def promise(design: Design) -> tuple[int, ...]:
+        def promise(design: Design) -> tuple[float, ...]:
             handicap = 1 + _HANDICAP * in_vain[design.ranges]
-            return self.goal.rank(int(self.arena(design) * handicap), design)
+            return self.allowance.rank(int(self.arena(design) * handicap), design)
 
         while in_vain.total() < _PATIENCE and len(done) < len(self.found):
             if self._budget.spent:
@@ -96,23 +109,38 @@ class Search:
             if self.best != before:
                 in_vain.clear()
 
-    def recut(self, stripes: Stripes, limit: int, spare_work: int, *, upward: bool) -> Stripes:
-        """Cut a run again for a direction and a limit, as nearly as the spare work allows."""
-        cutter = self._cutter(stripes.run._replace(upward=upward))
-        choices = [cutter.stripes(stripes.cuts)]
+    def recut(self, design: Design, upward: Sequence[bool], room: float = 0) -> Design:
+        """Give the runs these directions, and leave a share of the peak as `room` for their plan.
+
+        A run stays as it is where the allowance does not cover the change.
+        """
+        limit, runs = int(design.peak * (1 - room)), list(design.stripes)
+
+        def with_run(at: int, new: Stripes) -> Design:
+            return reduce(Design.then, [*runs[:at], new, *runs[at + 1 :]], Design(peak=design.peak))
+
+        recut = design
+        for at, (old, up) in enumerate(zip(design.stripes, upward, strict=True)):
+            if old.run.upward != up or old.cost.peak > limit:
+                choices = self._cut_again(old.run._replace(upward=up), old.cuts, limit)
+                runs[at] = min(
+                    (each for each in choices if self.allowance.allows(with_run(at, each))),
+                    key=lambda each: max(each.cost.peak, limit) + each.cost.tail,
+                    default=old,
+                )
+                recut = with_run(at, runs[at])
+        return recut
+
+    def _cut_again(self, run: FusedRun, cuts: Sequence[int], limit: int) -> list[Stripes]:
+        cutter = self._cutter(run)
+        choices = [cutter.stripes(cuts)]
         for raised in (int(limit * (1 + step)) for step in _RECUT_STEPS):
             if found := cutter.fewest(raised, math.inf):
                 choices += found, cutter.nudged(found.cuts, raised) or found
-        most_work = stripes.cost.work + spare_work
-        return min(
-            (
-                each
-                for each in choices
-                if each.cost.work <= most_work and each.cost.peak < MAX_ARENA
-            ),
-            key=lambda each: max(each.cost.peak, limit) + each.cost.tail,
-            default=stripes,
-        )
+        return [each for each in choices if each.cost.peak < MAX_ARENA]
+
+    def _charge(self, work: float) -> None:
+        self._budget.charge(work)
 
     def close_in(self, steps: Sequence[float] = _SMALL_STEPS) -> None:
         """Move the limit about that of the best design, in ever smaller steps."""
@@ -149,14 +177,15 @@ class Search:
                     self._fit(run, limit, design.tail - first.cost.tail - second.cost.tail)
         self._combine(limit, explore=False)
 
-    def _fit(self, run: Run, limit: int, tail_elsewhere: int, *, nudge: bool = False) -> None:
-        if self._budget.spent or limit <= self._too_much_work_at.get(run, 0):
+    def _fit(self, run: FusedRun, limit: int, tail_elsewhere: int, *, nudge: bool = False) -> None:
+        if self._budget.spent or limit <= self._too_dear_at.get(run, 0):
             return
-        arena = max(self.arena(self.best), self.goal.capacity or 0)
+        arena = max(self.arena(self.best), self.allowance.capacity or 0)
+        head = max(limit - self.network.original.room_in_earlier_banks, 0)
         cutter = self._cutter(run)
-        found = cutter.fewest(limit, arena * _SLACK - self.network.tail - limit - tail_elsewhere)
-        if found and found.cost.work > self.goal.most_work + self.goal.own_work // _FAR_OVER:
-            self._too_much_work_at[run] = limit
+        found = cutter.fewest(limit, arena * _SLACK - self.network.tail - head - tail_elsewhere)
+        if found and not self.allowance.allows(found.cost, _FAR_OVER):
+            self._too_dear_at[run] = limit
             return
         self._pool.add(found)
         if found and nudge:
@@ -164,13 +193,13 @@ class Search:
 
     def _combine(self, limit: int, *, explore: bool) -> list[Design]:
         """Find the shortest paths. With `explore`, first fit the runs that a path can reach."""
-        network, most_work = self.network, self.goal.most_work
+        network, pareto_front = self.network, self.allowance.pareto_front
         reaching: defaultdict[int, list[Design]] = defaultdict(list, {0: [Design()]})
         for start, live in enumerate(network.live):
-            designs = best_trades(reaching.pop(start, ()), most_work)
+            designs = pareto_front(reaching.pop(start, ()))
             if not designs:
                 continue
-            if live <= limit:
+            if live <= limit and not network.faulty[start]:
                 reaching[start + 1] += (
                     each._replace(peak=max(each.peak, live)) for each in designs
                 )
@@ -186,7 +215,7 @@ class Search:
                 reaching[edge.run.stop] += (
                     each.then(edge) for each in designs if each.operators <= room
                 )
-        designs = best_trades(reaching[len(network.live)], most_work)
+        designs = pareto_front(reaching[len(network.live)])
         self.found |= dict.fromkeys(designs)
         self.best = min((self.best, *designs), key=self.rank)
         return designs

@@ -32,6 +32,24 @@ def random_network(seed, scale=1):
     return build(net.graph)
 
 
+def net_of(dtype="int8", shape=(1, 16, 16, 4), seed=0):
+    net = Net(random.Random(seed), dtype)
+    return net, net.input(list(shape))
+
+
+def valid_convolution(net, x, stride=1, channels=4):
+    _, *sizes, depth = net.shape(x)
+    shape = [1, *((size - 3) // stride + 1 for size in sizes), channels]
+    options = "Conv2DOptions", {"Padding": VALID, "StrideH": stride, "StrideW": stride}
+    inputs = [x, *net.weights(x, [channels, 3, 3, depth], 0)]
+    return net.apply("CONV_2D", inputs, shape, options, rescale=True)
+
+
+def finished(net, *outputs, **keywords):
+    net.graph.outputs = list(outputs)
+    return build(net.graph, **keywords)
+
+
 class Net:
     def __init__(self, chance, dtype):
         self.graph, self.chance, self.dtype = Subgraph(), chance, dtype

@@ -4,20 +4,22 @@ import random
 
 from memplan.core.budget import Budget
 from memplan.core.options import Options
+from memplan.graph.planning.prepared import Prepared
 from memplan.tflite.file.records import MAX_ARENA
-from memplan.tflite.model import read_model_file
+from memplan.tflite.model import read_tflite
 from memplan.tflite.shrink.cuts import Cutter
-from memplan.tflite.shrink.planning import graph_of, plan
+from memplan.tflite.shrink.planning import planned, prepared_draft
 from memplan.tflite.shrink.rewrites.network import Network
-from memplan.tflite.shrink.rewrites.run import Progression, Run, can_stripe
+from memplan.tflite.shrink.rewrites.original import Original
+from memplan.tflite.shrink.rewrites.run import FusedRun, Progression, can_stripe
 from memplan.tflite.shrink.rewrites.simplify import simplify
 from memplan.tflite.shrink.rewrites.stripes import with_stripes
-from memplan.tflite.targets import target_named
 
 
-def network_of(model, target="host", *, overlap=False):
-    simplified, _ = simplify(read_model_file(model, "model.tflite"), target_named(target))
-    return Network(simplified, target_named(target), overlap=overlap, keep_inputs=False)
+def network_of(model, target="host", *, overlap=False, **keywords):
+    options = Options(target=target, in_place=True, solver="greedy", workers=1, **keywords)
+    original = Original(Prepared(read_tflite(model, "model", options), options).shaped, options)
+    return Network(original, simplify(original)[0], overlap=overlap)
 
 
 def random_stripes(network, seed):
@@ -33,18 +35,16 @@ def random_stripes(network, seed):
             frozenset(at for at in range(start, stop) if chance.random() < share)
             for share in (0.5, chance.choice([0, 0.4, 1]))
         )
-        run = Run(start, stop, padded, recomputed, upward=chance.random() < 0.5)
+        run = FusedRun(start, stop, padded, recomputed, chance.random() < 0.5, lean=seed % 2 == 1)
         clock = Progression(network, run).clock
         inner = chance.sample(range(1, clock), min(clock - 1, chance.choice([1, 2, 3, 5, 12])))
-        stripes = Cutter(network, run, Budget(None, None)).stripes([0, *sorted(inner), clock])
+        stripes = Cutter(network, run, lambda _: None).stripes([0, *sorted(inner), clock])
         if stripes.cost.peak < MAX_ARENA:
             chosen.append(stripes)
         start = stop
     return chosen
 
 
-def planned(network, stripes):
-    budget = Budget(None, None)
-    reading = Options(target=network.target.name, in_place=True)
-    graph = graph_of(with_stripes(network, stripes), reading, budget, overlap=network.overlap)
-    return plan(graph, Options(solver="greedy", workers=1), budget)
+def plan_of(network, stripes):
+    budget, draft = Budget(None, None), with_stripes(network, stripes)
+    return planned(prepared_draft(draft, network.original, budget, overlap=network.overlap), budget)

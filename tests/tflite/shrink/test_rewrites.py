@@ -1,7 +1,6 @@
 """Folding pads, dropping what is unused, overlaps, and what the writer must keep."""
 
 import itertools
-import random
 import zipfile
 from io import BytesIO
 
@@ -16,27 +15,9 @@ from memplan.tflite.targets import target_named
 from memplan.tflite.windows import windows
 from models.tflite_builder import Operator, Subgraph, build
 from tests.tflite.model.runtime import run, schema, unpack
-from tests.tflite.shrink.networks import VALID, Net
+from tests.tflite.shrink.networks import VALID, Net, finished, net_of, valid_convolution
 from tests.tflite.shrink.striping import network_of
 from tests.tflite.targets.operators import records
-
-
-def net_of(dtype="int8", shape=(1, 16, 16, 4), seed=0):
-    net = Net(random.Random(seed), dtype)
-    return net, net.input(list(shape))
-
-
-def valid_convolution(net, x, stride=1, channels=4):
-    _, *sizes, depth = net.shape(x)
-    shape = [1, *((size - 3) // stride + 1 for size in sizes), channels]
-    options = "Conv2DOptions", {"Padding": VALID, "StrideH": stride, "StrideW": stride}
-    inputs = [x, *net.weights(x, [channels, 3, 3, depth], 0)]
-    return net.apply("CONV_2D", inputs, shape, options, rescale=True)
-
-
-def finished(net, *outputs, **keywords):
-    net.graph.outputs = list(outputs)
-    return build(net.graph, **keywords)
 
 
 def names(model):

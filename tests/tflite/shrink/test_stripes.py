@@ -4,14 +4,15 @@ from collections import Counter
 
 import pytest
 
-from memplan.tflite.arena.refusals import refusals
-from memplan.tflite.file.rewritten import write_draft
+from memplan.core.options import Options
+from memplan.tflite.arena.judging import judge
+from memplan.tflite.shrink.rewrites.draft import NEW
 from memplan.tflite.shrink.rewrites.stripes import with_stripes
-from memplan.tflite.targets.reference import HOST
+from memplan.tflite.shrink.rewrites.writing import write_draft
 from memplan.tflite.windows import multiply_adds
 from tests.tflite.model.runtime import run
 from tests.tflite.shrink.networks import TYPES, random_network
-from tests.tflite.shrink.striping import network_of, planned, random_stripes
+from tests.tflite.shrink.striping import network_of, plan_of, random_stripes
 from tests.tflite.targets.operators import every_operator, records
 
 SEEDS = range(60)
@@ -22,9 +23,9 @@ def test_stripes_change_no_output_bit_with_their_plan_or_without(seed):
     model = random_network(seed)
     network = network_of(model, overlap=seed % 4 == 0)
     stripes = random_stripes(network, seed)
-    new = planned(network, stripes)
+    new = plan_of(network, stripes)
 
-    expected, with_plan = run(model, 2), run(new.to_bytes(), 2)
+    expected, with_plan = run(model, 2), run(new.written.to_bytes(), 2)
     assert with_plan.outputs == expected.outputs
     assert run(write_draft(with_stripes(network, stripes)), 2).outputs == expected.outputs
     assert with_plan.head == new.head
@@ -34,6 +35,8 @@ def test_stripes_change_no_output_bit_with_their_plan_or_without(seed):
     assert len(operators) == len(network.operators) + sum(each.cost.operators for each in stripes)
     work = sum(multiply_adds(operator, tensors) for operator in operators)
     assert work == sum(network.work) + sum(each.cost.work for each in stripes)
+    instructions = sum(each.instructions for each in (*network.own, *(it.cost for it in stripes)))
+    assert new.instructions == pytest.approx(instructions, rel=0.01)
 
 
 def test_the_seeds_stripe_every_kind_of_layer():
@@ -54,22 +57,33 @@ def test_the_seeds_stripe_every_kind_of_layer():
 def test_every_operator_that_has_bands_gives_the_same_bits_in_them(dtype):
     striped = set()
     for label, model in every_operator(dtype).items():
-        if refusals(records(model), HOST) or len(records(model).operators) != 1:
+        if len(records(model).operators) != 1 or judge(model, label, Options(target="host")).faults:
             continue
         if label.startswith(("LOGICAL", "RSQRT")):  # the random inputs are not theirs
             continue
         network = network_of(model)
         if stripes := random_stripes(network, 0):
             striped.add(label)
-            assert run(planned(network, stripes).to_bytes()).outputs == run(model).outputs, label
+            assert (
+                run(plan_of(network, stripes).written.to_bytes()).outputs == run(model).outputs
+            ), label
     assert {"ADD", "EXPAND_DIMS", "FULLY_CONNECTED", "SOFTMAX", "TANH"} <= striped
     assert not {"MEAN", "MIRROR_PAD", "RESIZE_BILINEAR", "CIRCULAR_BUFFER"} & striped
+
+
+def test_the_seeds_cut_bands_with_each_kind_of_operator():
+    cuts = set()
+    for seed in SEEDS[:12]:
+        network = network_of(random_network(seed))
+        draft = with_stripes(network, random_stripes(network, seed))
+        cuts |= {each.name for each in draft.operators if each.position == NEW}
+    assert cuts == {"CONCATENATION", "GATHER", "SLICE", "STRIDED_SLICE"}
 
 
 def test_weights_and_their_quantization_are_shared_by_the_copies():
     model = random_network(3)
     network = network_of(model)
-    before, after = network.model, planned(network, random_stripes(network, 3)).file
+    before, after = network.model, plan_of(network, random_stripes(network, 3)).file
     filters = [
         [file.tensors[each.inputs[1]].buffer for each in file.operators if each.name == "CONV_2D"]
         for file in (before, after)

@@ -1,23 +1,26 @@
 """One band of a run: the steps that compute it, and what they cost.
 
 The search needs only the cost, of many thousands of bands. So one walk decides every step and
-every alias, counts the live bytes as it goes, and tells a `Writer` if there is one.
+every alias, counts the live bytes as it goes, and tells a `BandWriter` if there is one.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple, Protocol
 
-from memplan.tflite.file.records import ARENA_ALIGNMENT, MAX_ARENA
-from memplan.tflite.shrink.rewrites.network import Network
+from memplan.tflite.file.records import MAX_ARENA
+from memplan.tflite.shrink.rewrites.network import Network, Overhead
 from memplan.tflite.shrink.rewrites.run import Progression, Stream
 
 Span = tuple[int, int]  # rows, from the first up to but not including the second
 
 
 class Cost(NamedTuple):
+    """What a band takes, or what a whole run adds to its model."""
+
     peak: int  # the most live bytes, with all that is live around the run
     tail: int
+    instructions: float
     work: int  # multiply-adds
     operators: int
 
@@ -41,11 +44,11 @@ class _Chain(NamedTuple):
 _ANYWHERE = _Chain(0, 0, 0)
 
 
-class Writer(Protocol):
+class BandWriter(Protocol):
     """Streams are given by their number. A stream's bands are known by their rows."""
 
     def cut(self, stream: int, whole: Span, part: Span, *, view: bool) -> None:
-        """Slice some rows out of a band."""
+        """Cut some rows out of a band."""
 
     def join(self, stream: int, kept: Span, fresh: Span, *, part: bool) -> None:
         """Put the rows that were kept in front of the fresh ones."""
@@ -58,7 +61,7 @@ class Writer(Protocol):
 
 
 def walk_band(
-    network: Network, progression: Progression, cuts: Span, writer: Writer | None = None
+    network: Network, progression: Progression, cuts: Span, writer: BandWriter | None = None
 ) -> Cost:
     """Return the cost of the band between two cuts, and write its steps."""
     return _Walk(network, progression, cuts, writer).cost()
@@ -66,14 +69,16 @@ def walk_band(
 
 class _Walk:
     def __init__(
-        self, network: Network, progression: Progression, cuts: Span, writer: Writer | None
+        self, network: Network, progression: Progression, cuts: Span, writer: BandWriter | None
     ) -> None:
         self._network, self._writer = network, writer
         self._streams, self._upward = progression.streams, progression.run.upward
+        self._lean = progression.run.lean
         self._done, self._done_after = (progression.done[cut].tolist() for cut in cuts)
         self._needed, self._needed_after = (progression.needed[cut].tolist() for cut in cuts)
         self._live = self._peak = int(progression.held[cuts[0]])
         self._tail = self._work = self._operators = 0
+        self._instructions = 0.0
         count = len(self._streams)
         self._reads: list[list[tuple[int, Span]]] = [[] for _ in range(count)]  # the latest first
         self._freed = [0] * count  # the bytes that die when a stream's operator has run
@@ -93,7 +98,7 @@ class _Walk:
                 self._hand_out(at, stream, self._join(at, stream, kept, rows), snug, copy=True)
             elif rows is not None:
                 self._hand_out(at, stream, rows, snug, copy=False)
-        return Cost(self._peak, self._tail, self._work, self._operators)
+        return Cost(self._peak, self._tail, self._instructions, self._work, self._operators)
 
     def _rows(self) -> list[Span | None]:
         """Work back from the outputs to the rows that each operator makes and reads."""
@@ -122,14 +127,15 @@ class _Walk:
         firsts, lasts = rule.edges
         (first, start, above), (last, stop, below) = firsts[rows[0]], lasts[rows[1] - 1]
         price = network.price(stream.position, rule, last - first, stop - start, above, below)
-        self._add(price.tail, price.operators)
+        self._add(price.overhead)
         self._work += price.work
         if not price.sound:
             self._peak = MAX_ARENA
         size, freed = (stop - start) * stream.row_bytes, self._freed[at]
         chain = self._chains[stream.sources[0]] if len(stream.sources) == 1 else _ANYWHERE
         if rule.across is not None:
-            self._add(network.slice_tail)
+            source = network.operators[stream.position].inputs[0]
+            self._add(network.cut(source, last - first, rule.across, self._lean)[0])
             self._take(freed := size)
         if price.padded:
             self._take(price.padded)
@@ -175,7 +181,7 @@ class _Walk:
             return kept
         whole = kept[0], fresh[1]
         part = not stream.lasts and self._is_aligned(stream, whole, kept if self._upward else fresh)
-        self._add(self._network.join_tail)
+        self._add(self._network.join(stream.tensor, (kept[1] - kept[0], fresh[1] - fresh[0])))
         copied = ((kept[1] if part else fresh[1]) - kept[0]) * stream.row_bytes
         self._take(copied)
         self._live -= (kept[1] - kept[0]) * stream.row_bytes if stream.lasts else copied
@@ -233,9 +239,9 @@ class _Walk:
                 held_from = rows[0]
 
     def _cut(self, at: int, stream: Stream, whole: Span, part: Span, *, copy: bool = False) -> bool:
-        """Add a SLICE, and return whether it is a view."""
+        """Cut a band, and return whether it is a view."""
         view = not copy and self._is_aligned(stream, whole, part)
-        self._add(self._network.slice_tail)
+        self._add(self._network.cut(stream.tensor, part[1] - part[0], None, self._lean)[0])
         if not view:
             self._take((part[1] - part[0]) * stream.row_bytes)
         if self._writer:
@@ -244,11 +250,12 @@ class _Walk:
 
     def _is_aligned(self, stream: Stream, whole: Span, part: Span) -> bool:
         rows_before = whole[1] - part[1] if self._upward else part[0] - whole[0]
-        return not rows_before * stream.row_bytes % ARENA_ALIGNMENT
+        return not rows_before * stream.row_bytes % self._network.alignment
 
-    def _add(self, tail: int, operators: int = 1) -> None:
-        self._tail += tail
-        self._operators += operators
+    def _add(self, overhead: Overhead) -> None:
+        self._tail += overhead.tail
+        self._instructions += overhead.instructions
+        self._operators += overhead.operators
 
     def _take(self, size: int) -> None:
         self._live += size

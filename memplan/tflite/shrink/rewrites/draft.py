@@ -4,15 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from memplan.tflite.file.records import ModelFile, OperatorRecord, TensorRecord
-from memplan.tflite.rows import zero_point
+from memplan.tflite.rows import Rows, row_axis, zero_point
+from memplan.tflite.windows import VALID
 
 Shape = tuple[int, ...]
 
 NEW = 0  # the `position` of an operator that has no table in the file
+
+
+class Zeros(NamedTuple):
+    """The rows of zeros around a band."""
+
+    above: int
+    below: int
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -30,7 +39,7 @@ class Draft:
         self.model = model
         self.tensors = list(model.tensors)
         self.operators: list[OperatorRecord] = []
-        # For a new tensor, the model's tensor whose quantization table it shares.
+        # For a new tensor, the model's tensor that it is a band of, or has the type of.
         self.origins: dict[int, int] = {}
         # For the output of a new operator, the only inputs whose bytes it is to share.
         self.sharing: dict[int, Collection[int]] = {}
@@ -62,13 +71,29 @@ class Draft:
             )
         return self._constants[key]
 
-    def slice(self, tensor: int, axis: int, start: int, size: int, *, view: bool) -> int:
-        """Add a SLICE along one axis, and return its output."""
-        shape = self.tensors[tensor].shape
-        begin = self.integers(resized((0,) * len(shape), axis, start))
-        extent = self.integers(resized((-1,) * len(shape), axis, size))
-        output = self.like(tensor, resized(shape, axis, size))
-        return self.add(_new("SLICE", (tensor, begin, extent), output), [tensor] * view)
+    def cut(
+        self, tensor: int, axis: int, rows: range, *, view: bool = False, lean: bool = False
+    ) -> int:
+        """Add an operator that takes some neighbouring rows of a tensor, and return its output.
+
+        GATHER copies a row at a time, but takes only two types. STRIDED_SLICE copies a pixel at a
+        time. SLICE is slowest by far, and is chosen by `lean`, as it takes the least tail.
+        """
+        record, size = self.tensors[tensor], len(rows)
+        rank = len(record.shape)
+        begin, options = resized((0,) * rank, axis, rows.start), {}
+        constants: list[Sequence[int]]
+        if lean:
+            name, constants = "SLICE", [begin, resized((-1,) * rank, axis, size)]
+        elif record.dtype in ("int8", "float32"):
+            name, constants, options = "GATHER", [rows], {"axis": axis}
+        else:
+            end = resized(record.shape, axis, rows.stop)
+            name, constants = "STRIDED_SLICE", [begin, end, (1,) * rank]
+        output = self.like(tensor, resized(record.shape, axis, size))
+        return self.add(
+            _new(name, (tensor, *map(self.integers, constants)), output, options), [tensor] * view
+        )
 
     def concatenate(
         self, inputs: Sequence[int], axis: int, parts: Collection[int], output: int | None = None
@@ -77,9 +102,7 @@ class Draft:
         if output is None:
             size = sum(self.tensors[tensor].shape[axis] for tensor in inputs)
             output = self.like(inputs[0], resized(self.tensors[inputs[0]].shape, axis, size))
-        return self.add(
-            replace(_new("CONCATENATION", inputs, output), options={"axis": axis}), parts
-        )
+        return self.add(_new("CONCATENATION", inputs, output, {"axis": axis}), parts)
 
     def pad(self, tensor: int, axis: int, before: int, after: int, *, part: bool = False) -> int:
         """Surround a tensor with zeros along one axis.
@@ -91,6 +114,41 @@ class Draft:
         sides = [[self._zeros(tensor, axis, size)] if size else [] for size in (before, after)]
         return self.concatenate([*sides[0], tensor, *sides[1]], axis, [tensor] * part)
 
+    def add_copy(
+        self,
+        operator: OperatorRecord,
+        rule: Rows,
+        bands: Sequence[int],
+        zeros: Zeros,
+        output: int,
+        sharing: Collection[int] = (),
+    ) -> None:
+        """Add the operator again, on the same weights, with `bands` at the ports that are cut."""
+        inputs, options = list(operator.inputs), operator.options
+        for port, band in zip(rule.ports, bands, strict=True):
+            inputs[port] = band
+        axis, shape = row_axis(self.tensors[operator.outputs[0]]), self.tensors[output].shape
+        if rule.side_padding is not None:
+            widened = self.pad(inputs[0], 3 - axis, *rule.side_padding)
+            inputs[0] = self.pad(widened, axis, *zeros, part=widened != inputs[0])
+            options = {**options, "padding": VALID}
+        match operator.name:
+            case "PAD" | "PADV2":
+                values = self.tensors[inputs[1]].integers() or []
+                pairs = [values[at : at + 2] for at in range(0, len(values), 2)]
+                inputs[1] = self.integers([*pairs[:axis], list(zeros), *pairs[axis + 1 :]])
+            case "RESHAPE":
+                inputs[1:] = [self.integers(shape)]
+            case "RESIZE_BILINEAR" | "RESIZE_NEAREST_NEIGHBOR":
+                inputs[1] = self.integers(shape[1:3])
+            case "SLICE":
+                inputs[2] = self.integers(resized(shape, axis, -1))
+            case "TRANSPOSE_CONV":
+                inputs[0] = self.integers(shape)
+        self.add(
+            replace(operator, inputs=tuple(inputs), outputs=(output,), options=options), sharing
+        )
+
     def _zeros(self, tensor: int, axis: int, size: int) -> int:
         record = self.tensors[tensor]
         shape = resized(record.shape, axis, size)
@@ -101,5 +159,5 @@ class Draft:
         return self._constants[key]
 
 
-def _new(name: str, inputs: Sequence[int], output: int) -> OperatorRecord:
-    return OperatorRecord(name, name, False, tuple(inputs), (output,), {}, b"", {}, NEW)
+def _new(name: str, inputs: Sequence[int], output: int, options: dict[str, int]) -> OperatorRecord:
+    return OperatorRecord(name, name, False, tuple(inputs), (output,), options, b"", {}, NEW)

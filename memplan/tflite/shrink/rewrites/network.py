@@ -1,31 +1,43 @@
-"""A model's main subgraph as stripes see it: what is live where, and what each copy costs."""
+"""A model's main subgraph as the search sees it: what is live where, and what each copy costs."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from memplan.tflite.arena.aliases import operator_aliases
 from memplan.tflite.arena.allocator import operator_tail, tensor_tail
 from memplan.tflite.arena.overlap import overlap_lead
-from memplan.tflite.arena.sizes import exact_bytes, head_sizes, rounded
+from memplan.tflite.arena.sizes import exact_bytes, rounded
 from memplan.tflite.arena.use import arena_use
 from memplan.tflite.file.records import ModelFile, OperatorRecord, TensorRecord
 from memplan.tflite.rows import Rows, row_axis, row_rules
-from memplan.tflite.shrink.rewrites.copies import Zeros, add_copy
-from memplan.tflite.shrink.rewrites.draft import Draft, resized
-from memplan.tflite.shrink.rewrites.simplify import runs_correctly, used_tensors
-from memplan.tflite.targets.target import Target
+from memplan.tflite.shrink.rewrites.draft import Draft, Zeros, resized
+from memplan.tflite.shrink.rewrites.original import Original
+from memplan.tflite.shrink.rewrites.simplify import used_tensors
 from memplan.tflite.windows import multiply_adds
+
+# The percent of time that a leaner cut may cost, for each percent of the given arena that it saves.
+# With less, the smallest public models save less; with more, the others only slow down.
+_TIME_FOR_ARENA = 4
+
+
+class Overhead(NamedTuple):
+    """What some operators take, besides the bytes of their outputs."""
+
+    tail: int
+    instructions: float
+    operators: int
 
 
 class Price(NamedTuple):
     """What one band of one operator takes, with any operators that pad it."""
 
-    tail: int
+    overhead: Overhead
     work: int  # multiply-adds
-    operators: int
     padded: int  # the bytes of its input with the zeros around it, or 0 if it needs none
     scratch: int
     lead: int | None  # if its output may overlap its input
@@ -33,95 +45,115 @@ class Price(NamedTuple):
 
 
 class Network:
-    """Operators are known by their position, and `held[n]` is what is live before number n."""
+    """The `original` with the operators of `model`, which are simplified and perhaps reordered.
 
-    def __init__(
-        self, model: ModelFile, target: Target, *, overlap: bool, keep_inputs: bool
-    ) -> None:
-        main = model.subgraphs[0]
-        self.model, self.target, self.overlap = model, target, overlap
+    Operators are known by their position, and `held[n]` is what is live before number n.
+    """
+
+    def __init__(self, original: Original, model: ModelFile, *, overlap: bool) -> None:
+        main, tensors = model.subgraphs[0], model.tensors
+        self.original, self.model, self.overlap = original, model, overlap
+        self.target, self.alignment = original.target, original.band_alignment
         self.operators = operators = main.operators
-        self.size = {index: size or 0 for index, size in head_sizes(model, {}).items()}
+        self.size = {index: tensor.bytes or 0 for index, tensor in original.planned.items()}
         self.last_use = dict.fromkeys(main.inputs, 0)
         for position, operator in enumerate(operators):
             self.last_use.update(dict.fromkeys(operator.inputs + operator.outputs, position))
-        kept = (*main.outputs, *(main.inputs if keep_inputs else ()))
-        self.last_use.update(dict.fromkeys(kept, len(operators)))
+        self.last_use.update(dict.fromkeys(original.retained, len(operators)))
 
         self.rules = [
-            row_rules(operator, model.tensors)
-            if runs_correctly(operator, model.tensors, target)
-            else []
-            for operator in operators
+            row_rules(each, tensors) if original.may_copy(each) else [] for each in operators
         ]
-        self.work = [multiply_adds(operator, model.tensors) for operator in operators]
-        self.tensor_tail = tensor_tail(target)
+        self.faulty = [original.is_faulty(operator, tensors) for operator in operators]
+        self.work = [multiply_adds(operator, tensors) for operator in operators]
+        self._tensor_tail = tensor_tail(self.target)
+        self.own = [self._overhead([operator], tensors) for operator in operators]
         self.in_place: list[set[int]] = []  # for each operator, the inputs that it may overwrite
         self.held = self._held()
         unused = len(main.tensors) - len(used_tensors(model, operators))
-        use = arena_use(model, target)
+        use = arena_use(model, self.target, 0, original.options.scratch_sizes)
         self.tail, self.set_up = (
-            each - unused * self.tensor_tail for each in (use.tail, use.set_up)
+            each - unused * self._tensor_tail for each in (use.tail, use.set_up)
         )
-        ids = {model.tensors[index].id: index for index in self.size}
+        ids = {tensors[index].id: index for index in self.size}
         self.live = [self._live(position, ids) for position in range(len(operators))]
 
+        arena = max(self.live, default=0) + self.tail
+        instructions = sum(each.instructions for each in self.own)
+        self._instructions_per_byte = _TIME_FOR_ARENA * instructions / arena
         self._samples = Draft(model)
-        self._prices: dict[tuple[Rows, int, int, int, int], Price] = {}
-        self.slice_tail, self.join_tail = self._glue_tails()
+        self.price, self.cut, self.join = cache(self._price), cache(self._cut), cache(self._join)
 
     def row_bytes(self, tensor: int) -> int:
         record = self.model.tensors[tensor]
         return (exact_bytes(record) or 0) // record.shape[row_axis(record)]
 
-    def own_tail(self, position: int) -> int:
-        """Return the tail that an operator and its output take as they are."""
-        return self._tail([self.operators[position]], self.model.tensors)
-
-    def price(
+    def _price(
         self, position: int, rule: Rows, taken: int, made: int, above: int, below: int
     ) -> Price:
         """Return the price of the copy that turns `taken` rows into `made` rows."""
-        key = (rule, taken, made, above, below)
-        if key not in self._prices:
-            self._prices[key] = self._sampled(position, rule, taken, made, Zeros(above, below))
-        return self._prices[key]
-
-    def _sampled(self, position: int, rule: Rows, taken: int, made: int, zeros: Zeros) -> Price:
         draft, operator = self._samples, self.operators[position]
-        tensors = draft.tensors
-
-        def band(tensor: int, rows: int, axis: int | None = None) -> int:
-            axis = row_axis(tensors[tensor]) if axis is None else axis
-            return draft.like(tensor, resized(tensors[tensor].shape, axis, rows))
-
-        draft.operators = []
-        bands = [band(operator.inputs[port], taken, rule.across) for port in rule.ports]
-        add_copy(draft, operator, rule, bands, zeros, band(operator.outputs[0], made))
+        tensors, draft.operators = draft.tensors, []
+        bands = [self._band(operator.inputs[port], taken, rule.across) for port in rule.ports]
+        output = self._band(operator.outputs[0], made)
+        draft.add_copy(operator, rule, bands, Zeros(above, below), output)
         *pads, copy = draft.operators
-        # Constants of zeros are shared among the bands, or among most of them.
-        tail = self._tail(draft.operators, tensors) + len(pads) * self.tensor_tail // 2
-        padded = (exact_bytes(tensors[copy.inputs[0]]) or 0) if pads else 0
-        lead = overlap_lead(copy, tensors, self.target) if self.overlap else None
-        work, scratch = multiply_adds(copy, tensors), self._scratch(copy, tensors)
-        sound = taken >= rule.least_rows and runs_correctly(copy, tensors, self.target)
-        return Price(tail, work, len(draft.operators), padded, scratch, lead, sound)
+        return Price(
+            self._overhead(draft.operators, tensors, constants=len(pads)),
+            multiply_adds(copy, tensors),
+            (exact_bytes(tensors[copy.inputs[0]]) or 0) if pads else 0,
+            self._scratch(copy, tensors),
+            overlap_lead(copy, tensors, self.target) if self.overlap else None,
+            taken >= rule.least_rows and not self.original.is_faulty(copy, tensors),
+        )
 
-    def _glue_tails(self) -> tuple[int, int]:
-        """The tail of one SLICE, with its share of the constants, and of one CONCATENATION."""
+    def _cut(self, tensor: int, rows: int, axis: int | None, lean: bool) -> tuple[Overhead, bool]:
+        """Return what it takes to cut this many rows out of a tensor, and whether a SLICE does it.
+
+        With `lean`, one does where the tail that it saves is worth its time.
+        """
         draft = self._samples
-        draft.tensors.append(TensorRecord("", (2,), "float32", (b"", b""), 0, 0, False))
-        half = draft.slice(len(draft.tensors) - 1, 0, 0, 1, view=False)
-        draft.concatenate([half, half], 0, ())
-        cut, join = (self._tail([operator], draft.tensors) for operator in draft.operators)
-        return cut + self.tensor_tail // 3, join
+        axis = row_axis(draft.tensors[tensor]) if axis is None else axis
+        draft.cut(tensor, axis, range(rows), lean=lean)
+        overhead = self._overhead(draft.operators[-1:], draft.tensors, constants=1)
+        if not lean:
+            return overhead, False
+        fast, _ = self.cut(tensor, rows, axis, False)
+        worth = (fast.tail - overhead.tail) * self._instructions_per_byte
+        return (
+            (overhead, True) if overhead.instructions - fast.instructions < worth else (fast, False)
+        )
 
-    def _tail(self, operators: Sequence[OperatorRecord], tensors: Sequence[TensorRecord]) -> int:
-        return sum(
-            operator_tail(each, tensors, self.target) + self.tensor_tail for each in operators
+    def _join(self, tensor: int, heights: tuple[int, ...]) -> Overhead:
+        """Return what it takes to join bands of a tensor that have these heights."""
+        draft = self._samples
+        bands = [self._band(tensor, rows) for rows in heights]
+        draft.concatenate(bands, row_axis(draft.tensors[tensor]), ())
+        return self._overhead(draft.operators[-1:], draft.tensors)
+
+    def _band(self, tensor: int, rows: int, axis: int | None = None) -> int:
+        record = self.model.tensors[tensor]
+        axis = row_axis(record) if axis is None else axis
+        return self._samples.like(tensor, resized(record.shape, axis, rows))
+
+    def _overhead(
+        self,
+        operators: Sequence[OperatorRecord],
+        tensors: Sequence[TensorRecord],
+        constants: int = 0,
+    ) -> Overhead:
+        """About every second one of the `constants` is new; the others serve an earlier band."""
+        records = math.ceil((len(operators) + constants / 2) * self._tensor_tail)
+        return Overhead(
+            records + sum(operator_tail(each, tensors, self.target) for each in operators),
+            sum(self.target.instructions(each, tensors) for each in operators),
+            len(operators),
         )
 
     def _scratch(self, operator: OperatorRecord, tensors: Sequence[TensorRecord]) -> int:
+        if operator.id in self.original.options.scratch:
+            step = self.original.graph.steps[operator.id]
+            return sum(self.original.graph.tensors[id].bytes or 0 for id in step.scratch)
         needs = self.target.needs(operator, tensors, self.model.place)
         return sum(map(rounded, needs.scratch)) if needs else 0
 

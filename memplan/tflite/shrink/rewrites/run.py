@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from memplan.core.problem import Ints
-from memplan.tflite.file.records import ARENA_ALIGNMENT
 from memplan.tflite.rows import Rows, row_axis
 from memplan.tflite.shrink.rewrites.network import Network
 
 
-class Run(NamedTuple):
+class FusedRun(NamedTuple):
     """The operators from `start` up to `stop`, and how they treat the edges of their bands."""
 
     start: int
@@ -26,6 +25,7 @@ class Run(NamedTuple):
     padded: frozenset[int] = frozenset()  # these get real zeros, in place of spoilt edge rows
     recomputed: frozenset[int] = frozenset()  # these make rows again, and keep none
     upward: bool = False  # the bands go from the last row to the first
+    lean: bool = False  # small cuts take less tail, and more time
     slower: tuple[int, int] | None = None  # an operator, and the rows that it waits to make at once
 
 
@@ -65,7 +65,7 @@ class Progression:
     In an upward run, all rows are counted from the bottom.
     """
 
-    def __init__(self, network: Network, run: Run) -> None:
+    def __init__(self, network: Network, run: FusedRun) -> None:
         self.run = run
         self.streams = streams = _streams(network, run)
         self.clock = max(each.height for each in streams if self._leads(each))
@@ -83,7 +83,7 @@ class Progression:
         # A band that would start at an odd address is copied into its output, not built there.
         edges = self.done[:, self.outputs]
         edges = self.done[-1, self.outputs] - edges if run.upward else edges
-        self.aligned = ~(edges * row_bytes[self.outputs] % ARENA_ALIGNMENT).any(axis=1)
+        self.aligned = ~(edges * row_bytes[self.outputs] % network.alignment).any(axis=1)
         self.copying_peak = 2 * int(self.held[-1]) - passing
 
     def _leads(self, stream: Stream) -> bool:
@@ -122,7 +122,7 @@ class Progression:
         return needed.T
 
 
-def _streams(network: Network, run: Run) -> list[Stream]:
+def _streams(network: Network, run: FusedRun) -> list[Stream]:
     operators, whole = network.operators, _read_whole(network, run.start, run.stop)
     positions = range(run.start, run.stop)
     rules = [network.rules[at][-1 if at in run.padded else 0] for at in positions]
@@ -136,7 +136,11 @@ def _streams(network: Network, run: Run) -> list[Stream]:
     number = {}
     for tensor in (*inputs, *made):
         record = network.model.tensors[tensor]
-        lasts = network.last_use[tensor] >= run.stop or tensor in whole
+        lasts = (
+            network.last_use[tensor] >= run.stop
+            or tensor in whole
+            or tensor in network.original.pinned
+        )
         number[tensor] = len(streams)
         streams.append(
             Stream(tensor, record.shape[row_axis(record)], network.row_bytes(tensor), lasts)

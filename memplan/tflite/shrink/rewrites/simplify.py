@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 
 from memplan.core.units import counted
 from memplan.tflite.file.records import ABSENT, ModelFile, OperatorRecord, TensorRecord
 from memplan.tflite.shrink.result import Rewrite
+from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.targets.kernels.placeholders import placeholders
 from memplan.tflite.targets.kernels.rule import Node
-from memplan.tflite.targets.target import MALFORMED, Target
+from memplan.tflite.targets.target import MALFORMED
 from memplan.tflite.windows import SAME, windows, zeros_add_nothing
 
 _WITH_EFFECTS = frozenset(
@@ -20,14 +21,15 @@ _WITH_EFFECTS = frozenset(
 )
 
 
-def simplify(model: ModelFile, target: Target) -> tuple[ModelFile, list[Rewrite]]:
+def simplify(original: Original) -> tuple[ModelFile, list[Rewrite]]:
     """Return the model without needless operators, and a note on each change.
 
     Tensors keep their numbers. The writer leaves out those that nothing uses.
     """
-    main = model.subgraphs[0]
-    needed = _needed(_with_constants_merged(main.operators, model.tensors), model)
-    operators = _needed(_with_pads_folded(needed, model, target), model)
+    model, main = original.file, original.file.subgraphs[0]
+    wanted = {*main.outputs, *original.retained, *original.pinned}
+    needed = _needed(_with_constants_merged(main.operators, model.tensors), model, wanted)
+    operators = _needed(_with_pads_folded(needed, original, wanted), model, wanted)
 
     rewrites = []
     remaining = {operator.id for operator in operators}
@@ -55,14 +57,6 @@ def used_tensors(model: ModelFile, operators: Sequence[OperatorRecord]) -> set[i
     for operator in operators:
         used.update(operator.inputs, operator.outputs, operator.intermediates)
     return used - {ABSENT}
-
-
-def runs_correctly(
-    operator: OperatorRecord, tensors: Sequence[TensorRecord], target: Target
-) -> bool:
-    """Whether the target's kernel is right for these shapes. One that is wrong is left alone."""
-    needs = target.needs(operator, tensors)
-    return needs is not None and not needs.misbehaviour and not needs.refusal
 
 
 def obstacle(model: ModelFile) -> str | None:
@@ -97,8 +91,10 @@ def _with_constants_merged(
     ]
 
 
-def _needed(operators: Sequence[OperatorRecord], model: ModelFile) -> list[OperatorRecord]:
-    read = set(model.subgraphs[0].outputs)
+def _needed(
+    operators: Sequence[OperatorRecord], model: ModelFile, wanted: Set[int]
+) -> list[OperatorRecord]:
+    read = set(wanted)
     needed = []
     for operator in reversed(operators):
         if not read.isdisjoint(operator.outputs) or _has_effects(operator, model.tensors):
@@ -120,7 +116,7 @@ def _has_effects(operator: OperatorRecord, tensors: Sequence[TensorRecord]) -> b
 
 
 def _with_pads_folded(
-    operators: Sequence[OperatorRecord], model: ModelFile, target: Target
+    operators: Sequence[OperatorRecord], original: Original, wanted: Set[int]
 ) -> list[OperatorRecord]:
     """A PAD is folded only if all its readers can take it, since otherwise it has to stay."""
     result = list(operators)
@@ -128,19 +124,20 @@ def _with_pads_folded(
         if pad.name != "PAD" or pad.custom or len(pad.inputs) != 2 or len(pad.outputs) != 1:
             continue
         folded = {
-            number: _folded(pad, reader, model.tensors, target)
+            number: _folded(pad, reader, original)
             for number, reader in enumerate(result)
             if pad.outputs[0] in reader.inputs
         }
-        if all(folded.values()) and pad.outputs[0] not in model.subgraphs[0].outputs:
+        if all(folded.values()) and pad.outputs[0] not in wanted:
             result = [folded.get(number) or each for number, each in enumerate(result)]
     return result
 
 
 def _folded(
-    pad: OperatorRecord, reader: OperatorRecord, tensors: Sequence[TensorRecord], target: Target
+    pad: OperatorRecord, reader: OperatorRecord, original: Original
 ) -> OperatorRecord | None:
     """Return the reader with SAME padding on the PAD's input, if that covers the same values."""
+    tensors = original.file.tensors
     source, padded = tensors[pad.inputs[0]], tensors[pad.outputs[0]]
     paddings = tensors[pad.inputs[1]].integers() or []
     if len(paddings) != 8 or min(paddings) < 0 or any(paddings[:2] + paddings[6:]):
@@ -160,7 +157,7 @@ def _folded(
     # CMSIS-NN has a kernel for one row and a wide filter, which supports only some paddings.
     if new[0].size == new[0].extent == 1:
         return None
-    if not all(runs_correctly(each, tensors, target) for each in (pad, reader, folded)):
+    if not all(map(original.may_copy, (pad, reader))) or original.is_faulty(folded, tensors):
         return None
     starts = [added + window.padding[0] for added, window in zip(paddings[2:6:2], old, strict=True)]
     return folded if starts == [window.padding[0] for window in new] else None

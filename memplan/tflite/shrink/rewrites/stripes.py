@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from memplan.tflite.rows import row_axis
 from memplan.tflite.shrink.rewrites.band import Cost, Span, walk_band
-from memplan.tflite.shrink.rewrites.copies import Zeros, add_copy
-from memplan.tflite.shrink.rewrites.draft import Draft, resized
+from memplan.tflite.shrink.rewrites.draft import Draft, Zeros, resized
 from memplan.tflite.shrink.rewrites.network import Network
-from memplan.tflite.shrink.rewrites.run import Progression, Run
+from memplan.tflite.shrink.rewrites.run import FusedRun, Progression
 
 _MOST_JOINED = 10  # the inputs that the runtime's CONCATENATION takes
 MOST_BANDS = 64  # two levels of concatenations can join them
@@ -20,7 +19,7 @@ MOST_BANDS = 64  # two levels of concatenations can join them
 class Stripes(NamedTuple):
     """A run with its cuts, from 0 to the end of its clock, and what it adds to the model."""
 
-    run: Run
+    run: FusedRun
     cuts: tuple[int, ...]
     cost: Cost
 
@@ -40,15 +39,23 @@ def with_stripes(network: Network, stripes: Sequence[Stripes]) -> Draft:
     return draft
 
 
-def closing_joins(bands: int) -> int:
-    """Count the concatenations that make one output from this many bands."""
-    return -(-(bands - 1) // (_MOST_JOINED - 1))
+def closing_groups(bands: int) -> Iterator[slice]:
+    """Yield the bands to join before the last concatenation, each group taking its first's place.
+
+    A join copies its bands, even onto themselves, so no more are joined twice than must be.
+    """
+    first = 0
+    while bands > _MOST_JOINED:
+        count = min(bands - _MOST_JOINED + 1, _MOST_JOINED)
+        yield slice(first, first + count)
+        first, bands = first + 1, bands - count + 1
 
 
 class _RunWriter:
     def __init__(self, draft: Draft, network: Network, progression: Progression) -> None:
         self._draft, self._network = draft, network
         self._streams, self._upward = progression.streams, progression.run.upward
+        self._lean = progression.run.lean
         self._axes = [row_axis(draft.tensors[stream.tensor]) for stream in self._streams]
         self._start = len(draft.operators)
         self._bands = {  # the latest tensor that holds these rows of a stream
@@ -89,7 +96,7 @@ class _RunWriter:
             output = draft.like(output, shape)
         sharing = [] if in_place_of is None else [self._bands[in_place_of, taken]]
         zeros = Zeros(*self._in_order([above, below]))
-        add_copy(draft, operator, rule, bands, zeros, output, sharing)
+        draft.add_copy(operator, rule, bands, zeros, output, sharing)
         self._bands[stream, (start, stop)] = output
 
     def deliver(self, stream: int, rows: Span) -> None:
@@ -104,15 +111,17 @@ class _RunWriter:
         )
         for stream, delivered in self._parts.items():
             parts, axis = self._in_order(delivered), self._axes[stream]
-            for at in range(closing_joins(len(parts)) - 1):
-                group = parts[at : at + _MOST_JOINED]
-                parts[at : at + _MOST_JOINED] = [draft.concatenate(group, axis, group)]
+            for group in closing_groups(len(parts)):
+                parts[group] = [draft.concatenate(parts[group], axis, parts[group])]
             if len(parts) > 1:
                 draft.concatenate(parts, axis, parts, self._streams[stream].tensor)
 
     def _slice(self, tensor: int, axis: int, whole: Span, part: Span, *, view: bool) -> int:
         start = whole[1] - part[1] if self._upward else part[0] - whole[0]
-        return self._draft.slice(tensor, axis, start, part[1] - part[0], view=view)
+        rows = range(start, start + part[1] - part[0])
+        origin = self._draft.origins.get(tensor, tensor)
+        _, lean = self._network.cut(origin, len(rows), axis, self._lean)
+        return self._draft.cut(tensor, axis, rows, view=view, lean=lean)
 
     def _in_order(self, items: list[int]) -> list[int]:
         """From the order of the bands to that of the rows."""

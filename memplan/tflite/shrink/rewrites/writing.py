@@ -29,13 +29,19 @@ _TENSOR_MAP = "oI"
 _CONVOLUTION_OPTIONS = {"CONV_2D": "biibiib", "DEPTHWISE_CONV_2D": "biiibii"}
 _SCALARS = {"b": "Int8", "B": "Uint8", "i": "Int32", "I": "Uint32", "Q": "Uint64"}
 # The first version of each new operator that takes a type.
-_VERSIONS = {("SLICE", "int8"): 2, ("SLICE", "int16"): 4}
+_VERSIONS = {("GATHER", "int8"): 2, ("STRIDED_SLICE", "int16"): 7}
+_VERSIONS |= {("SLICE", "int8"): 2, ("SLICE", "int16"): 4}
 _VERSIONS |= {("CONCATENATION", "int8"): 2, ("CONCATENATION", "int16"): 3}
+_NEW_OPTIONS = {
+    "CONCATENATION": tflite.BuiltinOptions.ConcatenationOptions,
+    "GATHER": tflite.BuiltinOptions.GatherOptions,
+    "STRIDED_SLICE": tflite.BuiltinOptions.StridedSliceOptions,
+}
 
 
 def write_draft(draft: Draft) -> bytes:
     """Return the rewritten model, with no plan and without the tensors that nothing uses."""
-    prefix = _Writer(draft).prefix()
+    prefix = _DraftWriter(draft).prefix()
     data = bytearray(draft.model.data)
     for position in draft.model.absolute_offsets:
         (offset,) = struct.unpack_from("<Q", data, position)
@@ -43,7 +49,7 @@ def write_draft(draft: Draft) -> bytes:
     return prefix + data
 
 
-class _Writer:
+class _DraftWriter:
     """A builder counts back from its own end, so it knows position p of the old bytes as -p."""
 
     def __init__(self, draft: Draft) -> None:
@@ -54,7 +60,7 @@ class _Writer:
         self._builder.Prep(KEPT_ALIGNMENT, 0)
         self._buffers = _old(root.Buffers, range(root.BuffersLength()))
         self._codes = _old(root.OperatorCodes, range(root.OperatorCodesLength()))
-        self._tensors = _renumbered(used_tensors(draft.model, draft.operators))
+        self._tensors = written_tensors(draft)
         self._numbers = {tensor: at for at, tensor in enumerate(self._tensors)} | {ABSENT: ABSENT}
         self._shared: dict[object, int] = {}  # equal parts are written once
 
@@ -94,13 +100,24 @@ class _Writer:
         }
         if record.stored_bytes:
             fields[2] = self._buffer(bytes(record.data))
-        origin = self._draft.origins.get(index)
-        if origin is not None and (table := self._main.Tensors(origin).Quantization()):
-            fields[4] = -table._tab.Pos
+        if (origin := self._draft.origins.get(index)) is not None:
+            if not record.stored_bytes:
+                fields[3] = self._builder.CreateSharedString(self._band_name(origin))
+            if table := self._main.Tensors(origin).Quantization():
+                fields[4] = -table._tab.Pos
         # Tensors that differ only in their number are one table.
         if (key := ("tensor", *fields.items())) not in self._shared:
             self._shared[key] = self._table("obIoo", fields)
         return self._shared[key]
+
+    def _band_name(self, origin: int) -> str:
+        """The bands of a tensor are named after it or, if it has no name, after its operator."""
+        name = self._model.tensors[origin].id
+        if name.startswith("#"):
+            operators = self._model.subgraphs[0].operators
+            name = next((each.id for each in operators if origin in each.outputs), "input")
+        # A converter joins the names of all the layers that it fused, and each byte is flash.
+        return f"band of {name.partition(';')[0]}"
 
     def _buffer(self, data: bytes) -> int:
         if data not in self._shared:
@@ -119,9 +136,9 @@ class _Writer:
         fields = {1: self._references(operator.inputs), 2: self._references(operator.outputs)}
         if operator.position == NEW:
             fields[0] = self._code(operator.name, self._draft.tensors[operator.outputs[0]].dtype)
-            if operator.name == "CONCATENATION":
-                fields[3] = tflite.BuiltinOptions.ConcatenationOptions
-                fields[4] = self._options("i", operator.options["axis"])
+            if operator.name in _NEW_OPTIONS:
+                fields[3] = _NEW_OPTIONS[operator.name]
+                fields[4] = self._options("i", operator.options.get("axis", 0))
             return self._table(_OPERATOR, fields)
         if operator.intermediates:
             fields[8] = self._references(operator.intermediates)
@@ -196,8 +213,9 @@ def _same_ports(operator: OperatorRecord, old: Any) -> bool:
     return (inputs, outputs) == (operator.inputs, operator.outputs)
 
 
-def _renumbered(used: set[int]) -> list[int]:
+def written_tensors(draft: Draft) -> list[int]:
     """List the tensors without gaps. Most keep their place, so their operators keep their table."""
+    used = used_tensors(draft.model, draft.operators)
     moved = iter(sorted(tensor for tensor in used if tensor >= len(used)))
     return [at if at in used else next(moved) for at in range(len(used))]
 
