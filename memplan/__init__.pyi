@@ -11,6 +11,9 @@ from .batch.job import BatchJob as BatchJob
 from .batch.running import run_batch as run_batch
 from .core.errors import MemplanError as MemplanError
 from .core.errors import MemplanWarning as MemplanWarning
+from .core.options import BudgetOptions as BudgetOptions
+from .core.options import ShapingOptions as ShapingOptions
+from .core.options import SolveOptions as SolveOptions
 from .core.plan import Placement as Placement
 from .core.plan import Plan as Plan
 from .core.problem import Bank as Bank

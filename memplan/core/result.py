@@ -51,7 +51,27 @@ class Stats:
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of a solve. With no plan, `peak` is `None` and `plan` is empty."""
+    """The outcome of a solve.
+
+    Attributes:
+        status: `"optimal"`, `"feasible"`, `"infeasible"` or `"unknown"`.
+        peak: The sum of the banks' peaks, or `None` with no plan.
+        lower_bound: A proved bound on that sum.
+        objective: What was minimised: its `kind`, `value` and `bound`.
+        banks: Each bank's `id`, `capacity` and `peak`, and its `traffic` if that is the objective.
+        plan: A `Placement` for each id. It is empty with no plan.
+        options: The options that shaped the problem.
+        found_by: The engine that found the plan.
+        proved_by: What proved the status.
+        reason: Why there is no plan.
+        notes: Sentences to show beside the figures.
+        details: The figures of a runtime or of a flag, as JSON.
+        stats: This run's `solve_seconds`, `work` and `greedy_peaks`, and whether it was
+            `interrupted`.
+        largest: With `largest=`, the `dim`, its `value`, and the status at the `next` value.
+        proof: With `proof=`, a certificate as JSON, if one was found.
+        verdict: For a TFLite model, whether it runs with this plan, and in how much.
+    """
 
     status: Status
     peak: int | None
@@ -59,17 +79,17 @@ class Result:
     objective: ObjectiveValue
     banks: tuple[BankUse, ...]
     plan: Plan
-    options: Mapping[str, Any] = field(default_factory=dict)  # those that shaped the problem
+    options: Mapping[str, Any] = field(default_factory=dict)
     found_by: str | None = None
     proved_by: str | None = None
-    reason: str | None = None  # why there is no plan
-    notes: tuple[str, ...] = ()  # sentences to show beside the figures
-    details: Mapping[str, Any] = field(default_factory=dict)  # a runtime's or a flag's own figures
+    reason: str | None = None
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
     stats: Stats = Stats()
     _picture: Callable[[], str | None] | None = field(default=None, repr=False, compare=False)
     largest: Largest | None = None
-    proof: Mapping[str, Any] | None = field(default=None, repr=False)  # a certificate, as in JSON
-    verdict: Verdict | None = None  # whether a model runs with this plan, and in how much
+    proof: Mapping[str, Any] | None = field(default=None, repr=False)
+    verdict: Verdict | None = None
 
     @classmethod
     def of(cls, plan: Plan | None, objective: Objective, bound: Bound) -> Result:
@@ -116,6 +136,7 @@ class Result:
 
     @property
     def order(self) -> tuple[str, ...] | None:
+        """For a graph, the ids of the steps in the order that the plan needs."""
         return self.plan.order
 
     def _repr_svg_(self) -> str | None:
@@ -147,12 +168,19 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """What the verifier found. True when the plan is valid."""
+    """What the verifier found. True when the plan is valid.
+
+    Attributes:
+        findings: The faults, each with a `code`, a `buffer`, an `other` and a `message`.
+        proved: What an accepted certificate shows.
+        verdict: For a TFLite model, whether it runs with the plan, and in how much.
+        recorded: The options that applied only because the plan recorded them.
+    """
 
     findings: tuple[Finding, ...] = ()
-    proved: str | None = None  # what an accepted certificate shows
-    verdict: Verdict | None = None  # whether a model runs with the plan, and in how much
-    recorded: Mapping[str, Any] = field(default_factory=dict)  # options that the plan brought along
+    proved: str | None = None
+    verdict: Verdict | None = None
+    recorded: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def valid(self) -> bool:

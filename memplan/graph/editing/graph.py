@@ -38,6 +38,7 @@ class Graph:
 
     An edit that fails raises `MemplanError` and leaves the graph as it was. Between edits, a tensor
     may lack a producer and the steps may be out of order: `validate` and `sort` see to that.
+    New inputs drop a step's `parts` and `overlaps`, whose distances may no longer hold.
     """
 
     def __init__(
@@ -72,7 +73,8 @@ class Graph:
         """A sorted graph from `(producer, consumer)` edges and `(earlier, later)` constraints.
 
         An edge carries the tensor that is named as its producer is, or the one that a third entry
-        names. A step that feeds no other makes an output of the graph. `sizes` is by tensor.
+        names. A step that feeds no other makes an output of the graph. `sizes` is by tensor, and
+        the others have `default_bytes`.
         """
         graph = cls(*items_of_edges(edges, after, default_bytes, sizes or {}), banks)
         graph.sort()
@@ -80,14 +82,17 @@ class Graph:
 
     @property
     def tensors(self) -> Mapping[str, Tensor]:
+        """The tensors by id, in order. The mapping is read-only."""
         return self._store.tensor_table.view()
 
     @property
     def steps(self) -> Mapping[str, Step]:
+        """The steps by id, in the order in which they run. The mapping is read-only."""
         return self._store.step_table.view()
 
     @property
     def banks(self) -> tuple[Bank, ...]:
+        """The memories, best first. Assign a list of `Bank` to change them."""
         return self._banks
 
     @banks.setter
@@ -97,7 +102,10 @@ class Graph:
 
     @property
     def model(self) -> Model | None:
-        """The model that this graph was read from, as long as nothing has been changed."""
+        """The model that this graph was read from, as long as nothing has been changed.
+
+        :meta private:
+        """
         origin = self._origin
         unchanged = origin is not None and not self._store.edited and origin.banks == self._banks
         return origin.model if origin and unchanged else None
@@ -111,12 +119,18 @@ class Graph:
 
     @property
     def numbering(self) -> Numbering:
-        """The checked graph as arrays, for memplan's own use."""
+        """The checked graph as arrays, for memplan's own use.
+
+        :meta private:
+        """
         self._store.check_structure()
         return self._store.numbering
 
     def tensor_column(self, field: str) -> list[Any]:
-        """Each tensor's value of one field, for memplan's own use."""
+        """Each tensor's value of one field, for memplan's own use.
+
+        :meta private:
+        """
         return self._store.tensor_table.column(field)
 
     @property
@@ -182,7 +196,8 @@ class Graph:
         """Add a step at the end, and return the ids of its outputs.
 
         A `Tensor` among `outputs` or `scratch` is added too. Outputs that are left out, new or
-        without a size are made by the shape rule of `op`.
+        without a size are made by the shape rule of `op`. Those left out are named after the step:
+        `conv`, or `split:0` and `split:1`. Sizes that are given are trusted.
         """
         return edits.add_step(self._editor, id, inputs, outputs, scratch, fields)
 
@@ -203,7 +218,7 @@ class Graph:
         return rewiring.disconnect(self._editor, step, port)
 
     def replace_input(self, step: str, port: int, tensor: str) -> str:
-        """Read another tensor at `port`. Return the one that was there."""
+        """Read another tensor at `port`, which takes over the aliases. Return the old one."""
         return rewiring.replace_input(self._editor, step, port, tensor)
 
     def replace_step(
@@ -218,6 +233,7 @@ class Graph:
 
         `inputs` and `outputs` map old ports to new ones, and the tensors that `new` lists fill the
         other ports in turn. With no map, it has just those or, if it lists none, the old ones.
+        Return the inputs and outputs that are left unconnected.
         """
         return rewiring.replace_step(self._editor, step, new, inputs, outputs)
 
@@ -234,11 +250,18 @@ class Graph:
         edits.remove_tensor(self._editor, tensor)
 
     def remove_step(self, step: str) -> tuple[str, ...]:
-        """Remove a step and what only it used. Return the outputs that now need a producer."""
+        """Remove a step and what only it used. Return the outputs that now need a producer.
+
+        The steps that followed it through `after` then follow those that it followed.
+        """
         return edits.remove_step(self._editor, step)
 
     def prune(self, *, keep: Iterable[str] = ()) -> tuple[str, ...]:
-        """Remove the steps that no output, state or tensor in `keep` needs. Return their ids."""
+        """Remove the steps that no output, state or tensor in `keep` needs. Return their ids.
+
+        The graph's inputs stay. So do the steps that a kept one names in `after`, and those that
+        may write state: they read it, and update it, make nothing or share its bytes.
+        """
         kept = [keep] if isinstance(keep, str) else keep
         return edits.prune(self._editor, (*self.outputs, *kept))
 
@@ -247,7 +270,12 @@ class Graph:
     ) -> tuple[str, ...]:
         """Give tensors new `shapes` and infer what follows, or with none infer for every step.
 
-        Return the tensors that changed.
+        An output's type follows too, unless it was given another than its rule's. Sizes from a
+        file or a constructor count as given. Return the tensors that changed.
+
+        Raises:
+            MemplanError: If shapes do not fit, or a step with no rule has a changed input and its
+                outputs are not stated.
         """
         return tuple(inference.infer_shapes(self._editor, shapes))
 
