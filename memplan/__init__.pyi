@@ -6,9 +6,9 @@ from .analysis.explain.explaining import explain as explain
 from .analysis.explain.result import Explanation as Explanation
 from .analysis.repeats import register_shape_rule as register_shape_rule
 from .analysis.repeats import repeats as repeats
-from .batch.job import Batch as Batch
-from .batch.job import BatchJob as BatchJob
 from .batch.running import run_batch as run_batch
+from .batch.summary import Batch as Batch
+from .batch.summary import BatchJob as BatchJob
 from .core.errors import MemplanError as MemplanError
 from .core.errors import MemplanWarning as MemplanWarning
 from .core.options import BudgetOptions as BudgetOptions

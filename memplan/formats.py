@@ -25,8 +25,10 @@ from memplan.io.text import FilePath, check_schema, parse_object, place_of, read
 
 if TYPE_CHECKING:
     from memplan.core.budget import Budget
+    from memplan.core.verdict import Verdict
     from memplan.graph import Graph
     from memplan.graph.layout import Layout
+    from memplan.tflite.shrink.result import ShrinkResult
 
 Document = Mapping[str, Any]
 
@@ -152,6 +154,35 @@ def model_content(
     from memplan.tflite.firmware.files import firmware_content
 
     return firmware_content(layout, path, prefix, beside, options.shaping())
+
+
+def shrink_options(options: Options, own: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """Check the options of a batch's `shrink`, and return its `own` with their defaults."""
+    from memplan.tflite.shrink.shrinking import checked_options
+
+    return checked_options(options, own, place).model_dump()
+
+
+def shrink_input(
+    path: FilePath, data: bytes, format: str | None, options: Options, own: Mapping[str, Any]
+) -> ShrinkResult:
+    """Shrink the model in a file that has been read, and write nothing."""
+    from memplan.tflite.file.c_array import model_in_source
+    from memplan.tflite.shrink.shrinking import checked_options, shrink_model
+
+    place = place_of(path)
+    kind, data = identify(path, None if format is None else format_named(format), data)
+    if not kind.has_runtime:
+        raise MemplanError("Model", f"{place}: only a TFLite model can be shrunk")
+    model = data if kind.binary else model_in_source(data, place)
+    return shrink_model(model, place, options, checked_options(options, own, place))
+
+
+def model_verdict(model: bytes, place: str, options: Options) -> Verdict:
+    """Judge a model that `shrink` has made, as it is."""
+    from memplan.tflite.arena.judging import judge
+
+    return judge(model, place, options)
 
 
 def shrunk_arena(graph: Graph, budget: Budget) -> int | None:

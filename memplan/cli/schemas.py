@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from memplan.batch.scenario_toml import scenario_schema
+from memplan.batch.scenario import scenario_schema
 from memplan.core.checked import adapter
 from memplan.core.errors import MemplanError
 from memplan.core.options import OPTION_TYPES
