@@ -8,22 +8,25 @@ PROJECT = .
 
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
+KERNEL = memplan/core/solvers/native/cpp
 # The folder is listed too, so that removing a file also rebuilds.
-KERNEL_SOURCES = memplan/core/solvers/native/cpp $(wildcard memplan/core/solvers/native/cpp/*)
+KERNEL_SOURCES = $(KERNEL) $(wildcard $(KERNEL)/*)
 HARD_PROBLEM = $(if $(MEMPLAN_CORPUS),$(MEMPLAN_CORPUS)/hard/A.1048576.csv,models/unet.json)
 
 # Python is not built with the sanitizers, so their runtime is preloaded, and the C++ runtime with
-# it for exceptions. Python frees little at exit, so leaks are not reported.
+# it for exceptions. Python frees little at exit, so leaks are not reported. Without -S, the
+# editable install would supply its own kernel.
 SANITIZED_PYTHON = PYTHONMALLOC=malloc UBSAN_OPTIONS=print_stacktrace=1 \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	.venv-sanitize/bin/python
+	PYTHONPATH="$(CURDIR):$(CURDIR)/build/sanitized:$$(echo $(CURDIR)/$(VENV)/lib/*/site-packages)" \
+	$(BIN)/python -S
 
 # Many tests start a process, and each would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint setup sanitize fuzz setup-sanitize differential benchmarks \
-	test-executorch test-lowest test-install constraints clean
+.PHONY: demo test lint docs setup sanitize fuzz differential benchmarks \
+	test-executorch test-versions test-lowest test-wheel test-install constraints clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -38,19 +41,26 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/clang-format --dry-run -Werror $(wildcard $(KERNEL)/*pp)
+	npx --yes @biomejs/biome@2.6.12 ci
 
-setup: $(VENV)/.memplan $(VENV)/.group-test $(VENV)/.group-lint
+docs: $(VENV)/.memplan $(VENV)/.group-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+setup: $(VENV)/.memplan $(VENV)/.group-test $(VENV)/.group-lint $(VENV)/.group-docs
 
 # Captured at the descriptor, a sanitizer's report would be lost with the process.
-sanitize: setup-sanitize
+sanitize: build/sanitized $(VENV)/.memplan $(VENV)/.group-test
 	$(SANITIZED_PYTHON) -m pytest --capture=sys tests/core/solvers $(ARGS)
 
-fuzz: setup-sanitize
+fuzz: build/sanitized $(VENV)/.memplan $(VENV)/.group-test
 	$(SANITIZED_PYTHON) -m tests.fuzz $(ARGS)
 
-setup-sanitize:
+build/sanitized: $(VENV)/.group-build $(KERNEL_SOURCES)
 	CMAKE_ARGS=-DMEMPLAN_SANITIZE=ON SKBUILD_CMAKE_BUILD_TYPE=RelWithDebInfo \
-		$(MAKE) VENV=.venv-sanitize .venv-sanitize/.memplan .venv-sanitize/.group-test
+		$(INSTALL) --no-deps --no-build-isolation --upgrade --target $@ \
+		--config-settings build-dir=build/sanitized-objects .
+	@touch $@
 
 differential: $(VENV)/.memplan $(VENV)/.group-test
 	$(BIN)/python -m tests.differential $(ARGS)
@@ -65,12 +75,23 @@ test-executorch:
 		--disable-warnings --show-capture=no
 	.venv-executorch/bin/python -W ignore -m benchmarks.executorch_arenas
 
+test-versions:
+	$(MAKE) VENV=.venv-3.12 PYTHON=python3.12 test
+	CXX=clang++ CMAKE_ARGS=-DMEMPLAN_WERROR=ON $(MAKE) VENV=.venv-3.13 PYTHON=python3.13 test
+
 test-lowest: build/lowest.txt
 	$(MAKE) VENV=.venv-lowest CONSTRAINTS=$< test
 
 build/lowest.txt: pyproject.toml
 	mkdir -p build
 	sed -nE 's/.*"([a-z0-9-]+)(\[[a-z]+\])?>=([0-9.]+).*/\1==\3/p' $< >$@
+
+# The kernel's objects are there already, so this is quick enough for CI.
+test-wheel: $(VENV)/.memplan
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist \
+		--config-settings build-dir=$(VENV)/build .
+	$(BIN)/python -m tests.installed $(HARD_PROBLEM) dist/*.whl
 
 test-install: $(VENV)/.group-package
 	rm -rf dist

@@ -187,15 +187,9 @@ def model_verdict(model: bytes, place: str, options: Options) -> Verdict:
 
 def shrunk_arena(graph: Graph, budget: Budget) -> int | None:
     """Estimate the arena that `shrink` would reach for a model's graph."""
-    from memplan.tflite.arena.runtime import TfliteMicro
-    from memplan.tflite.shrink.driver import estimate
+    from memplan.tflite.shrink import advice
 
-    runtime = graph.runtime
-    assert isinstance(runtime, TfliteMicro)
-    try:
-        return estimate(runtime.flat.file.data, runtime.flat.file.place, runtime.options)
-    except MemplanError:
-        return None
+    return advice.shrunk_arena(graph, budget)
 
 
 @runtime_checkable

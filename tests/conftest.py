@@ -1,10 +1,16 @@
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
 
 from tests.frontends.onnx.fixtures import light_networks, minilm  # noqa: F401
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, and our children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

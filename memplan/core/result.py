@@ -32,7 +32,11 @@ class BankUse:
 
 @dataclass(frozen=True)
 class Largest:
-    """The greatest value of a dimension that fits the capacities, or `None` if none does."""
+    """The greatest value of a dimension that fits the capacities, or `None` if none does.
+
+    For a model that takes only some values, a first one is sought up to 1,024 and among the powers
+    of two. The range counts as ended after that many refused values in a row, from 16 to 256.
+    """
 
     dim: str
     value: int | None
