@@ -19,7 +19,7 @@ from memplan.tflite.shrink.selection import Candidate, Selection
 
 def result_of(selection: Selection, chosen: Candidate, budget: Budget) -> ShrinkResult:
     """Describe the chosen model beside the given one."""
-    original, new, capacity = selection.original, chosen.model, selection.allowance.capacity
+    original, new, capacity = selection.original, chosen.model, selection.capacity
     before = original.model.verdict_as_given(None)
     verdict = replace(
         new.verdict,
@@ -88,7 +88,7 @@ def _notes(
         yield from (f"As it was given: {fault}" for fault in before.faults)
     if before.arena and after.arena and after.arena > before.arena:
         yield f"The arena grows by {after.arena - before.arena:,} bytes, as the options ask more."
-    if intact := original.model.flat.intact:
+    if not after.faults and (intact := original.model.flat.intact):
         yield (
             f"The new model keeps {', '.join(map(quote, intact))} intact, as the given one does."
             " --reuse-inputs frees those bytes."
@@ -105,7 +105,7 @@ def _why_not_rewritten(selection: Selection, budget: Budget) -> str:
     goal = "lowers the arena by more than 2%" if selection.candidates else "makes the model run"
     if budget.interrupted or any(search.cut_short for search in selection.searches):
         return f"The search was stopped before it found a rewrite that {goal}."
-    return f"No rewrite that was tried {goal}."
+    return f"No rewrite that was tried within the limits on slowdown and extra work {goal}."
 
 
 def _trade_offs(selection: Selection, chosen: Candidate) -> Sequence[TradeOff]:

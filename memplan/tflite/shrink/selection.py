@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from memplan.core.budget import Budget
+from memplan.tflite.file.records import MAX_ARENA
 from memplan.tflite.shrink.designs import Allowance, Design, ShrinkOptions
 from memplan.tflite.shrink.planning import PlannedModel, planned, prepared_draft, stage
 from memplan.tflite.shrink.rewrites.network import Network
@@ -53,7 +54,10 @@ class Selection:
         self._on_progress, self._overlap = on_progress, options.overlap
         self._simplified, _ = simplify(original)
         self._for_least = Allowance.of(original, self._simplified, options)
-        self.allowance = replace(self._for_least, capacity=capacity)
+        self.capacity = capacity
+        # With several banks, the last is to hold as little as it can, and not merely to fit.
+        several = len(original.graph.banks) > 1
+        self.allowance = replace(self._for_least, capacity=None if several else capacity)
         self.searches: list[DesignSearch] = []
         self.candidates: list[Candidate] = []
         self._enter(plain)
@@ -127,7 +131,7 @@ class Selection:
             return self.allowance.capacity
         plain = (each.model.arena for each in self.candidates if each.search is None)
         near = (int(each.model.arena * NEAR_THE_LEAST) for each in self.candidates)
-        return min([*plain, *near], default=0)
+        return min([*plain, *near, self.capacity or MAX_ARENA])
 
     def _size(self, candidate: Candidate) -> tuple[float, ...]:
         return self._for_least.rank(candidate.model.arena, candidate.design)

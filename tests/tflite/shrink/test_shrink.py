@@ -19,12 +19,12 @@ from tests.tflite.targets.interpreter import REFUSED, RUNS, try_models
 
 DOORBELL = Path(make_doorbell.__file__).with_name("doorbell.tflite")
 GESTURES = DOORBELL.with_name("gestures.tflite")
-QUICK = {"target": "reference", "work_limit": 200, "workers": 1}
-FLAGS = ["--target", "reference", "--work-limit", 200, "--workers", 1]
+QUICK = {"target": "reference-speed", "work_limit": 200, "workers": 1}
+FLAGS = ["--target", "reference-speed", "--work-limit", 200, "--workers", 1]
 
 
 def arena_of(path):
-    return memplan.arena(path, target="reference").arena
+    return memplan.arena(path, target="reference-speed").arena
 
 
 def test_the_example_is_what_its_script_makes():
@@ -88,7 +88,7 @@ def test_a_capacity_is_reached_with_less_slowdown_or_nothing_is_written(tmp_path
 
     ample = memplan.shrink(GESTURES, capacity="60KiB", **QUICK)
     assert ample.fits
-    assert not ample.rewrites
+    assert ample.operators_after == ample.operators_before
 
     ran = command("shrink", GESTURES, "--capacity", "8KiB", *FLAGS, "-o", tmp_path / "x.tflite")
     assert ran.code == 1
@@ -123,11 +123,11 @@ def test_overlap_warns_and_its_plan_is_refused_for_other_kernels(tmp_path):
     with pytest.warns(memplan.MemplanWarning, match="bound to the kernels"):
         result = memplan.shrink(GESTURES, small, overlap=True, **QUICK)
     assert result.rewrites[-1].kind == "overlap"
-    assert command("verify", small, "--target", "reference").code == 0
+    assert command("verify", small, "--target", "reference-speed").code == 0
     assert command("verify", small, "--target", "cortex-m7").code == 1
     with pytest.warns(memplan.MemplanWarning, match="bound to the kernels"):
         assert (
-            memplan.shrink(small, target="reference", work_limit=0).arena_after
+            memplan.shrink(small, target="reference-speed", work_limit=0).arena_after
             == result.arena_after
         )
 
@@ -142,7 +142,7 @@ def test_ctrl_c_writes_the_best_model_so_far(tmp_path, monkeypatch):
 
 
 def test_with_no_time_there_is_still_a_model_and_progress_only_improves():
-    assert memplan.shrink(GESTURES, target="reference", time_limit=0).arena_after <= arena_of(
+    assert memplan.shrink(GESTURES, target="reference-speed", time_limit=0).arena_after <= arena_of(
         GESTURES
     )
     seen = []

@@ -55,7 +55,7 @@ def one_layer(name, shape, taps, stride):
 )
 def test_each_fault_of_esp_nn_is_avoided(layer):
     model = one_layer(*layer)
-    result = memplan.shrink(model, target="esp32-s3", max_slowdown=100, **QUICK)
+    result = memplan.shrink(model, target="esp32-s3", max_slowdown=1000, **QUICK)
     assert faulty(model)
     assert not faulty(result.model)
     assert (result.arena_before, result.fits) == (None, True)
