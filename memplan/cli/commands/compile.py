@@ -1,0 +1,94 @@
+"""`memplan compile`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from memplan.cli import console, options
+from memplan.core.errors import MemplanError
+
+if TYPE_CHECKING:
+    from memplan.tflite.compile.result import CompileResult
+
+EXAMPLES = [
+    "memplan compile model.tflite --target cortex-m7 -o model --check",
+    "memplan compile model.tflite --target cortex-m55 --stream-input --capacity 32KiB -o model",
+    "memplan compile model.tflite --target cortex-m7 --bank dtcm=16KiB --bank sram=64KiB -o model",
+]
+_SHARED = ("target", "bank", "keep_inputs", "reuse_inputs")
+
+
+def _option(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+@options.shared({name: options.SHAPING[name] for name in _SHARED})
+def command(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A TFLite model, or its C array.")],
+    flags: options.Flags,
+    outputs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="DIR",
+            help="The folder for the code, or the plan as .html or .svg. May be repeated.",
+        ),
+    ] = None,
+    capacity: Annotated[
+        str | None,
+        _option("--capacity", "Fit in this RAM with the least slowdown, or exit 1.", "SIZE"),
+    ] = None,
+    max_slowdown: Annotated[
+        float,
+        _option(
+            "--max-slowdown", "The most executed instructions to add. 10 unless given.", "PERCENT"
+        ),
+    ] = 10.0,
+    stream_input: Annotated[
+        bool, _option("--stream-input", "Ask for the input a row at a time, and never hold it.")
+    ] = False,
+    check: Annotated[
+        bool,
+        _option(
+            "--check", "Build the code with $CC, and compare each tensor with the interpreter's."
+        ),
+    ] = False,
+    prefix: Annotated[
+        str,
+        _option("--prefix", "Start each file's and function's name. model unless given.", "NAME"),
+    ] = "model",
+    as_json: options.Json = False,
+) -> None:
+    """Compile a quantised TFLite model to C99 that needs no interpreter, and far less RAM.
+
+    The code gives TFLite Micro's outputs bit for bit, on the chip that --target must name. Nothing
+    is written, and the exit code is 1, if it does not fit or --check fails.
+    """
+    from memplan.tflite.compile.check import CANNOT_CHECK, OUTPUTS_DIFFER
+    from memplan.tflite.compile.compiling import compile
+
+    own: dict[str, Any] = {"capacity": capacity, "max_slowdown": max_slowdown, "prefix": prefix}
+    try:
+        result = compile(
+            model, outputs or (), stream_input=stream_input, check=check, **own, **flags
+        )
+    except MemplanError as error:
+        if error.code not in (OUTPUTS_DIFFER, CANNOT_CHECK):
+            raise
+        console.report(error.code, error.message, as_json=as_json)
+        console.finish(console.FAILED)
+    if as_json:
+        console.print_json(result.to_dict())
+    else:
+        _show(result)
+    console.finish(console.OK if result.fits else console.FAILED)
+
+
+def _show(result: CompileResult) -> None:
+    console.say(f"arena on {result.target}: {result.arena:,} bytes")
+    for path in result.files:
+        console.say(f"wrote {path}")

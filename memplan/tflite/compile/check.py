@@ -1,0 +1,137 @@
+"""Building a compiled model on this machine, and comparing each tensor with the interpreter's."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import shlex
+import struct
+import subprocess
+import tempfile
+from collections.abc import Collection, Mapping
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memplan.core.errors import MemplanError
+from memplan.core.extras import require
+from memplan.core.processes import Child
+from memplan.core.units import quote
+from memplan.tflite.compile.operation import size
+from memplan.tflite.compile.placement import Placed
+from memplan.tflite.compile.source import Source, render
+from memplan.tflite.file.records import ModelFile
+
+RUNS = 3
+OUTPUTS_DIFFER, CANNOT_CHECK = "OutputsDiffer", "Check"
+Expected = list[dict[int, bytes]]  # for each run, the tensors by their numbers
+_HEAD = struct.Struct("=4i")
+
+
+def check(model: ModelFile, placed: Placed) -> int:
+    """Return how many tensors were compared, or raise an error. The compiler is $CC, or `cc`."""
+    require("tflite_micro", "--check", "tflite-micro")
+    tensors = compared_tensors(model, placed)
+    child = Child()  # the interpreter aborts on some models
+    try:
+        expected = child.submit(_quietly, model.data, tensors).result()
+    except (BrokenExecutor, RuntimeError, ValueError):
+        reason = "the interpreter cannot run the model, so --check has nothing to compare"
+        raise MemplanError(CANNOT_CHECK, f"{model.place}: {reason}") from None
+    finally:
+        child.kill()
+    with tempfile.TemporaryDirectory(prefix="memplan") as name:
+        folder = Path(name)
+        write_harness(
+            folder, model, placed, Source(model, placed, "model", None, traced=True), expected
+        )
+        compiler = shlex.split(os.environ.get("CC") or "cc")
+        _execute(
+            [*compiler, "-O1", "model.c", "check.c", "-o", "check", "-lm"], folder, CANNOT_CHECK
+        )
+        _execute([str(folder / "check")], folder, OUTPUTS_DIFFER)
+        compare(model, (folder / "pieces").read_bytes(), expected)
+    return len(tensors)
+
+
+def compared_tensors(model: ModelFile, placed: Placed) -> dict[int, int]:
+    """Return the size of each input, each output and each tensor that a layer makes."""
+    main = model.subgraphs[0]
+    made = [x.tensor for x in placed.timetable.program.layers if x.tensor is not None]
+    return {index: size(model.tensors[index]) for index in (*main.inputs, *made, *main.outputs)}
+
+
+def _quietly(model: bytes, tensors: Mapping[int, int]) -> Expected:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the interpreter logs there
+    return interpreted(model, tensors)
+
+
+def interpreted(model: bytes, tensors: Mapping[int, int]) -> Expected:
+    """Run the model on random inputs, with every tensor in a place of its own."""
+    runtime = require("tflite_micro", "--check").runtime
+    arena = 4 * sum(tensors.values()) + 4 * len(model) + (1 << 20)
+    with contextlib.redirect_stdout(io.StringIO()):
+        interpreter = runtime.Interpreter.from_bytes(
+            model,
+            arena_size=arena,
+            intrepreter_config=runtime.InterpreterConfig.kPreserveAllTensors,
+        )
+    random, runs = np.random.default_rng(0), []
+    for _ in range(RUNS):
+        for port in range(runtime.schema_fb.Model.GetRootAs(model).Subgraphs(0).InputsLength()):
+            details = interpreter.get_input_details(port)
+            interpreter.set_input(_values(random, details["shape"], details["dtype"]), port)
+        interpreter.invoke()
+        runs.append({x: interpreter.GetTensor(x, 0)["tensor_data"].tobytes() for x in tensors})
+    return runs
+
+
+def _values(random: np.random.Generator, shape: list[int], dtype: Any) -> NDArray[Any]:
+    if np.issubdtype(dtype, np.floating):
+        return random.uniform(-1, 1, shape).astype(dtype)
+    limits = np.iinfo(dtype)
+    return random.integers(limits.min, limits.max + 1, shape).astype(dtype)
+
+
+def write_harness(
+    folder: Path, model: ModelFile, placed: Placed, source: Source, expected: Expected
+) -> None:
+    """Write the model's files, `check.c`, and the inputs that it reads."""
+    main = model.subgraphs[0]
+    kept: Collection[int] = main.inputs if placed.timetable.program.keep_inputs else ()
+    values = {"outputs": main.outputs, "kept": kept, "runs": len(expected), "sizes": source.sizes}
+    files = source.files("this machine") | {
+        "check.c": render("check.c", banks=source.banks, **values)
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, "ascii")
+    (folder / "inputs").write_bytes(b"".join(run[x] for run in expected for x in main.inputs))
+
+
+def compare(model: ModelFile, pieces: bytes, expected: Expected) -> None:
+    """Raise an error that names the first tensor which differs."""
+    at = 0
+    while at < len(pieces):
+        run, tensor, start, length = _HEAD.unpack_from(pieces, at)
+        at += _HEAD.size + length
+        if pieces[at - length : at] != expected[run][tensor][start : start + length]:
+            raise MemplanError(
+                OUTPUTS_DIFFER,
+                f"{model.place}: in run {run + 1}, tensor {quote(model.tensors[tensor].id)} differs"
+                " from the interpreter's, so nothing is written. This is a fault in memplan",
+            )
+
+
+def _execute(command: list[str], folder: Path, code: str) -> None:
+    try:
+        subprocess.run(command, cwd=folder, check=True, capture_output=True, errors="replace")
+    except OSError as error:
+        reason = f"cannot start {quote(command[0])} ({error.strerror}); set CC to a C compiler"
+        raise MemplanError(CANNOT_CHECK, f"--check {reason}") from None
+    except subprocess.CalledProcessError as error:
+        reason = f"{shlex.join(command)} ended with {error.returncode}: {error.stderr[:2000]}"
+        raise MemplanError(code, f"--check failed, so nothing is written: {reason}") from None

@@ -1,0 +1,178 @@
+"""Compile a TFLite model to C, and write the folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from memplan.core.errors import MemplanError
+from memplan.core.options import Options
+from memplan.core.problem import Bank
+from memplan.core.units import quote
+from memplan.graph.layout import Layout
+from memplan.io.option_files import read_options
+from memplan.io.output import check_outputs, write_all
+from memplan.io.text import FilePath, place_of
+from memplan.report.header import check_prefix
+from memplan.tflite.arena.judging import judge
+from memplan.tflite.compile.choosing import choose
+from memplan.tflite.compile.lowering import lower
+from memplan.tflite.compile.operation import Simd
+from memplan.tflite.compile.result import CompileResult
+from memplan.tflite.compile.source import ARENA_ALIGNMENT, Source
+from memplan.tflite.file.c_array import tflite_bytes
+from memplan.tflite.model import read_model_file
+from memplan.tflite.targets import CHIPS, target_named
+from memplan.tflite.targets.instructions import Core
+from memplan.tflite.targets.target import Target
+
+_REPORTS = (".html", ".svg")
+
+
+def compile(
+    model: FilePath | bytes,
+    output: FilePath | Iterable[FilePath] = (),
+    *,
+    target: str | None = None,
+    prefix: str = "model",
+    capacity: int | str | None = None,
+    max_slowdown: float = 10.0,
+    bank: Mapping[str, int | str] | Sequence[str] | None = None,
+    keep_inputs: bool = False,
+    reuse_inputs: bool = False,
+    stream_input: bool = False,
+    check: bool = False,
+) -> CompileResult:
+    """Compile a quantised TFLite model to C99 that gives TFLite Micro's outputs in far less RAM.
+
+    Args:
+        model: A `.tflite` file or its C array, or the model's bytes.
+        output: The folder for the code, which is made if need be. A name that ends in `.html` or
+            `.svg` gets a picture of the plan. Nothing is written if the model does not fit.
+        target: The chip, such as `cortex-m7`. On a Cortex-M the code calls CMSIS-NN.
+        prefix: The start of the names of the files, the functions and the macros.
+        capacity: Take the fastest code that fits in so much RAM, in place of the smallest.
+        max_slowdown: The most instructions to add to TFLite Micro's, in percent, by estimate.
+        bank: The memories and their sizes, the fastest first. Each becomes an array of its own.
+        keep_inputs: Never overwrite an input.
+        reuse_inputs: Overwrite the inputs even if there are several.
+        stream_input: Ask for the one input a row at a time, so that it never exists whole.
+        check: Build the code on this machine, and compare each tensor with the interpreter's.
+
+    Returns:
+        The figures, and the text of each file.
+
+    Raises:
+        MemplanError: The model or an option is bad, an operator cannot be compiled
+            (`Unsupported`), or the check fails (`OutputsDiffer`) or cannot be made (`Check`).
+    """
+    options = read_options(
+        target=target,
+        capacity=capacity,
+        bank=bank,
+        keep_inputs=keep_inputs,
+        reuse_inputs=reuse_inputs,
+    )
+    chip, prefix = _checked_target(options, max_slowdown, stream_input), check_prefix(prefix)
+    paths = [Path(x) for x in ([output] if isinstance(output, str | os.PathLike) else output)]
+    if isinstance(model, bytes | bytearray):
+        data, place = bytes(model), "the model"
+    elif isinstance(model, str | os.PathLike):
+        data, place = tflite_bytes(model), place_of(model)
+    else:
+        raise MemplanError("Format", f"compile takes a model's path or bytes, not {quote(model)}")
+    file, simd = read_model_file(data, place), _simd(chip)
+    several = len(file.subgraphs[0].inputs) > 1
+    keep = options.keep_inputs or (several and not options.reuse_inputs)
+    program = lower(file, simd, keep_inputs=keep, stream_input=stream_input)
+
+    stock = max(chip.model_instructions(file), 1)
+    banks = [Bank(name, _usable(size)) for name, size in options.bank.items()]
+    room = None if options.capacity is None else _usable(options.capacity)
+    placed, fits = choose(program, stock * (1 + max_slowdown / 100), room, banks)
+    source = Source(file, placed, prefix, simd)
+    slowdown = round(100 * (placed.timetable.instructions / stock - 1), 1)
+    notes = []
+    if slowdown > max_slowdown:
+        notes.append(f"No design is within --max-slowdown {max_slowdown:g} on {chip.name}.")
+    rows = np.arange(len(placed.problem))
+    result = CompileResult(
+        target=chip.name,
+        arena=sum(source.sizes),
+        arena_before=judge(data, place, Options(target=chip.name)).arena,
+        flash=source.flash,
+        stack=source.stack,
+        slowdown=slowdown,
+        fits=fits,
+        banks=dict(zip(source.banks, source.sizes, strict=False)),
+        notes=tuple(notes),
+        sources=source.files(chip.name) if fits else {},
+        _layout=Layout(placed.problem, placed.plan, None, placed.problem, rows),
+    )
+    if fits and check:
+        from memplan.tflite.compile.check import check as compared
+
+        result = replace(result, checked_tensors=compared(file, placed))
+    return replace(result, files=_write(result, paths, model)) if fits else result
+
+
+def _checked_target(options: Options, max_slowdown: float, stream_input: bool) -> Target:
+    chips = ", ".join(chip.name for chip in CHIPS)
+    is_percent = isinstance(max_slowdown, int | float) and max_slowdown >= 0
+    faults = {
+        f"compile needs a target, which decides its kernels: one of {chips}": not options.target,
+        f"max_slowdown must be 0 or more, not {quote(max_slowdown)}": not is_percent,
+        "a streamed input never exists whole, so it cannot be kept": stream_input
+        and options.keep_inputs,
+    }
+    for message, applies in faults.items():
+        if applies:
+            raise MemplanError("Option", f"options: {message}")
+    return target_named(options.target)
+
+
+def _simd(chip: Target) -> Simd:
+    if not chip.name.startswith("cortex-"):
+        return None
+    return "helium" if chip.core is Core.HELIUM else "dsp"
+
+
+def _usable(capacity: int) -> int:
+    return capacity // ARENA_ALIGNMENT * ARENA_ALIGNMENT
+
+
+def _write(result: CompileResult, paths: list[Path], model: FilePath | bytes) -> tuple[str, ...]:
+    files: dict[FilePath, bytes] = {}
+    for path in paths:
+        if path.suffix.lower() in _REPORTS:
+            from memplan.tflite.compile.page import report
+
+            name = None if isinstance(model, bytes | bytearray) else Path(model).name
+            files[path] = report(result, name, path.suffix.lower()).encode()
+            continue
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except (OSError, ValueError) as error:
+            raise MemplanError("Write", f"{place_of(path)}: cannot be a folder: {error}") from None
+        for name, text in result.sources.items():
+            _refuse_to_replace(path / name)
+            files[path / name] = text.encode()
+    check_outputs(files, [model])
+    write_all(files)
+    return tuple(map(str, files))
+
+
+def _refuse_to_replace(path: Path) -> None:
+    """The folder may be the firmware's own, with its own CMakeLists.txt or model.c."""
+    if path.is_file() and os.access(path, os.R_OK):
+        with path.open("rb") as stream:
+            if (line := stream.readline(200)) and b" by memplan" not in line:
+                raise MemplanError(
+                    "Write",
+                    f"{place_of(path)}: memplan did not write this file, which would be lost;"
+                    " name a folder for the compiled model alone",
+                )

@@ -1,0 +1,228 @@
+"""Convolutions and fully connected layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memplan.tflite.compile.fixed_point import Rescale
+from memplan.tflite.compile.layers import Kernel, Parameters, Spans, Value
+from memplan.tflite.compile.operation import Operation, lowers, require, scale, scales
+from memplan.tflite.compile.operators.movement import join
+from memplan.tflite.rows import zero_point
+from memplan.tflite.windows import Window, windows
+
+_LARGEST_FOR_CMSIS = 2**15 - 1  # its kernels keep some sizes in 16 bits
+_HELIUM_CHANNEL_BLOCK = 124  # the channels that its depthwise kernel gathers at a time
+
+
+@dataclass(frozen=True)
+class Image:
+    """The geometry of a convolution or a pool."""
+
+    source: Value
+    y: Window
+    x: Window
+    dilation: tuple[int, int]
+    channels: int
+    out_channels: int
+    batches: int
+
+    @classmethod
+    def of(cls, operation: Operation) -> Image:
+        """A convolution takes over a PAD before it. An image of one row is stood on its end."""
+        given, output = operation.input(0, "int8"), operation.output(0, "int8")
+        found = windows(operation.record, operation.lowered.model.tensors)
+        require(found, "whose shapes disagree")
+        assert found
+        source, (y, x) = operation.value(), found
+        pad = operation.lowered.padded.get(operation.record.inputs[0])
+        if pad and "CONV" in operation.name and pad[1][0] == pad[1][3] == [0, 0]:
+            folded = [
+                each._replace(size=each.size - before - after, added=(before, after))
+                for each, (before, after) in zip(found, pad[1][1:3], strict=True)
+            ]
+            if all(not each.same and max(each.padding) < each.extent for each in folded):
+                source, (y, x) = pad[0], folded
+        dilation = (
+            operation.option("dilation_h_factor", 1),
+            operation.option("dilation_w_factor", 1),
+        )
+        if y.size == y.extent == 1:
+            y, x, dilation = x, y._replace(stride=1), (dilation[1], 1)
+        return cls(source, y, x, dilation, given.shape[3], output.shape[3], given.shape[0])
+
+    @property
+    def taps(self) -> tuple[int, int]:
+        (y, x), (down, across) = (self.y, self.x), self.dilation
+        return (y.extent - 1) // down + 1, (x.extent - 1) // across + 1
+
+    @property
+    def suits_cmsis(self) -> bool:
+        sizes = (*self.y[:3], *self.x[:3], math.prod(self.taps) * self.channels, self.out_channels)
+        return max(sizes) <= _LARGEST_FOR_CMSIS
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        axes = {
+            name: {"size": each.size, "outputs": each.outputs, "taps": taps}
+            | {"stride": each.stride, "dilation": dilation, "padding": each.padding[0]}
+            for name, each, taps, dilation in zip(
+                "yx", (self.y, self.x), self.taps, self.dilation, strict=True
+            )
+        }
+        return axes | {"channels": self.channels}
+
+    @property
+    def spans(self) -> tuple[list[Spans], Spans]:
+        starts, stops = self.y.reads
+        row = self.x.size * self.channels
+        writes = Spans.sliding(self.y.outputs, self.x.outputs * self.out_channels)
+        return [Spans(starts * row, stops * row)], writes
+
+    def add(self, operation: Operation, kernels: Sequence[Kernel]) -> None:
+        """Add the layer. Each image of a batch gets a layer of its own."""
+        if self.batches == 1:
+            operation.add([self.source], *kernels)
+            return
+        images = []
+        for batch in range(self.batches):
+            start = self.source.size // self.batches * batch
+            moved = [
+                replace(each, reads=[Spans(*(end + start for end in each.reads[0]))])
+                for each in kernels
+            ]
+            image = Value(f"{operation.output().id}[{batch}]", int(kernels[0].writes.stops[-1]))
+            images.append(operation.add([self.source], *moved, to=image))
+        join(operation, images, [(each.size,) for each in images], 0, 1)
+
+
+@lowers("CONV_2D", "DEPTHWISE_CONV_2D")
+def _convolution(operation: Operation) -> None:
+    image, weights = Image.of(operation), operation.constant(1, "int8")
+    common = image.parameters | _requantisation(operation, image.out_channels)
+    kernels: list[Kernel] = []
+    if operation.name == "DEPTHWISE_CONV_2D":
+        whole = weights.shape[::3] == (1, image.out_channels)
+        require(whole and not image.out_channels % image.channels, "whose shapes disagree")
+        kernels += _depthwise(operation, image, common | {"weights": weights})
+        weights = weights.transpose(3, 1, 2, 0)  # with one input channel, the two kinds agree
+    if operation.name == "CONV_2D" or image.channels == 1:
+        groups, rest = divmod(image.channels, weights.shape[3])
+        whole = len(weights) == image.out_channels and not image.out_channels % groups
+        require(whole and not rest, "whose shapes disagree")
+        kernels += _dense(operation, image, common | {"weights": weights, "groups": groups})
+    image.add(operation, kernels)
+
+
+def _dense(operation: Operation, image: Image, parameters: Parameters) -> Iterator[Kernel]:
+    width, outputs, taps = image.x.outputs, image.out_channels, math.prod(image.taps)
+    depth = image.channels // parameters["groups"]
+    plain = parameters["groups"] == 1 and image.dilation[1] == 1
+    lines = image.taps[0] if plain else taps
+    pixel = 60 + outputs * (50 + 16 * lines + 6 * taps * depth)
+    yield _kernel("convolve", image, parameters, lambda rows: 60 + rows * width * pixel)
+    if not operation.simd or not image.suits_cmsis or parameters["groups"] > 1:
+        return
+    if taps == 1 and not any(image.y.padding + image.x.padding):
+        strided = image.y.stride > 1 or image.x.stride > 1
+        yield _cmsis("convolve_1x1_s8" + ("" if strided else "_fast"), operation, image, parameters)
+    else:
+        unit = 16 if operation.simd == "helium" else 4
+        scratch = 4 * -(-taps * depth // unit) * unit
+        yield _cmsis("convolve_s8", operation, image, parameters, scratch)
+
+
+def _depthwise(operation: Operation, image: Image, parameters: Parameters) -> Iterator[Kernel]:
+    width, outputs, taps = image.x.outputs, image.out_channels, math.prod(image.taps)
+    same = outputs == image.channels
+    fours = outputs // 4 if same else 0
+    pixel = 60 + fours * (150 + 10 * image.taps[0] + 21 * taps)
+    pixel += (outputs - 4 * fours) * (55 + 10 * image.taps[0] + 8 * taps)
+    yield _kernel("depthwise", image, parameters, lambda rows: 60 + rows * width * pixel)
+    if not operation.simd or not image.suits_cmsis:
+        return
+    if not same or image.dilation != (1, 1):
+        yield _cmsis("depthwise_conv_s8", operation, image, parameters)
+        return
+    if image.taps == (3, 3) and max(image.x.padding) <= 1:
+        yield _cmsis("depthwise_conv_3x3_s8", operation, image, parameters)
+    scratch = taps * (4 * _HELIUM_CHANNEL_BLOCK if operation.simd == "helium" else 2 * outputs)
+    yield _cmsis("depthwise_conv_s8_opt", operation, image, parameters, scratch)
+
+
+def _kernel(
+    function: str, image: Image, parameters: Parameters, instructions: Any, scratch: int = 0
+) -> Kernel:
+    return Kernel(function, "convolution", parameters, *image.spans, instructions, scratch)
+
+
+def _cmsis(
+    name: str, operation: Operation, image: Image, parameters: Parameters, scratch: int = 0
+) -> Kernel:
+    def instructions(rows: int) -> float:
+        return float(100 + 3 * rows * image.x.outputs * parameters["weights"].size)
+
+    return _kernel(f"cmsis_{name}", image, parameters, instructions, scratch)
+
+
+def _requantisation(operation: Operation, count: int) -> dict[str, Any]:
+    source, weights, output = operation.input(), operation.input(1), operation.output()
+    factors = float(scale(source)) * scales(weights).astype(float) / float(scale(output))
+    if operation.name == "FULLY_CONNECTED" and weights.channels == 1:
+        factors = np.array([float(scale(source) * scales(weights)[0]) / float(scale(output))])
+    rescales = np.broadcast_to(np.array([Rescale.of(x) for x in factors], np.int32), (count, 2))
+    sums = {"count": count, "bias": operation.bias(2, count), "zero": zero_point(output)}
+    sums |= {"multipliers": rescales[:, 0], "shifts": rescales[:, 1]}
+    return {"offset": -zero_point(source), "sums": sums | operation.limits()}
+
+
+def folded_bias(bias: NDArray[Any], weights: NDArray[Any], offset: int) -> NDArray[np.int32]:
+    """Return the bias with which a matrix product need not add the offset to its inputs."""
+    return np.asarray(bias + offset * weights.sum(axis=1, dtype=np.int64)).astype(np.int32)
+
+
+@lowers("FULLY_CONNECTED")
+def _fully_connected(operation: Operation) -> None:
+    source, weights = operation.input(0, "int8"), operation.constant(1, "int8")
+    require(not zero_point(operation.input(1)), "whose weights have a zero point")
+    require(not operation.option("weights_format"), "with shuffled weights")
+    count, depth = weights.shape
+    batches = math.prod(source.shape) // depth
+    found = _requantisation(operation, count)
+    sums = found["sums"] | {"bias": folded_bias(found["sums"]["bias"], weights, found["offset"])}
+    if shared := operation.input(1).channels == 1:
+        sums |= {key: sums[key][:1] for key in ("multipliers", "shifts")} | {"shared": 1}
+    parameters = {"depth": depth, "weights": weights, "sums": sums}
+    reads, writes = [Spans.sliding(batches, depth)], Spans.sliding(batches, count)
+
+    def kernel(function: str, each_row: float) -> Kernel:
+        return Kernel(function, "dense", parameters, reads, writes, lambda n: 60 + n * each_row)
+
+    kernels = [kernel("dense", count * (45 + 5 * depth))]
+    if operation.simd and depth <= _LARGEST_FOR_CMSIS:
+        each = 25 + 0.2 * depth if operation.simd == "helium" else 45 + 1.7 * depth
+        name = "cmsis_fully_connected" + ("_s8" if shared else "_per_channel_s8")
+        kernels.append(kernel(name, 100 + count * each))
+    # Taken in parts, a flattened image never has to exist whole.
+    parts = max(n for n in range(1, 65) if not depth % n)
+    if batches == 1 and depth > 8 * count and parts > 1:
+        part = depth // parts
+        kernels.append(
+            Kernel(
+                "dense_in_parts",
+                "dense",
+                parameters | {"part": part},
+                [Spans.sliding(parts, part)],
+                Spans.sliding(parts, 0, count),
+                lambda rows: 40 + count * (14 + rows * (5 * part + 45 / parts)),
+                scratch=4 * count,
+                accumulates=True,
+            )
+        )
+    operation.add([operation.value()], *kernels)

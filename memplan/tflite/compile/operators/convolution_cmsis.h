@@ -1,0 +1,93 @@
+/* CMSIS-NN's wrappers choose a kernel, and so a size of scratch, by shape. These do not. */
+
+/* What all its convolutions take, for the short image of one call. */
+#define CMSIS_BAND(type, filter_n, filter_c)                                                   \
+    const struct axis y = band(&p->y, row, rows);                                              \
+    const cmsis_nn_context context = {scratch, 0};                                             \
+    const cmsis_nn_per_channel_quant_params quant = {(int32_t *)p->sums.multipliers,           \
+                                                     (int32_t *)p->sums.shifts};               \
+    const cmsis_nn_dims from = {1, y.size, p->x.size, p->channels};                            \
+    const cmsis_nn_dims filter = {filter_n, y.taps, p->x.taps, filter_c};                      \
+    const cmsis_nn_dims to = {1, rows, p->x.outputs, p->sums.count};                           \
+    const cmsis_nn_dims bias = {1, 1, 1, p->sums.count};                                       \
+    type params = {.input_offset = p->offset,                                                  \
+                   .output_offset = p->sums.zero,                                              \
+                   .stride = {p->x.stride, y.stride},                                          \
+                   .padding = {p->x.padding, y.padding},                                       \
+                   .dilation = {p->x.dilation, y.dilation},                                    \
+                   .activation = {p->sums.min, p->sums.max}}
+#define CMSIS_INPUTS &context, &params, &quant, &from, in, &filter, p->weights, &bias, p->sums.bias
+
+KERNEL void cmsis_convolve_s8(const struct convolution *p, const int8_t *in, int8_t *out,
+                              void *scratch, int row, int rows)
+{
+    CMSIS_BAND(const cmsis_nn_conv_params, p->sums.count, p->channels);
+    arm_convolve_s8(CMSIS_INPUTS, NULL, &to, out);
+}
+
+KERNEL void cmsis_convolve_1x1_s8(const struct convolution *p, const int8_t *in, int8_t *out,
+                                  int row, int rows)
+{
+    void *const scratch = NULL;
+    CMSIS_BAND(const cmsis_nn_conv_params, p->sums.count, p->channels);
+    arm_convolve_1x1_s8(CMSIS_INPUTS, &to, out);
+}
+
+KERNEL void cmsis_convolve_1x1_s8_fast(const struct convolution *p, const int8_t *in, int8_t *out,
+                                       int row, int rows)
+{
+    void *const scratch = NULL;
+    CMSIS_BAND(const cmsis_nn_conv_params, p->sums.count, p->channels);
+    arm_convolve_1x1_s8_fast(CMSIS_INPUTS, &to, out);
+}
+
+KERNEL void cmsis_depthwise_conv_s8_opt(const struct convolution *p, const int8_t *in, int8_t *out,
+                                        void *scratch, int row, int rows)
+{
+    CMSIS_BAND(cmsis_nn_dw_conv_params, 1, p->sums.count);
+    params.ch_mult = 1;
+    arm_depthwise_conv_s8_opt(CMSIS_INPUTS, &to, out);
+}
+
+KERNEL void cmsis_depthwise_conv_3x3_s8(const struct convolution *p, const int8_t *in, int8_t *out,
+                                        int row, int rows)
+{
+    void *const scratch = NULL;
+    CMSIS_BAND(cmsis_nn_dw_conv_params, 1, p->sums.count);
+    params.ch_mult = 1;
+    arm_depthwise_conv_3x3_s8(CMSIS_INPUTS, &to, out);
+}
+
+KERNEL void cmsis_depthwise_conv_s8(const struct convolution *p, const int8_t *in, int8_t *out,
+                                    int row, int rows)
+{
+    void *const scratch = NULL;
+    CMSIS_BAND(cmsis_nn_dw_conv_params, 1, p->sums.count);
+    params.ch_mult = p->sums.count / p->channels;
+    arm_depthwise_conv_s8(CMSIS_INPUTS, &to, out);
+}
+
+/* With no input offset, the sums that Helium's kernels read from the context are just the bias. */
+#define CMSIS_DENSE                                                                            \
+    const cmsis_nn_context context = {(void *)p->sums.bias, 0};                                \
+    const cmsis_nn_fc_params params = {0, 0, p->sums.zero, {p->sums.min, p->sums.max}};        \
+    const cmsis_nn_dims from = {rows, 1, 1, p->depth}, to = {rows, 1, 1, p->sums.count};       \
+    const cmsis_nn_dims filter = {p->depth, 1, 1, p->sums.count}, bias = {1, 1, 1, to.c};      \
+    (void)row
+
+KERNEL void cmsis_fully_connected_s8(const struct dense *p, const int8_t *in, int8_t *out, int row,
+                                     int rows)
+{
+    const cmsis_nn_per_tensor_quant_params quant = {*p->sums.multipliers, *p->sums.shifts};
+    CMSIS_DENSE;
+    arm_fully_connected_s8(CMSIS_INPUTS, &to, out);
+}
+
+KERNEL void cmsis_fully_connected_per_channel_s8(const struct dense *p, const int8_t *in,
+                                                 int8_t *out, int row, int rows)
+{
+    const cmsis_nn_per_channel_quant_params quant = {(int32_t *)p->sums.multipliers,
+                                                     (int32_t *)p->sums.shifts};
+    CMSIS_DENSE;
+    arm_fully_connected_per_channel_s8(CMSIS_INPUTS, &to, out);
+}

@@ -1,0 +1,88 @@
+"""Pools, and reductions over axes that lie side by side."""
+
+from __future__ import annotations
+
+import math
+
+from memplan.tflite.compile.fixed_point import Rescale
+from memplan.tflite.compile.layers import Kernel, Parameters, Spans
+from memplan.tflite.compile.operation import Operation, lowers, require, scale
+from memplan.tflite.compile.operators.convolution import Image
+from memplan.tflite.rows import zero_point
+
+
+@lowers("AVERAGE_POOL_2D", "MAX_POOL_2D")
+def _pool(operation: Operation) -> None:
+    image, is_max = Image.of(operation), operation.name == "MAX_POOL_2D"
+    require(image.channels == image.out_channels, "whose shapes disagree")
+    kind = {"kind": "POOL_MAX" if is_max else "POOL_AVERAGE"} | operation.limits()
+    taps, channels, width = math.prod(image.taps), image.channels, image.x.outputs
+
+    def kernel(function: str, pixel: float, scratch: int = 0) -> Kernel:
+        parameters = image.parameters | kind
+        return Kernel(
+            function, "pool", parameters, *image.spans, lambda n: 90 + n * width * pixel, scratch
+        )
+
+    kernels = [kernel("pool", 50 + channels * (25 + 7 * image.taps[0] + 7 * taps))]
+    if operation.simd and image.suits_cmsis:
+        helium = operation.simd == "helium"
+        if is_max:
+            each = taps * (20 + channels * (0.5 if helium else 6)) + channels * (
+                0.4 if helium else 6
+            )
+            kernels.append(kernel("cmsis_max_pool_s8", 30 + each))
+        elif helium:
+            kernels.append(kernel("cmsis_avgpool_s8", 50 + -(-channels // 16) * (120 + 20 * taps)))
+        else:
+            each = taps * (15 + 6 * channels) + 18 * channels
+            kernels.append(kernel("cmsis_avgpool_s8_dsp", 40 + each, 4 * channels))
+    if all(each.outputs == 1 and each.extent >= each.size for each in (image.y, image.x)):
+        kernels.append(_by_rows(kind, image.y.size, image.x.size, channels))
+    image.add(operation, kernels)
+
+
+@lowers("MEAN", "SUM", "REDUCE_MAX")
+def _reduction(operation: Operation) -> None:
+    source, output = operation.input(0, "int8"), operation.output(0, "int8")
+    shape, axes = source.shape, operation.constant(1, "int32").ravel().tolist()
+    axes = {range(len(shape))[axis] for axis in axes}
+    long = [axis for axis in axes if shape[axis] > 1] or [len(shape)]
+    between = range(min(long), min(max(long) + 1, len(shape)))
+    require(all(n in axes or shape[n] == 1 for n in between), "over axes with others between them")
+    outer, count = math.prod(shape[: between.start]), math.prod(shape[n] for n in between)
+    channels = math.prod(shape[between.stop :])
+    parameters: Parameters = {"kind": "POOL_MAX", "min": -128, "max": 127}
+    if operation.name != "REDUCE_MAX":
+        multiplier, shift = Rescale.of(float(scale(source)) / float(scale(output)))
+        if operation.name == "MEAN":  # the factor takes in the division
+            bits = min(count.bit_length() - 1, 31 + shift)
+            multiplier, shift = (multiplier << bits) // count, shift - bits
+        parameters = {**parameters, "kind": "POOL_RESCALED", "by": Rescale(multiplier, shift)}
+        parameters |= {"offset": -zero_point(source) * count, "zero": zero_point(output)}
+    direct = Kernel(
+        "reduce",
+        "pool",
+        {**parameters, "channels": channels, "x": {"size": count}},
+        [Spans.sliding(outer, count * channels)],
+        Spans.sliding(outer, channels),
+        lambda rows: 30 + rows * channels * (45 + 5 * count),
+    )
+    kernels = [direct]
+    if outer == 1 and count > 1:
+        kernels.append(_by_rows(parameters, shape[min(long)], count // shape[min(long)], channels))
+    operation.add([operation.value()], *kernels)
+
+
+def _by_rows(parameters: Parameters, height: int, width: int, channels: int) -> Kernel:
+    """Sums of integers do not depend on their order, so the image need not exist whole."""
+    return Kernel(
+        "reduce_by_rows",
+        "pool",
+        {**parameters, "channels": channels, "y": {"size": height}, "x": {"size": width}},
+        [Spans.sliding(height, width * channels)],
+        Spans.sliding(height, 0, channels),
+        lambda rows: 40 + channels * (20 + rows * (5 * width + 35 / height)),
+        scratch=4 * channels,
+        accumulates=True,
+    )
