@@ -11,6 +11,7 @@ from memplan.graph import Graph, check_dim_names
 from memplan.graph.layout import Layout
 from memplan.tflite.arena.banks import needs_planner
 from memplan.tflite.arena.judging import TargetModel, as_written
+from memplan.tflite.arena.placement import MISREAD
 from memplan.tflite.arena.refusals import is_flex
 from memplan.tflite.arena.runtime import TfliteMicro
 from memplan.tflite.arena.sizes import unknown_size
@@ -93,7 +94,7 @@ def write_tflite(layout: Layout) -> bytes:
     else:
         comparison = graph.runtime.compare(graph, layout.plan)
         if (written := comparison.written).fault is not None:
-            raise _refusal(written.fault)
+            raise _refusal(f"{written.fault}.{f' {MISREAD}' * comparison.partial}")
         if comparison.is_surprise:
             warnings.warn(comparison.summary, MemplanWarning, stacklevel=2)
     refuse_if_it_fails(layout.verdict, written.file.place)

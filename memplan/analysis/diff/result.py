@@ -164,7 +164,7 @@ def _stopped(before: Side, after: Side, gate: Gate) -> tuple[int, tuple[str, ...
         # A model that did not run leaves no figure to keep to, but one of unknown size does.
         unsure = gated and not old.faults
         return 3 * unsure, tuple(f"Before: {each}" for each in old.sentences)
-    return 0, (f"After: {new.headline}",)
+    return 0, ()
 
 
 def _model_changes(

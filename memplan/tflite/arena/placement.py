@@ -14,6 +14,12 @@ from memplan.tflite.file.patch import with_plan
 from memplan.tflite.file.records import ModelFile
 from memplan.tflite.targets.target import Build
 
+MISREAD = (
+    "The Arduino libraries misread a plan for several subgraphs, so a written model leaves some"
+    " tensors to the runtime. With a build as the target, such as cortex-m7-speed, it gets the"
+    " whole plan."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Placement:
@@ -71,7 +77,7 @@ class Comparison:
         def rank(each: Placement) -> tuple[bool, int, int, int]:
             room = self.capacity
             over = sum(room is not None and use.arena > room for use in each.uses.values())
-            return each.fault is not None, over, *each.cost
+            return self.partial and each.fault is not None, over, *each.cost
 
         others = [each for each in (self.given, self.unplanned) if each.fault is None]
         return min([self.planned, *others], key=rank)
@@ -117,11 +123,7 @@ class Comparison:
                 " register that operator."
             )
         if self.partial:
-            yield (
-                "The Arduino libraries misread a plan for several subgraphs, so a written model"
-                " leaves some tensors to the runtime. With a build as the target, such as"
-                " cortex-m7-speed, it gets the whole plan."
-            )
+            yield MISREAD
 
 
 def saving(before: int, after: int) -> str:
