@@ -142,7 +142,11 @@ class Solved:
     def figures(self) -> JobFigures:
         result = self.result
         return JobFigures(
-            *attrgetter("status", "peak", "lower_bound", "stats.interrupted", "reason")(result),
+            result.status,
+            result.peak,
+            result.lower_bound,
+            result.stats.interrupted,
+            result.reason,
             banks=result.banks,
             verdict=result.verdict,
             dims=tuple(result.options.get("dim", ())),
