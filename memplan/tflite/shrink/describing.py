@@ -41,7 +41,7 @@ def result_of(selection: Selection, chosen: Candidate, budget: Budget) -> Shrink
         interrupted=budget.interrupted,
         notes=tuple(_notes(selection, chosen, before, budget)),
         trade_offs=tuple(_trade_offs(selection, chosen)),
-        _before=selection.plain and selection.plain.layout_as_given(),
+        _before=None if selection.plain is None else selection.plain.layout_as_given(),
         _after=replace(new.layout(capacity), verdict=verdict),
     )
 

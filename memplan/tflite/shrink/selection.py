@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -64,9 +65,10 @@ class Selection:
 
     @property
     def chosen(self) -> Candidate | None:
-        """The fastest candidate that is small enough, or else the smallest."""
-        fitting = [each for each in self.candidates if each.model.arena <= self._enough]
-        return min(fitting, key=self._speed) if fitting else self._least
+        """The fastest candidate that is small enough, else the smallest, else one that fails."""
+        if not self.candidates:
+            return None if self.plain is None else Candidate(self.plain)
+        return min(self._small_enough, key=self._speed, default=self._least)
 
     @property
     def fits(self) -> bool:
@@ -133,6 +135,11 @@ class Selection:
         near = (int(each.model.arena * NEAR_THE_LEAST) for each in self.candidates)
         return min([*plain, *near, self.capacity or MAX_ARENA])
 
+    @property
+    def _small_enough(self) -> list[Candidate]:
+        enough = self._enough
+        return [each for each in self.candidates if each.model.arena <= enough]
+
     def _size(self, candidate: Candidate) -> tuple[float, ...]:
         return self._for_least.rank(candidate.model.arena, candidate.design)
 
@@ -159,7 +166,7 @@ class Selection:
         """Yield the simplified model in its own order, and in that of the plain plan."""
         model = self._simplified
         yield Network(self.original, model, overlap=self._overlap)
-        order = self.plain and self.plain.plan.order
+        order = None if self.plain is None else self.plain.plan.order
         rank = {id: number for number, id in enumerate(order or ())}
         operators = model.subgraphs[0].operators
         reordered = tuple(sorted(operators, key=lambda operator: rank.get(operator.id, 0)))
@@ -177,12 +184,8 @@ class Selection:
         """Try the designs that should fit, the fastest first, with more room after each miss."""
         room = self._enough
         for search, design in self._ranked(room):
-            best = self.chosen
-            if budget.spent or (
-                best is not None
-                and best.model.arena <= self._enough
-                and self._speed(best)[0] <= max(search.allowance.slowdown(design), 0)
-            ):
+            fastest = min((self._speed(each)[0] for each in self._small_enough), default=math.inf)
+            if budget.spent or fastest <= max(search.allowance.slowdown(design), 0):
                 return
             if (estimate := search.arena(design)) > room:
                 continue
@@ -195,11 +198,12 @@ class Selection:
 
     def _try_more_room(self, budget: Budget) -> None:
         """Thinner bands cost tail, but may be placed without waste."""
-        first = self._least
+        if self._least is None or self._least.search is None:
+            return
+        search, design = self._least.search, self._least.design
         for room in _ROOMS:
-            if not (first and first.search and (best := self._to_improve(budget))):
+            if (best := self._to_improve(budget)) is None:
                 return
-            _, search, design = first
             roomier = search.recut(design, [each.run.upward for each in design.stripes], room)
             untried = all(roomier != each.design for each in self.candidates)
             if untried and search.arena(roomier) < best.model.arena:

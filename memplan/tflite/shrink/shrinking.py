@@ -32,7 +32,7 @@ from memplan.tflite.shrink.designs import DEFAULT_EXTRA_WORK, DEFAULT_SLOWDOWN, 
 from memplan.tflite.shrink.planning import planned, stage
 from memplan.tflite.shrink.result import ShrinkResult
 from memplan.tflite.shrink.rewrites.original import Original
-from memplan.tflite.shrink.selection import Candidate, Selection
+from memplan.tflite.shrink.selection import Selection
 from memplan.tflite.targets import CHIPS, target_named
 
 SHAPING = (
@@ -185,7 +185,7 @@ def shrink_model(
         selection.run(budget)
     if budget.interrupted and not any(each.search for each in selection.candidates):
         selection.plan_the_smallest(Budget(*_AFTER_INTERRUPT))
-    if (chosen := selection.chosen or (plain and Candidate(plain))) is None:
+    if (chosen := selection.chosen) is None:
         raise MemplanError(
             "CannotRun", f"{place}: no plan was found that keeps to the constraints and the banks"
         )
