@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +24,7 @@ EXAMPLES = [
     "memplan shrink model.tflite --target esp32-s3 --capacity 64KiB --check -o model.cc -o model.h",
     "memplan shrink model.tflite --target stm32h743 --max-slowdown 5 -o report.html",
 ]
+_COMPILE_TAKES = ("target", "bank", "keep_inputs", "reuse_inputs")
 _SHARED = (
     *("target", "bank", "alignment", "constraints", "size", "scratch"),
     *("keep_inputs", "reuse_inputs", "work_limit", "seed", "workers"),
@@ -136,6 +137,21 @@ def _failing_with_the_check(*, as_json: bool) -> Iterator[None]:
 
 def _way_out(model: str, result: ShrinkResult, flags: options.Flags) -> str:
     """Say what may help a model that does not fit."""
+    from memplan.tflite.compile.compiling import compile
+
+    same = {name: flags[name] for name in _COMPILE_TAKES if name in flags}
+    capacity = None if "bank" in same else result.capacity
+    # Standard input has been read, and `compile` would leave out any other option that shapes.
+    if model != "-" and not flags.keys() & {"alignment", "constraints", "size", "scratch"}:
+        for stream_input in False, True:
+            with suppress(MemplanError):
+                compiled = compile(model, capacity=capacity, stream_input=stream_input, **same)
+                if compiled.fits:
+                    return (
+                        f"`memplan compile{' --stream-input' * stream_input}` fits: as plain C with"
+                        f" no interpreter, the model takes {compiled.arena:,} bytes, at a slowdown"
+                        f" of {compiled.slowdown:.1f}%."
+                    )
     return "A larger --max-slowdown, --max-extra-work or --time-limit may help."
 
 

@@ -96,6 +96,15 @@ def test_a_capacity_is_reached_with_less_slowdown_or_nothing_is_written(tmp_path
     assert not list(tmp_path.iterdir())
 
 
+def test_it_says_when_only_compiling_reaches_the_capacity():
+    told = [
+        command("shrink", GESTURES, "--capacity", size, *FLAGS, "--json") for size in ("16KiB", 512)
+    ]
+    assert [ran.code for ran in told] == [1, 1]
+    assert ["memplan compile" in ran.json["notes"][-1] for ran in told] == [True, False]
+    assert memplan.compile(GESTURES, target="reference-speed", capacity="16KiB").fits
+
+
 def test_where_nothing_helps_it_writes_a_plain_plan_and_says_so(cases, tmp_path):
     model, output = cases / "tflite" / "while.tflite", tmp_path / "same.tflite"
     ran = command("shrink", model, *FLAGS, "-o", output)
