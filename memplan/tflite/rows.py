@@ -188,7 +188,7 @@ def _windowed(node: Node, axis: int) -> list[Rows]:
     if axis == 0:
         return _pointwise(node, axis)
     along, side = both if axis == 1 else both[::-1]
-    padded = any(along.padding)
+    padded = any(along.padding + side.padding)
     rules = [_with_own_padding(along) if along.same else _without_padding(along, None)]
     if padded and zeros_add_nothing(node.operator, node.tensors):
         rules.append(_without_padding(along, side.padding))
