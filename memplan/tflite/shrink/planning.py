@@ -19,6 +19,7 @@ from memplan.graph.items import Alias, Step, Tensor
 from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
+from memplan.tflite.arena.flatten import flatten
 from memplan.tflite.arena.placement import Placement
 from memplan.tflite.arena.runtime import TfliteMicro
 from memplan.tflite.file.parse import parse_model
@@ -128,13 +129,14 @@ def prepared_draft(draft: Draft, original: Original, budget: Budget, *, overlap:
     assert isinstance(graph, Graph) and isinstance(graph.runtime, TfliteMicro)
     file, steps = graph.runtime.flat.file, dict(graph.steps)
     for drafted, written in zip(draft.operators, file.subgraphs[0].operators, strict=True):
-        step = steps[written.id]
         if drafted.outputs and (sharing := draft.sharing.get(drafted.outputs[0])) is not None:
             ports = zip(drafted.inputs, written.inputs, strict=True)
-            step = _narrowed(step, [file.tensors[new].id for old, new in ports if old in sharing])
-        if overlap:  # A plan that a model holds may take every overlap that is safe.
-            step = replace(step, overlaps=graph.runtime.held.flat.graph.steps[step.id].overlaps)
-        steps[written.id] = step
+            shared = [file.tensors[new].id for old, new in ports if old in sharing]
+            steps[written.id] = _narrowed(steps[written.id], shared)
+    if overlap:  # A plan that a model holds may take every overlap that is safe.
+        held = flatten(file, options, as_held=True).graph.steps
+        for operator in file.subgraphs[0].operators:
+            steps[operator.id] = replace(steps[operator.id], overlaps=held[operator.id].overlaps)
     tensors = {**graph.tensors, **dict(_constrained(draft, file, graph, original))}
     solving = Options(seed=options.seed, workers=options.workers, solver=options.solver)
     return Prepared(graph.copy(tensors=tensors.values(), steps=steps.values()), solving)

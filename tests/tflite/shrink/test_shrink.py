@@ -59,7 +59,18 @@ def test_the_command_writes_what_it_reports_and_the_same_each_time(tmp_path):
         for name in ("small.tflite", "small.cc", "page.html", "picture.svg", "small.h")
     ]
     outputs = [word for file in files for word in ("-o", file)]
-    ran = command("shrink", DOORBELL, *FLAGS, "--target", "cortex-m7", *outputs, "--json")
+    ran = command(
+        "shrink",
+        DOORBELL,
+        "--target",
+        "cortex-m7",
+        "--work-limit",
+        350,
+        "--workers",
+        1,
+        *outputs,
+        "--json",
+    )
     report, small = ran.json, files[0]
     assert ran.code == 0
     assert report["arena_before"] == memplan.arena(DOORBELL, target="cortex-m7").arena
@@ -76,7 +87,7 @@ def test_the_command_writes_what_it_reports_and_the_same_each_time(tmp_path):
     assert str(DOORBELL.parent) not in files[2].read_text()
     assert re.search(rf"MEMPLAN_ARENA_SIZE +{report['arena_after']}", files[4].read_text())
     assert "AddGather" in files[4].read_text()
-    again = memplan.shrink(DOORBELL, target="cortex-m7", work_limit=200, workers=2)
+    again = memplan.shrink(DOORBELL, target="cortex-m7", work_limit=350, workers=2)
     assert again.model == small.read_bytes()
 
 
