@@ -35,6 +35,8 @@ from .loading import load as load
 from .solving import solve as solve
 from .tflite.arena.measuring import Arena as Arena
 from .tflite.arena.measuring import arena as arena
+from .tflite.compile.compiling import compile as compile
+from .tflite.compile.result import CompileResult as CompileResult
 from .tflite.shrink.result import ShrinkResult as ShrinkResult
 from .tflite.shrink.shrinking import shrink as shrink
 from .verifying import verify as verify

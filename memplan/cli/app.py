@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 _FIRST_IN_HELP = (
     "arena",
     "shrink",
+    "compile",
     "solve",
     "verify",
     "explain",

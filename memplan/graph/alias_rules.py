@@ -11,6 +11,9 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import compress, repeat
+
+import numpy as np
 
 from memplan.core.plan import Plan
 from memplan.graph.alias_kinds import PART
@@ -45,16 +48,21 @@ def possible_links(flow: Flow, lifetimes: Lifetimes | None = None) -> Iterator[L
     With `lifetimes`, that is in their order of the steps, and else in some order.
     """
     has_parts = {link.output for link in flow.optional if link.kind is PART}
-    for link in flow.optional:
+    output, source = flow.optional_ends
+    last_read = repeat(True) if lifetimes is None else lifetimes.last_reads(output, source).tolist()
+    for link, is_last in zip(flow.optional, last_read, strict=False):
         if not link.kind.overwrites:
             if flow.size[link.input]:
                 yield link
         elif (
-            (lifetimes is None or reads_last(lifetimes, link.output, link.input))
+            is_last
             and reused_bytes(link, flow.size)
             and not flow.kept[link.input]
             and (
-                link.slides or link.output in has_parts or not _also_read_through_a_view(flow, link)
+                not flow.views
+                or link.slides
+                or link.output in has_parts
+                or not _also_read_through_a_view(flow, link)
             )
         ):
             yield link
@@ -65,13 +73,14 @@ def links_taken(flow: Flow, plan: Plan) -> list[Link]:
 
     The plan's rows must be the flow's tensors.
     """
-    bank, offset, size = plan.bank.tolist(), plan.offset.tolist(), flow.size
+    (output, source), size = flow.optional_ends, flow.timeless.size
+    shifts = plan.offset[output] - plan.offset[source]
+    share = np.maximum(shifts, 0) < np.minimum(shifts + size[output], size[source])
+    share &= plan.bank[output] == plan.bank[source]
     return [
         link._replace(shift=shift, slides=False) if link.slides else link
-        for link in flow.optional
-        if bank[link.output] == bank[link.input]
-        and allows(link, shift := offset[link.output] - offset[link.input])
-        and max(shift, 0) < min(shift + size[link.output], size[link.input])
+        for link, shift in zip(compress(flow.optional, share), shifts[share].tolist(), strict=True)
+        if allows(link, shift)
     ]
 
 

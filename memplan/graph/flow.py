@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from memplan.core.collector import collector_paused
 from memplan.core.errors import MemplanError
-from memplan.core.problem import ALL_BANKS, NONE, Problem, Traffic, make_problem, traffic_of
+from memplan.core.problem import ALL_BANKS, NONE, Ints, Problem, Traffic, make_problem, traffic_of
 from memplan.core.rules import RULE_KEYS, Rule, rules_among, rules_of
 from memplan.graph import Graph
 from memplan.graph.alias_kinds import ALIAS_KINDS, OVERLAP, PART, VIEW, AliasKind
+from memplan.graph.columns import column
 from memplan.graph.items import Step
 from memplan.graph.numbering import References
 
@@ -124,6 +125,12 @@ class Flow:
         return int(max(needs.max(initial=0), self.timeless.size.max(initial=0)))
 
     @cached_property
+    def optional_ends(self) -> tuple[Ints, Ints]:
+        """The output and the input of each optional link, by which to sift many at once."""
+        outputs, inputs = (column(self.optional, end) for end in ("output", "input"))
+        return np.array(outputs, dtype=np.int64), np.array(inputs, dtype=np.int64)
+
+    @cached_property
     def number(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.ids)}
 
@@ -136,6 +143,8 @@ class Flow:
         """For each tensor: its alignment, its usable banks as a mask, and its pin or `NONE`."""
         own = self.timeless
         columns = (own.alignment, own.usable, own.fixed_offset)
+        if all((each == each[:1]).all() for each in columns):
+            return list(zip(*(each[:1].tolist() for each in columns), strict=True)) * len(own)
         return list(zip(*(each.tolist() for each in columns), strict=True))
 
     @cached_property

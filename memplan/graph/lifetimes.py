@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from memplan.core.problem import Problem
+from memplan.core.problem import Ints, Problem
 from memplan.graph.flow import Flow
 
 BEFORE_START = -1
@@ -38,3 +39,8 @@ class Lifetimes:
     @cached_property
     def last(self) -> list[int]:
         return list((self.tensors.upper - 1).tolist())
+
+    def last_reads(self, outputs: Ints, inputs: Ints) -> NDArray[np.bool_]:
+        """For each pair, whether the step that makes the output is the last to need the input."""
+        made = self._born[outputs]
+        return np.asarray((self._born[inputs] < made) & (made == self.tensors.upper[inputs] - 1))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from memplan.core.problem import Ints
 
 _Counts = NDArray[np.int32]  # half the memory of int64, which sets the speed
+_FEW_NEIGHBOURS, _MOST_ROUNDS = 24, 64  # at 24 on average, trying pairs is still twice as quick
 _WORD_BITS = 6  # a 64-bit word holds the set of 2**6 values
 
 
@@ -42,11 +43,29 @@ def overlapping_pairs(rectangles: Rectangles) -> int:
     count = len(rectangles.buffer)
     if count < 2:
         return 0
+    if (found := _among_neighbours(rectangles)) is not None:
+        return found
     before, _ = _sides(rectangles.lower, rectangles.upper)
     below, above = _sides(rectangles.bottom, rectangles.top)
     apart = int(before.clear.sum()) + int(below.clear.sum())
     apart -= int(_on_both(before, below).sum()) + int(_on_both(before, above).sum())
     return count * (count - 1) // 2 - apart
+
+
+def _among_neighbours(rectangles: Rectangles) -> int | None:
+    """Count by trying each pair that is live together, or return None if those are too many."""
+    lower, order = _sort(rectangles.lower)
+    bottom, top = rectangles.bottom[order], rectangles.top[order]
+    one = np.arange(len(order))
+    later = np.searchsorted(lower, rectangles.upper[order]) - one - 1  # start while it is live
+    if later.sum() > _FEW_NEIGHBOURS * len(order) or later.max() > _MOST_ROUNDS:
+        return None
+    found = 0
+    for distance in range(1, later.max() + 1):
+        one = one[later[one] >= distance]
+        other = one + distance
+        found += int(np.count_nonzero((bottom[one] < top[other]) & (bottom[other] < top[one])))
+    return found
 
 
 def overlaps_of_each(rectangles: Rectangles) -> Ints:
