@@ -45,7 +45,7 @@ def _fields(kind: type[Any]) -> dict[str, Field[Any]]:
     return {each.name: each for each in fields(kind)}
 
 
-class Table(Mapping[str, T]):
+class Records(Mapping[str, T]):
     """Frozen dataclasses by their `id`.
 
     A table that is made from columns builds its objects only when one is asked for. Planning a
@@ -88,13 +88,13 @@ class Table(Mapping[str, T]):
         rows = zip(*values.values(), strict=False)
         return instances(self._kind, map(dict, map(zip, repeat(values), rows)))
 
-    def with_columns(self, **changes: list[Any]) -> Table[T]:
+    def with_columns(self, **changes: list[Any]) -> Records[T]:
         columns = self._columns or {name: self.column(name) for name in _fields(self._kind)}
-        return Table(self._kind, None, {**columns, **changes})
+        return Records(self._kind, None, {**columns, **changes})
 
-    def clone(self) -> Table[T]:
+    def clone(self) -> Records[T]:
         built = "contents" in vars(self)
-        return Table(self._kind, dict(self.contents) if built else None, self._columns)
+        return Records(self._kind, dict(self.contents) if built else None, self._columns)
 
     def view(self) -> Mapping[str, T]:
         """A read-only view. Of a table whose objects are built, it is as quick as a dict."""

@@ -16,7 +16,7 @@ from ortools.graph.python import max_flow  # type: ignore[import-untyped]
 from memplan.core.budget import Budget
 from memplan.graph.pressure import saving
 from memplan.graph.reach import reachable
-from memplan.graph.schedule import Schedule
+from memplan.graph.schedule import OrderCosts
 
 _FULLEST_STEPS = 8  # their cuts come first, as a high start spares most of the others
 _SLACK = 20  # a gain of less than this part of the gap to the schedule's peak is passed over
@@ -32,7 +32,7 @@ class MinCuts:
     numbered from 0 along the schedule, and those on the source's side are finished.
     """
 
-    def __init__(self, schedule: Schedule, segment: tuple[int, int], low: int, high: int) -> None:
+    def __init__(self, schedule: OrderCosts, segment: tuple[int, int], low: int, high: int) -> None:
         self._schedule, self._stop = schedule, segment[1]
         self._cost = schedule.cost[low:high]
         self._steps = steps = schedule.order[low:high]

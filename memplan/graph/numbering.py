@@ -13,7 +13,7 @@ import numpy as np
 
 from memplan.core.problem import NONE, Ints
 from memplan.graph.alias_kinds import ALIAS_KINDS, AliasKind
-from memplan.graph.columns import Table, column
+from memplan.graph.columns import Records, column
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class AliasColumns(NamedTuple):
 class Numbering:
     """Tensors and steps are numbered as they are listed. A name that is unknown is `NONE`."""
 
-    def __init__(self, tensors: Table[Any], steps: Table[Any]) -> None:
+    def __init__(self, tensors: Records[Any], steps: Records[Any]) -> None:
         """Each tensor and each step must have passed its own checks."""
         number = positions(tensors.column("id"))
         self.source, self.retain, self.constant = (
@@ -90,7 +90,7 @@ def flattened(lists: Sequence[Sequence[T]]) -> tuple[Ints, list[T]]:
     return np.repeat(np.arange(len(lists)), lengths), list(chain.from_iterable(lists))
 
 
-def _alias_columns(kind: AliasKind, steps: Table[Any], number: Mapping[str, int]) -> AliasColumns:
+def _alias_columns(kind: AliasKind, steps: Records[Any], number: Mapping[str, int]) -> AliasColumns:
     step, aliases = flattened(steps.column(kind.key))
     distance = column(aliases, kind.distance) if kind.distance else np.zeros_like(step)
     return AliasColumns(

@@ -12,7 +12,7 @@ from memplan.core.budget import Budget
 from memplan.core.collector import collector_paused
 from memplan.graph.order_search import OrderSearch, OutOfBudget, Subgraph, subgraph_of
 from memplan.graph.quick_orders import quick_orders
-from memplan.graph.schedule import Schedule
+from memplan.graph.schedule import OrderCosts
 
 LARGEST_SUBGRAPH = 4000
 _SMALLEST_SUBGRAPH = 16
@@ -28,13 +28,13 @@ _MOST_STEPS_CUT = 500
 class Ordering:
     """The best order found, and what is proved about all orders."""
 
-    schedule: Schedule
+    schedule: OrderCosts
     bound: int  # on the sum of the banks' peaks, in any order
     only: bool  # no other order is legal
 
 
 @collector_paused()
-def best_order(given: Schedule, budget: Budget) -> Ordering:
+def best_order(given: OrderCosts, budget: Budget) -> Ordering:
     """Search for an order that needs less than `given`. Ctrl-C gives the best so far."""
     return _Reorder(given, budget).run()
 
@@ -42,10 +42,10 @@ def best_order(given: Schedule, budget: Budget) -> Ordering:
 class _Reorder:
     """Lowers the segments between cut points, the highest first, to the level that is proved."""
 
-    def __init__(self, given: Schedule, budget: Budget) -> None:
+    def __init__(self, given: OrderCosts, budget: Budget) -> None:
         self._given = given
         self._budget = budget
-        self._best = Schedule(given.pressure, given.order)
+        self._best = OrderCosts(given.pressure, given.order)
         self._floor = given.pressure.at_start
         self._floor_at = (0, 1)
         self._goal = self._floor  # nothing is gained by going under it
@@ -68,7 +68,7 @@ class _Reorder:
             self._lower_all([(start, stop) for start, stop in ranked if stop - start > 1])
         except KeyboardInterrupt:
             self._budget.interrupt()
-            best = Schedule(best.pressure, best.order)
+            best = OrderCosts(best.pressure, best.order)
         bound = best.unrounded(self._floor, *self._floor_at)
         return Ordering(best if best.peak < given.peak else given, bound, only=False)
 
@@ -136,10 +136,10 @@ class _Reorder:
         return False
 
     @cached_property
-    def _rivals(self) -> list[Schedule]:
+    def _rivals(self) -> list[OrderCosts]:
         pressure, rivals, budget = self._given.pressure, [], self._budget.share(0.25)
         for order in quick_orders(pressure, self._given.order):
-            rivals.append(Schedule(pressure, order))
+            rivals.append(OrderCosts(pressure, order))
             budget.charge(len(order) * _WORK_PER_STEP_OF_RIVAL)
             if budget.spent and len(order) > _ALWAYS_ALL_RIVALS:
                 break

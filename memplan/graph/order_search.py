@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memplan.core.budget import Budget
 from memplan.graph.pressure import Overwrite, saving
-from memplan.graph.schedule import Schedule
+from memplan.graph.schedule import OrderCosts
 
 _MOVES_PER_WORK = 700
 _MOST_DEAD_END_BITS = 2**31  # about 256 MiB
@@ -34,7 +34,7 @@ class Subgraph:
     unread: int  # needed by its first step alone
 
 
-def subgraph_of(schedule: Schedule, start: int, stop: int, *, fold: bool = True) -> Subgraph:
+def subgraph_of(schedule: OrderCosts, start: int, stop: int, *, fold: bool = True) -> Subgraph:
     """Cut these places out of a schedule. `fold` leaves out orders that cannot be the only best."""
     pressure, flow = schedule.pressure, schedule.pressure.flow
     steps = schedule.order[start:stop]

@@ -16,7 +16,7 @@ DEFAULT_MIN_LENGTH = 2
 
 
 @dataclass(frozen=True)
-class Instance:
+class Occurrence:
     """One run of a repeat. The entries of `outputs` and of `inner` correspond across runs.
 
     `weights` are the constants that it reads. A tensor is an output of every run if any run's is
@@ -43,7 +43,7 @@ class Repeat:
     starts: tuple[int, ...]
     value: float
     working_set: int
-    instances: tuple[Instance, ...]
+    instances: tuple[Occurrence, ...]
 
 
 @collector_paused()
@@ -85,7 +85,7 @@ def _instances(
     last_read: Mapping[str, int],
     length: int,
     starts: Sequence[int],
-) -> tuple[Instance, ...]:
+) -> tuple[Occurrence, ...]:
     runs = [steps[start : start + length] for start in starts]
     made = [[each for step in run for each in (*step.outputs, *step.scratch)] for run in runs]
     leaving = {
@@ -99,7 +99,7 @@ def _instances(
         inside = set(own)
         read = dict.fromkeys(each for step in run for each in step.inputs if each not in inside)
         instances.append(
-            Instance(
+            Occurrence(
                 start=start,
                 steps=tuple(step.id for step in run),
                 inputs=tuple(each for each in read if not tensors[each].constant),
@@ -113,7 +113,7 @@ def _instances(
 
 def _working_set(
     run: Sequence[Step],
-    instance: Instance,
+    instance: Occurrence,
     tensors: Mapping[str, Tensor],
     last_read: Mapping[str, int],
 ) -> int:

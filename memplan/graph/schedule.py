@@ -13,7 +13,7 @@ from memplan.graph.pressure import Pressure, saving
 _PLACES_TRIED = 4
 
 
-class Schedule:
+class OrderCosts:
     """The step at each place of the order, and its `cost`: the bytes that are live there."""
 
     def __init__(self, pressure: Pressure, order: Sequence[int]) -> None:

@@ -21,7 +21,7 @@ from memplan.core.units import quote
 from memplan.io.columns import TRAFFIC_COLUMNS, Columns, check_as_read
 from memplan.io.csv_gaps import pieces_of
 from memplan.io.csv_header import column_name
-from memplan.io.csv_table import Rows, Table
+from memplan.io.csv_table import CsvRows, CsvTable
 
 _HINT = Whole(high=limits.MAX_SIZE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
@@ -55,7 +55,7 @@ def checksum(data: bytes) -> tuple[int, int]:
 
 
 def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
-    table = Table(data, place, ("id", "lower", "upper", "size"), options.upper)
+    table = CsvTable(data, place, ("id", "lower", "upper", "size"), options.upper)
     known = {position: name for name, position in table.index.items()}
     kept: dict[int, list[str]] = {
         position: []
@@ -151,7 +151,7 @@ def as_read(problem: Problem, options: Options) -> Options:
     return replace(options, upper=options.upper or origin.upper)
 
 
-def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
+def _read_rows(rows: CsvRows, first_row: int, columns: Columns) -> None:
     table = rows.table
     lower = rows.integers("lower", fields.TIME, "Lifetime")
     written = rows.integers("upper", fields.TIME, "Lifetime")
@@ -181,7 +181,7 @@ def _read_rows(rows: Rows, first_row: int, columns: Columns) -> None:
                 raise rows.error(row, "gaps", "Lifetime", str(error)) from None
 
 
-def _read_traffic(rows: Rows, columns: Columns, options: Options) -> None:
+def _read_traffic(rows: CsvRows, columns: Columns, options: Options) -> None:
     """Read the traffic columns. Unless traffic is the objective, they may hold other notes."""
     index = rows.table.index
     if index.keys().isdisjoint(TRAFFIC_COLUMNS):
@@ -197,7 +197,7 @@ def _read_traffic(rows: Rows, columns: Columns, options: Options) -> None:
             warnings.warn(fault, MemplanWarning, stacklevel=3)
 
 
-def _bank_indices(rows: Rows, banks: dict[str, int]) -> Ints:
+def _bank_indices(rows: CsvRows, banks: dict[str, int]) -> Ints:
     """Return each row's bank as a number. A bank that is new gets the next number in `banks`."""
     if "bank" not in rows.table.index:
         return np.full(len(rows.numbers), NONE, dtype=np.int64)
@@ -234,7 +234,9 @@ def _refuse_totals(problem: Problem, locate: Locate) -> None:
         )
 
 
-def _refuse_unread_rules(table: Table, kept: Mapping[int, Sequence[str]], options: Options) -> None:
+def _refuse_unread_rules(
+    table: CsvTable, kept: Mapping[int, Sequence[str]], options: Options
+) -> None:
     """Refuse a column whose name suggests a rule, as a plan that ignored it would be wrong."""
     from difflib import get_close_matches
 

@@ -25,10 +25,10 @@ _BLOCK = 2**15
 
 
 @dataclass(frozen=True)
-class Rows:
+class CsvRows:
     """Holds some rows of a table by column. `numbers` are the row numbers in a spreadsheet."""
 
-    table: Table
+    table: CsvTable
     numbers: Sequence[int]
     columns: Sequence[Sequence[str]]
 
@@ -77,7 +77,7 @@ def _from_digits(cells: Sequence[str], rule: Whole) -> Ints | None:
     return values if sound else None
 
 
-class Table:
+class CsvTable:
     def __init__(
         self, data: bytes, place: str, required: Sequence[str], upper: Upper | None = None
     ) -> None:
@@ -104,7 +104,7 @@ class Table:
             return self._upper == "inclusive"
         return "upper" in self.index and column_name(self.header[self.index["upper"]]) == "end"
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[CsvRows]:
         count = 0
         while block := self._stream.read(_BLOCK) + self._line():
             rows = self._plain_rows(block) or self._any_rows(block)
@@ -119,7 +119,7 @@ class Table:
             raise MemplanError("Schema", f"{self.place}: more than {_MAX_COLUMNS:,} columns")
         return line
 
-    def _plain_rows(self, block: str) -> Rows | None:
+    def _plain_rows(self, block: str) -> CsvRows | None:
         """Split full rows with no quotes, several times faster than `_any_rows`, or return None."""
         block = block.replace("\r\n", "\n")
         if '"' in block or "\r" in block or not block.endswith("\n"):
@@ -137,16 +137,18 @@ class Table:
         ):
             return None
         self._rows_read += count
-        return Rows(self, range(self._rows_read - count + 1, self._rows_read + 1), columns[:width])
+        return CsvRows(
+            self, range(self._rows_read - count + 1, self._rows_read + 1), columns[:width]
+        )
 
-    def _any_rows(self, block: str) -> Rows:
+    def _any_rows(self, block: str) -> CsvRows:
         first = self._rows_read + 1
         rows = {
             number: row if len(row) == len(self.header) else self._fitted(row, number)
             for number, row in enumerate(self._parse(block), first)
             if "".join(row).strip()
         }
-        return Rows(self, list(rows), list(zip(*rows.values(), strict=True)))
+        return CsvRows(self, list(rows), list(zip(*rows.values(), strict=True)))
 
     def _parse(self, block: str) -> list[list[str]]:
         """Parse the rows that start in the block. A quoted cell may run on beyond it."""

@@ -21,7 +21,7 @@ from memplan.io.columns import TRAFFIC_COLUMNS, chunks, divided_rows, traffic_co
 from memplan.io.csv_gaps import gaps_of
 from memplan.io.csv_header import COLUMNS, column_name
 from memplan.io.csv_problem import CsvOrigin, checksum
-from memplan.io.csv_table import Table
+from memplan.io.csv_table import CsvTable
 from memplan.io.spreadsheet import guard, guard_all
 from memplan.io.text import FilePath, place_of
 
@@ -67,7 +67,7 @@ def _filled_in(
     data: bytes, placed: Mapping[str, Ints | Sequence[str]], place: str
 ) -> Iterator[bytes]:
     """Put the columns `placed` into a user's own file, and change nothing else in it."""
-    table = Table(data, place, ("id", "lower", "upper", "size"))
+    table = CsvTable(data, place, ("id", "lower", "upper", "size"))
     added = [name for name in placed if name not in table.index]
     index = table.index | {name: at for at, name in enumerate(added, len(table.header))}
     positions = [index[name] for name in placed]

@@ -24,7 +24,7 @@ from memplan.core.problem import NONE
 from memplan.core.result import BankUse
 from memplan.core.verdict import Verdict
 from memplan.io.columns import Columns
-from memplan.io.csv_table import Table
+from memplan.io.csv_table import CsvTable
 from memplan.io.problem_json import CLOSED
 from memplan.io.text import check_schema, outline
 
@@ -183,7 +183,7 @@ def read_offsets(offsets: Mapping[str, Any]) -> PlanFile:
 
 
 def read_plan_csv(data: bytes, place: str) -> PlanFile:
-    table = Table(data, place, ("id", "offset"))
+    table = CsvTable(data, place, ("id", "offset"))
     placements = _Placements(place)
     for rows in table:
         offset = rows.integers("offset", _OFFSET, "Schema", empty=_NO_OFFSET)

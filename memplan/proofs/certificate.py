@@ -60,7 +60,7 @@ class Cycle(_Line):
 
 
 @_closed
-class Toll(TypedDict):
+class CapacityPrice(TypedDict):
     """A price on each byte that these buffers, live at one step, take in one bank."""
 
     bank: Id
@@ -74,7 +74,7 @@ class Traffic(_Line):
 
     rule: Literal["traffic"]
     scale: Annotated[int, Field(strict=True, ge=1, le=2**64)]
-    tolls: list[Toll]
+    tolls: list[CapacityPrice]
 
 
 class BankSplit(_Line):

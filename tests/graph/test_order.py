@@ -14,7 +14,7 @@ from memplan.graph.order_search import OrderSearch, subgraph_of
 from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
-from memplan.graph.schedule import Schedule
+from memplan.graph.schedule import OrderCosts
 from memplan.graph.verifier.play import check_order
 from tests.graph import solving
 from tests.graph.planning.graphs import legal_orders, overlapping, random_graph
@@ -29,7 +29,7 @@ def schedule_of(graph):
 def every_schedule(graph):
     given = schedule_of(graph)
     for order in legal_orders(graph):
-        yield Schedule(given.pressure, [int(name[1:]) for name in order])
+        yield OrderCosts(given.pressure, [int(name[1:]) for name in order])
 
 
 def varied_graph(seed, steps):

@@ -12,11 +12,11 @@ from memplan.core.budget import Budget
 from memplan.proofs.certificate_json import read_certificate
 from memplan.proofs.checker.case import Case
 from memplan.proofs.checker.graphs import GraphInput
-from memplan.proofs.checker.inputs import ProblemInput, Refusal, Window
-from memplan.proofs.checker.ruler import Ruler
+from memplan.proofs.checker.inputs import ByteRange, ProblemInput, Refusal
 from memplan.proofs.checker.rules import check_certificate, check_line, split_case
+from memplan.proofs.checker.weights import AddressWeights
 from memplan.proofs.prover import Undecided, prove
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.prover.timeline import LiveWindows
 from tests.graph.planning.graphs import Reference, legal_orders
 from tests.oracle import padded_problem
 from tests.proofs.support import (
@@ -64,7 +64,7 @@ def test_bytes_that_some_valid_plan_shares_are_never_called_apart():
         if (where := Reference(graph, order).best("spill")[1]) is None:
             continue
         held = [
-            ((where[name][0], where[name][1] + at), Window(name, at, at + 1))
+            ((where[name][0], where[name][1] + at), ByteRange(name, at, at + 1))
             for name, tensor in graph.tensors.items()
             for at in range(tensor.bytes)
         ]
@@ -90,10 +90,10 @@ def test_no_weights_make_a_stack_that_fits_overflow():
             continue
         source = case.source()
         fitting = Case(source, least("spill", (best[0] + 1,)))
-        for windows in [Timeline(source).apart(time, frozenset()) for time in (0, 1)]:
+        for windows in [LiveWindows(source).apart(time, frozenset()) for time in (0, 1)]:
             for _ in range(30 * bool(windows)):
                 weights = [chance.randint(0, 2) for _ in range(chance.choice([1, 2, 3, 4, 8]))]
-                need, room = fitting.need_and_room(windows, Ruler(tuple(weights)))
+                need, room = fitting.need_and_room(windows, AddressWeights(tuple(weights)))
                 assert need <= room, seed
                 tight += 0 < need == room
     assert tight > 100

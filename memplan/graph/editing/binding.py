@@ -15,7 +15,7 @@ from memplan.core.options import Options
 from memplan.core.problem import Ints
 from memplan.core.units import quote
 from memplan.graph.alias_kinds import PART, VIEW
-from memplan.graph.columns import Table, column
+from memplan.graph.columns import Records, column
 from memplan.graph.editing.graph import Graph, check_structure
 from memplan.graph.editing.item_checks import ItemError, check_tensor, describe
 from memplan.graph.editing.store import Store, free_id
@@ -93,7 +93,7 @@ def _check_dimensions(tensors: Iterable[Tensor], options: Options, prefix: str) 
         raise MemplanError("UnknownShape", f"{prefix}no value is given for {names}; add {flags}")
 
 
-def _sized_all(tensors: Table[Tensor], options: Options, prefix: str) -> Table[Tensor]:
+def _sized_all(tensors: Records[Tensor], options: Options, prefix: str) -> Records[Tensor]:
     """A large graph has few different shapes, so the size of each is worked out once."""
     fields = map(tensors.column, ("bytes", "shape", "dtype", "strides"))
     keys = zip(*fields, map(options.size.get, tensors), strict=True)

@@ -63,7 +63,7 @@ class Overlay(MutableMapping[str, Value]):
                 self.base[key] = value
 
 
-class Draft:
+class Edit:
     """The graph as it would be after an edit."""
 
     def __init__(self, store: Store) -> None:
@@ -113,9 +113,9 @@ class Editor:
             self._link(step)
 
     @contextmanager
-    def edit(self) -> Iterator[Draft]:
+    def edit(self) -> Iterator[Edit]:
         """Give a draft to change, and apply it unless the block or the checks raise."""
-        draft = Draft(self.store)
+        draft = Edit(self.store)
         yield draft
         if draft.tensors.changes or draft.steps.changes:
             self._apply(draft)
@@ -134,7 +134,7 @@ class Editor:
         """The steps that name this one in `after`."""
         return self.in_order(self._followers.get(step_id))
 
-    def _apply(self, draft: Draft) -> None:
+    def _apply(self, draft: Edit) -> None:
         self._drop_rules_of_removed(draft)
         owners = self._check(draft)
         self._with_rules.update(each.id for each in draft.tensors.written() if each.states_rules)
@@ -150,7 +150,7 @@ class Editor:
             overlay.commit()
         self.store.changed()
 
-    def _drop_rules_of_removed(self, draft: Draft) -> None:
+    def _drop_rules_of_removed(self, draft: Edit) -> None:
         gone = {name for name, tensor in draft.tensors.changes.items() if tensor is None}
         for tensor in filter(None, map(draft.tensors.get, self._with_rules if gone else ())):
             lists: dict[str, Any] = {
@@ -160,7 +160,7 @@ class Editor:
             if (kept := replace(tensor, **lists)) != tensor:
                 draft.tensors[tensor.id] = kept
 
-    def _note_stale_outputs(self, draft: Draft) -> None:
+    def _note_stale_outputs(self, draft: Edit) -> None:
         """Keep what `infer_shapes` needs in order to tell what an edit has changed."""
         store, tensors = self.store, draft.tensors
         resized = [
@@ -177,7 +177,7 @@ class Editor:
             store.made_by.pop(removed, None)
             store.resized.discard(removed)
 
-    def _check(self, draft: Draft) -> Overlay[Step]:
+    def _check(self, draft: Edit) -> Overlay[Step]:
         tensors, steps = draft.tensors, draft.steps
         check_count(len(tensors), "tensors")
         check_count(len(steps), "steps")
@@ -204,7 +204,7 @@ class Editor:
                 raise cycle_error([step])
         return owners
 
-    def _bystanders(self, draft: Draft) -> list[Step]:
+    def _bystanders(self, draft: Edit) -> list[Step]:
         """Steps that the edit leaves alone, though they name what it removes or makes scratch."""
         gone = [each for each, tensor in draft.tensors.changes.items() if tensor is None]
         gone += [each for step in draft.steps.written() for each in step.scratch]

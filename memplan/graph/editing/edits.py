@@ -8,7 +8,7 @@ from typing import Any
 
 from memplan.graph.alias_kinds import PART
 from memplan.graph.editing.attributes import plain_attributes
-from memplan.graph.editing.editor import Draft, Editor
+from memplan.graph.editing.editor import Edit, Editor
 from memplan.graph.editing.inference import rule_outputs, why_not_inferred, with_shape
 from memplan.graph.editing.item_checks import ItemError, check_fields
 from memplan.graph.editing.order import prerequisites
@@ -46,19 +46,19 @@ def add_step(
     return step.outputs
 
 
-def _added(draft: Draft, entries: Any) -> Any:
+def _added(draft: Edit, entries: Any) -> Any:
     """The ids of these entries, once those that are tensors have been added."""
     if isinstance(entries, str) or not isinstance(entries, Iterable):
         return entries
     return tuple(draft.add(each) if isinstance(each, Tensor) else each for each in entries)
 
 
-def _has_size(draft: Draft, tensor_id: str) -> bool:
+def _has_size(draft: Edit, tensor_id: str) -> bool:
     tensor = draft.tensors.get(tensor_id)
     return tensor is not None and (tensor.bytes is not None or tensor.shape is not None)
 
 
-def _with_inferred_outputs(draft: Draft, step: Step, *, named: bool) -> Step:
+def _with_inferred_outputs(draft: Edit, step: Step, *, named: bool) -> Step:
     inputs = [draft.tensors[each] for each in step.inputs]
     if named and (obstacle := why_not_inferred(step, inputs)):
         for tensor_id in step.outputs:

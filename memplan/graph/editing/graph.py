@@ -10,7 +10,7 @@ from memplan.core.options import Options
 from memplan.core.problem import ARENA, Bank, check_banks
 from memplan.graph.editing import edits, inference, rewiring
 from memplan.graph.editing.edges import items_of_edges
-from memplan.graph.editing.editor import Draft, Editor
+from memplan.graph.editing.editor import Edit, Editor
 from memplan.graph.editing.store import Store, by_id
 from memplan.graph.items import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
 from memplan.graph.numbering import Numbering
@@ -25,7 +25,7 @@ class Model(Protocol):
         """The graph under `dim`, `size`, `scratch`, `alignment` and `in_place`."""
 
 
-class Origin(NamedTuple):
+class ModelOrigin(NamedTuple):
     """The model that a graph was read from, and what the graph was like then."""
 
     model: Model
@@ -53,7 +53,7 @@ class Graph:
         """`place` names the file in errors. It and `model` are for memplan's own readers."""
         self._store = Store(by_id(tensors, Tensor, place), by_id(steps, Step, place), place)
         self._banks: tuple[Bank, ...] = (ARENA,) if banks is None else tuple(banks)
-        self._origin: Origin | None = None  # unlike `model`, it outlasts edits
+        self._origin: ModelOrigin | None = None  # unlike `model`, it outlasts edits
         self.model = model
         self.runtime: Runtime | None = None  # what will run the plan, if the model's format says
         self.notes: tuple[str, ...] = ()  # what the model's reader has to say beside any plan
@@ -114,7 +114,7 @@ class Graph:
     def model(self, model: Model | None) -> None:
         sizes = zip(self.tensors, self.tensor_column("bytes"), strict=True)
         unsized = (name for name, size in sizes if size is None)
-        self._origin = None if model is None else Origin(model, self._banks, tuple(unsized))
+        self._origin = None if model is None else ModelOrigin(model, self._banks, tuple(unsized))
         self._store.edited = False
 
     @property
@@ -147,14 +147,14 @@ class Graph:
 
     def producer(self, tensor: str) -> Port | None:
         """The step that makes this tensor, and its output port."""
-        owner = self._store.owners.get(Draft(self._store).tensor(tensor).id)
+        owner = self._store.owners.get(Edit(self._store).tensor(tensor).id)
         if owner is None or tensor not in owner.outputs:
             return None
         return Port(owner.id, owner.outputs.index(tensor))
 
     def consumers(self, tensor: str) -> tuple[Port, ...]:
         """Each step that reads this tensor, with its input port, in the order of the steps."""
-        readers = self._editor.readers(Draft(self._store).tensor(tensor).id)
+        readers = self._editor.readers(Edit(self._store).tensor(tensor).id)
         return tuple(
             Port(step.id, port)
             for step in readers

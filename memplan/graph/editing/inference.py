@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from memplan.graph.editing.attributes import attributes_key
-from memplan.graph.editing.editor import Draft, Editor, extent
+from memplan.graph.editing.editor import Edit, Editor, extent
 from memplan.graph.editing.item_checks import ItemError, check_tensor
 from memplan.graph.editing.order import sorted_steps
 from memplan.graph.editing.rewiring import without_distances
-from memplan.graph.editing.store import Call, Store
+from memplan.graph.editing.store import RuleInputs, Store
 from memplan.graph.items import Step, Tensor
 from memplan.graph.reach import reachable
 from memplan.graph.shapes import ShapeRule, find_rule
@@ -102,8 +102,11 @@ def _downstream(editor: Editor, tensor_ids: Iterable[str]) -> list[Step]:
     return editor.in_order(reachable(starts, lambda step: readers(steps[step].outputs)))
 
 
-def _infer_step(draft: Draft, store: Store, step: Step, stated: set[str], *, always: bool) -> None:
-    now, usual = Call(step, tuple(draft.tensors[each] for each in step.inputs)), store.call(step)
+def _infer_step(draft: Edit, store: Store, step: Step, stated: set[str], *, always: bool) -> None:
+    now, usual = (
+        RuleInputs(step, tuple(draft.tensors[each] for each in step.inputs)),
+        store.call(step),
+    )
     earlier = {each: store.made_by.get(each, usual) for each in step.outputs}
     changes = {each: _changed_inputs(call, now) for each, call in earlier.items()}
     if not always and all(changed == [] for changed in changes.values()):
@@ -131,7 +134,7 @@ def _infer_step(draft: Draft, store: Store, step: Step, stated: set[str], *, alw
         _drop_stale_offsets(draft, step)
 
 
-def _changed_inputs(old: Call, new: Call) -> list[str] | None:
+def _changed_inputs(old: RuleInputs, new: RuleInputs) -> list[str] | None:
     """The inputs whose shape or type differs, or None if the operation itself is another."""
     if len(old.inputs) != len(new.inputs) or not (
         old.step is new.step
@@ -142,7 +145,7 @@ def _changed_inputs(old: Call, new: Call) -> list[str] | None:
     return [two.id for one, two in pairs if extent(one) != extent(two)]
 
 
-def _has_inferred_dtype(tensor: Tensor, made_by: Call) -> bool:
+def _has_inferred_dtype(tensor: Tensor, made_by: RuleInputs) -> bool:
     """Whether its dtype came from its step. If not, the user chose it, and it stays."""
     try:
         inferred = dict(zip(made_by.step.outputs, rule_outputs(*made_by), strict=False))
@@ -152,7 +155,7 @@ def _has_inferred_dtype(tensor: Tensor, made_by: Call) -> bool:
     return known_dtype(tensor.dtype or "") in [known_dtype(each or "") for each in candidates]
 
 
-def _drop_stale_offsets(draft: Draft, step: Step) -> None:
+def _drop_stale_offsets(draft: Edit, step: Step) -> None:
     for view in step.views:
         if view.offset:
             fault = (

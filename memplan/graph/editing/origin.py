@@ -7,7 +7,7 @@ from operator import attrgetter
 from memplan.core.options import Options
 from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.binding import bind_graph
-from memplan.graph.editing.graph import Graph, Origin
+from memplan.graph.editing.graph import Graph, ModelOrigin
 from memplan.graph.items import Step
 
 _operation = attrgetter("op", "inputs", "outputs")
@@ -38,7 +38,7 @@ def has_model_aliases(graph: Graph) -> bool:
     return graph._origin is not None
 
 
-def _with_model_aliases(graph: Graph, origin: Origin) -> Graph:
+def _with_model_aliases(graph: Graph, origin: ModelOrigin) -> Graph:
     """Give each step the aliases that the model has for it, unless an edit made them unsafe."""
     tensors = graph.tensors
     sizes = {name: tensors[name].bytes or 0 if name in tensors else 0 for name in origin.unsized}

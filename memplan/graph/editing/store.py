@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_ITEMS, MAX_REFERENCES
-from memplan.graph.columns import Table, column
+from memplan.graph.columns import Records, column
 from memplan.graph.editing import order, wiring
 from memplan.graph.editing.attributes import attributes_key
 from memplan.graph.editing.item_checks import ItemError, check_step, check_tensor
@@ -41,7 +41,7 @@ def free_id(wanted: str, taken: Container[str]) -> str:
     return f"{wanted}.{free}"
 
 
-def by_id(items: Iterable[Item], kind: type[Item], place: str) -> Table[Item]:
+def by_id(items: Iterable[Item], kind: type[Item], place: str) -> Records[Item]:
     listed = list(items)
     name, code = kind.__name__.lower(), f"{kind.__name__}Id"
     check_count(len(listed), f"{name}s", place=place)
@@ -54,10 +54,10 @@ def by_id(items: Iterable[Item], kind: type[Item], place: str) -> Table[Item]:
         first, second, *_ = (index for index, item in enumerate(listed) if item.id == doubled)
         fault = f"{name}s[{second}]: the id {doubled!r} is already that of {name}s[{first}]"
         raise MemplanError(code, f"{place}: {fault}" if place else fault)
-    return Table(kind, indexed)
+    return Records(kind, indexed)
 
 
-class Call(NamedTuple):
+class RuleInputs(NamedTuple):
     """A step with the tensors that it reads: all that its shape rule depends on."""
 
     step: Step
@@ -69,8 +69,8 @@ class Store:
 
     def __init__(
         self,
-        tensors: Table[Tensor],
-        steps: Table[Step],
+        tensors: Records[Tensor],
+        steps: Records[Step],
         place: str,
         unchecked: list[Tensor | Step] | None = None,
     ) -> None:
@@ -81,7 +81,7 @@ class Store:
         self.edited = False
         # Since shapes were last inferred: how each output that may now be stale was made before,
         # and the tensors that were given another size.
-        self.made_by: dict[str, Call] = {}
+        self.made_by: dict[str, RuleInputs] = {}
         self.resized: set[str] = set()
         self.unchecked: list[Tensor | Step] = (
             [*tensors.values(), *steps.values()] if unchecked is None else unchecked
@@ -105,7 +105,9 @@ class Store:
     ) -> Store:
         unchecked: list[Tensor | Step] = []
 
-        def table(old: Table[Item], items: Iterable[Item] | None, kind: type[Item]) -> Table[Item]:
+        def table(
+            old: Records[Item], items: Iterable[Item] | None, kind: type[Item]
+        ) -> Records[Item]:
             if items is None:
                 return old.clone()
             new, known = by_id(items, kind, self.place), old.contents
@@ -126,8 +128,8 @@ class Store:
             copy._set_order(ids)
         return copy
 
-    def call(self, step: Step) -> Call:
-        return Call(step, tuple(self.tensors[each] for each in step.inputs))
+    def call(self, step: Step) -> RuleInputs:
+        return RuleInputs(step, tuple(self.tensors[each] for each in step.inputs))
 
     def _set_order(self, ids: list[str]) -> None:
         steps = {step_id: self.steps[step_id] for step_id in ids}

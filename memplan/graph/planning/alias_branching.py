@@ -19,7 +19,7 @@ from memplan.graph.grouping import Grouping
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.pressure import Pressure
 from memplan.graph.reach import reachable
-from memplan.graph.schedule import Schedule
+from memplan.graph.schedule import OrderCosts
 from memplan.graph.storages import Storages, storages_of
 
 _WORK_PER_TENSOR = 0.02
@@ -49,7 +49,7 @@ def resolve_conflicts(
             if (key := frozenset((*dropped, link))) not in seen:
                 seen.add(key)
                 pressure = Pressure(flow, [other for other in allowed if other != link])
-                least = max(bound, Schedule(pressure, lifetimes.order).bound())
+                least = max(bound, OrderCosts(pressure, lifetimes.order).bound())
                 heapq.heappush(nodes, (least, -len(seen), (*dropped, link)))
                 budget.charge(len(flow.ids) * _WORK_PER_TENSOR)
 

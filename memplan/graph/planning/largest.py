@@ -40,7 +40,7 @@ def solve_largest(
     If no value fits, they are those of the least value that the graph accepts.
     """
     began, budget = time.perf_counter(), Budget.of(prepared.options)
-    search = _Search(prepared, dim, budget)
+    search = _DimensionSearch(prepared, dim, budget)
     search.start()
     with stoppable(budget):
         search.narrow()
@@ -59,7 +59,7 @@ def solve_largest(
     return chosen, replace(result, largest=largest, notes=(note, *result.notes), stats=stats)
 
 
-class _Search:
+class _DimensionSearch:
     def __init__(self, prepared: Prepared, dim: str, budget: Budget) -> None:
         source, options = prepared.source, prepared.options
         if not isinstance(source, Graph):

@@ -16,7 +16,7 @@ from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.planning.alias_branching import resolve_conflicts
 from memplan.graph.planning.candidates import Candidates, for_a_first_plan
 from memplan.graph.planning.space import Order, SearchSpace
-from memplan.graph.schedule import Schedule
+from memplan.graph.schedule import OrderCosts
 
 logger = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ class _GraphSearch:
     def _going(self) -> bool:
         return not (self._candidates.over or self._budget.spent)
 
-    def _order(self) -> Schedule:
+    def _order(self) -> OrderCosts:
         space = self._space
         if not space.options.reorder:
             self._candidates.needs_at_least(space.schedule.bound())
@@ -147,7 +147,7 @@ class _GraphSearch:
         self._candidates.needs_at_least(found.bound)
         return found.schedule
 
-    def _try_likely(self, *schedules: Schedule, must: bool = False) -> None:
+    def _try_likely(self, *schedules: OrderCosts, must: bool = False) -> None:
         """Try the likely links in each order, whatever the work, so no flag makes a plan worse."""
         candidates, budget = self._candidates, self._budget
         tries = [zip(repeat(each), self._space.likely_links(each)) for each in schedules]
@@ -157,13 +157,13 @@ class _GraphSearch:
             must = False
             candidates.add(self._space.storages(schedule.order, links, budget), self._work)
 
-    def _try_other_orders(self, best: Schedule, limit: int) -> None:
+    def _try_other_orders(self, best: OrderCosts, limit: int) -> None:
         for order in self._space.sampled_orders(best, limit, self._budget):
             if not self._going or self._candidates.unfinished >= _MOST_UNFINISHED:
                 return
-            self._try_likely(Schedule(best.pressure, order))
+            self._try_likely(OrderCosts(best.pressure, order))
 
-    def _try_dropping_links(self, schedule: Schedule) -> None:
+    def _try_dropping_links(self, schedule: OrderCosts) -> None:
         space, candidates = self._space, self._candidates
         lifetimes = Lifetimes(space.flow, schedule.order)
         effort = self._budget.limited(_CONFLICT_WORK)
@@ -176,7 +176,7 @@ class _GraphSearch:
             if not self._going or candidates.unfinished >= _MOST_UNFINISHED:
                 return
 
-    def _try_all(self, schedules: list[Schedule]) -> bool:
+    def _try_all(self, schedules: list[OrderCosts]) -> bool:
         """Add every order and set of links that might win, and return whether that was done.
 
         If the orders are too many, only those of `schedules` are tried.

@@ -26,7 +26,7 @@ from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.order import LARGEST_SUBGRAPH, Ordering, best_order
 from memplan.graph.order_search import OrderSearch, OutOfBudget, subgraph_of
 from memplan.graph.pressure import Pressure
-from memplan.graph.schedule import Schedule
+from memplan.graph.schedule import OrderCosts
 from memplan.graph.sharing import Sharing, find_sharing
 from memplan.graph.storages import Storages, relaxed_storages, storages_of
 
@@ -62,9 +62,9 @@ class SearchSpace:
 
     @cached_property
     @collector_paused()
-    def schedule(self) -> Schedule:
+    def schedule(self) -> OrderCosts:
         """The bytes that each step needs when the steps run in the order given."""
-        return Schedule(Pressure(self.flow, self.links), self.given.order)
+        return OrderCosts(Pressure(self.flow, self.links), self.given.order)
 
     def given_bound(self) -> int:
         """A bound on the plans in the order given. It is a quick one until `schedule` is known."""
@@ -97,7 +97,7 @@ class SearchSpace:
 
     def unrounded_bound(self, order: Order, budget: Budget) -> int:
         """A bound on all orders from the true sizes, which may beat that from rounded sizes."""
-        schedule = Schedule(Pressure(self.flow, self.links, rounded=False), order)
+        schedule = OrderCosts(Pressure(self.flow, self.links, rounded=False), order)
         return best_order(schedule, budget.limited(_SEARCH_WORK)).bound
 
     def sharing(self, order: Order) -> Sharing:
@@ -118,7 +118,7 @@ class SearchSpace:
         """A problem that bounds every plan in the order given."""
         return relaxed_storages(self._grouping(self.given.order), self.doubtful, self.sure)
 
-    def likely_links(self, schedule: Schedule) -> Iterator[list[Link]]:
+    def likely_links(self, schedule: OrderCosts) -> Iterator[list[Link]]:
         """The sets of links to try first. More links save bytes, but tie more tensors together."""
         yield self.links
         if not self.links:
@@ -157,7 +157,7 @@ class SearchSpace:
 
         return extend(nothing, [], 0)
 
-    def sampled_orders(self, schedule: Schedule, limit: int, budget: Budget) -> Iterator[Order]:
+    def sampled_orders(self, schedule: OrderCosts, limit: int, budget: Budget) -> Iterator[Order]:
         """Random orders that need `limit` bytes or less, one of which may be easier to place."""
         if len(schedule.order) > LARGEST_SUBGRAPH:
             return
@@ -187,7 +187,7 @@ class SearchSpace:
             return None
         return orders
 
-    def _needed(self, schedule: Schedule) -> list[Link]:
+    def _needed(self, schedule: OrderCosts) -> list[Link]:
         """The links of those steps that would pass the schedule's peak without them."""
         place = {step: index for index, step in enumerate(schedule.order)}
         cost = (schedule.cost + schedule.saved).tolist()

@@ -7,14 +7,14 @@ from math import gcd, lcm
 from typing import NamedTuple
 
 from memplan.proofs.certificate import Least
-from memplan.proofs.checker.inputs import Input, Link, Unused, Window
-from memplan.proofs.checker.ruler import Ruler
+from memplan.proofs.checker.inputs import AliasChoice, ByteRange, Input, Unused
+from memplan.proofs.checker.weights import AddressWeights
 
 UNBOUNDED = 2**64  # no plan has an address this high
 _PASSES = 64  # around a cycle of orders, offsets could go on rising for very long
 
 
-class Group(NamedTuple):
+class TiedBuffers(NamedTuple):
     """Buffers at fixed distances from one of them, the anchor, and what they ask of its place."""
 
     banks: frozenset[int]
@@ -31,7 +31,7 @@ class Case:
         self.impossible = False
         self.floors = [0] * len(source.banks)  # each bank's peak lies from its floor to its ceiling
         self.ceilings = [UNBOUNDED if b.capacity is None else b.capacity for b in source.banks]
-        self.groups: dict[str, Group] = {}  # by anchor, for the buffers that have been named
+        self.groups: dict[str, TiedBuffers] = {}  # by anchor, for the buffers that have been named
         self.low: dict[str, int] = {}  # each anchor's offset lies from its low to its high
         self.high: dict[str, int] = {}
         self.joined: dict[str, tuple[str, int]] = {}  # a former anchor's place in its new group
@@ -58,12 +58,12 @@ class Case:
             anchor, further = self.joined[anchor]
             shift += further
         if anchor not in self.groups:
-            self.groups[anchor] = Group(frozenset(range(len(self.floors))), 1, 0, 0)
+            self.groups[anchor] = TiedBuffers(frozenset(range(len(self.floors))), 1, 0, 0)
             self.low[anchor], self.high[anchor] = 0, UNBOUNDED
             for member in (anchor, *self.source.views(anchor)):
                 size, alignment, banks, pin, _ = self.source.buffer(member)
                 low, high = (0, UNBOUNDED) if pin is None else (pin, pin)
-                own = Group(banks, alignment, 0, size)
+                own = TiedBuffers(banks, alignment, 0, size)
                 self._add(anchor, self.source.root(member)[1], own, low, high)
         return anchor, shift
 
@@ -71,7 +71,7 @@ class Case:
         return self.groups[self.locate(name)[0]].banks
 
     def keep_to(self, name: str, banks: frozenset[int]) -> None:
-        self._add(self.locate(name)[0], 0, Group(banks, 1, 0, 0), 0, UNBOUNDED)
+        self._add(self.locate(name)[0], 0, TiedBuffers(banks, 1, 0, 0), 0, UNBOUNDED)
 
     def join(self, name: str, other: str, distance: int) -> None:
         """`other` is in the same bank as `name`, and starts exactly `distance` after it."""
@@ -96,7 +96,7 @@ class Case:
         else:
             self.orders.append((lower, upper, distance))
 
-    def use(self, link: Link) -> None:
+    def use(self, link: AliasChoice) -> None:
         kind, output, source, _ = link
         if kind == "overlaps":
             self.keep_to(output, self.banks_of(source))
@@ -154,22 +154,22 @@ class Case:
                 return True
         return False
 
-    def span(self, window: Window) -> tuple[int, int, int]:
+    def span(self, window: ByteRange) -> tuple[int, int, int]:
         """Return the window's lowest start, its highest end, and the stride by which it moves."""
         anchor, shift = self.locate(window.buffer)
         low, high = self.low[anchor] + shift, self.high[anchor] + shift
         return low + window.start, high + window.end, self.groups[anchor].modulus
 
     def need_and_room(
-        self, windows: Sequence[Window], ruler: Ruler | None = None
+        self, windows: Sequence[ByteRange], weighing: AddressWeights | None = None
     ) -> tuple[int, int]:
         """Return the bytes, or the weight, that windows which are apart need and can have."""
         starts, ends, moduli = zip(*map(self.span, windows), strict=True)
         banks = frozenset[int]().union(*(self.banks_of(window.buffer) for window in windows))
         bottom, top, sizes = min(starts), max(ends), [end - start for _, start, end in windows]
-        if ruler is not None:
-            need = sum(map(ruler.least, starts, sizes, moduli))
-            return need, len(banks) * (ruler.mark(top) - ruler.mark(bottom))
+        if weighing is not None:
+            need = sum(map(weighing.least, starts, sizes, moduli))
+            return need, len(banks) * (weighing.below(top) - weighing.below(bottom))
         # All start a multiple of `unit` apart, so all but the highest in each bank are padded.
         unit = gcd(*moduli, *(start - bottom for start in starts))
         padding = sorted((-size % unit for size in sizes), reverse=True)[len(banks) :]
@@ -194,7 +194,7 @@ class Case:
         pairs = zip(self.source.banks, self.floors, strict=True)
         return self.least["value"][0] - 1 - sum(bank.weight * floor for bank, floor in pairs)
 
-    def _add(self, anchor: str, shift: int, other: Group, low: int, high: int) -> None:
+    def _add(self, anchor: str, shift: int, other: TiedBuffers, low: int, high: int) -> None:
         """Put `other`, whose offset is from `low` to `high`, `shift` bytes after the anchor."""
         self.source.spend(len(self.floors))
         own, all_banks = self.groups[anchor], self.source.banks
@@ -211,7 +211,7 @@ class Case:
             modulus = lcm(modulus, step)
             residue %= modulus
         extent = max(own.extent, shift + other.extent)
-        self.groups[anchor] = Group(banks, modulus, residue, extent)
+        self.groups[anchor] = TiedBuffers(banks, modulus, residue, extent)
         ceiling = max((self.ceilings[bank] for bank in banks), default=-1)
         low = max(self.low[anchor], low - shift)
         high = min(self.high[anchor], high - shift, ceiling - extent)

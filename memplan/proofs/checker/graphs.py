@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from memplan.graph.items import GraphData
 from memplan.proofs.certificate import StepName
-from memplan.proofs.checker.inputs import Buffer, Input, Link, Origin, Unused, Window
+from memplan.proofs.checker.inputs import AliasChoice, Buffer, ByteOrigin, ByteRange, Input, Unused
 
 START = -1
 """The moment before the first step, when sources and constants are written."""
@@ -63,10 +63,10 @@ class GraphInput(Input):
                     self._next[index, False].append(other)
         for index, step in enumerate(self.steps):
             for link in (
-                *(Link("views", a.output, a.input, a.offset) for a in step.views),
-                *(Link("parts", a.output, a.input, a.offset) for a in step.parts),
-                *(Link("in_place", a.output, a.input, 0) for a in step.in_place),
-                *(Link("overlaps", a.output, a.input, a.lead) for a in step.overlaps),
+                *(AliasChoice("views", a.output, a.input, a.offset) for a in step.views),
+                *(AliasChoice("parts", a.output, a.input, a.offset) for a in step.parts),
+                *(AliasChoice("in_place", a.output, a.input, 0) for a in step.in_place),
+                *(AliasChoice("overlaps", a.output, a.input, a.lead) for a in step.overlaps),
             ):
                 if self._is_possible(link, index):
                     self.links.setdefault(link.output, []).append(link)
@@ -92,7 +92,7 @@ class GraphInput(Input):
         indexes = [self.maker[name], *(self.readers[name] if self.any_order else ())]
         return [None if index == START else self.steps[index].id for index in indexes]
 
-    def is_live(self, window: Window, step: StepName) -> bool:
+    def is_live(self, window: ByteRange, step: StepName) -> bool:
         name, index = window.buffer, self._index.get(step)
         made = self.maker[name]
         if index is None or index == START:
@@ -102,12 +102,12 @@ class GraphInput(Input):
         unread_source = made == START and index == 0 and not self.any_order
         return made == index or unread_source or self._is_needed(name, index, but=None)
 
-    def origins(self, window: Window, unused: Unused) -> Iterable[Origin]:
-        found, waiting = set(), [Origin(*window, 0)]
+    def origins(self, window: ByteRange, unused: Unused) -> Iterable[ByteOrigin]:
+        found, waiting = set(), [ByteOrigin(*window, 0)]
         while waiting:
             name, start, end, shift = waiting.pop()
             root, offset = self.root(name)
-            origin = Origin(root, start + offset, end + offset, shift + offset)
+            origin = ByteOrigin(root, start + offset, end + offset, shift + offset)
             if start >= end or origin in found:
                 continue
             found.add(origin)
@@ -116,10 +116,12 @@ class GraphInput(Input):
                 if not part.overwrites and part not in unused:
                     low, high, moved = (number - part.shift for number in origin[1:])
                     high = min(high, self._size(part.input))
-                    waiting.append(Origin(part.input, max(low, 0), high, moved))
+                    waiting.append(ByteOrigin(part.input, max(low, 0), high, moved))
         return found
 
-    def overwrites(self, output: str, name: str, step: StepName, unused: Unused) -> list[Link]:
+    def overwrites(
+        self, output: str, name: str, step: StepName, unused: Unused
+    ) -> list[AliasChoice]:
         index = self._index[step]
         if self.maker[output] != index or not self._may_end(name, index):
             return []
@@ -132,13 +134,13 @@ class GraphInput(Input):
 
     def may_coincide(self, one: str, other: str, unused: Unused) -> bool:
         starts = [
-            {(each.writer, each.shift) for each in self.origins(Window(name, 0, 1), unused)}
+            {(each.writer, each.shift) for each in self.origins(ByteRange(name, 0, 1), unused)}
             for name in (one, other)
         ]
         looks = [(self._size(name), self.tensors[name].strides) for name in (one, other)]
         return looks[0] == looks[1] and not starts[0].isdisjoint(starts[1])
 
-    def _may_overwrite(self, windows: Sequence[Window], step: StepName, unused: Unused) -> bool:
+    def _may_overwrite(self, windows: Sequence[ByteRange], step: StepName, unused: Unused) -> bool:
         index = self._index[step]
         outputs = [w for w in windows if w.buffer in self.links and self.maker[w.buffer] == index]
         self.spend(len(outputs) * len(windows))
@@ -153,7 +155,7 @@ class GraphInput(Input):
     def _size(self, name: str) -> int:
         return self.tensors[name].bytes or 0
 
-    def _is_possible(self, link: Link, index: int) -> bool:
+    def _is_possible(self, link: AliasChoice, index: int) -> bool:
         kind, output, source, _ = link
         if output in self._roots or not {output, source} <= self.rows.keys():
             return False  # a view that every plan has is no choice, and writes nothing

@@ -24,7 +24,7 @@ class Buffer(NamedTuple):
     traffic: int  # bytes x accesses
 
 
-class Window(NamedTuple):
+class ByteRange(NamedTuple):
     """The bytes of a buffer from `start` up to, but without, `end`."""
 
     buffer: str
@@ -32,7 +32,7 @@ class Window(NamedTuple):
     end: int
 
 
-class Link(NamedTuple):
+class AliasChoice(NamedTuple):
     """An alias that a plan may use. `distance` is its offset, or an overlap's lead."""
 
     kind: str
@@ -50,7 +50,7 @@ class Link(NamedTuple):
         return -self.distance if self.kind == "views" else self.distance
 
 
-class Origin(NamedTuple):
+class ByteOrigin(NamedTuple):
     """Bytes of `writer` that a window may hold, if its buffer starts `shift` after the writer."""
 
     writer: str
@@ -59,7 +59,7 @@ class Origin(NamedTuple):
     shift: int
 
 
-Unused = frozenset[Link]
+Unused = frozenset[AliasChoice]
 
 
 class Input(ABC):
@@ -68,17 +68,17 @@ class Input(ABC):
     def __init__(self, ids: Iterable[str], banks: Sequence[Bank]) -> None:
         self.rows = {name: row for row, name in enumerate(ids)}
         self.banks = banks
-        self.links: dict[str, list[Link]] = {}  # by output
+        self.links: dict[str, list[AliasChoice]] = {}  # by output
         self.work = 0
         self.work_limit = 2**64
         self.buffer = cache(self._read)
-        self._apart: dict[tuple[Window, Window, Unused], bool] = {}
+        self._apart: dict[tuple[ByteRange, ByteRange, Unused], bool] = {}
 
     @abstractmethod
     def _read(self, name: str) -> Buffer: ...
 
     @abstractmethod
-    def is_live(self, window: Window, step: StepName) -> bool:
+    def is_live(self, window: ByteRange, step: StepName) -> bool:
         """Whether every plan must keep these bytes at this step."""
 
     @abstractmethod
@@ -92,11 +92,13 @@ class Input(ABC):
     def views(self, root: str) -> Iterable[str]:
         return ()
 
-    def origins(self, window: Window, unused: Unused) -> Iterable[Origin]:
+    def origins(self, window: ByteRange, unused: Unused) -> Iterable[ByteOrigin]:
         """List every buffer that may have written some of these bytes."""
-        return [Origin(*window, 0)]
+        return [ByteOrigin(*window, 0)]
 
-    def overwrites(self, output: str, name: str, step: StepName, unused: Unused) -> list[Link]:
+    def overwrites(
+        self, output: str, name: str, step: StepName, unused: Unused
+    ) -> list[AliasChoice]:
         """List the aliases by which `output` may be written over `name` at this step."""
         return []
 
@@ -109,7 +111,7 @@ class Input(ABC):
         if self.work > self.work_limit:
             raise Refusal("it takes far more work to check than memplan's own proofs do")
 
-    def are_apart(self, windows: Sequence[Window], step: StepName, unused: Unused) -> bool:
+    def are_apart(self, windows: Sequence[ByteRange], step: StepName, unused: Unused) -> bool:
         """Whether the windows are live at this step, and no plan lets two of them share a byte."""
         self.spend(len(windows))
         if not all(self.is_live(window, step) for window in windows):
@@ -127,10 +129,10 @@ class Input(ABC):
                 writer, reach, holder = origin.writer, origin.end, owner
         return not self._may_overwrite(windows, step, unused)
 
-    def _may_overwrite(self, windows: Sequence[Window], step: StepName, unused: Unused) -> bool:
+    def _may_overwrite(self, windows: Sequence[ByteRange], step: StepName, unused: Unused) -> bool:
         return False
 
-    def conflict(self, one: Window, other: Window, unused: Unused) -> bool:
+    def conflict(self, one: ByteRange, other: ByteRange, unused: Unused) -> bool:
         """Whether two windows must be apart at some step."""
         key = one, other, unused
         if key not in self._apart:
@@ -153,7 +155,7 @@ class ProblemInput(Input):
         alignment = int(problem.alignment[row])
         return Buffer(size, alignment, frozenset(banks), None if pin == NONE else pin, traffic)
 
-    def is_live(self, window: Window, step: StepName) -> bool:
+    def is_live(self, window: ByteRange, step: StepName) -> bool:
         return isinstance(step, int) and any(
             lower <= step < upper and offset <= window.start and window.end <= offset + size
             for lower, upper, offset, size in self._pieces(window.buffer)

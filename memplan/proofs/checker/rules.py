@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import cast
 
-from memplan.proofs.certificate import Cases, Certificate, Line, Stack, Toll, Traffic, WindowName
+from memplan.proofs.certificate import (
+    CapacityPrice,
+    Cases,
+    Certificate,
+    Line,
+    Stack,
+    Traffic,
+    WindowName,
+)
 from memplan.proofs.checker.case import UNBOUNDED, Case
-from memplan.proofs.checker.inputs import Input, Link, Refusal, Window
-from memplan.proofs.checker.ruler import ruler_of
+from memplan.proofs.checker.inputs import AliasChoice, ByteRange, Input, Refusal
+from memplan.proofs.checker.weights import address_weights
 
 _WORK_TO_START = 200_000
 _WORK_PER_BUFFER = 200
@@ -82,7 +90,7 @@ def split_case(line: Line, case: Case) -> list[Case]:
         yes.bound_peak(_bank(source, line["bank"]), 0, line["bytes"] - 1)
         no.bound_peak(_bank(source, line["bank"]), line["bytes"], UNBOUNDED)
     elif line["rule"] == "alias":
-        link = Link(line["kind"], line["output"], line["input"], line["distance"])
+        link = AliasChoice(line["kind"], line["output"], line["input"], line["distance"])
         if link not in source.links.get(link.output, ()):
             raise Refusal(f"the input lets {link.output!r} have no such alias")
         yes.use(link)
@@ -93,7 +101,7 @@ def split_case(line: Line, case: Case) -> list[Case]:
 def traffic_margin(line: Traffic, case: Case) -> int:
     """By how much, times `scale`, every plan in the case costs more than a better plan could.
 
-    A plan pays no more in tolls than it would to fill each bank, so that much is taken off.
+    A plan pays no more at these prices than it would to fill each bank, so that much is taken off.
     """
     source, scale = case.source, line["scale"]
     if case.least is None or case.least["objective"] != "traffic":
@@ -106,11 +114,11 @@ def traffic_margin(line: Traffic, case: Case) -> int:
         for bank, cost in enumerate(costs):
             bill[bank] += scale * cost * source.buffer(name).traffic
     margin = -scale * (case.least["value"][0] - 1)
-    for toll in line["tolls"]:
-        bank = _bank(source, toll["bank"])
-        margin -= toll["price"] * case.ceilings[bank]
-        for name, start, end in _apart(toll, case):
-            bills[case.locate(name)[0]][bank] += toll["price"] * (end - start)
+    for priced in line["tolls"]:
+        bank = _bank(source, priced["bank"])
+        margin -= priced["price"] * case.ceilings[bank]
+        for name, start, end in _apart(priced, case):
+            bills[case.locate(name)[0]][bank] += priced["price"] * (end - start)
     for anchor, bill in bills.items():
         margin += min((bill[bank] for bank in case.groups[anchor].banks), default=0)
     return margin
@@ -120,8 +128,8 @@ def _apply(line: Line, case: Case) -> list[Case]:
     """Return the cases that the line leaves open."""
     fault = None
     if line["rule"] == "stack":
-        ruler = ruler_of(tuple(line["weights"])) if "weights" in line else None
-        need, room = case.need_and_room(_apart(line, case), ruler)
+        weighing = address_weights(tuple(line["weights"])) if "weights" in line else None
+        need, room = case.need_and_room(_apart(line, case), weighing)
         fault = None if need > room else f"they need {need:,}, and can have {room:,}"
     elif line["rule"] == "no_place":
         case.locate(_known(case.source, line["buffer"]))
@@ -142,7 +150,7 @@ def _apply(line: Line, case: Case) -> list[Case]:
     return []
 
 
-def _lowest(windows: Sequence[Window], case: Case) -> list[Case]:
+def _lowest(windows: Sequence[ByteRange], case: Case) -> list[Case]:
     anchors = {case.locate(window.buffer)[0] for window in windows}
     banks = {bank for anchor in anchors for bank in case.groups[anchor].banks}
     if len(anchors) > 1 and len(banks) > 1:
@@ -175,20 +183,20 @@ def _assuming(given: dict[str, int], context: Case) -> Case:
     return case
 
 
-def _apart(line: Stack | Toll, case: Case) -> list[Window]:
+def _apart(line: Stack | CapacityPrice, case: Case) -> list[ByteRange]:
     windows = [window_named(case.source, name) for name in line["buffers"]]
     if not case.source.are_apart(windows, line["step"], case.unused):
         raise Refusal(f"the buffers are not all live and apart at step {line['step']!r}")
     return windows
 
 
-def window_named(source: Input, name: WindowName) -> Window:
+def window_named(source: Input, name: WindowName) -> ByteRange:
     buffer = name if isinstance(name, str) else name[0]
     size = source.buffer(_known(source, buffer)).size
     start, end = (0, size) if isinstance(name, str) else (name[1], name[1] + name[2])
     if not 0 <= start < end <= size:
         raise Refusal(f"it names no bytes of {buffer!r}, or some that it does not have")
-    return Window(buffer, start, end)
+    return ByteRange(buffer, start, end)
 
 
 def _known(source: Input, name: str) -> str:

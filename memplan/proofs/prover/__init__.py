@@ -9,8 +9,8 @@ from memplan.core.fields import SCHEMA
 from memplan.proofs.certificate import MAX_CERTIFICATE_BYTES, Certificate, Least
 from memplan.proofs.checker.inputs import Input, Refusal
 from memplan.proofs.checker.rules import check_certificate
-from memplan.proofs.prover.draft import Draft, NoProof, Undecided
-from memplan.proofs.prover.search import Search
+from memplan.proofs.prover.draft import NoProof, ProofDraft, Undecided
+from memplan.proofs.prover.search import ProofSearch
 
 __all__ = ["NoProof", "Undecided", "prove"]
 
@@ -20,8 +20,8 @@ def prove(source: Input, least: Least | None, budget: Budget) -> Certificate:
 
     Raises `NoProof` if the budget ends first, or if the claim is false.
     """
-    draft = Draft(source, budget)
-    proof = draft.finish(Search(draft, least).run())
+    draft = ProofDraft(source, budget)
+    proof = draft.finish(ProofSearch(draft, least).run())
     if len(json.dumps(proof)) > 0.9 * MAX_CERTIFICATE_BYTES:
         raise NoProof("the proof that was found is too long for a certificate")
     certificate: Certificate = {"schema": SCHEMA, "claim": "infeasible", "proof": proof}

@@ -12,8 +12,8 @@ import numpy as np
 from memplan.core.problem import NONE, Bank, Pieces, Problem, make_problem
 from memplan.core.solvers.native import ADDRESS_LIMIT, Effort, Fitting, Instance, Skyline, Stop
 from memplan.proofs.checker.case import Case
-from memplan.proofs.prover.draft import Draft, NoProof
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.prover.draft import NoProof, ProofDraft
+from memplan.proofs.prover.timeline import LiveWindows
 
 _WORK_PER_TRY = 0.5
 _WORK_PER_BUFFER = 0.00002  # of the whole problem, from which each try selects
@@ -23,7 +23,7 @@ _FEW = 20  # so few are not worth a long search for fewer
 
 class CoreFinder:
     def __init__(
-        self, draft: Draft, timeline: Timeline, case: Case, bank: int, names: Sequence[str]
+        self, draft: ProofDraft, timeline: LiveWindows, case: Case, bank: int, names: Sequence[str]
     ) -> None:
         self._draft, self._timeline = draft, timeline
         self._members: dict[str, list[str]] = {}
@@ -106,7 +106,7 @@ class CoreFinder:
         return fits
 
 
-def _as_problem(timeline: Timeline, case: Case, members: dict[str, list[str]]) -> Problem:
+def _as_problem(timeline: LiveWindows, case: Case, members: dict[str, list[str]]) -> Problem:
     """Make each group one buffer, which is at offset 0 when the group is as low as it can be."""
     sizes, pins, rows = [], [], []
     for number, (anchor, names) in enumerate(members.items()):

@@ -8,7 +8,7 @@ from typing import Any, cast
 from memplan.core.budget import Budget
 from memplan.proofs.certificate import Line, WindowName
 from memplan.proofs.checker.case import Case
-from memplan.proofs.checker.inputs import Input, Refusal, Window
+from memplan.proofs.checker.inputs import ByteRange, Input, Refusal
 from memplan.proofs.checker.rules import check_line, closers_of, split_case
 
 _CHECKER_STEPS_PER_WORK = 600
@@ -43,7 +43,7 @@ def buffers_in(line: Line) -> list[str]:
     return [name if isinstance(name, str) else name[0] for name in names]
 
 
-class Draft:
+class ProofDraft:
     """Lines are added after those that close their cases. Some end up unused."""
 
     def __init__(self, source: Input, budget: Budget) -> None:
@@ -59,7 +59,7 @@ class Draft:
         self.lines.append(line)
         return len(self.lines) - 1
 
-    def name(self, window: Window) -> WindowName:
+    def name(self, window: ByteRange) -> WindowName:
         whole = window.end - window.start == self.source.buffer(window.buffer).size
         return window.buffer if whole else (window.buffer, window.start, window.end - window.start)
 

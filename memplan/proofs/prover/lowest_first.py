@@ -16,9 +16,9 @@ import numpy as np
 
 from memplan.proofs.certificate import Stack, StepName
 from memplan.proofs.checker.case import Case
-from memplan.proofs.checker.inputs import Window
-from memplan.proofs.checker.ruler import Ruler
-from memplan.proofs.prover.draft import Draft
+from memplan.proofs.checker.inputs import ByteRange
+from memplan.proofs.checker.weights import AddressWeights
+from memplan.proofs.prover.draft import ProofDraft
 
 _WORK_PER_CASE = 0.03
 _WORK_PER_LEMMA_SEEN = 0.000005
@@ -29,21 +29,21 @@ class _Lemma(NamedTuple):
     given: dict[int, int]  # the least start of some windows
 
 
-class Step(NamedTuple):
-    """Windows that are apart at one step, and perhaps a ruler that suits their alignments."""
+class FullStep(NamedTuple):
+    """Windows that are apart at one step, and perhaps weights that suit their alignments."""
 
     name: StepName
-    windows: Sequence[Window]
-    ruler: Ruler | None = None
+    windows: Sequence[ByteRange]
+    weighing: AddressWeights | None = None
 
 
-class _Stack(NamedTuple):
+class _LiveStack(NamedTuple):
     """Windows that are apart at one step, with sizes that count the padding which they force."""
 
     step: StepName
     members: list[tuple[int, int, int]]  # each one's number, its size, and what the highest saves
     top: int
-    ruler: Ruler | None = None  # if there is one, sizes and the top are weights
+    weighing: AddressWeights | None = None  # if there is one, sizes and the top are weights
 
 
 class LowestFirst:
@@ -51,10 +51,10 @@ class LowestFirst:
 
     def __init__(
         self,
-        draft: Draft,
+        draft: ProofDraft,
         case: Case,
-        windows: Sequence[Window],
-        steps: Sequence[Step],
+        windows: Sequence[ByteRange],
+        steps: Sequence[FullStep],
     ) -> None:
         """The fullest of the `steps` comes first."""
         self._draft, self._windows = draft, windows
@@ -73,10 +73,12 @@ class LowestFirst:
             ]
             for one, size in zip(windows, self._size, strict=True)
         ]
-        self._stacks: list[_Stack] = []
+        self._stacks: list[_LiveStack] = []
         number = {window: index for index, window in enumerate(windows)}
-        for step, live, ruler in steps:
-            self._add_stacks(step, [number[window] for window in live if window in number], ruler)
+        for step, live, weighing in steps:
+            self._add_stacks(
+                step, [number[window] for window in live if window in number], weighing
+            )
         self._stacks_of = [
             {at for at, stack in enumerate(self._stacks) if any(m[0] == i for m in stack.members)}
             for i in range(len(windows))
@@ -92,7 +94,7 @@ class LowestFirst:
         lemma = self._close(self._base, frozenset(range(len(self._base))), set())
         return None if lemma is None else lemma.line
 
-    def _add_stacks(self, step: StepName, live: list[int], ruler: Ruler | None) -> None:
+    def _add_stacks(self, step: StepName, live: list[int], weighing: AddressWeights | None) -> None:
         units = [gcd(self._modulus[i], self._base[i]) for i in live]
         for unit in sorted({gcd(*units), *units}):
             alike = [i for i, own in zip(live, units, strict=True) if own % unit == 0]
@@ -101,13 +103,13 @@ class LowestFirst:
                 set(members) <= set(stack.members) for stack in self._stacks
             ):
                 top = max(self._highest[i] + self._size[i] for i in alike)
-                self._stacks.append(_Stack(step, members, top))
-        if ruler is not None and live:
+                self._stacks.append(_LiveStack(step, members, top))
+        if weighing is not None and live:
             members = [
-                (i, ruler.least(self._base[i], self._size[i], self._modulus[i]), 0) for i in live
+                (i, weighing.least(self._base[i], self._size[i], self._modulus[i]), 0) for i in live
             ]
-            top = ruler.mark(max(self._highest[i] + self._size[i] for i in live))
-            self._stacks.append(_Stack(step, members, top, ruler))
+            top = weighing.below(max(self._highest[i] + self._size[i] for i in live))
+            self._stacks.append(_LiveStack(step, members, top, weighing))
 
     def _close(self, low: list[int], remaining: frozenset[int], stacks: set[int]) -> _Lemma | None:
         """Refute these least starts. Only `stacks` have changed since they last had room."""
@@ -129,13 +131,13 @@ class LowestFirst:
 
     def _overflow(self, low: list[int], stacks: set[int]) -> _Lemma | None:
         for at in sorted(stacks):
-            _, members, top, ruler = self._stacks[at]
+            _, members, top, weighing = self._stacks[at]
             total = saved = 0
             ranked = sorted([(low[i], i, size, pad) for i, size, pad in members], reverse=True)
             for count, (start, _, size, pad) in enumerate(ranked, 1):
                 total += size
                 saved = pad if pad > saved else saved
-                if (start if ruler is None else ruler.mark(start)) + total - saved > top:
+                if (start if weighing is None else weighing.below(start)) + total - saved > top:
                     key = (at, *sorted(each[1] for each in ranked[:count]))
                     if key not in self._leaves:
                         self._leaves[key] = self._leaf(at, key[1:], top - total + saved, start)
@@ -144,13 +146,15 @@ class LowestFirst:
 
     def _leaf(self, at: int, chosen: Sequence[int], most: int, start: int) -> _Lemma:
         """These members of a stack overflow if they all start above `most`, as `start` is."""
-        step, _, _, ruler = self._stacks[at]
-        least = most + 1 if ruler is None else bisect_right(range(start), most, key=ruler.mark)
+        step, _, _, weighing = self._stacks[at]
+        least = (
+            most + 1 if weighing is None else bisect_right(range(start), most, key=weighing.below)
+        )
         given = self._premises(dict.fromkeys(chosen, least))
         names = [self._names[i] for i in chosen]
         line: Stack = {"given": self._named(given), "rule": "stack", "step": step, "buffers": names}
-        if ruler is not None:
-            line["weights"] = list(ruler.weights)
+        if weighing is not None:
+            line["weights"] = list(weighing.weights)
         return _Lemma(self._draft.add(line), given)
 
     def _recall(self, low: list[int]) -> _Lemma | None:

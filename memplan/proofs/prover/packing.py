@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from memplan.proofs.certificate import MAX_LOWEST
 from memplan.proofs.checker.case import Case
 from memplan.proofs.prover.cores import CoreFinder
-from memplan.proofs.prover.draft import Draft, Fits, NoProof
+from memplan.proofs.prover.draft import Fits, NoProof, ProofDraft
 from memplan.proofs.prover.lowest_first import LowestFirst
 from memplan.proofs.prover.pairs import PairSearch
-from memplan.proofs.prover.rulers import Rulers
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.prover.timeline import LiveWindows
+from memplan.proofs.prover.weights import WeightFinder
 
 _FEW_GROUPS = 8  # among more, the kernel first looks for fewer that carry the proof
 _STEPS_ALONE, _MOST_ALONE = 4, 16  # the fullest steps are tried alone, if they have so few windows
@@ -19,12 +19,12 @@ _MOST_WINDOWS = 400
 
 
 def refute_packing(
-    draft: Draft, timeline: Timeline, case: Case, bank: int, names: Sequence[str]
+    draft: ProofDraft, timeline: LiveWindows, case: Case, bank: int, names: Sequence[str]
 ) -> int:
     """Return the line that closes the case, or raise `Fits`. The buffers are all in `bank`."""
     anchors = {case.locate(name)[0] for name in names}
-    rulers = Rulers(draft, timeline, case)
-    if (line := rulers.close(names)) is not None:
+    weighing = WeightFinder(draft, timeline, case)
+    if (line := weighing.close(names)) is not None:
         return line
     if len(anchors) > _FEW_GROUPS and not case.orders:
         finder = CoreFinder(draft, timeline, case, bank, names)
@@ -34,7 +34,7 @@ def refute_packing(
     windows = list(dict.fromkeys(timeline.windows(timeline.rows_of(names))))
     if len(windows) > _MOST_WINDOWS:
         raise NoProof(f"it would have to arrange {len(windows):,} buffers")
-    steps = list(rulers.steps(names))
+    steps = list(weighing.steps(names))
     for step in steps[:_STEPS_ALONE] if len(windows) > _FEW_GROUPS else ():
         # The padding between mixed alignments often overflows one step by itself.
         if len(step.windows) < min(len(windows), _MOST_ALONE):

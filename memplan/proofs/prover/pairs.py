@@ -9,23 +9,23 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from memplan.proofs.checker.case import Case
-from memplan.proofs.checker.inputs import Window
-from memplan.proofs.prover.draft import Draft, Fits
+from memplan.proofs.checker.inputs import ByteRange
+from memplan.proofs.prover.draft import Fits, ProofDraft
 from memplan.proofs.prover.stacks import close_by_stack
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.prover.timeline import LiveWindows
 
 _WORK_PER_PAIR = 0.002
 
-_Pair = tuple[Window, Window]
+_Pair = tuple[ByteRange, ByteRange]
 
 
 class PairSearch:
     def __init__(
         self,
-        draft: Draft,
-        timeline: Timeline,
+        draft: ProofDraft,
+        timeline: LiveWindows,
         case: Case,
-        windows: Sequence[Window],
+        windows: Sequence[ByteRange],
         anchors: set[str],
     ) -> None:
         """`anchors` are those of all the groups in the bank, whose ends set its peak."""

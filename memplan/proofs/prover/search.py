@@ -10,22 +10,22 @@ from typing import cast
 
 from memplan.proofs.certificate import AliasSplit, BankSplit, Least, PeakSplit
 from memplan.proofs.checker.case import UNBOUNDED, Case
-from memplan.proofs.checker.inputs import Link, Window
-from memplan.proofs.prover.draft import Draft, Fits, NoProof, Undecided
+from memplan.proofs.checker.inputs import AliasChoice, ByteRange
+from memplan.proofs.prover.draft import Fits, NoProof, ProofDraft, Undecided
 from memplan.proofs.prover.packing import refute_packing
 from memplan.proofs.prover.stacks import close_by_stack
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.prover.timeline import LiveWindows
 
 _WORK_PER_BUFFER = 0.005
 _MOST_STEPS = 256  # to look at first; a packing still fails at any other
 _SHARE_BEFORE_CHOICES = 0.25
 
 
-class Search:
-    def __init__(self, draft: Draft, least: Least | None) -> None:
+class ProofSearch:
+    def __init__(self, draft: ProofDraft, least: Least | None) -> None:
         self._draft, self._source, self._least = draft, draft.source, least
         self._objective = None if least is None else least["objective"]
-        self._timeline = Timeline(draft.source)
+        self._timeline = LiveWindows(draft.source)
         self._fullest = self._timeline.times[:_MOST_STEPS]
         self._packed_early = False
 
@@ -42,7 +42,7 @@ class Search:
                 return draft.add({"rule": "no_place", "buffer": name})
             draft.spend(_WORK_PER_BUFFER)
         if self._objective == "traffic":
-            from memplan.proofs.prover.tolls import TrafficBound
+            from memplan.proofs.prover.traffic import TrafficBound
 
             self._traffic = TrafficBound(draft, timeline, case)
         return self._refute(case, self._fullest, 0)
@@ -71,7 +71,7 @@ class Search:
         alias = cast(AliasSplit, {"rule": "alias", **link._asdict()})
         return draft.split(alias, case, partial(self._after_alias, link=link, asked=asked + 1))
 
-    def _after_alias(self, case: Case, link: Link, asked: int) -> int:
+    def _after_alias(self, case: Case, link: AliasChoice, asked: int) -> int:
         members = self._members(case, link.output)
         if (line := self._collision(case, members)) is not None:
             return line
@@ -174,7 +174,7 @@ class Search:
             if low >= high or times_of(pair[0]).isdisjoint(times_of(pair[1])):
                 continue
             for start, end in pairwise(edge for edge in edges if low <= edge <= high):
-                one, other = (Window(n, start - starts[n], end - starts[n]) for n in pair)
+                one, other = (ByteRange(n, start - starts[n], end - starts[n]) for n in pair)
                 if source.conflict(one, other, case.unused):
                     names = [self._draft.name(one), self._draft.name(other)]
                     return self._draft.add(
@@ -198,11 +198,11 @@ class Search:
         return [(heat(name), name) for name in names]
 
     @cached_property
-    def _links(self) -> list[Link]:
+    def _links(self) -> list[AliasChoice]:
         """The aliases in the order in which they are decided: those at the fullest steps first."""
         timeline, several = self._timeline, len(self._source.banks) > 1
 
-        def urgency(link: Link) -> tuple[bool, int]:
+        def urgency(link: AliasChoice) -> tuple[bool, int]:
             times = timeline.times_of(link.output) & timeline.times_of(link.input)
             heat = min(map(timeline.rank.__getitem__, times), default=len(timeline.times))
             return several and link.kind == "overlaps", heat

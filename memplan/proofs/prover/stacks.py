@@ -8,9 +8,9 @@ from math import gcd
 from typing import NamedTuple
 
 from memplan.proofs.checker.case import Case
-from memplan.proofs.checker.inputs import Window
-from memplan.proofs.prover.draft import Draft
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.checker.inputs import ByteRange
+from memplan.proofs.prover.draft import ProofDraft
+from memplan.proofs.prover.timeline import LiveWindows
 
 _WORK_PER_WINDOW = 0.003
 _FEW = 32  # among more windows, fewer subsets are tried
@@ -24,11 +24,11 @@ class _Placed(NamedTuple):
     size: int
     modulus: int
     banks: frozenset[int]
-    window: Window
+    window: ByteRange
 
 
 def close_by_stack(
-    draft: Draft, timeline: Timeline, case: Case, times: Iterable[int]
+    draft: ProofDraft, timeline: LiveWindows, case: Case, times: Iterable[int]
 ) -> int | None:
     """Add a `stack` line that closes the case at one of these times, if there is one."""
     for time in times:
@@ -44,7 +44,7 @@ def close_by_stack(
     return None
 
 
-def _overflowing(case: Case, windows: Sequence[Window]) -> list[Window] | None:
+def _overflowing(case: Case, windows: Sequence[ByteRange]) -> list[ByteRange] | None:
     placed = []
     for window in windows:
         name, start, end = window

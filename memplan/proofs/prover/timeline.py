@@ -12,10 +12,10 @@ import numpy as np
 from memplan.core.problem import Ints, Pieces
 from memplan.proofs.certificate import StepName
 from memplan.proofs.checker.graphs import START, GraphInput
-from memplan.proofs.checker.inputs import Input, ProblemInput, Unused, Window
+from memplan.proofs.checker.inputs import ByteRange, Input, ProblemInput, Unused
 
 
-class Timeline:
+class LiveWindows:
     """Times are those of a problem, or the places of a graph's steps in the order listed."""
 
     def __init__(self, source: Input) -> None:
@@ -43,7 +43,7 @@ class Timeline:
         elif source.steps and not source.any_order:
             order = order[order != 0]
         self.times: list[int] = times[order].tolist()
-        self._apart: dict[tuple[int, Unused], list[Window]] = {}
+        self._apart: dict[tuple[int, Unused], list[ByteRange]] = {}
         self._times_of: dict[str, set[int]] = {}
 
     def step(self, time: int) -> StepName:
@@ -51,12 +51,12 @@ class Timeline:
             return time
         return None if time == START else self.source.steps[time].id
 
-    def windows(self, rows: Ints) -> list[Window]:
+    def windows(self, rows: Ints) -> list[ByteRange]:
         """The windows of these rows of `pieces`."""
         pieces = self.pieces
         columns = (pieces.buffer[rows], pieces.offset[rows], (pieces.offset + pieces.size)[rows])
         return [
-            Window(self.ids[buffer], start, end)
+            ByteRange(self.ids[buffer], start, end)
             for buffer, start, end in zip(*(each.tolist() for each in columns), strict=True)
         ]
 
@@ -96,7 +96,7 @@ class Timeline:
         """The rank of the fullest time at which this buffer is live."""
         return min(map(self.rank.__getitem__, self.times_of(name)), default=len(self.times))
 
-    def apart(self, time: int, unused: Unused) -> list[Window]:
+    def apart(self, time: int, unused: Unused) -> list[ByteRange]:
         """Choose live windows that no plan lets share a byte, with as many bytes as it can."""
         if (time, unused) not in self._apart:
             source, pieces, step = self.source, self.pieces, self.step(time)
@@ -115,9 +115,11 @@ class Timeline:
     def _sorted_times(self) -> list[int]:
         return sorted(self.times)
 
-    def _unshared(self, windows: list[Window], step: StepName, unused: Unused) -> list[Window]:
+    def _unshared(
+        self, windows: list[ByteRange], step: StepName, unused: Unused
+    ) -> list[ByteRange]:
         """Take from each window in turn the bytes that it cannot share with those before it."""
-        source, taken = self.source, list[Window]()
+        source, taken = self.source, list[ByteRange]()
         claimed: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for window in windows:
             shared = [
@@ -140,11 +142,11 @@ class Timeline:
         return taken
 
 
-def _without(window: Window, spans: list[tuple[int, int]]) -> Iterator[Window]:
+def _without(window: ByteRange, spans: list[tuple[int, int]]) -> Iterator[ByteRange]:
     start = window.start
     for low, high in [*sorted(each for each in spans if each[0] < each[1]), (window.end,) * 2]:
         if start < min(low, window.end):
-            yield Window(window.buffer, start, min(low, window.end))
+            yield ByteRange(window.buffer, start, min(low, window.end))
         start = max(start, high)
 
 

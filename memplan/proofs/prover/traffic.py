@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from memplan.proofs.certificate import Toll, Traffic
+from memplan.proofs.certificate import CapacityPrice, Traffic
 from memplan.proofs.checker.case import UNBOUNDED, Case
 from memplan.proofs.checker.rules import traffic_margin
-from memplan.proofs.prover.draft import Draft
+from memplan.proofs.prover.draft import ProofDraft
 from memplan.proofs.prover.linear import new_program, solved
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.prover.timeline import LiveWindows
 
 _SCALE = 2**32
 _MOST_ENTRIES = 200_000  # of the program's matrix; only the fullest steps get a row
@@ -22,7 +22,7 @@ _TOLERANCE = 1e-7
 
 
 class TrafficBound:
-    def __init__(self, draft: Draft, timeline: Timeline, case: Case) -> None:
+    def __init__(self, draft: ProofDraft, timeline: LiveWindows, case: Case) -> None:
         source = draft.source
         self._draft, self._program = draft, new_program()
         self._costs = [
@@ -42,7 +42,7 @@ class TrafficBound:
                 whole.SetCoefficient(share, 1)
                 self._program.Objective().SetCoefficient(share, cost * traffic[root] / self._unit)
         self._entries = len(traffic) * len(self._costs)
-        self._rows: list[tuple[Any, int, Toll]] = []
+        self._rows: list[tuple[Any, int, CapacityPrice]] = []
         for time in timeline.times:
             if self._entries > _MOST_ENTRIES:
                 break
@@ -61,13 +61,13 @@ class TrafficBound:
             value = self._program.Objective().Value() * self._unit
             if value * (1 + _TOLERANCE) < case.least["value"][0] - 1:
                 return None
-            for row, ceiling, toll in self._rows:
+            for row, ceiling, priced in self._rows:
                 if (price := round(-row.dual_value() * self._unit / ceiling * _SCALE)) > 0:
                     line["scale"] = _SCALE
-                    line["tolls"].append({**toll, "price": price})
+                    line["tolls"].append({**priced, "price": price})
         return self._draft.add(line) if traffic_margin(line, case) > 0 else None
 
-    def _add_rows(self, timeline: Timeline, time: int, case: Case) -> None:
+    def _add_rows(self, timeline: LiveWindows, time: int, case: Case) -> None:
         source, windows = self._draft.source, timeline.apart(time, case.unused)
         names = [self._draft.name(window) for window in windows]
         load: dict[str, int] = {}
@@ -80,12 +80,12 @@ class TrafficBound:
                 row = self._program.Constraint(-self._program.infinity(), ceiling / unit)
                 for root, size in load.items():
                     row.SetCoefficient(self._shares[root][bank], size / unit)
-                toll: Toll = {
+                priced: CapacityPrice = {
                     "bank": source.banks[bank].id,
                     "step": timeline.step(time),
                     "buffers": names,
                     "price": 0,
                 }
-                self._rows.append((row, unit, toll))
+                self._rows.append((row, unit, priced))
                 self._entries += len(load)
         self._draft.spend(len(load) * _WORK_PER_ENTRY)

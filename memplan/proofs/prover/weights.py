@@ -11,37 +11,37 @@ from itertools import islice, pairwise
 from math import gcd, lcm
 
 from memplan.proofs.checker.case import Case
-from memplan.proofs.checker.inputs import Window
-from memplan.proofs.checker.ruler import Ruler
-from memplan.proofs.prover.draft import Draft
-from memplan.proofs.prover.lowest_first import Step
-from memplan.proofs.prover.timeline import Timeline
+from memplan.proofs.checker.inputs import ByteRange
+from memplan.proofs.checker.weights import AddressWeights
+from memplan.proofs.prover.draft import ProofDraft
+from memplan.proofs.prover.lowest_first import FullStep
+from memplan.proofs.prover.timeline import LiveWindows
 
-_FULLEST = 4  # so many steps get a ruler
+_FULLEST = 4  # so many steps are weighed
 _FEW_WEIGHED, _MOST_WEIGHED = 4, 150  # windows
 _LONGEST_PERIOD = 256
 _SCALE = 5040  # the best weights are mostly simple fractions, which this makes whole
 _WORK_PER_ROW = 0.04
 
 
-class Rulers:
-    """Finds rulers for the fullest steps, where many buffers of mixed alignments meet."""
+class WeightFinder:
+    """Finds weights for the fullest steps, where many buffers of mixed alignments meet."""
 
-    def __init__(self, draft: Draft, timeline: Timeline, case: Case) -> None:
+    def __init__(self, draft: ProofDraft, timeline: LiveWindows, case: Case) -> None:
         self._draft, self._timeline, self._case = draft, timeline, case
-        self._known: dict[tuple[Window, ...], Ruler] = {}
+        self._known: dict[tuple[ByteRange, ...], AddressWeights] = {}
 
     def close(self, names: Sequence[str]) -> int | None:
         """Add a line for a step at which these buffers weigh too much, if there is one."""
-        for step, windows, ruler in islice(self.steps(names), _FULLEST):
-            if ruler is not None and operator.gt(*self._case.need_and_room(windows, ruler)):
-                buffers, weights = list(map(self._draft.name, windows)), list(ruler.weights)
+        for step, windows, weighing in islice(self.steps(names), _FULLEST):
+            if weighing is not None and operator.gt(*self._case.need_and_room(windows, weighing)):
+                buffers, weights = list(map(self._draft.name, windows)), list(weighing.weights)
                 return self._draft.add(
                     {"rule": "stack", "step": step, "buffers": buffers, "weights": weights}
                 )
         return None
 
-    def steps(self, names: Sequence[str]) -> Iterator[Step]:
+    def steps(self, names: Sequence[str]) -> Iterator[FullStep]:
         timeline, case, chosen = self._timeline, self._case, set(names)
         every = len(chosen) == len(timeline.ids)
         for rank, time in enumerate(timeline.times if every else timeline.fullest_first(names)):
@@ -49,11 +49,11 @@ class Rulers:
             mixed = len({case.span(window)[2] for window in windows}) > 1
             wanted = mixed and rank < _FULLEST and _FEW_WEIGHED < len(windows) <= _MOST_WEIGHED
             if wanted and windows not in self._known:
-                self._known[windows] = _best_ruler(self._draft, case, windows)
-            yield Step(timeline.step(time), windows, self._known.get(windows))
+                self._known[windows] = _best_weights(self._draft, case, windows)
+            yield FullStep(timeline.step(time), windows, self._known.get(windows))
 
 
-def _best_ruler(draft: Draft, case: Case, windows: Sequence[Window]) -> Ruler:
+def _best_weights(draft: ProofDraft, case: Case, windows: Sequence[ByteRange]) -> AddressWeights:
     """The windows are apart, and in one bank."""
     from memplan.proofs.prover.linear import new_program, solved
 
@@ -87,7 +87,7 @@ def _best_ruler(draft: Draft, case: Case, windows: Sequence[Window]) -> Ruler:
     gain.SetMaximization()
     draft.spend(program.NumConstraints() * _WORK_PER_ROW)
     if not solved(program, draft.budget):
-        return Ruler((1,))
+        return AddressWeights((1,))
     marks = [round((at + each.solution_value()) * _SCALE) for at, each in enumerate(shifts)]
     weights = [max(0, high - low) for low, high in pairwise([*marks, period * _SCALE])]
-    return Ruler(tuple(weight // gcd(*weights) for weight in weights))
+    return AddressWeights(tuple(weight // gcd(*weights) for weight in weights))

@@ -7,7 +7,7 @@ from itertools import accumulate
 from math import gcd
 
 
-class Ruler:
+class AddressWeights:
     """Gives each address a weight, from a list that repeats.
 
     Whatever the weights, windows that are apart weigh no more than the range that holds them.
@@ -15,13 +15,13 @@ class Ruler:
 
     def __init__(self, weights: tuple[int, ...]) -> None:
         self.weights = weights
-        self._marks = [0, *accumulate(weights)]
+        self._sums = [0, *accumulate(weights)]
         self._least = cache(self._least_from)
 
-    def mark(self, address: int) -> int:
+    def below(self, address: int) -> int:
         """The weight of all the addresses below this one."""
         turns, rest = divmod(address, len(self.weights))
-        return turns * self._marks[-1] + self._marks[rest]
+        return turns * self._sums[-1] + self._sums[rest]
 
     def least(self, start: int, size: int, modulus: int) -> int:
         """The least weight of a window that can move from `start` by multiples of `modulus`."""
@@ -30,7 +30,7 @@ class Ruler:
 
     def _least_from(self, first: int, size: int, stride: int) -> int:
         starts = range(first, len(self.weights), stride)
-        return min(self.mark(start + size) - self.mark(start) for start in starts)
+        return min(self.below(start + size) - self.below(start) for start in starts)
 
 
-ruler_of = lru_cache(16)(Ruler)
+address_weights = lru_cache(16)(AddressWeights)
