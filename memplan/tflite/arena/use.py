@@ -20,8 +20,7 @@ class ArenaUse:
     tail_parts: Mapping[str, int]  # bytes by purpose, in words for the user
     set_up: int  # the most that is in use at once before the head is laid out
     without_rule: tuple[str, ...]  # the ids of the operators whose share is left out
-    borrowed: int = 0  # the part of that which is not the tail, at its greatest
-    notes: tuple[str, ...] = ()
+    borrowed: int  # the part of that which is not the tail, at its greatest
 
     @property
     def tail(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from memplan.tflite.arena.sizes import rounded
-from memplan.tflite.targets.convolution import Axis, Convolution, convolution_of, padding_of
+from memplan.tflite.targets.convolution import Axis, convolution_of, padding_of
 from memplan.tflite.targets.kernels.rule import Effect, Needs, Node
 from memplan.tflite.targets.replacement import INT8, QUANTIZED, WORD, replaced, unless_empty
 
@@ -25,7 +25,7 @@ def plain(node: Node, helium: bool) -> Needs:
     if shape.taps == 1 and not (shape.dilated or shape.grouped):
         return needs
     size = _columns(shape.window, helium)
-    if helium and _is_one_row(shape):
+    if helium and shape.is_one_row:
         width = shape.width
         # The kernel reads the row where it lies, and copies only the windows that hang over its
         # ends, unless a window hangs over both.
@@ -94,13 +94,6 @@ def _without_scratch(node: Node) -> Needs:
 def _columns(window: int, helium: bool) -> int:
     """The bytes into which an int8 convolution copies the windows that it works on."""
     return 4 * rounded(window, 16 if helium else 4)
-
-
-def _is_one_row(shape: Convolution) -> bool:
-    """Whether Helium's kernel for an input of one row takes this convolution."""
-    aligned = shape.width.stride * shape.input_channels % 4 == 0
-    one_row = shape.height.input == shape.height.filter == shape.width.dilation == 1
-    return one_row and aligned and not shape.grouped
 
 
 def _pads_row_correctly(width: Axis) -> bool:

@@ -84,13 +84,36 @@ class Convolution(NamedTuple):
         return any(axis.covered > axis.input for axis in (self.height, self.width))
 
     @property
+    def is_one_row(self) -> bool:
+        """Whether Helium's kernel for an input of one row takes this convolution."""
+        aligned = self.width.stride * self.input_channels % 4 == 0
+        one_row = self.height.input == self.height.filter == self.width.dilation == 1
+        return one_row and aligned and not self.grouped
+
+    @property
+    def multiplies_by_four(self) -> bool:
+        """Whether CMSIS-NN's general depthwise kernel can make four channels at a time."""
+        multiplier = self.output_channels // self.input_channels
+        return multiplier % 4 == 0 and self.batch == 1 and not self.dilated
+
+    @property
     def is_3x3(self) -> bool:
         return self.height.filter == self.width.filter == 3
 
 
 def convolution_of(node: Node) -> Convolution:
     """The dimensions of a CONV_2D or a DEPTHWISE_CONV_2D."""
-    data, weights, output = node.input(0).shape, node.input(1).shape, node.output.shape
+    return _sliding(node, node.input(1).shape)
+
+
+def pool_of(node: Node) -> Convolution:
+    """The dimensions of a pool, as those of a depthwise convolution with the same window."""
+    height, width = node.option("filter_height"), node.option("filter_width")
+    return _sliding(node, (1, height, width, node.output.shape[3]))
+
+
+def _sliding(node: Node, weights: tuple[int, ...]) -> Convolution:
+    data, output = node.input(0).shape, node.output.shape
 
     def axis(index: int, letter: str) -> Axis:
         stride = node.option(f"stride_{letter}")

@@ -52,14 +52,6 @@ class Needs(NamedTuple):
     def failing(self, effect: Effect, reason: str) -> Needs:
         return self._replace(faults=(*self.faults, Fault(reason, effect)))
 
-    @property
-    def refusal(self) -> str:
-        return next((fault.reason for fault in self.faults if not fault.loads), "")
-
-    @property
-    def misbehaviour(self) -> str:
-        return next((fault.reason for fault in self.faults if fault.loads), "")
-
 
 @dataclass(frozen=True, slots=True)
 class Node:
