@@ -42,3 +42,5 @@ from .tflite.shrink.shrinking import shrink as shrink
 from .verifying import verify as verify
 
 __version__: str
+from .scheduling.result import ScheduleResult as ScheduleResult
+from .scheduling.scheduling import schedule as schedule

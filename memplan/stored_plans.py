@@ -46,7 +46,7 @@ def prepare_with_plan(
     return Prepared(loaded, options).in_order_of(placements), placements
 
 
-def check_one_stdin(source: Source, plan: PlanSource) -> None:
+def check_one_stdin(source: Source, plan: object) -> None:
     if isinstance(source, str) and isinstance(plan, str) and source == plan == "-":
         raise MemplanError("Read", "standard input can give the input or the plan, but not both")
 
@@ -73,10 +73,25 @@ def with_claims(plan: PlanSource) -> PlanFile:
     return PlanFile(plan) if isinstance(plan, Plan) else read_plan(plan)
 
 
-@collector_paused()
 def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
     """Read a file, a result as a dict, or a mapping from id to offset or to (bank, offset)."""
+    read = read_plan_or_schedule(source)
+    if isinstance(read, PlanFile):
+        return read
+    place = "plan" if isinstance(source, Mapping) else place_of(source)
+    raise MemplanError(
+        "Schema",
+        f"{place}: this is a schedule, where a plan is needed; `memplan verify` checks a schedule, "
+        "and `memplan schedule -o` writes its header, picture and report",
+    )
+
+
+@collector_paused()
+def read_plan_or_schedule(source: FilePath | Mapping[str, Any]) -> PlanFile | Mapping[str, Any]:
+    """Read a plan. A schedule comes back as its JSON, which nothing has checked yet."""
     if isinstance(source, Mapping):
+        if isinstance(source.get("actions"), list):
+            return source
         if isinstance(source.get("placements"), list):
             return read_plan_document(source, "plan")
         return read_offsets(source)
@@ -92,7 +107,8 @@ def read_plan(source: FilePath | Mapping[str, Any]) -> PlanFile:
         raise MemplanError("Format", f"{place}: this is C source; give the plan as .json or .csv")
     if kind.name == "csv":
         return read_plan_csv(data, place)
-    return read_plan_document(parse_object(data, place), place)
+    document = parse_object(data, place)
+    return document if "actions" in document else read_plan_document(document, place)
 
 
 def with_bank_named(plan: Plan, banks: Sequence[str]) -> Plan:

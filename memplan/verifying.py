@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
@@ -10,29 +11,37 @@ from memplan.core.errors import MemplanError
 from memplan.core.options import ShapingOptions
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE
-from memplan.core.result import Finding, Report
+from memplan.core.result import Finding, Report, Result
 from memplan.core.verifier.claims import check_claims
 from memplan.graph.planning.prepared import Prepared
 from memplan.io.option_files import read_options
 from memplan.io.plan_files import PlanFile
-from memplan.io.text import FilePath
+from memplan.io.text import FilePath, place_of
 from memplan.loading import Source, read_source
-from memplan.stored_plans import PlanSource, check_one_stdin, prepare_with_plan, with_claims
+from memplan.scheduling.result import ScheduleResult
+from memplan.stored_plans import (
+    PlanSource,
+    check_one_stdin,
+    prepare_with_plan,
+    read_plan_or_schedule,
+    with_claims,
+)
 
 
 def verify(
     source: Source,
-    plan: PlanSource | None = None,
+    plan: PlanSource | ScheduleResult | None = None,
     *,
     format: str | None = None,
     proof: FilePath | Mapping[str, Any] | None = None,
     **options: Unpack[ShapingOptions],
 ) -> Report:
-    """Check a plan against its input. A plan that states a false peak is invalid.
+    """Check a plan or a schedule against its input. One that states a false figure is invalid.
 
     Args:
         source: A `Problem`, a `Graph`, or anything that `load` takes.
         plan: A `Plan`, a `Result`, a plan file, `{id: offset}` or `{id: (bank, offset)}`.
+            A `ScheduleResult` or its file is checked as a schedule.
             Without it, the plan inside a TFLite model is checked.
         format: What the input is, if its name and keys do not say.
         proof: A certificate, which must show that the plan is optimal or, with no plan, that none
@@ -55,7 +64,14 @@ def verify(
         prepared, given, report = Prepared(*read_source(source, options, format)), None, Report()
     else:
         check_one_stdin(source, plan)
-        stated = with_claims(plan)
+        stated = _read(plan)
+        if not isinstance(stated, PlanFile):
+            from memplan.scheduling.verifying import verify_schedule
+
+            if proof is not None:
+                raise MemplanError("Option", "a certificate is for a plan, and this is a schedule")
+            place = place_of(plan) if isinstance(plan, str | os.PathLike) else "schedule"
+            return verify_schedule(source, stated, place, options, format)
         prepared, given = prepare_with_plan(source, stated, options, format)
         report = prepared.verify(given) and _check_figures(prepared, given, stated)
     if report and proof is not None:
@@ -68,6 +84,14 @@ def verify(
     recorded = {name: value for name, value in given.options.items() if name not in typed}
     verdict = prepared.layout(given).verdict if report and prepared.runtime else None
     return replace(report, recorded=recorded, verdict=verdict)
+
+
+def _read(plan: PlanSource | ScheduleResult) -> PlanFile | Mapping[str, Any]:
+    if isinstance(plan, ScheduleResult):
+        return plan.document()
+    if isinstance(plan, Plan | Result | PlanFile):
+        return with_claims(plan)
+    return read_plan_or_schedule(plan)
 
 
 def _check_figures(prepared: Prepared, plan: Plan, stated: PlanFile) -> Report:

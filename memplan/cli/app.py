@@ -26,6 +26,7 @@ _FIRST_IN_HELP = (
     "shrink",
     "compile",
     "solve",
+    "schedule",
     "verify",
     "explain",
     "compare",

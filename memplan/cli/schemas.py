@@ -14,12 +14,14 @@ from memplan.io.plan_files import ResultDocument
 from memplan.io.problem_json import ProblemDocument
 from memplan.io.trace_json import TraceDocument
 from memplan.proofs.certificate import Certificate
+from memplan.scheduling.result import ScheduleDocument
 
 _DOCUMENTS: dict[str, Any] = {
     "problem": ProblemDocument,
     "graph": GraphDocument,
     "trace": TraceDocument,
     "result": ResultDocument,
+    "schedule": ScheduleDocument,
     "certificate": Certificate,
 }
 _OPTION_FILES = ("constraints", "scratch")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from memplan.core.result import Result
     from memplan.io.output import Content
     from memplan.io.text import FilePath
+    from memplan.loading import Loaded
 
 EXAMPLES = [
     "memplan solve lifetimes.csv -o plan.json",
@@ -90,7 +91,7 @@ def command(
             write_outputs(planned, paths, others)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
-        _print(result, [*paths, *map(Path, others)], as_json=as_json)
+        _print(_with_advice(result, loaded), [*paths, *map(Path, others)], as_json=as_json)
     console.finish(console.INTERRUPTED if result.stats.interrupted else code)
 
 
@@ -103,6 +104,20 @@ def _exit_code(result: Result, paths: list[Path]) -> int:
     if result.peak is not None and verdict is not None and (verdict.is_asked_for or for_firmware):
         return verdict.exit_code
     return console.exit_code(result.status, interrupted=False)
+
+
+def _with_advice(result: Result, loaded: Loaded) -> Result:
+    """Point a graph that does not fit its one bank to `schedule`."""
+    if result.status != "infeasible" or (flow := loaded.prepared.flow) is None:
+        return result
+    held_back = flow.timeless.rules or (flow.timeless.fixed_offset >= 0).any()
+    if held_back or len(result.banks) > 1 or flow.graph.runtime is not None:
+        return result
+    advice = (
+        f"With a backing memory to spill to, `memplan schedule --capacity "
+        f"{result.banks[0].capacity}` finds the fewest bytes to move."
+    )
+    return replace(result, notes=(*result.notes, advice))
 
 
 def _print(result: Result, written: list[Path], *, as_json: bool) -> None:
