@@ -72,6 +72,7 @@ class Panel:
     live_bytes: Ints
     all_traffic: int  # of every bank
     arena: int | None  # if set, the runtime's own bytes are drawn from the peak up to here
+    of_model: bool  # then the bank's capacity is only the room that the runtime leaves
 
     @property
     def short_caption(self) -> str:
@@ -95,9 +96,11 @@ class Panel:
         facts = [f"peak {bank.peak:,} B", f"most live {self.most_live:,} B"]
         if bank.capacity is not None:
             scale = "" if self.shows_capacity else " (off the scale)"
-            facts += [f"capacity {bank.capacity:,} B{scale}"]
-            full = f"{percent(bank.peak, bank.capacity)} full"
-            facts += [f"{self.overflow:,} B over" if self.overflow else full]
+            facts += [f"{'room' if self.of_model else 'capacity'} {bank.capacity:,} B{scale}"]
+            if self.overflow:
+                facts += [f"{self.overflow:,} B over"]
+            elif not self.of_model:  # only its verdict can say that a model fits
+                facts += [f"{percent(bank.peak, bank.capacity)} full"]
         if bank.traffic is not None:
             facts += [f"{percent(bank.traffic, self.all_traffic)} of the traffic"]
         return " · ".join(facts)
@@ -169,4 +172,5 @@ def _panel(
         live_bytes=live,
         all_traffic=sum(each.traffic or 0 for each in banks),
         arena=arena,
+        of_model=layout.verdict is not None,
     )

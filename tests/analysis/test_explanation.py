@@ -74,6 +74,13 @@ def test_a_models_head_is_never_called_the_arena(command, flags):
     assert "head" in out and "'arena'" not in out and "\narena " not in out
 
 
+@pytest.mark.parametrize("target", [None, "cortex-m7", "esp32-s3"])
+def test_the_arena_that_is_offered_for_a_model_that_does_not_fit_is_enough(target):
+    model = MODELS / "gestures.tflite"
+    (need,) = memplan.explain(model, target=target, capacity="32KiB").capacities
+    assert memplan.solve(model, target=target, capacity=need.arena).verdict.status == "runs"
+
+
 def test_a_change_is_not_tried_if_the_budget_cannot_pay_for_copying_the_input():
     steps = range(5000)
     source = memplan.Problem.from_arrays(steps, [step + 1 for step in steps], [8] * len(steps))

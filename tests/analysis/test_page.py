@@ -59,7 +59,7 @@ def test_a_conflict_that_no_capacity_mends_has_a_page_without_a_chart():
 
 
 @pytest.mark.parametrize("flags", [[], ["--target", "cortex-m7"], ["--capacity", 999]])
-@pytest.mark.parametrize("name", ["custom.tflite", "flex_rnn.tflite"])
+@pytest.mark.parametrize("name", ["custom.tflite", "rnn_sequence.tflite"])
 def test_a_page_has_every_sentence_of_the_verdict_and_no_folder(cases, name, flags):
     model = cases / "defaults" / name
     solved = run("solve", model, *flags, "-o", "report.html", "--json")

@@ -158,3 +158,9 @@ def test_an_unreadable_plan_costs_only_its_own_row(files, content):
     assert (ran.code, [row["status"] for row in own_rows(ran)]) == (1, ["invalid", "feasible"])
     assert own_rows(ran)[0]["reason"]
     assert [row["peak"] for row in own_rows(ran, "memplan")] == [80, 80]
+
+
+def test_no_row_fits_unless_its_whole_arena_does():
+    rows = memplan.compare(MODEL, capacity=90_000).rows
+    assert all(row.valid == (row.arena <= 90_000) for row in rows)
+    assert any(not row.valid and row.peaks[0] < 70_000 for row in rows)

@@ -114,6 +114,11 @@ class _Scorer:
             for bank, peak in zip(objective.problem.banks, peaks, strict=True)
             if bank.capacity is not None and peak > bank.capacity
         }
+        arena = verdict.arena_with_plan or verdict.arena if verdict and verdict.arena else None
+        # The head can fit where the whole arena does not. Of memplan's plan, its verdict says so.
+        limit = self.prepared.options.capacity
+        if arena and limit is not None and arena > limit and method != OWN_METHOD:
+            overflow = {"whole arena": arena - limit}
         excess = " and ".join(f"{id!r} by {counted(over, 'byte')}" for id, over in overflow.items())
         return replace(
             row,
@@ -125,7 +130,7 @@ class _Scorer:
             plan=plan,
             overflow=overflow,
             traffic=() if objective.by_peaks else tuple(objective.shares(plan)),
-            arena=verdict.arena_with_plan or verdict.arena if verdict and verdict.arena else None,
+            arena=arena,
             _layout=layout if method in self.drawn else None,
         )
 

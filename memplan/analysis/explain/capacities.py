@@ -80,4 +80,5 @@ def _need(bank: Bank, result: Result, *, alone: bool) -> LeastCapacity | None:
     if result.peak is None:
         return None
     needed, bound = result.objective.value[0], result.objective.bound[0]
-    return LeastCapacity(bank.id, bank.capacity or 0, needed, bound, alone)
+    arena = None if result.verdict is None else result.verdict.arena
+    return LeastCapacity(bank.id, bank.capacity or 0, needed, bound, alone, arena)

@@ -11,7 +11,7 @@ from memplan.analysis.explain.result import (
     Remedy,
     count_bytes,
 )
-from memplan.core.verdict import bank_phrase, bank_title
+from memplan.core.verdict import Verdict, bank_phrase, bank_title
 from memplan.report.blocks import Block, Lines, Table, percent
 from memplan.report.peak import BankPeak, StepLoad
 
@@ -121,12 +121,13 @@ def _headline(explanation: Explanation) -> str:
 
 def _bank_blocks(explanation: Explanation, bank: BankPeak, top: int) -> Iterator[Block]:
     subject = bank_phrase(bank.id, explanation.verdict)
-    capacity = "" if bank.capacity is None else f" of {bank.capacity:,}"
+    limit = None if explanation.verdict else bank.capacity  # a model's verdict says if it fits
+    capacity = "" if limit is None else f" of {limit:,}"
     heading = f"{subject[0].upper()}{subject[1:]}: peak {bank.peak:,}{capacity} bytes"
     if bank.step is None:
         yield f"{heading}; nothing is ever live in it"
         return
-    full = "" if bank.capacity is None else f", {percent(bank.peak, bank.capacity)} full"
+    full = "" if limit is None else f", {percent(bank.peak, limit)} full"
     lines = [
         f"{heading} at {step_name(bank)}{full}",
         f"{bank.live:,} live + {bank.padding:,} alignment padding + {bank.holes:,} in holes",
@@ -155,16 +156,19 @@ def conflict_lines(conflict: Conflict, top: int) -> Lines:
 
 
 def capacity_sentences(explanation: Explanation) -> tuple[str, ...]:
-    return tuple(
-        _capacity_sentence(need, bank_phrase(need.bank, explanation.verdict))
-        for need in explanation.capacities
-    )
+    return tuple(_capacity_sentence(need, explanation.verdict) for need in explanation.capacities)
 
 
-def _capacity_sentence(need: LeastCapacity, subject: str) -> str:
+def _capacity_sentence(need: LeastCapacity, verdict: Verdict | None) -> str:
+    """Room for a model's tensors is not yet room for the model, so its whole arena follows."""
     more = f"{need.needed:,} bytes, {need.needed - need.capacity:,} more than it has"
     company = "" if need.alone else ", if the other banks named here grow too"
-    sentence = f"Everything fits with {subject} at {more}{company}."
-    if need.needed == need.lower_bound:
-        return f"{sentence} No less would do."
-    return f"{sentence} It needs at least {need.lower_bound:,}."
+    subject = "Everything fits" if verdict is None else "The tensors fit"
+    sentence = f"{subject} with {bank_phrase(need.bank, verdict)} at {more}{company}."
+    least = need.needed == need.lower_bound
+    sentence += " No less would do." if least else f" It needs at least {need.lower_bound:,}."
+    if verdict is None:
+        return sentence
+    if need.arena is None:
+        return f"{sentence} Even so the model has no arena size; `memplan arena` says why."
+    return f"{sentence} The whole arena is then {need.arena:,} bytes on {verdict.where}."
