@@ -41,6 +41,10 @@ def deployable(prepared: Prepared, first: Outcome, budget: Budget) -> Outcome:
         return first  # It may suit another runtime, and its verdict will say why not this one.
     if reason := runtime.describe_shortage(flow.graph, first.bound.bytes).reason:
         return Outcome(None, replace(first.bound, infeasible=reason))
+    if first.plan is not None and value(first.plan) == first.bound.value:
+        verdict = runtime.describe(flow.graph, first.plan).verdict
+        if verdict is not None and verdict.status == "too_large":
+            return first  # More search would not help, and the verdict says by how much it fails.
     return Outcome(None, first.bound, shortfall=f"in the best plan found, {fault}")
 
 

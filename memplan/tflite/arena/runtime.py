@@ -30,6 +30,7 @@ from memplan.tflite.arena.sizes import rounded
 from memplan.tflite.arena.use import ArenaUse
 from memplan.tflite.file.keepers import KEEPER
 from memplan.tflite.file.records import ARENA_ALIGNMENT
+from memplan.tflite.targets import target_named
 from memplan.tflite.targets.target import Build
 
 _wiring = attrgetter("inputs", "outputs", "scratch")
@@ -166,9 +167,12 @@ class TfliteMicro:
         verdict = verdict if verdict.faults else replace(verdict, at_least=needed)
         if (capacity := common.capacity) is None:
             return Description(verdict=verdict)
-        room = min(self._rooms(capacity)[build] for build in model.planned_for)
+        # With no target, the reference kernels have the scratch that `least` counts.
+        kinds = {build.behaviour for build in (model.target or target_named("reference")).builds}
+        builds = [build for build in model.builds if build.behaviour in kinds]
+        room = min(self._rooms(capacity)[build] for build in builds)
         if len(graph.banks) > 1:
-            own = max(uses[build].with_head(0).arena for build in model.planned_for)
+            own = max(uses[build].with_head(0).arena for build in builds)
             bank = quote(graph.banks[arena_bank(graph)].id)
             reason = f"the runtime needs {own:,} bytes of its own in the last bank, {bank}"
             return Description(verdict=verdict, reason=reason if room < 0 else None)

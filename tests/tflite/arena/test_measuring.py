@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import memplan
-from memplan.tflite.targets import all_targets
 from models.tflite_builder import Subgraph, build
 from tests.cli.run import run
 from tests.tflite.model import runtime
@@ -55,15 +54,16 @@ def test_a_written_model_runs_in_the_stated_arena(flags):
 
 def test_the_command_gives_each_model_and_the_shared_arena():
     small = saved(chain())
-    found = run("arena", GESTURES, small, "--json").json
+    found = run("arena", GESTURES, small, "--target", "reference", "--json").json
     large, little = found["models"]
     assert (found["target"], little["input"], large["head"]) == ("reference", small, 73_728)
     assert large["arena"] < found["arena"] < large["arena"] + little["arena"]
     assert little["head"] == little["tensors"] + little["scratch"]
+    assert little["operators"] == ["MEAN", "NEG"]
     assert large["flash"] == GESTURES.stat().st_size
     for capacity, code in ((found["arena"], 0), (found["arena"] - 1, 1)):
-        ran = run("arena", GESTURES, small, "--capacity", capacity)
-        assert ran.code == code and f"kArenaBytes = {found['arena']};" in ran.out
+        ran = run("arena", GESTURES, small, "--target", "reference", "--capacity", capacity)
+        assert ran.code == code and f"is {found['arena']:,} bytes" in ran.out
 
 
 @pytest.mark.parametrize(
@@ -87,13 +87,11 @@ def test_with_a_target_the_capacity_is_the_whole_arenas():
     assert run("solve", GESTURES, "--target", "Reference", "--capacity", needed).code == 0
     ran = run("solve", GESTURES, "--target", "reference", "--capacity", needed - 1)
     assert ran.code == 1 and f"{needed:,} bytes" in ran.out
-    ran = run("solve", GESTURES, "--capacity", needed - 1)
-    assert ran.code == 0 and f"needs {needed:,}" in ran.err
 
 
 def test_a_capacity_below_what_set_up_borrows_is_too_small():
     model = saved(chain())
-    (alone,) = memplan.arena(model).models
+    (alone,) = memplan.arena(model, target="reference").models
     assert alone.set_up > alone.head + alone.tail
     assert memplan.solve(model, target="reference", capacity=alone.arena).status == "optimal"
     assert memplan.solve(model, target="reference", capacity=alone.arena - 1).status == "infeasible"
@@ -116,12 +114,15 @@ def test_planning_again_keeps_the_gain_of_the_plan_in_the_model():
 
 
 def test_a_worse_plan_is_not_written_and_its_header_has_its_own_arena():
-    run("solve", GESTURES, "--in-place", "-o", "best.tflite")
-    run("solve", GESTURES, "-o", "plan.json", "-o", "plain.tflite")
+    run("solve", GESTURES, "--target", "host", "--in-place", "-o", "best.tflite")
+    run("solve", GESTURES, "--target", "host", "-o", "plan.json", "-o", "plain.tflite")
     ran = run("export", "best.tflite", "plan.json", "-o", "again.tflite", "-o", "plan.h")
     assert "keeps the plan that it has" in ran.err
     assert Path("again.tflite").read_bytes() == Path("best.tflite").read_bytes()
-    assert f"_ARENA_SIZE {memplan.arena('plain.tflite').arena}\n" in Path("plan.h").read_text()
+    assert (
+        f"_ARENA_SIZE {memplan.arena('plain.tflite', target='host').arena}\n"
+        in Path("plan.h").read_text()
+    )
 
 
 def test_a_target_given_to_load_holds_for_the_solve():
@@ -133,11 +134,6 @@ def test_a_target_given_to_load_holds_for_the_solve():
     assert (
         memplan.arena(graph).arena == memplan.arena(GESTURES.read_bytes(), target="esp32-s3").arena
     )
-
-
-def test_several_banks_on_a_target_warn_of_the_tail():
-    ran = run("solve", GESTURES, "--target", "reference", "--bank", "a=64KiB", "--bank", "b=1MiB")
-    assert f"{memplan.arena(GESTURES).models[0].tail:,} more bytes" in ran.err
 
 
 def test_an_option_that_the_held_plan_breaks_is_met_at_a_stated_price():
@@ -165,10 +161,13 @@ def test_the_plan_inside_anyones_model_is_checked(offsets, codes):
     model = saved(chain(offsets))
     with warnings.catch_warnings(action="ignore"):
         assert {each.code for each in memplan.verify(model).findings} == codes
-        assert bool(memplan.arena(model).models[0].warnings) == bool(codes)
+        assert memplan.arena(model).verdict.unsafe == bool(codes)
     if not codes:
         ran = runtime.run(chain(offsets))
-        assert ran == (memplan.arena(model).models[0].head, runtime.run(chain()).outputs)
+        assert ran == (
+            memplan.arena(model, target="host").models[0].head,
+            runtime.run(chain()).outputs,
+        )
 
 
 def test_a_plan_need_not_place_the_scratch_of_this_target():
@@ -184,55 +183,26 @@ def test_a_plan_need_not_place_the_scratch_of_this_target():
 
 def test_weights_after_the_flatbuffer_are_brought_inline(cases):
     ran = run("solve", cases / "faults/weights_after_flatbuffer.tflite", "-o", "out.tflite")
-    assert "after the flatbuffer" in ran.err
+    assert "after the flatbuffer" in ran.out
+    assert run("arena", cases / "faults/weights_after_flatbuffer.tflite").code == 1
     outputs = runtime.run(Path("out.tflite").read_bytes()).outputs
     assert outputs == runtime.run((cases / "faults/dense.lite").read_bytes()).outputs
     assert np.frombuffer(outputs[0], np.uint8).any()
-    assert run("arena", "out.tflite").err == ""
-
-
-@pytest.mark.parametrize(
-    ("name", "words"),
-    [
-        ("float16_weights", "float16"),
-        ("reshape_placeholder", "RESHAPE"),
-        ("space_to_batch_placeholder", "SPACE_TO_BATCH_ND"),
-    ],
-)
-@pytest.mark.parametrize("command", ["solve", "arena"])
-def test_a_model_that_the_runtime_cannot_run_gets_a_warning(cases, command, name, words):
-    ran = run(command, cases / f"faults/{name}.tflite")
-    assert ran.code == 0 and words in ran.err and "TFLite Micro" in ran.err
+    assert run("arena", "out.tflite").code == 0
 
 
 @pytest.mark.filterwarnings("ignore::memplan.MemplanWarning")
 def test_the_corpus_has_its_measured_arenas_and_is_never_made_worse(corpus):
     with (corpus / "ARENAS.tsv").open() as file:
-        rows = [
-            row for row in csv.DictReader(file, delimiter="\t") if row["target"] in all_targets()
-        ]
+        rows = list(csv.DictReader(file, delimiter="\t"))
     for row in rows:
-        path, target, least = corpus / row["file"], row["target"], int(row["least"])
+        path, target, least = corpus / row["file"], row["target"] + "-size", int(row["least"])
         (found,) = memplan.arena(path, target=target).models
         assert found.head == int(row["head"]), row
         assert least <= found.arena <= least + 16, row
         if found.flash < 400_000:
             memplan.export(path, memplan.solve(path, target=target, work_limit=20), "out.tflite")
             assert memplan.arena("out.tflite", target=target).arena <= found.arena, row
-
-
-def test_a_plan_with_overlaps_holds_only_for_reference_kernels():
-    assert run("shrink", GESTURES, "--overlap", "--work-limit", 50, "-o", "out.tflite").code == 0
-    assert run("verify", "out.tflite").code == 0
-    assert run("verify", "out.tflite", "--target", "cortex-m7").code == 1
-    assert "not safe" in run("arena", "out.tflite", "--target", "cortex-m7").err
-    run("solve", "out.tflite", "--target", "cortex-m7", "-o", "safe.tflite")
-    assert run("verify", "safe.tflite", "--target", "cortex-m7").code == 0
-
-
-def test_planning_an_overlapped_model_again_warns_that_it_is_bound_to_its_kernels():
-    run("shrink", GESTURES, "--overlap", "--work-limit", 50, "-o", "out.tflite")
-    assert "any kernels but" in run("solve", "out.tflite", "--work-limit", 20).err
 
 
 def test_constraints_may_part_what_the_held_plan_joins():

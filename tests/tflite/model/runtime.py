@@ -125,6 +125,11 @@ def lifetimes(unpacked):
     return spans
 
 
+def rounded_size(tensor):
+    count = int(np.prod(tensor.shape if tensor.shape is not None else []))
+    return -(-np.dtype(TYPES[tensor.type]).itemsize * count // 16) * 16
+
+
 def check_no_overlap(planned):
     """Equal outputs can be luck, so judge the written offsets without memplan's reader too."""
     unpacked, offsets = unpack(planned), iter(offline_plan(planned)[1])
@@ -132,8 +137,7 @@ def check_no_overlap(planned):
     for number, subgraph in enumerate(unpacked.subgraphs):
         for index, tensor in enumerate(subgraph.tensors):
             if (offset := next(offsets)) != -1:
-                width = np.dtype(TYPES[tensor.type]).itemsize
-                size = width * int(np.prod(tensor.shape if tensor.shape is not None else []))
+                size = rounded_size(tensor)
                 placed.append((*spans.get((number, index), (-1, -1)), offset, offset + size))
     for a, b in itertools.combinations(placed, 2):
         assert a[1] < b[0] or b[1] < a[0] or a[3] <= b[2] or b[3] <= a[2]

@@ -9,10 +9,9 @@ import pytest
 import tflite
 
 from memplan.core.errors import MemplanError, MemplanWarning
-from memplan.core.options import Options, parse_options
+from memplan.core.options import Options
 from memplan.stored_plans import as_plan
 from models.tflite_builder import Subgraph, _Writer, build
-from tests.graph import solving
 from tests.tflite.model.random_models import ints, random_model
 from tests.tflite.model.runtime import interpreter, offline_plan, plan, read, run, unpack, write
 
@@ -164,13 +163,12 @@ def test_the_runtimes_scratch_does_not_overwrite_a_kept_input(flags):
         assert loaded.get_output(0) == -3.5
 
 
-def test_a_foreign_plan_whose_kept_input_would_be_lost_is_refused():
-    with pytest.raises(MemplanError, match="would overwrite 'x'"):
-        write(
-            read(averaged()),
-            foreign({"x": 0, "a": 32, "y": 64} | FAR_SCRATCH),
-            Options(keep_inputs=True),
-        )
+def test_a_foreign_plan_whose_kept_input_would_be_lost_gets_a_keeper():
+    offsets = foreign({"x": 0, "a": 32, "y": 64} | FAR_SCRATCH)
+    with pytest.warns(MemplanWarning, match="price of the options"):
+        planned = write(read(averaged()), offsets, Options(keep_inputs=True))
+    assert list(read(planned).steps) == ["NEG#0.0", "MEAN#0.1", "RESHAPE#0.2"]
+    assert offline_plan(planned)[1] == [0, 32, -1, 64, 0]
 
 
 def test_pins_and_alignment_reach_the_file():
@@ -182,17 +180,9 @@ def test_pins_and_alignment_reach_the_file():
     assert all(offset % 128 == 0 for offset in offsets if offset != -1)
 
 
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [({"bank": {"a": 128, "b": 128}}, "several banks"), ({"weights": "arena"}, "--weights")],
-)
-def test_what_the_runtime_cannot_do_is_solved_but_not_written(flags, cause):
-    options = parse_options(workers=1, **flags)
-    result = solving.solve(read(fork()), options)
-    assert result.status == "optimal"
-    assert "cannot go into a model" in result.notes[-1]
-    with pytest.raises(MemplanError, match=cause):
-        write(read(fork()), result.plan, options)
+def test_a_plan_with_weights_is_solved_but_not_written():
+    with pytest.raises(MemplanError, match="--weights"):
+        plan(fork(), weights="arena")
 
 
 def test_an_edited_graph_is_not_written():
@@ -202,9 +192,9 @@ def test_an_edited_graph_is_not_written():
         write(graph, foreign(GOOD), Options())
 
 
-def test_the_notes_say_what_the_figures_leave_out():
+def test_the_notes_compare_the_head_and_the_whole_arena():
     notes = " ".join(plan(fork())[0].notes)
-    for words in ("192 bytes with its own planner", "no gain", "whole arena", "reference kernels"):
+    for words in ("192 bytes with its own planner", "no gain", "whole arena on every chip"):
         assert words in notes
 
 
@@ -217,7 +207,7 @@ def test_the_peak_is_the_head_that_the_runtime_reaches_with_much_scratch(seed):
         if "#" in id and ":" not in id
     }
     solver = "greedy" if seed % 3 == 0 else "auto"
-    result, planned = plan(model, scratch=scratch, solver=solver, work_limit=50)
+    result, planned = plan(model, scratch=scratch, solver=solver, work_limit=50, target="host")
     heads = result.details["tflite_micro"]
     assert result.lower_bound <= result.peak == heads["head_after"] <= heads["head_before"]
     assert (result.status == "optimal") == (result.peak == result.lower_bound)

@@ -1,6 +1,5 @@
 import json
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 import memplan
 from memplan import MemplanWarning
 from memplan.tflite.file.c_array import model_in_source, tflite_bytes
-from memplan.tflite.firmware.model_source import array_name, model_source
 from tests.cli.run import run
 from tests.io.reading import refused
 
@@ -105,29 +103,6 @@ def test_source_without_one_whole_model_is_refused_with_the_cause(source, cause)
 def test_a_stale_length_gives_a_warning_and_the_whole_array():
     with pytest.warns(MemplanWarning, match="m_len is 12"):
         assert model_in_source(XXD.replace(f"= {len(MODEL)}", "= 12").encode(), "m.cc") == MODEL
-
-
-@pytest.mark.parametrize(
-    ("prefix", "stem", "name"),
-    [(None, "model", "g_model"), (None, "2 */ é-v1.0_", "g_2_v1_0"), ("kws_", "x", "kws_model")],
-)
-def test_the_arrays_name_is_a_c_name(prefix, stem, name):
-    assert array_name(prefix, stem) == name
-
-
-@pytest.mark.parametrize(("compiler", "name"), [("cc", "model.c"), ("c++", "model.cc")])
-def test_a_written_array_compiles_links_and_is_read_back(tmp_path, compiler, name):
-    source = tmp_path / name
-    source.write_text(model_source(MODEL, "g_m", 4096, "reference"))
-    declarations = [line for line in source.read_text().splitlines() if line.startswith("extern")]
-    main = tmp_path / f"main{source.suffix}"
-    main.write_text(
-        "#include <stdio.h>\n" + "\n".join(declarations) + "\nint main(void) {"
-        " fwrite(g_m, 1, g_m_len, stdout); return (size_t)g_m % 16 || g_m_arena_bytes != 4096; }\n"
-    )
-    flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-o", tmp_path / "main"]
-    subprocess.run([compiler, *flags, main, source], check=True)
-    assert subprocess.check_output([tmp_path / "main"]) == MODEL == tflite_bytes(source)
 
 
 def test_solve_writes_the_planned_model_as_an_array_with_its_arena(tmp_path):

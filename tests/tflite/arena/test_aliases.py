@@ -9,6 +9,7 @@ from tests.tflite.model.random_models import concatenation, ints
 from tests.tflite.model.runtime import check_in_interpreter, read
 
 SHAPE = [1, 4, 4, 8]
+SHARING = {"in_place": True, "reuse_inputs": True}
 QUANTIZED = {
     "int8": {"ABS", "ELU", "HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "RELU", "RELU6", "TANH"}
     | {"ADD", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SQUARED_DIFFERENCE", "SUB"},
@@ -45,7 +46,7 @@ def first_step(model, **keywords):
 
 @pytest.mark.parametrize(("name", "dtype"), typed(UNARY))
 def test_a_unary_operator_in_place(name, dtype):
-    result, _ = check_in_interpreter(elementwise(name, dtype, SHAPE), in_place=True)
+    result, _ = check_in_interpreter(elementwise(name, dtype, SHAPE), **SHARING)
     assert result.plan["y"].offset == result.plan["x0"].offset
 
 
@@ -55,9 +56,15 @@ def test_a_binary_operator_replaces_only_an_input_that_is_not_broadcast(name, dt
     for shapes in orders:
         model = elementwise(name, dtype, *shapes)
         whole = [f"x{n}" for n, shape in enumerate(shapes) if shape == SHAPE]
-        assert [alias.input for alias in first_step(model).in_place] == whole
-        result, _ = check_in_interpreter(model, in_place=True)
+        assert [alias.input for alias in first_step(model, target="host").in_place] == whole
+        result, _ = check_in_interpreter(model, **SHARING)
         assert result.plan["y"].offset in [result.plan[id].offset for id in whole]
+
+
+def test_with_no_target_only_the_sharing_that_is_safe_on_every_chip_is_used():
+    model = elementwise("MUL", "int8", SHAPE, [1, 1, 8])
+    assert first_step(model, target="host").in_place
+    assert not first_step(model).in_place and not first_step(model, target="esp32-s3").in_place
 
 
 @pytest.mark.parametrize(
@@ -78,7 +85,7 @@ def test_a_conversion(name, source, target, shared):
     graph = Subgraph()
     x = graph.input("x", SHAPE, source, quantization=(0.05, 0))
     graph.outputs = [graph.apply(name, [x], "y", dtype=target, quantization=(0.02, 0))]
-    result, _ = check_in_interpreter(build(graph), in_place=True)
+    result, _ = check_in_interpreter(build(graph), **SHARING)
     assert (result.plan["y"].offset == result.plan["x"].offset) == shared
 
 

@@ -14,11 +14,11 @@ from tests.tflite.model.runtime import plan, read
 
 GESTURES = Path(__file__).parents[3] / "models" / "gestures.tflite"
 pytestmark = pytest.mark.filterwarnings("ignore::memplan.MemplanWarning")
+FLAGS = ({}, {"in_place": True}, {"reorder": True}, {"in_place": True, "reorder": True})
 
 
 def peaks(model, **options):
-    flags = ({}, {"in_place": True}, {"reorder": True}, {"in_place": True, "reorder": True})
-    return [plan(model, **options, **each)[0].peak for each in flags]
+    return [plan(model, **options, **each)[0].peak for each in FLAGS]
 
 
 def assert_flags_help(none, in_place, reorder, both):
@@ -39,11 +39,12 @@ def test_random_scratch_on_a_tiny_budget(seed):
     operators = [id for id in read(model).steps if "#" in id and ":" not in id]
     scratch = {id: [chance.randint(1, 99) for _ in range(chance.randint(0, 3))] for id in operators}
     options = {"keep_inputs": seed % 2 == 0, "alignment": chance.choice([16, 64])}
-    assert_flags_help(*peaks(model, scratch=scratch, work_limit=0, **options))
+    assert_flags_help(*peaks(model, scratch=scratch, work_limit=0, target="host", **options))
 
 
 def test_swiftnet_on_a_tiny_budget(corpus):
-    assert_flags_help(*peaks((corpus / "tflite/swiftnet.tflite").read_bytes(), work_limit=0))
+    graph = memplan.load(corpus / "tflite/swiftnet.tflite")  # the runtime cannot load it
+    assert_flags_help(*(memplan.solve(graph, work_limit=0, **each).peak for each in FLAGS))
 
 
 def test_a_plan_without_aliases_is_valid_with_in_place():

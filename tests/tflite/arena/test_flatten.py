@@ -66,14 +66,16 @@ def test_a_branch_does_not_overwrite_a_value_that_is_live_outside_it(in_place):
 
 
 def test_each_subgraph_gets_its_own_offsets():
-    result, planned = plan(with_branches(chain("a0", "a1"), chain("b0", "b1", "b2")))
+    result, planned = plan(with_branches(chain("a0", "a1"), chain("b0", "b1", "b2")), target="host")
     ids = ["x", "k", "outer", "zero", "test", "y", "sum", "a0", "a1", "b0", "b1", "b2"]
     offsets = [-1 if id == "zero" else result.plan[id].offset for id in ids]
     assert offline_plan(planned) == ([1, 3, 12], offsets)
 
 
 def test_a_variable_in_a_subgraph_leaves_its_index_free_in_the_first(cases):
-    _, planned = plan((cases / "tflite" / "variable_in_subgraph.tflite").read_bytes())
+    _, planned = plan(
+        (cases / "tflite" / "variable_in_subgraph.tflite").read_bytes(), target="host"
+    )
     free = [index for index, offset in enumerate(offline_plan(planned)[1]) if offset == -1]
     assert free == [1, 2, 6, 9]  # the variables' index, a constant, and the two variables
 
