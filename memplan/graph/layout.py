@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from memplan.core.plan import Plan
 from memplan.core.problem import Ints, Problem
@@ -25,6 +23,5 @@ class Layout:
     graph: GraphData | None  # shaped, with its steps in the plan's order
     storages: Problem
     storage: Ints  # for each row, its row in `storages`
-    notes: tuple[str, ...] = ()  # this and `details` are what a model's runtime makes of the plan
-    details: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # this and `verdict` are what a model's runtime makes of the plan
     verdict: Verdict | None = None

@@ -54,11 +54,7 @@ def with_model_notes(result: Result, prepared: Prepared) -> Result:
     return replace(
         result,
         notes=graph.notes + result.notes + said.notes,
-        details={
-            **result.details,
-            **said.details,
-            **(said.verdict.to_details() if said.verdict else {}),
-        },
+        details={**result.details, **(said.verdict.to_details() if said.verdict else {})},
         reason=said.reason or result.reason,
         verdict=said.verdict,
     )

@@ -129,7 +129,6 @@ class Prepared:
             storages.problem,
             storages.storage,
             self.sized.notes + said.notes,
-            said.details,
             said.verdict,
         )
 
