@@ -89,6 +89,7 @@ def _panel_data(panel: Panel, listed: Ints) -> dict[str, Any]:
         "peakSlot": panel.peak_slot,
         "capacity": panel.bank.capacity,
         "arena": panel.arena,
+        "arrows": panel.arrows or (),
         "boxes": {key: column[row >= 0].tolist() for key, column in columns.items()},
         "live": {"slots": panel.live_slots.tolist(), "bytes": panel.live_bytes.tolist()},
     }

@@ -23,6 +23,7 @@ _WIDTH, _MARGIN, _AXIS = 960, 24, 84
 _HEADER, _ABOVE_PANEL, _BELOW_PANEL = 68, 46, 42
 _LABEL_SIZE = 11
 _LINE_HEIGHT, _LINE_LENGTH = 16, 135  # of the verdict, in pixels and in characters
+_ARROW = 4  # half its width, in pixels
 _MAX_NAMED = 2000  # boxes with an element and a tooltip each; smaller ones are merged
 _GRID = 2  # merged boxes and the curve are drawn to this fraction of a pixel
 
@@ -66,8 +67,12 @@ class _Label:
 def plan_svg(layout: Layout, name: str | None = None) -> str:
     scene = Scene.of(layout)
     summary = f"{counted(len(layout.plan), 'buffer')} in {scene.peak:,} bytes"
+    return scene_svg(scene, name, summary)
+
+
+def scene_svg(scene: Scene, name: str | None, summary: str) -> str:
     rows = [[_View(scene, panel, panel.title, panel.caption, panel.top)] for panel in scene.panels]
-    return _svg(rows, name, summary, layout.verdict)
+    return _svg(rows, name, summary, scene.layout.verdict)
 
 
 def side_by_side_svg(
@@ -108,6 +113,7 @@ def _svg(rows: list[list[_View]], name: str | None, summary: str, verdict: Verdi
                     "slots": decimal_ticks(timeline.start, timeline.end - 1, min(16, max(room, 1))),
                     "ticks": byte_ticks(view.top, max(2, height // 36)),
                     "curve": _curve(view.panel, x, y),
+                    "arrows": _arrows(view.panel, x, y),
                     "in_last_row": row is rows[-1],
                     **_boxes(view.scene, view.panel, x, y),
                 }
@@ -181,9 +187,20 @@ def _merged(edges: Floats) -> str:
     )
 
 
+def _arrows(panel: Panel, x: Scale, y: Scale) -> str:
+    """Draw a load as a triangle that points down, and a store as one that points up."""
+    paths = []
+    for slot, offset, size, is_load in panel.arrows or ():
+        if (half := min(_ARROW, (y(offset) - y(offset + size)) / 2)) >= 1:
+            way = 1 if is_load else -1
+            left, base = x(slot) - 2 * half * (not is_load), y(offset + size / 2) - way * half
+            paths.append(f"M{left:.0f} {base:.0f}h{2 * half:.1f}l-{half:.1f} {2 * way * half:.1f}z")
+    return "".join(dict.fromkeys(paths))
+
+
 def _curve(panel: Panel, x: Scale, y: Scale) -> str:
     """Draw the live bytes as a staircase. A column of pixels shows the highest of its steps."""
-    if not len(panel.boxes):
+    if not len(panel.live_slots):
         return ""
     columns = np.rint(x(panel.live_slots.astype(float)) * _GRID) / _GRID
     columns, starts = np.unique(columns, return_index=True)

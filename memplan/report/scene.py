@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +60,15 @@ class Timeline:
         return "step" if self.times is None else "step (not to scale)"
 
 
+class Arrow(NamedTuple):
+    """A schedule's load or store of `size` bytes at `offset`, just before the step in `slot`."""
+
+    slot: int
+    offset: int
+    size: int
+    is_load: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Panel:
     """The picture of one bank. Its `boxes` span slots of the timeline and offsets in the bank."""
@@ -72,7 +82,11 @@ class Panel:
     live_bytes: Ints
     all_traffic: int  # of every bank
     arena: int | None  # if set, the runtime's own bytes are drawn from the peak up to here
+<<<<<<< ours
     of_model: bool  # then the bank's capacity is only the room that the runtime leaves
+=======
+    arrows: Sequence[Arrow] | None = None  # only a schedule has them
+>>>>>>> theirs
 
     @property
     def short_caption(self) -> str:
@@ -93,7 +107,8 @@ class Panel:
     @property
     def caption(self) -> str:
         bank = self.bank
-        facts = [f"peak {bank.peak:,} B", f"most live {self.most_live:,} B"]
+        facts = [f"peak {bank.peak:,} B"]
+        facts += [f"most live {self.most_live:,} B"] * (self.arrows is None)
         if bank.capacity is not None:
             scale = "" if self.shows_capacity else " (off the scale)"
             facts += [f"{'room' if self.of_model else 'capacity'} {bank.capacity:,} B{scale}"]

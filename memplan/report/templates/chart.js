@@ -1,6 +1,7 @@
 const LABEL = { size: 11, cell: 6.7, font: "11px ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace" };
 const AXIS_FONT = "12px system-ui, sans-serif";
 const MARGIN = { top: 6, right: 1, bottom: 38 };
+const ARROW = 4; // half its width, in pixels
 const MOST_OUTLINED = 1000;
 
 /** Draws one bank of a plan on a canvas: steps run across, and offsets up. */
@@ -137,6 +138,7 @@ class Chart {
     const roomy = this.#drawBoxes();
     this.#drawLines();
     this.#drawLabels(roomy);
+    this.#drawArrows();
     this.#drawOutlines();
   }
 
@@ -273,6 +275,23 @@ class Chart {
       this.#write(text, 0, 0, "label");
       pen.restore();
     }
+  }
+
+  /** Draw a schedule's loads as triangles that point down, and its stores as ones that point up. */
+  #drawArrows() {
+    const { pen, x } = this;
+    pen.beginPath();
+    for (const [slot, offset, size, isLoad] of this.panel.arrows) {
+      const half = Math.min(ARROW, (this.down(offset) - this.down(offset + size)) / 2);
+      if (half < 1 || slot < x.start || slot > x.end) continue;
+      const [middle, way] = [this.down(offset + size / 2), isLoad ? half : -half];
+      const tip = this.across(slot) + way;
+      pen.moveTo(tip - way, middle - way);
+      pen.lineTo(tip + way, middle - way);
+      pen.lineTo(tip, middle + way);
+    }
+    pen.fillStyle = colourOf("ink");
+    pen.fill();
   }
 
   /** Outline the chosen buffer, and the matches if they are few. An outline shows even a tiny one. */
