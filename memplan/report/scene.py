@@ -82,11 +82,8 @@ class Panel:
     live_bytes: Ints
     all_traffic: int  # of every bank
     arena: int | None  # if set, the runtime's own bytes are drawn from the peak up to here
-<<<<<<< ours
     of_model: bool  # then the bank's capacity is only the room that the runtime leaves
-=======
     arrows: Sequence[Arrow] | None = None  # only a schedule has them
->>>>>>> theirs
 
     @property
     def short_caption(self) -> str:
