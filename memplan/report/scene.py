@@ -82,7 +82,7 @@ class Panel:
     live_bytes: Ints
     all_traffic: int  # of every bank
     arena: int | None  # if set, the runtime's own bytes are drawn from the peak up to here
-    of_model: bool  # then the bank's capacity is only the room that the runtime leaves
+    of_model: bool = False  # then the bank's capacity is only the room that the runtime leaves
     arrows: Sequence[Arrow] | None = None  # only a schedule has them
 
     @property

@@ -200,7 +200,7 @@ def test_a_false_proof_or_model_is_refused_on_arrival():
     assert confirm(shrinking, Answer(swapped)).error.code == "InvalidPlan"
 
     request = Request(command="schedule", own={"stream_weights": False})
-    scheduling = task(ROOT / "models/unet.json", request, capacity="320KiB")
+    scheduling = task(model, request, capacity="48KiB")
     honest = perform(scheduling)
     assert confirm(scheduling, honest).error is None
     cut = replace(honest.result.result, actions=honest.result.result.actions[1:])
