@@ -30,6 +30,9 @@ VARIADIC = _names("Max Mean Min Sum")
 SAME_COUNT = RESHAPES | UNARY | _names("Gelu LogSoftmax Softmax Transpose")
 """The first output has as many elements as the first input."""
 
+SHAPED_BY_SHAPES = UNARY | BINARY | VARIADIC | _names("Concat Conv Gather Gemm MatMul")
+"""Common operators whose outputs' shapes never depend on their inputs' contents."""
+
 RANDOM = _names(
     """Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform
     RandomUniformLike"""

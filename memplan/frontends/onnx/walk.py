@@ -19,7 +19,7 @@ from memplan.frontends.onnx.control import CannotRunError, run_if, run_loop, run
 from memplan.frontends.onnx.file import LIBRARY_ERRORS, first_line, flag, malformed
 from memplan.frontends.onnx.inference import Inference, ShapeError, without_rule
 from memplan.frontends.onnx.noted import NotedShapes
-from memplan.frontends.onnx.operators import DATA_DEPENDENT
+from memplan.frontends.onnx.operators import DATA_DEPENDENT, SHAPED_BY_SHAPES
 from memplan.frontends.onnx.values import (
     MAX_RANK,
     TYPE_NAMES,
@@ -149,8 +149,8 @@ class Walk:
     def _sized_by(
         self, node: Node, inputs: Inputs, outputs: list[Value], suspects: Sequence[Value]
     ) -> bool:
-        """Tell whether an output's size would be unknown without the contents of these inputs."""
-        if all(each.data is None for each in suspects):
+        """Tell whether an output's shape would be unknown without the contents of these inputs."""
+        if node.op in SHAPED_BY_SHAPES or all(each.data is None for each in suspects):
             return False
         if node.bodies:
             return node.op == "Loop" and inputs[0] in suspects
@@ -159,7 +159,7 @@ class Walk:
         ]
         try:
             pairs = zip(outputs, self._inference.outputs(node, hidden), strict=True)
-            return any(seen.bytes != blind.bytes for seen, blind in pairs)
+            return any(seen.shape != blind.shape for seen, blind in pairs)
         except LIBRARY_ERRORS:
             return False
 

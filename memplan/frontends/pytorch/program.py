@@ -44,6 +44,9 @@ class Program:
         self._given: Options | None = None
         self._latest: tuple[dict[Any, int], Run, set[Storage]] | None = None
 
+    def __deepcopy__(self, _: object) -> Program:
+        return self  # it is only read, and fake tensors cannot be copied
+
     def _read_signature(self, signature: Any) -> None:
         for spec in signature.input_specs:
             if spec.kind != InputKind.USER_INPUT:

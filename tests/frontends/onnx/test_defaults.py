@@ -65,13 +65,15 @@ def test_an_inputs_default_rules_out_no_branch():
     [
         ("[2]", "y = Expand(x, s)", True),
         ("[2]", "twice = Add(s, s) y = Tile(x, twice)", True),
+        ("[2]", "wide = Tile(x, three) r = Reshape(wide, s) y = MatMul(r, w)", True),
         ("[2]", "z = ConstantOfShape(s) y = Add(x, z)", True),
         ("[k]", "f = Cast<to = 1>(s) y = Mul(x, f)", True),
         ("[2]", "f = Cast<to = 1>(s) y = Mul(x, f)", False),
     ],
 )
 def test_a_default_that_decides_a_size_is_named(declared, nodes, named):
-    model = parse(f"g (float[1,2] x, int64{declared} s) => (y) {{ {nodes} }}")
+    weights = "<int64[2] three = {3, 1}, float[2] w = {1, 1}>"
+    model = parse(f"g (float[1,2] x, int64{declared} s) => (y) {weights} {{ {nodes} }}")
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.int64([3, 2]), "s"))
     notes = solve(model).notes
     assert ["default value of input 's'" in note for note in notes] == [True] * named
