@@ -139,6 +139,43 @@ def banked(seed, steps=80, layers=2.2, together=0.0):
     }
 
 
+def ruled(seed, steps=80, rules=100):
+    """A problem in three banks with 10% of room, and rules that a known packing keeps.
+
+    Its least total is sum(BANK_HEIGHTS). Most rules are between buffers that are near in time.
+    """
+    rng = random.Random(seed)
+    full_step = rng.randrange(steps)
+    tiles = [
+        (*tile, bank)
+        for bank, height in enumerate(BANK_HEIGHTS)
+        for tile in _thinned(rng, tiling(rng, height, steps, 6, 4, 0.18), full_step, 0.25)
+    ]
+    rng.shuffle(tiles)
+    lower, upper, offset, size, bank = np.array(tiles).T
+    buffers = [
+        {"id": f"b{row}", "bytes": tile[3], "first": tile[0], "last": tile[1] - 1}
+        for row, tile in enumerate(tiles)
+    ]
+    gap = np.maximum(lower[:, None] - upper, lower - upper[:, None])
+    above = offset[:, None] >= offset + size
+    together, others = bank[:, None] == bank, ~np.eye(len(tiles), dtype=bool)
+    kept = {
+        "same_bank": (0.1, together & (gap < 0)),
+        "other_bank": (0.2, ~together & (gap < 0)),
+        "same_offset": (0.1, together & (offset[:, None] == offset)),
+        "apart": (0.3, together & (above | above.T) & (gap >= 0) & (gap < 4)),
+    }
+    for kind, (share, pairs) in kept.items():
+        for one, other in rng.sample(np.argwhere(pairs & others).tolist(), int(share * rules)):
+            buffers[one].setdefault(kind, []).append(f"b{other}")
+    in_one_page = (offset // 512 == (offset + size - 1) // 512) & (size >= 64)
+    for row in rng.sample(np.flatnonzero(in_one_page).tolist(), int(0.3 * rules)):
+        buffers[row]["boundary"] = 512
+    banks = [{"id": f"bank{n}", "capacity": int(1.1 * h)} for n, h in enumerate(BANK_HEIGHTS)]
+    return {"schema": 1, "banks": banks, "buffers": buffers}
+
+
 def training(seed, buffers):
     """(lower, upper, size) rows: nested saved activations among short temporaries."""
     rng = np.random.default_rng(seed)

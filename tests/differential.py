@@ -6,11 +6,12 @@ import random
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import memplan
 from memplan.core.solvers.native import ALL_PRUNING, Effort, Fitting, Instance, Skyline
 from memplan.core.solvers.state import within
-from tests.oracle import optimum, planted_problem, random_problem
+from tests.oracle import optimum, planted_problem, random_problem, ruled_problem
 from tests.proofs.support import GraphCase, ProblemCase, check_certificates
 
 
@@ -23,6 +24,17 @@ def check_against_brute_force(seed, solvers=("search", "cpsat")):
         expected = ("infeasible", ()) if best is None else ("optimal", best)
         assert (result.status, result.objective.value) == expected, (seed, solver)
     return expected[0]
+
+
+def check_rules_against_brute_force(seed, solvers=("search", "cpsat")):
+    (document, rules), kind = ruled_problem(seed), ("spill", "total", "traffic")[seed % 3]
+    best, problem = optimum(document, kind, rules), replace(memplan.load(document), rules=rules)
+    for solver in solvers:
+        with warnings.catch_warnings(action="ignore", category=memplan.MemplanWarning):
+            result = memplan.solve(problem, objective=kind, solver=solver, work_limit=20_000)
+        expected = ("infeasible", ()) if best is None else ("optimal", best)
+        assert (result.status, result.objective.value) == expected, (seed, solver)
+    return f"{expected[0]} under rules"
 
 
 def search(problem, rules, seed=0, work=200, capacities=None):
@@ -75,6 +87,7 @@ def _check(seed):
     graph = GraphCase.random(seed, reorder=seed % 5 == 0, most_tensors=5 + (seed % 5 > 0))
     return [
         check_against_brute_force(seed),
+        check_rules_against_brute_force(seed),
         check_planted(seed),
         check_certified(ProblemCase.random(seed), seed, ("search", "cpsat")[seed % 2]),
         check_certified(graph, seed, "auto"),

@@ -4,6 +4,7 @@ import math
 import random
 
 from benchmarks.generators import tiling
+from memplan.core.rules import Rule, Window
 
 
 def random_problem(seed):
@@ -136,6 +137,33 @@ def planted_problem(seed, steps=10):
     return {"schema": 1, "banks": banks, "buffers": buffers}
 
 
+def ruled_problem(seed):
+    """A problem document small enough for `optimum`, and rules. Some are on parts of buffers."""
+    rng, document = random.Random(f"rules {seed}"), random_problem(seed)
+    buffers = document["buffers"] = document["buffers"][:5]
+    for bank in document["banks"]:
+        bank["capacity"] = bank.get("capacity", 14) + 2
+    if len(buffers) < 4:
+        del document["banks"][-1]["capacity"]
+    parts = rng.choice((0, 0, 0.5))
+
+    def window(row):
+        start, end = 0, buffers[row]["bytes"]
+        if rng.random() < parts:
+            start, end = sorted(rng.randint(0, end) for _ in range(2))
+        return Window(row, start, end - start, buffers[row]["id"])
+
+    kinds = ["same_offset", "apart", "apart", "boundary", "boundary"]
+    kinds += ["same_bank", "other_bank"] * 2 * (len(document["banks"]) > 1 or seed % 16 == 0)
+    rules = []
+    for kind in rng.choices(kinds, k=rng.randint(1, 4)):
+        rows = (rng.choices if parts else rng.sample)(range(len(buffers)), k=2)
+        one, other = map(window, rows)
+        boundary = max(1, one.size + rng.choice((0, 0, 1, 1, 2, 3)) - (rng.random() < 0.03))
+        rules.append(Rule(kind, one, None, boundary) if kind == "boundary" else Rule(kind, one, other))
+    return document, tuple(rules)
+
+
 def scaled(document, factor):
     """Every count of bytes times `factor`, which multiplies the optimum by it too."""
     keys = ("bytes", "offset", "fixed_offset", "capacity", "alignment")
@@ -149,13 +177,20 @@ def scaled(document, factor):
     }
 
 
-def optimum(document, kind):
+def optimum(document, kind, rules=()):
     """The least value of the objective, or None if no plan exists."""
     banks = document["banks"]
+    ruled = {window.id for rule in rules for window in rule.windows}
     buffers = sorted(
-        document["buffers"], key=lambda b: (b.get("fixed_offset") is None, -b["bytes"])
+        document["buffers"],
+        key=lambda b: (b.get("fixed_offset") is None, b["id"] not in ruled, -b["bytes"]),
     )
+    depths, where = {buffer["id"]: index for index, buffer in enumerate(buffers)}, {}
+    due = [[] for _ in buffers]  # each rule is checked once its last buffer has a place
+    for rule in rules:
+        due[max(depths[window.id] for window in rule.windows)].append(rule)
     horizon = 8 + sum(b["bytes"] + max(_alignment(b, bank) for bank in banks) for b in buffers)
+    horizon += sum(4 * rule.boundary + 12 for rule in rules)
     shapes = [_cells(buffer, horizon) for buffer in buffers]
     places = [_places(buffer, banks, horizon) for buffer in buffers]
     taken, peaks, best = [0] * len(banks), [0] * len(banks), None
@@ -189,9 +224,12 @@ def optimum(document, kind):
                 peaks[bank] = max(peak, offset + buffers[index]["bytes"])
                 if best is not None and value() >= best:
                     break
+                where[buffers[index]["id"]] = bank, offset
+                if not all(_keeps(rule, where) for rule in due[index]):
+                    continue
                 taken[bank] = cells | shapes[index] << offset
                 place(index + 1)
-                if kind == "traffic" and "capacity" not in banks[bank]:
+                if kind == "traffic" and "capacity" not in banks[bank] and not rules:
                     break  # a bank without end leaves the others room, wherever this one lies
             taken[bank], peaks[bank] = cells, peak
         traffic[index] = least[index]
@@ -206,6 +244,18 @@ def optimum(document, kind):
         return None
     place(0)
     return best
+
+
+def _keeps(rule, where):
+    banks = [where[window.id][0] for window in rule.windows]
+    starts = [where[window.id][1] + window.start for window in rule.windows]
+    taken = [set(range(at, at + w.size)) for at, w in zip(starts, rule.windows, strict=True)]
+    if rule.kind == "boundary":
+        return len({byte // rule.boundary for byte in taken[0]}) <= 1
+    if banks[0] != banks[1]:
+        return rule.kind in ("other_bank", "apart")
+    kept = {"same_offset": starts[0] == starts[1], "apart": not taken[0] & taken[1]}
+    return kept.get(rule.kind, rule.kind == "same_bank")
 
 
 def _cells(buffer, horizon):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from memplan.core.problem import Ints, Pieces, Problem
 from memplan.core.solvers import native as kernel
 
 _MOST_BANK_SETS = 32  # each takes a pass over the buffers; five banks have no more sets
+_MOST_SEEDS = 32  # so that the bound from `apart` takes a few milliseconds on a small problem,
+_BUFFERS_FOR_SEEDS = 200_000  # and a few tens on a large one
 
 
 def live_bytes(pieces: Pieces) -> tuple[Ints, Ints]:
@@ -23,6 +26,31 @@ def live_bytes(pieces: Pieces) -> tuple[Ints, Ints]:
 
 def max_live(problem: Problem) -> int:
     return int(live_bytes(problem.rectangles)[1].max(initial=0))
+
+
+def _most_kept_apart(problem: Problem) -> int:
+    """Find the bytes of a heavy set of buffers that are pairwise live together or `apart`."""
+    pieces, size = problem.rectangles, problem.size
+    whole = pieces.where(pieces.size == size[pieces.buffer])
+    lower, upper = np.zeros((2, len(problem)), dtype=np.int64)
+    lower[whole.buffer], upper[whole.buffer] = whole.lower, whole.upper
+    apart = defaultdict(list)
+    for kind, one, other, _ in problem.rules:
+        if kind == "apart" and other and all(w.size == size[w.buffer] for w in (one, other)):
+            apart[one.buffer].append(other.buffer)
+            apart[other.buffer].append(one.buffer)
+    most, seeds = 0, sorted(apart, key=lambda row: -size[row] - size[apart[row]].max())
+    for row in seeds[: min(_MOST_SEEDS, 1 + _BUFFERS_FOR_SEEDS // max(1, len(problem)))]:
+        taken, (open_, linked) = 0, np.full((2, len(problem)), [[True], [False]])
+        while not taken or (open_ & linked).any():
+            row = int(np.argmax(size * (open_ & linked))) if taken else row
+            meets = np.maximum(lower, lower[row]) < np.minimum(upper, upper[row])
+            meets[apart[row]] = linked[apart[row]] = True
+            meets[row] = False
+            taken, open_ = taken + int(size[row]), open_ & meets
+        rest = Pieces(np.arange(len(problem)), lower, upper, size * 0, size).where(open_)
+        most = max(most, taken + int(live_bytes(rest)[1].max(initial=0)))
+    return most
 
 
 class BankBounds:
@@ -42,6 +70,8 @@ class BankBounds:
         if len(problem.banks) > 1 or problem.pieces is not None:
             # Here the kernel's credit for padding can be more than there is.
             self.total = max(self.total, max_live(problem))
+        if isinstance(problem, kernel.LoweredProblem):
+            self.total = max(self.total, _most_kept_apart(problem))
         self.needs[self.everything] = self.total
 
     def members(self, mask: int) -> list[int]:

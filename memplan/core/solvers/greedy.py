@@ -14,6 +14,7 @@ from memplan.core.solvers.native import (
     Capacities,
     Effort,
     Instance,
+    LoweredProblem,
     Skyline,
 )
 from memplan.core.solvers.portfolio import Subsolver, Task, TaskResult
@@ -93,7 +94,9 @@ class Greedy(Subsolver):
 
     engine = "greedy"
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, banks: Ints | None = None) -> None:
+        """Where rules tie the buffers' banks, `banks` must be a choice that keeps them."""
+        self._banks = banks
         self.peaks: tuple[int, ...] | None = None  # of plain greedy by size, if that gave a plan
         self._instance = instance
 
@@ -111,12 +114,14 @@ class Greedy(Subsolver):
         order = (by_size if by_peaks else most_accessed_first)(problem)
         with effort.lend(_PATIENCE, stoppable=stoppable) as own:
             plan = instance.first_fit(capacities, order, own)
-        if plan is not None and by_peaks:
+        if plan is not None and by_peaks and not isinstance(problem, LoweredProblem):
             self.peaks = plan.peaks
         if by_peaks and own.used < _QUICK and not (plan and within(plan.peaks, ideal)):
             with effort.lend(_PATIENCE, stoppable=stoppable) as own:
                 second = instance.first_fit(capacities, largest_first(problem), own)
             plan = min(filter(None, (second, plan)), key=state.rank, default=None)
+        if plan is None and self._banks is not None:
+            instance = instance.with_tied_banks(self._banks)
         if plan is None and not by_peaks:
             with effort.lend(_PATIENCE + 4 * effort.limit) as more:
                 instance = _with_better_banks_filled(instance, capacities, order, more)

@@ -32,19 +32,62 @@ _WORK_FOR_PEAKS = 100  # in each bank, and more for many buffers; enough for mos
 def solve_problem(
     problem: Problem, options: Options, budget: Budget, on_progress: ProgressCallback | None = None
 ) -> Outcome:
+    """Find the best plan that the budget allows, and a bound. The plan is not verified yet."""
     given, old_bank = problem, np.arange(len(problem.banks))
-    kind: type[SpillState | TotalState | TrafficState] = SpillState
     if options.objective == "traffic":
-        kind, (problem, old_bank) = TrafficState, cheapest_bank_first(problem)
-    elif options.objective == "total" and len(problem.banks) > 1:
-        kind = TotalState
+        problem, old_bank = cheapest_bank_first(problem)
+    outcome = (_solve_under_rules if problem.rules else _solve)(
+        problem, options, budget, on_progress
+    )
+    if (plan := outcome.plan) is None or problem is given:
+        return outcome
+    return replace(outcome, plan=Plan.of(given, old_bank[plan.bank], plan.offset))
+
+
+def _solve_under_rules(
+    problem: Problem, options: Options, budget: Budget, on_progress: ProgressCallback | None
+) -> Outcome:
+    from memplan.core.solvers.colouring import colour_banks
+    from memplan.core.solvers.lowering import Contradiction, lower_rules
+
+    try:
+        lowering = lower_rules(problem)
+        banks = colour_banks(lowering.problem, budget)
+    except Contradiction as reason:
+        return Outcome(None, _bound(_new_state(Instance(problem), options), options, str(reason)))
+    if banks is None:
+        shortfall = "no choice of banks that keeps the rules was found within the budget"
+        bound = _bound(_new_state(Instance(problem), options), options)
+        return Outcome(None, bound, shortfall=shortfall)
+    outcome = _solve(lowering.problem, options, budget, on_progress, banks)
+    if (plan := outcome.plan) is None:
+        return outcome
+    return replace(outcome, plan=Plan.of(problem, *lowering.raised(plan.bank, plan.offset)))
+
+
+def _new_state(instance: Instance, options: Options) -> SearchState:
+    bounds = BankBounds(instance)
+    if options.objective == "traffic":
+        # The engines that lower traffic start from a plan, so at first any plan will do.
+        return TrafficState(instance, bounds, fit=True)
+    if options.objective == "total" and len(instance.problem.banks) > 1:
+        return TotalState(instance, bounds, fit=options.fit)
+    return SpillState(instance, bounds, fit=options.fit)
+
+
+def _solve(
+    problem: Problem,
+    options: Options,
+    budget: Budget,
+    on_progress: ProgressCallback | None,
+    banks: Ints | None = None,
+) -> Outcome:
     instance = Instance(problem)
-    # The engines that lower traffic start from a plan, so at first any plan will do.
-    state = kind(instance, BankBounds(instance), fit=options.fit or kind is TrafficState)
+    state = _new_state(instance, options)
     if (problem.fixed_offset >= 0).any() and (pair := instance.colliding_pins()):
         return Outcome(None, _bound(state, options, _pins_collide(problem, pair)))
 
-    greedy = Greedy(instance)
+    greedy = Greedy(instance, banks)
     first: list[Subsolver] = [greedy]
     if (problem.hint_offset >= 0).any():
         first.append(Hinted(instance))
@@ -57,9 +100,9 @@ def solve_problem(
         return Outcome(None, _bound(state, options, _too_small(state)))
     if (best := state.best) is None:
         return Outcome(None, _bound(state, options), None, greedy.peaks, _shortfall(state))
-    if kind is TrafficState and not options.fit:
+    if options.objective == "traffic" and not options.fit:
         best = _lower_traffic(instance, state, options, budget, on_progress)
-    plan = Plan.of(given, old_bank[best.bank], best.offset)
+    plan = Plan.of(problem, best.bank, best.offset)
     return Outcome(plan, _bound(state, options), state.found_by, greedy.peaks)
 
 
@@ -145,9 +188,10 @@ def _too_small(state: SearchState) -> str:
         return _needs(state, [0], state.lower_bound)
     if (mask := bounds.overfull(state.capacities)) is not None:
         return _needs(state, bounds.members(mask), bounds.needs[mask])
+    why = "and keeps the rules" if state.objective.problem.rules else "since a buffer cannot be cut"
     return (
         f"the banks together could hold the {bounds.total:,} bytes that are needed at least, but "
-        "no choice of banks and offsets fits, since a buffer cannot be cut"
+        f"no choice of banks and offsets fits, {why}"
     )
 
 

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import _memplan_kernel as native
@@ -31,6 +31,7 @@ SIZE_POWER = 0.3
 """How much a skyline pass weighs size beside lifetime, as tuned on the public traces."""
 
 _TICKS_PER_WORK = 1_000_000  # a tick is about a nanosecond
+_RULE_KINDS = {"same_bank": 0, "other_bank": 1, "apart": 2, "boundary": 3}
 _NO_HINTS = np.empty(0, dtype=np.int64)
 
 Capacities = tuple[int, ...]
@@ -99,14 +100,37 @@ def disjoint(pieces: Pieces) -> Pieces:
     return Pieces(*native.disjoint(*vars(pieces).values()))
 
 
+class LoweredProblem(Problem):
+    """A problem whose rules the engines keep. Only `lowering.lower_rules` makes one."""
+
+
+def _rule_table(problem: Problem) -> Ints:
+    """List the rules as the kernel reads them, but for those on banks that are already chosen."""
+    rows = []
+    if isinstance(problem, LoweredProblem):
+        choosing = (np.bitwise_count(problem.usable) > 1).tolist()
+        for kind, one, other, boundary in problem.rules:
+            if other is None:
+                rows.append((_RULE_KINDS[kind], *one[:3], boundary, 0, 0))
+            elif kind == "apart" or choosing[one.buffer] or choosing[other.buffer]:
+                rows.append((_RULE_KINDS[kind], *one[:3], *other[:3]))
+    return np.array(rows, dtype=np.int64).reshape(-1, 7)
+
+
 class Instance:
-    """A checked problem, prepared once for all the engines. Threads may share it."""
+    """A checked problem, prepared once for all the engines. Threads may share it.
+
+    It keeps the rules of a `LoweredProblem` only. Any other problem is relaxed by its rules.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.capacities = tuple(
             ADDRESS_LIMIT if bank.capacity is None else bank.capacity for bank in problem.banks
         )
+        rules = _rule_table(problem)
+        self._tied = rules[rules[:, 0] < _RULE_KINDS["apart"]][:, [1, 4]].ravel()
+        self._has_rules = len(rules) > 0
         try:
             self._native = native.Instance(
                 problem.size,
@@ -115,15 +139,29 @@ class Instance:
                 problem.usable,
                 *vars(problem.rectangles).values(),
                 [bank.alignment for bank in problem.banks],
+                rules,
             )
         except OverflowError:
             raise MemplanError(
                 "Alignment",
-                "the alignments of the buffers and their banks have common multiples so large "
-                "that offsets could pass 2^62",
+                "the alignments and boundaries of the buffers and their banks have common "
+                "multiples so large that offsets could pass 2^62; use powers of two",
             ) from None
         self.horizon: int = self._native.horizon  # no bank needs more bytes than this
         self.largest_component: int = self._native.largest_component()
+
+    @property
+    def ties_banks(self) -> bool:
+        """Whether a buffer's choice of bank depends on another's. A skyline cannot keep to that."""
+        return len(self._tied) > 0
+
+    def with_tied_banks(self, bank: Ints) -> Instance:
+        """Fix each buffer whose bank is tied to its bank in a choice that keeps the rules."""
+        if not self.ties_banks:
+            return self
+        fixed = self.problem.fixed_bank.copy()
+        fixed[self._tied] = bank[self._tied]
+        return Instance(replace(self.problem, fixed_bank=fixed))
 
     @cached_property
     def grain(self) -> int:
@@ -193,6 +231,11 @@ class Instance:
     def sweep(self, capacities: Capacities, seed: int, effort: Effort) -> Assignment | None:
         """Place the buffers in time order, from both ends of each bank. The plan may overflow."""
         plan = self._native.sweep(capacities, seed, effort._native)
+        if plan is not None and self._has_rules:  # it knows none, so first fit mends its plan
+            unbounded = (ADDRESS_LIMIT,) * len(capacities)
+            order = np.argsort(-self.problem.size, kind="stable")
+            with effort.lend(effort.limit) as own:
+                plan = self._native.first_fit(unbounded, order, False, False, *plan, own._native)
         return None if plan is None else Assignment.of(self.problem, *plan)
 
     def refute_near_overflow(

@@ -109,6 +109,7 @@ class Skylines(SeededSubsolver):
         fading = max(self._full_share / 10, self.share * 0.9)
         self.share = self._full_share if state.found_by == self.engine else fading
         capacities = state.between(1, self._rng)
+        self._instance = self._instance.with_tied_banks(self._start(state).bank)
 
         def run(effort: Effort) -> TaskResult:
             best = self._pass(capacities, effort)

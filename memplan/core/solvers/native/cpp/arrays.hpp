@@ -16,6 +16,7 @@ namespace nb = nanobind;
 template <class T>
 using Column = nb::ndarray<const T, nb::ndim<1>, nb::device::cpu>;
 using Ints = Column<std::int64_t>;
+using Table = nb::ndarray<const std::int64_t, nb::shape<-1, 7>, nb::device::cpu>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr Bytes kMaxTotal = Bytes{1} << 61, kMaxAlignment = Bytes{1} << 30;
@@ -51,10 +52,53 @@ inline std::vector<Piece> read_pieces(const Ints& buffer, const Ints& lower, con
   return pieces;
 }
 
+// A row for each rule: its kind, where 3 is a boundary; a buffer, and the start and size of the
+// bytes in it; then the same for the other buffer, or the boundary's period.
+inline Rules read_rules(const std::vector<Buffer>& buffers, const std::vector<Piece>& pieces,
+                        const Table& table) {
+  if (table.shape(0) == 0) return {};
+  require(table.shape(0) < (1 << 27), "too many rules");
+  std::vector<bool> has_piece(buffers.size());
+  for (const Piece& piece : pieces) has_piece[piece.buffer] = true;
+  std::vector<std::pair<int, Boundary>> boundaries;
+  std::vector<std::pair<int, Link>> links;
+  for (std::size_t i = 0; i < table.shape(0); ++i) {
+    const std::int64_t kind = table(i, 0);
+    require(within(kind, 0, 3), "a bad kind of rule");
+    auto read = [&](int column) {
+      const std::int64_t buffer = table(i, column), start = table(i, column + 1),
+                         size = table(i, column + 2);
+      require(within(buffer, 0, count(buffers) - 1) && within(start, 0, buffers[buffer].size) &&
+                  within(size, 0, buffers[buffer].size - start),
+              "a rule's bytes lie outside their buffer");
+      require(has_piece[buffer] || buffers[buffer].size == 0, "a rule's buffer has no piece");
+      require(size > 0 || kind < Link::kApart, "a rule is about no bytes");
+      return std::tuple(int(buffer), start, size);
+    };
+    const auto [buffer, start, size] = read(1);
+    if (kind == 3) {
+      const Bytes period = table(i, 4), pin = buffers[buffer].pin;
+      require(within(period, size, kMaxTotal) &&
+                  (pin == kNone || (pin + start) % period + size <= period),
+              "a bad boundary");
+      boundaries.push_back({buffer, {start, size, period}});
+      continue;
+    }
+    const auto [other, its_start, its_size] = read(4);
+    require(other != buffer, "a rule within one buffer");
+    Link link{Link::Kind(kind), other, count(links), 0, 0};
+    if (kind == Link::kApart)
+      link.low = its_start - start - size, link.high = its_start + its_size - start;
+    links.push_back({buffer, link});
+  }
+  return {count(buffers), boundaries, links};
+}
+
 inline void make_instance(Instance* self, const Ints& size, const Ints& alignment, const Ints& pin,
                           const Column<BankMask>& banks, const Ints& piece_buffer,
                           const Ints& lower, const Ints& upper, const Ints& offset,
-                          const Ints& piece_size, std::vector<Bytes> bank_alignments) {
+                          const Ints& piece_size, std::vector<Bytes> bank_alignments,
+                          const Table& table) {
   require(within(count(bank_alignments), 1, 64), "a bad number of banks");
   for (Bytes each : bank_alignments) require(within(each, 1, kMaxAlignment), "a bad alignment");
   require(size.size() < (1 << 27) && alignment.size() == size.size() && pin.size() == size.size() &&
@@ -78,7 +122,9 @@ inline void make_instance(Instance* self, const Ints& size, const Ints& alignmen
     require(
         piece.buffer < count(buffers) && piece.offset + piece.size <= buffers[piece.buffer].size,
         "a piece lies outside its buffer");
-  new (self) Instance(std::move(buffers), std::move(pieces), std::move(bank_alignments));
+  Rules rules = read_rules(buffers, pieces, table);
+  new (self)
+      Instance(std::move(buffers), std::move(pieces), std::move(bank_alignments), std::move(rules));
 }
 
 inline const Capacities& checked(const Instance& instance, const Capacities& capacities) {
@@ -164,6 +210,7 @@ inline std::vector<Bytes> read_weights(const Instance& instance, const Ints& wei
 inline Plan read_valid_plan(const Instance& instance, const Ints& bank, const Ints& offset) {
   Plan plan = read_plan(instance, bank, offset);
   require(!collision(instance, plan, indices(instance.size())), "the plan's buffers overlap");
+  require(keeps_rules(instance, plan), "the plan breaks a rule");
   return plan;
 }
 

@@ -21,10 +21,12 @@ BankSearch::BankSearch(const BankPrices& prices, unsigned pruning)
       instance_(prices.instance()),
       pruning_(pruning),
       order_(instance_.components.values()),
+      depths_(instance_.size()),
       banks_(instance_.size()),
       loads_(instance_.banks()),
       base_(prices.bound()),
       bound_(base_) {
+  for (int depth = 0; depth < count(order_); ++depth) depths_[order_[depth]] = depth;
   for (int bank = 0; bank < instance_.banks(); ++bank)
     if (prices.scarce(bank)) loads_[bank].resize(instance_.sections);
 }
@@ -93,13 +95,19 @@ bool BankSearch::descend(Bytes spent, Effort& effort) {
   Frame frame{spent, kBeyond, 0, {}};
   if (depth > 0) {
     auto keep = [&](int buffer) {
-      if (instance_.buffers[buffer].to > section_at(depth)) frame.live.push_back(buffer);
+      bool live = instance_.buffers[buffer].to > section_at(depth);
+      for (const Link& link : instance_.rules.links(buffer))
+        live |= link.kind != Link::kApart && depths_[link.other] >= depth;
+      if (live) frame.live.push_back(buffer);
     };
     for (int buffer : frames_.back().live) keep(buffer);
     keep(order_[depth - 1]);
   }
   for (int bank = 0; bank < instance_.banks(); ++bank)
     if (prices_.suits(order_[depth], bank)) frame.untried |= BankMask{1} << bank;
+  for (const Link& link : instance_.rules.links(order_[depth]))
+    if (depths_[link.other] < depth)
+      frame.untried &= link.leaves(BankMask{1} << banks_[link.other]);
   effort.spend(300 + 10 * count(frame.live));
   frames_.push_back(std::move(frame));
   if (const auto known = memory_.find(key()); known != memory_.end()) {
@@ -140,7 +148,9 @@ void BankSearch::add_load(int buffer, Bytes sign) {
 std::string BankSearch::key() const {
   std::string text = std::to_string(frames_.size()) + ':';
   for (int buffer : frames_.back().live)
-    text += prices_.scarce(int(banks_[buffer])) ? static_cast<char>(banks_[buffer]) : '~';
+    text += prices_.scarce(int(banks_[buffer])) || instance_.rules.concern(buffer)
+                ? static_cast<char>(banks_[buffer])
+                : '~';
   return text;
 }
 

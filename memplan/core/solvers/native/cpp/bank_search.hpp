@@ -36,7 +36,8 @@ class BankSearch {
     Bytes spent;  // by the earlier choices
     Bytes rest;   // the least that this and the later ones can cost, of the banks tried so far
     BankMask untried;
-    std::vector<int> live;  // the earlier buffers that have not ended
+    std::vector<int>
+        live;  // the earlier buffers that have not ended, or whose bank is tied to a later one's
   };
 
   bool descend(Bytes spent, Effort& effort);
@@ -51,6 +52,7 @@ class BankSearch {
   const Instance& instance_;
   unsigned pruning_;
   const std::vector<int>& order_;
+  std::vector<int> depths_;  // by buffer: its place in `order_`
   std::vector<std::int64_t> banks_;
   std::vector<std::vector<Bytes>> loads_;  // by scarce bank and section
   std::vector<Frame> frames_;

@@ -29,14 +29,20 @@ Branching::Branching(const Packing& packing, const PaddingBound& padding, std::v
     if (packing.rects[item].empty()) continue;
     starting_[from_[item]].push_back(item);
     ending_[to_[item]].push_back(item);
-    restore(item);
+  }
+  reach_ = to_;
+  for (int item = 0; item < packing.items(); ++item) {
+    for (const Separation& separation : packing.separations[item])
+      if (from_[separation.other] < packing.sections)
+        reach_[item] = std::max(reach_[item], from_[separation.other] + 1);
+    if (!packing.rects[item].empty()) restore(item);
   }
 }
 
 void Branching::change_cover(int item, int change) {
   const int from = from_[item], to = to_[item];
   for (int s = from; s < to; ++s) covering_[s] += change;
-  for (int s = from + 1; s < to; ++s) crossing_[s] += change;
+  for (int s = from + 1, reach = reach_[item]; s < reach; ++s) crossing_[s] += change;
 }
 
 void Branching::remember(const std::vector<Bytes>& levels, const std::vector<char>& placed,

@@ -34,6 +34,7 @@ class Branching {
   const PaddingBound& padding_;
   Random random_;
   std::vector<int> from_, to_;
+  std::vector<int> reach_;  // `to_`, or further to join a later item that it must stay apart from
   std::vector<Bytes> sizes_;
   std::vector<std::vector<int>> starting_, ending_;  // by section
   std::vector<int> covering_, crossing_;  // unplaced items in a section, and across its start

@@ -10,9 +10,14 @@ constexpr double kHeaviest = 1e7;
 constexpr double kNever = 1e11, kSlight = 1e-12;  // beside prices near 1
 
 // A bank that could hold every buffer at once needs no search: being left out stands for it.
+// That does not hold where rules tie banks, as they must know which bank it is.
+bool is_ample(const Instance& instance, Bytes capacity) {
+  return capacity >= instance.horizon && !instance.rules.tie_banks();
+}
+
 Capacities without_ample_banks(const Instance& instance, Capacities capacities) {
   for (Bytes& capacity : capacities)
-    if (capacity >= instance.horizon) capacity = kNone;
+    if (is_ample(instance, capacity)) capacity = kNone;
   return capacities;
 }
 
@@ -55,7 +60,7 @@ void Ejection::price_traffic(const BankPrices& traffic) {
     ranks_[index] = rate * rate;
     double& out = out_costs_[index] = 2 * costs_.back() + 1;
     for (int bank = buffer.last_bank(); bank >= 0; --bank)
-      if (buffer.allows(bank) && capacities_[bank] >= instance_.horizon) out = costs_[bank];
+      if (buffer.allows(bank) && is_ample(instance_, capacities_[bank])) out = costs_[bank];
     const double range = std::min(out, costs_[buffer.last_bank()]) - costs_[buffer.first_bank()];
     if (range * weights_[index] > 0) stakes += range * weights_[index], ++choosers;
   }
@@ -170,7 +175,9 @@ bool Ejection::shake(int near, Effort& effort) {
   const Bytes last = round_down(stacks_.capacities()[bank] - instance_.buffers[buffer].size, step);
   const int under = random_.below(count(bars_) + 1);
   const Bytes start = under < count(bars_) ? std::max<Bytes>(bars_[under].high, 0) : 0;
-  const Bytes offset = std::min(last, round_up(start, step));
+  const Bytes offset =
+      instance_.rules.round_down(buffer, std::min(last, round_up(start, step)), step);
+  if (offset < 0) return false;
   for (const Stacks::Bar& bar : bars_)
     if (bar.covers(offset) && instance_.buffers[bar.buffer].pin != kNone) return false;
   put(buffer, {bank, offset, 0, false}, effort);
@@ -253,7 +260,8 @@ Ejection::Spot Ejection::best_spot(int index, double limit, bool ejecting, int k
     double blocked = 0;
     int blockers = 0;
     auto rise = rises_.begin(), fall = falls_.begin();
-    for (Bytes offset = 0; offset <= last; offset = round_up(fall->first, step)) {
+    auto resting = [&](Bytes floor) { return instance_.rules.round_up(index, floor, step, last); };
+    for (Bytes offset = resting(0); offset <= last; offset = resting(fall->first)) {
       for (; rise != rises_.end() && rise->first < offset; ++rise)
         blocked += rise->second, ++blockers;
       for (; fall != falls_.end() && fall->first <= offset; ++fall)
@@ -280,7 +288,7 @@ void Ejection::put(int buffer, const Spot& spot, Effort& effort) {
     if (bar.covers(spot.offset)) blockers_.emplace_back(stake(bar.buffer), bar.buffer);
   std::sort(blockers_.begin(), blockers_.end());
   for (auto [price, other] : blockers_)
-    if (stacks_.bank(other) != kNone && stacks_.bars(other, buffer, spot.offset))
+    if (stacks_.bank(other) != kNone && stacks_.bars(other, buffer, spot.bank, spot.offset))
       take_out(other, effort);
   loss_ += price(buffer, spot.bank) - price(buffer);
   stacks_.insert(buffer, spot.bank, spot.offset, effort);

@@ -3,8 +3,6 @@
 #include <map>
 #include <tuple>
 
-#include "occupancy.hpp"
-
 namespace memplan {
 namespace {
 
@@ -21,25 +19,63 @@ Bytes tightest(Occupancy& taken, Bytes last, Bytes alignment, Effort& effort) {
 
 }  // namespace
 
+Bytes lowest_free(const Instance& instance, Occupancy& taken, int buffer, Location from, Bytes last,
+                  const Locations& others, Effort& effort) {
+  const Bytes alignment = instance.alignment(buffer, from.bank);
+  while (true) {
+    const Bytes free = taken.lowest(from.offset, last, alignment, effort);
+    if (free > last || !instance.rules.concern(buffer)) return free;
+    from.offset = instance.rules.lowest(buffer, {from.bank, free}, alignment, others, effort);
+    if (from.offset == free) return free;
+  }
+}
+
+bool keeps_rules(const Instance& instance, const Plan& plan) {
+  for (int buffer = 0; buffer < instance.size() && !instance.rules.empty(); ++buffer) {
+    const Bytes offset = plan.offset[buffer];
+    if (instance.rules.round_up(buffer, offset, 1, offset) != offset) return false;
+    for (const Link& link : instance.rules.links(buffer)) {
+      const auto bank = plan.bank[buffer], its_bank = plan.bank[link.other];
+      if (!(link.leaves(BankMask{1} << its_bank) >> bank & 1) ||
+          (bank == its_bank && link.bars(offset - plan.offset[link.other])))
+        return false;
+    }
+  }
+  return true;
+}
+
 std::optional<Plan> first_fit(const Instance& instance, const Capacities& capacities,
                               const std::vector<int>& order, Fit fit, const Plan& hints,
                               Effort& effort) {
   Plan plan(instance.size());
   std::vector<Occupancy> taken(instance.banks(), Occupancy(instance.sections));
   std::vector<bool> placed(instance.size());
+  const Locations others = [&](int other) {
+    return placed[other] ? Location{int(plan.bank[other]), plan.offset[other]} : Location{};
+  };
+  std::vector<BankMask> choices;  // what the rules between banks still leave each buffer
+  if (instance.rules.tie_banks())
+    for (const Buffer& buffer : instance.buffers) choices.push_back(buffer.banks);
+  auto choose = [&](int index, int bank) {
+    plan.bank[index] = bank;
+    if (choices.empty() || !instance.rules.concern(index)) return;
+    choices[index] = BankMask{1} << bank;
+    instance.rules.narrow(index, [&](int other) { return &choices[other]; });
+  };
   auto place = [&](int index, int bank, Bytes wanted) {
     const Bytes last = capacities[bank] - instance.buffers[index].size;
     const Bytes alignment = instance.alignment(index, bank);
-    if (wanted > last) return false;
-    plan.bank[index] = bank;
-    if (fit.skip_last_bank && bank == instance.banks() - 1) return true;
+    if (wanted > last || (!choices.empty() && !(choices[index] >> bank & 1))) return false;
+    if (fit.skip_last_bank && bank == instance.banks() - 1) return choose(index, bank), true;
     taken[bank].focus(instance.rects[index], effort);
     const Bytes offset =
-        fit.tightest && wanted == kNone
+        fit.tightest && wanted == kNone && !instance.rules.concern(index)
             ? tightest(taken[bank], last, alignment, effort)
-            : taken[bank].lowest(std::max<Bytes>(wanted, 0), last, alignment, effort);
+            : lowest_free(instance, taken[bank], index, {bank, std::max<Bytes>(wanted, 0)}, last,
+                          others, effort);
     if (offset > last || (wanted != kNone && offset != wanted)) return false;
     taken[bank].add(instance.rects[index], offset, effort);
+    choose(index, bank);
     plan.offset[index] = offset;
     placed[index] = true;
     return true;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "instance.hpp"
+#include "occupancy.hpp"
 
 namespace memplan {
 
@@ -18,6 +18,13 @@ struct Fit {
 std::optional<Plan> first_fit(const Instance& instance, const Capacities& capacities,
                               const std::vector<int>& order, Fit fit, const Plan& hints,
                               Effort& effort);
+
+// The lowest offset in a bank, from a given one on, that is free and keeps the buffer's rules;
+// above `last` if there is none. `taken` must have its focus on the buffer.
+Bytes lowest_free(const Instance& instance, Occupancy& taken, int buffer, Location from, Bytes last,
+                  const Locations& others, Effort& effort);
+
+bool keeps_rules(const Instance& instance, const Plan& plan);
 
 // Two of these buffers that share a byte in the plan, if there are any.
 std::optional<std::pair<int, int>> collision(const Instance& instance, const Plan& plan,

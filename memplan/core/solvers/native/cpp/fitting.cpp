@@ -45,13 +45,14 @@ Verdict Fitting::fit(int component, Effort& effort) {
     int to = from;
     for (int buffer : members) to = std::max(to, instance_.buffers[buffer].to);
     tactics_.guide = guided_ ? &plan_ : nullptr;
+    tactics_.banks = tactics_.glue > 0 ? &plan_ : nullptr;
     attempt_.emplace(instance_, space_,
                      scope_of(instance_, space_, {members.begin(), members.end()}, from, to),
                      tactics_, effort);
   }
   const Verdict verdict = attempt_->run(effort);
   if (verdict == Verdict::fits) attempt_->write(plan_);
-  if (verdict != Verdict::impossible || !attempt_->glued()) return verdict;
+  if (verdict != Verdict::impossible || !attempt_->restricted()) return verdict;
   exhausted_ = true;
   return Verdict::unknown;
 }
@@ -85,7 +86,7 @@ bool refute_near_overflow(const Instance& instance, const Capacities& capacities
   }
   if (near.empty()) return false;
   Attempt attempt(instance, space, scope_of(instance, space, near, from, to), tactics, effort);
-  return attempt.run(effort) == Verdict::impossible && !attempt.glued();
+  return attempt.run(effort) == Verdict::impossible && !attempt.restricted();
 }
 
 }  // namespace memplan

@@ -44,13 +44,14 @@ int keep_maximal_sections(std::vector<Rect>& rects, int times) {
 }
 
 Instance::Instance(std::vector<Buffer> all, std::vector<Piece> pieces,
-                   std::vector<Bytes> alignments)
-    : buffers(std::move(all)), bank_alignments(std::move(alignments)) {
+                   std::vector<Bytes> alignments, Rules given)
+    : buffers(std::move(all)), bank_alignments(std::move(alignments)), rules(std::move(given)) {
   // Nothing can start in the padding up to an alignment that every rectangle has.
   const Bytes common = common_alignment(pieces);
   most_padding = common - 1;
   find_horizon(most_padding);
   for (Piece& piece : pieces) piece.size = round_up(piece.size, common);
+  rules.pad(common);
   pieces = disjoint(std::move(pieces));
   const int times = rank_times(pieces);
 
@@ -98,10 +99,43 @@ void Instance::find_horizon(Bytes padding) {
   for (int index = 0; index < size(); ++index) {
     Bytes coarsest = 1;
     for (int bank = 0; bank < banks(); ++bank)
-      if (buffers[index].allows(bank)) coarsest = std::max(coarsest, alignment(index, bank));
+      if (buffers[index].allows(bank)) {
+        const Bytes step = alignment(index, bank);
+        coarsest =
+            std::max(coarsest, rules.concern(index) ? room_to_clear_boundaries(index, step) : step);
+      }
     horizon += buffers[index].size + padding + coarsest - 1;
     if (horizon >= kBeyond) throw std::overflow_error("the addresses could overflow");
   }
+}
+
+// Within so many bytes above any address, the buffer has an offset that crosses no boundary.
+Bytes Instance::room_to_clear_boundaries(int buffer, Bytes step) const {
+  constexpr Bytes kMostTries = 1 << 16;  // of offsets, each time that the buffer is placed
+  const auto boundaries = rules.boundaries(buffer);
+  Bytes period = step, longest = step;
+  for (const Boundary& boundary : boundaries) {
+    if (boundaries.size() == 1 && boundary.period % step == 0 && boundary.start % step == 0)
+      return step + boundary.size;
+    const Bytes factor = boundary.period / std::gcd(period, boundary.period);
+    longest = std::max(longest, boundary.period);
+    if (period > kBeyond / 8 / factor || (period *= factor) / longest > kMostTries)
+      throw std::overflow_error("the boundaries and the alignment have too large a multiple");
+  }
+  if (rules.round_up(buffer, 0, step, period) > period)
+    throw std::invalid_argument("a buffer crosses a boundary at every offset");
+  return period;
+}
+
+// Two buffers that are apart then lie one on the other, just as if they were live together.
+bool Instance::stacks_when_apart(int buffer) const {
+  auto takes = [&](int index, Bytes size) {
+    return rects[index].size() == 1 && rects[index][0].offset == 0 && rects[index][0].size == size;
+  };
+  for (const Link& link : rules.links(buffer))
+    if (link.kind == Link::kApart && !(takes(buffer, -link.low) && takes(link.other, link.high)))
+      return false;
+  return true;
 }
 
 void Instance::find_unit() {
@@ -113,6 +147,13 @@ void Instance::find_unit() {
   for (int buffer = 0; buffer < size(); ++buffer)
     if (buffers[buffer].pin > 0 && !rects[buffer].empty())
       divisor = std::gcd(divisor, buffers[buffer].pin);
+  for (int buffer = 0; buffer < size() && !rules.empty(); ++buffer) {
+    for (const Link& link : rules.links(buffer)) divisor = std::gcd(divisor, link.high);
+    for (const Boundary& boundary : rules.boundaries(buffer))
+      divisor = std::gcd(divisor, std::gcd(boundary.start, boundary.period));
+  }
+  // Whatever the boundaries are, offsets are multiples of the common alignment.
+  if (divisor % (most_padding + 1)) divisor = most_padding + 1;
   unit = std::max<Bytes>(divisor, 1);
   // Rounding up to an alignment keeps a multiple of the unit only if one divides the other.
   for (bool changed = true; changed && unit > 1;) {
@@ -176,9 +217,14 @@ void Instance::find_components() {
     for (int index = 0; index < size(); ++index)
       if (rects[index].empty() == roomless) by_start[slots[buffers[index].from]++] = index;
   block_ends_.resize(size() / kBlock + 1);
-  for (int position = 0, reach = 0; position < size(); ++position) {
+  std::vector<int> positions(rules.empty() ? 0 : size());
+  for (int position = 0; position < count(positions); ++position)
+    positions[by_start[position]] = position;
+  for (int position = 0, reach = 0, linked = 0; position < size(); ++position) {
     const Buffer& buffer = buffers[by_start[position]];
-    if (position > 0 && buffer.from >= reach) components.close();
+    if (position > linked && buffer.from >= reach) components.close();
+    for (const Link& link : rules.links(by_start[position]))
+      linked = std::max(linked, positions[link.other]);
     components.push(by_start[position]);
     reach = std::max(reach, buffer.to);
     block_ends_[position / kBlock] = std::max(block_ends_[position / kBlock], buffer.to);

@@ -3,6 +3,7 @@
 
 #include "pieces.hpp"
 #include "potential.hpp"
+#include "rules.hpp"
 
 namespace memplan {
 
@@ -49,14 +50,21 @@ int keep_maximal_sections(std::vector<Rect>& rects, int times);
 class Instance {
  public:
   // `pieces` are sorted by buffer, and take some bytes for some time.
+  // A buffer with a boundary, or that must stay apart from another, has a piece.
   // Throws std::overflow_error if the alignments could push an address past 2^62.
-  Instance(std::vector<Buffer> all, std::vector<Piece> pieces, std::vector<Bytes> alignments);
+  Instance(std::vector<Buffer> all, std::vector<Piece> pieces, std::vector<Bytes> alignments,
+           Rules given);
 
   int size() const { return count(buffers); }
   int banks() const { return count(bank_alignments); }
   Bytes alignment(int buffer, int bank) const {
     const Bytes own = buffers[buffer].alignment, banks_own = bank_alignments[bank];
     return banks_own == 1 ? own : std::lcm(own, banks_own);
+  }
+  // Whether local search may move the buffer up and down, and keep only its order among others.
+  bool slides(int buffer) const {
+    return buffers[buffer].pin == kNone && rects[buffer].size() == 1 &&
+           (!rules.concern(buffer) || stacks_when_apart(buffer));
   }
   // The bytes live in each section, of the buffers that can go nowhere but into `mask`.
   std::vector<Bytes> load(BankMask mask) const;
@@ -73,8 +81,9 @@ class Instance {
 
   std::vector<Buffer> buffers;
   std::vector<Bytes> bank_alignments;
+  Rules rules;
   Lists<Rect> rects;      // by buffer; those of one buffer do not overlap, and ascend by top
-  Lists<int> components;  // buffers that no other buffer meets, in time order within each
+  Lists<int> components;  // no buffer meets, or has a rule with, one of another; in time order
   std::vector<Potential> potentials;  // see `make_potentials`
   int sections = 0;
   Bytes unit = 1;          // divides every rectangle, and every offset of some best plan
@@ -84,6 +93,8 @@ class Instance {
  private:
   Bytes common_alignment(const std::vector<Piece>& pieces) const;
   void find_horizon(Bytes padding);
+  Bytes room_to_clear_boundaries(int buffer, Bytes step) const;
+  bool stacks_when_apart(int buffer) const;
   void find_unit();
   void find_components();
 

@@ -41,20 +41,23 @@ class Interlock {
   std::optional<std::pair<Order, Order>> largest_clash() {
     std::optional<std::pair<Order, Order>> largest;
     Bytes most = 0;
-    for (int a = 0; a < packing_.items(); ++a)
+    auto consider = [&](const Order& a_first, const Order& b_first) {
+      const Bytes cost = std::min(rise(a_first), rise(b_first));
+      if (cost <= most) return;
+      most = cost;
+      largest = cost == rise(a_first) ? std::pair(a_first, b_first) : std::pair(b_first, a_first);
+    };
+    for (int a = 0; a < packing_.items(); ++a) {
+      for (const auto& [b, low, high] : packing_.separations[a])
+        consider({a, b, high}, {b, a, -low});
       for (int b = 0; b < a; ++b)
         for (const Rect& of_a : packing_.rects[a])
           for (const Rect& of_b : packing_.rects[b]) {
             effort_.spend(6);
-            if (!of_a.meets(of_b)) continue;
-            const Order a_first{a, b, of_a.top() - of_b.offset};
-            const Order b_first{b, a, of_b.top() - of_a.offset};
-            const Bytes cost = std::min(rise(a_first), rise(b_first));
-            if (cost <= most) continue;
-            most = cost;
-            largest =
-                cost == rise(a_first) ? std::pair(a_first, b_first) : std::pair(b_first, a_first);
+            if (of_a.meets(of_b))
+              consider({a, b, of_a.top() - of_b.offset}, {b, a, of_b.top() - of_a.offset});
           }
+    }
     return largest;
   }
 

@@ -40,7 +40,7 @@ NB_MODULE(_memplan_kernel, module) {
 
   nb::class_<Instance>(module, "Instance")
       .def("__init__", &make_instance, exact, exact, exact, exact, exact, exact, exact, exact,
-           exact, nb::arg(), WithoutGil())
+           exact, nb::arg(), exact, WithoutGil())
       .def_ro("unit", &Instance::unit)
       .def_ro("horizon", &Instance::horizon)
       .def("largest_component", &Instance::largest_component)
@@ -95,8 +95,13 @@ NB_MODULE(_memplan_kernel, module) {
       .def("plan", [](const Fitting& self) { return columns(self.plan()); });
 
   nb::class_<Skyline>(module, "Skyline")
-      .def(nb::init<const Instance&, std::uint64_t, Effort&>(), nb::keep_alive<1, 2>(),
-           WithoutGil())
+      .def(
+          "__init__",
+          [](Skyline* self, const Instance& instance, std::uint64_t seed, Effort& effort) {
+            require(!instance.rules.tie_banks(), "a skyline knows no rules between banks");
+            new (self) Skyline(instance, seed, effort);
+          },
+          nb::keep_alive<1, 2>(), WithoutGil())
       .def("run",
            [](Skyline& self, const Capacities& capacities, double size_power, Effort& effort) {
              return columns(without_gil([&] {

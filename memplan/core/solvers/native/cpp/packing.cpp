@@ -38,9 +38,17 @@ void add_windows(const Instance& instance, const AddressSpace& space, const Chai
   Bytes start = base;
   auto add_up_to = [&](Bytes last) {
     if (last < start) return;
-    const Bytes first = base + round_up(start - base, step);
-    last = base + round_down(last - base, step);
-    if (first <= last) windows.push({first, last, step, bank});
+    Window window{base + round_up(start - base, step), base + round_down(last - base, step), step,
+                  bank, !instance.rules.boundaries(chain[0]).empty()};
+    if (window.has_boundaries) {
+      const Bytes bytes = step * instance.unit,
+                  most = instance.rules.round_down(chain[0], space.offset(bank, last), bytes);
+      if (most < 0) return;
+      window.first =
+          space.address(bank, instance.rules.round_up(chain[0], space.offset(bank, start), bytes));
+      window.last = space.address(bank, most);
+    }
+    if (window.first <= window.last) windows.push(window);
   };
   for (auto [low, high] : barred) {
     if (low > end) break;
@@ -50,17 +58,48 @@ void add_windows(const Instance& instance, const AddressSpace& space, const Chai
   add_up_to(end);
 }
 
+// Bars the addresses that a rule with a staying buffer denies, and lists the rules with other
+// items.
+void add_separations(const Instance& instance, const AddressSpace& space, const Scope& scope,
+                     int buffer, const std::unordered_map<int, int>& items, Barred& barred,
+                     Lists<Separation>& separations) {
+  const Bytes unit = instance.unit;
+  for (const Link& link : instance.rules.links(buffer)) {
+    if (link.kind != Link::kApart) continue;
+    if (const auto item = items.find(link.other); item != items.end())
+      separations.push({item->second, -link.high / unit, -link.low / unit});
+    else if (const auto [bank, offset] = scope.staying(link.other); bank != kNone)
+      barred.emplace_back(space.address(bank, offset) + link.low / unit + 1,
+                          space.address(bank, round_up(offset, unit)) + link.high / unit - 1);
+  }
+  separations.close();
+  const auto own = separations.edit(separations.size() - 1);
+  std::stable_sort(own.begin(), own.end(), [](auto& a, auto& b) { return a.other < b.other; });
+}
+
 }  // namespace
 
-void Packing::write(const std::vector<Bytes>& addresses, const AddressSpace& space,
-                    Plan& plan) const {
+Bytes Packing::above(int item, const Window& window, Bytes level) const {
+  const Bytes offset = space->offset(window.bank, level), step = window.step * instance->unit;
+  return space->address(window.bank, instance->rules.round_up(chains[item][0], offset, step));
+}
+
+Bytes Packing::below_boundaries(int item, const Window& window, Bytes level) const {
+  const Bytes offset = space->offset(window.bank, level), step = window.step * instance->unit;
+  return space->address(window.bank, instance->rules.round_down(chains[item][0], offset, step));
+}
+
+int Packing::bank(int item, Bytes address) const {
+  const Window* window = windows[item].begin();
+  while (window->last < address) ++window;
+  return window->bank;
+}
+
+void Packing::write(const std::vector<Bytes>& addresses, Plan& plan) const {
   for (int item = 0; item < items(); ++item) {
-    const Window* window = windows[item].begin();
-    while (window->last < addresses[item]) ++window;
-    for (int buffer : chains[item]) {
-      plan.bank[buffer] = window->bank;
-      plan.offset[buffer] = space.offset(window->bank, addresses[item]);
-    }
+    const int home = bank(item, addresses[item]);
+    for (int buffer : chains[item])
+      plan.bank[buffer] = home, plan.offset[buffer] = space->offset(home, addresses[item]);
   }
 }
 
@@ -80,7 +119,7 @@ std::vector<Chain> make_chains(const Instance& instance, const std::vector<int>&
   for (int index : by_birth) {
     const Buffer& buffer = instance.buffers[index];
     const auto rects = instance.rects[index];
-    if (glue == 0 || rects.size() != 1 || rects[0].offset != 0) {
+    if (glue == 0 || rects.size() != 1 || rects[0].offset != 0 || instance.rules.concern(index)) {
       chains.push_back({index});
       continue;
     }
@@ -111,8 +150,14 @@ void add_obstacles(const Instance& instance, const AddressSpace& space, int buff
 }
 
 Packing make_packing(const Instance& instance, const AddressSpace& space, std::vector<Chain> chains,
-                     std::vector<Obstacle> obstacles, int from, int to, Effort& effort) {
+                     const Scope& scope, const Choices& choices, Effort& effort) {
   Packing packing;
+  packing.instance = &instance, packing.space = &space;
+  const int from = scope.from, to = scope.to;
+  std::unordered_map<int, int> items;  // of the buffers with rules
+  for (int item = 0; item < count(chains); ++item)
+    if (instance.rules.concern(chains[item][0])) items[chains[item][0]] = item;
+  std::vector<Obstacle> obstacles = scope.obstacles;
   std::stable_sort(obstacles.begin(), obstacles.end(),
                    [](auto& a, auto& b) { return a.rect.offset < b.rect.offset; });
   Barred barred;
@@ -130,9 +175,14 @@ Packing make_packing(const Instance& instance, const AddressSpace& space, std::v
       effort.spend(200 + 4 * count(obstacles));
     }
     packing.rects.close();
-    if (instance.rects[chain.front()].size() > 1) std::sort(barred.begin(), barred.end());
+    const bool ruled = instance.rules.concern(chain[0]);
+    if (ruled)
+      add_separations(instance, space, scope, chain[0], items, barred, packing.separations);
+    else packing.separations.close();
+    if (ruled || instance.rects[chain[0]].size() > 1) std::sort(barred.begin(), barred.end());
+    const BankMask banks = ruled && choices.count(chain[0]) ? choices.at(chain[0]) : ~BankMask{0};
     for (int bank = 0; bank < instance.banks(); ++bank)
-      add_windows(instance, space, chain, bank, barred, packing.windows);
+      if (banks >> bank & 1) add_windows(instance, space, chain, bank, barred, packing.windows);
     packing.windows.close();
   }
   packing.chains = std::move(chains);
@@ -161,7 +211,9 @@ void ground_spanning_items(Packing& packing, Effort& effort) {
   for (int index = 0; index < packing.items(); ++index) {
     if (packing.rects[index].empty()) continue;
     const auto windows = packing.windows.edit(index);
-    if (windows.size() != 1 || windows[0].step != 1 || windows[0].first != 0) return;
+    if (windows.size() != 1 || windows[0].step != 1 || windows[0].first != 0 ||
+        packing.has_rules(index))
+      return;
     Item item{packing.sections, 0, 0, windows.begin(), 0};
     for (const Rect& rect : packing.rects[index]) {
       if (rect.offset != 0) return;

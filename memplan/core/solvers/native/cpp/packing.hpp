@@ -1,6 +1,8 @@
 // One subproblem for the exact searches: do these items fit?
 #pragma once
 
+#include <unordered_map>
+
 #include "instance.hpp"
 
 namespace memplan {
@@ -29,6 +31,7 @@ class AddressSpace {
 struct Window {
   Bytes first, last, step;
   int bank;
+  bool has_boundaries;  // which leave out some of these, though not the first or the last
   bool operator==(const Window& other) const {
     return first == other.first && last == other.last && step == other.step;
   }
@@ -54,22 +57,45 @@ enum Pruning : unsigned {
 // Buffers that are tried at one address, each born as the last one dies.
 using Chain = std::vector<int>;
 
+// The buffers to place, around those that stay, in the sections [from, to).
+struct Scope {
+  std::vector<int> moving;
+  std::vector<Obstacle> obstacles;
+  int from, to;
+  Locations staying;  // for the rules; one with a buffer that has no place here is left aside
+};
+
+// The banks that are left to some buffers. Any other buffer has all of its own.
+using Choices = std::unordered_map<int, BankMask>;
+
+// The address of the item `other`, less this item's, must not lie strictly between the two.
+struct Separation {
+  int other;
+  Bytes low, high;
+};
+
 struct Packing {
+  const Instance* instance = nullptr;
+  const AddressSpace* space = nullptr;
   std::vector<Chain> chains;  // by item
   int sections = 0;
-  Lists<Rect> rects;      // by item
-  Lists<Window> windows;  // by item, ascending, and clear of the obstacles
+  Lists<Rect> rects;              // by item
+  Lists<Window> windows;          // by item, ascending, and clear of the obstacles
+  Lists<Separation> separations;  // by item, ascending by `other`
   std::vector<Obstacle> obstacles;
 
   int items() const { return count(chains); }
+  bool has_rules(int item) const { return instance->rules.concern(chains[item][0]); }
+  int bank(int item, Bytes address) const;
 
   // The item's least address from `level` on, or kBeyond.
   Bytes lowest(int item, Bytes level) const {
     for (const Window& window : windows[item]) {
       if (level <= window.first) return window.first;
       if (level <= window.last)
-        return window.step == 1 ? level
-                                : window.first + round_up(level - window.first, window.step);
+        return window.has_boundaries ? above(item, window, level)
+               : window.step == 1    ? level
+                                     : window.first + round_up(level - window.first, window.step);
     }
     return kBeyond;
   }
@@ -79,7 +105,7 @@ struct Packing {
     Bytes found = kNone;
     for (const Window& window : windows[item])
       if (level >= window.first)
-        found = std::min(window.last, window.first + round_down(level - window.first, window.step));
+        found = level >= window.last ? window.last : below(item, window, level);
     return found;
   }
 
@@ -89,14 +115,23 @@ struct Packing {
     for (const Window& window : windows[item]) {
       if (address <= window.first) break;
       if (address > window.last) level = window.last + 1;
-      else if (window.step == 1) return address;
-      else return window.first + round_down(address - 1 - window.first, window.step) + 1;
+      else if (window.step == 1 && !window.has_boundaries) return address;
+      else return below(item, window, address - 1) + 1;
     }
     return level;
   }
 
   // Copies the items' addresses into the plan of the whole instance.
-  void write(const std::vector<Bytes>& addresses, const AddressSpace& space, Plan& plan) const;
+  void write(const std::vector<Bytes>& addresses, Plan& plan) const;
+
+ private:
+  // The item's nearest addresses to a level that lies in this window.
+  Bytes above(int item, const Window& window, Bytes level) const;
+  Bytes below(int item, const Window& window, Bytes level) const {
+    return window.has_boundaries ? below_boundaries(item, window, level)
+                                 : window.first + round_down(level - window.first, window.step);
+  }
+  Bytes below_boundaries(int item, const Window& window, Bytes level) const;
 };
 
 // A chain for each buffer. Two that are equal in size and meet end to end share one with
@@ -104,16 +139,17 @@ struct Packing {
 std::vector<Chain> make_chains(const Instance& instance, const std::vector<int>& buffers,
                                double glue, Random& random);
 
-// The packing of `chains`, none of them pinned, around `obstacles`.
-// Only what they take in the sections [from, to) counts.
+// The packing of `chains`, which hold the moving buffers of the scope.
+// Only what they take in its sections counts.
 Packing make_packing(const Instance& instance, const AddressSpace& space, std::vector<Chain> chains,
-                     std::vector<Obstacle> obstacles, int from, int to, Effort& effort);
+                     const Scope& scope, const Choices& choices, Effort& effort);
 
 // Adds what a buffer at this place takes in the sections [from, to).
 void add_obstacles(const Instance& instance, const AddressSpace& space, int buffer, int bank,
                    Bytes offset, int from, int to, std::vector<Obstacle>& obstacles);
 
-// Applies kSpanning, by narrowing windows. It does nothing unless every item has one plain window.
+// Applies kSpanning, by narrowing windows. It does nothing unless every item has one plain window
+// and no rule.
 void ground_spanning_items(Packing& packing, Effort& effort);
 
 enum class Verdict { unknown, fits, impossible };

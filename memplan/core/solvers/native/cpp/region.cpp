@@ -7,13 +7,13 @@
 namespace memplan {
 
 Region::Region(const Instance& instance, const Plan& plan, int first, int last, Effort& effort)
-    : from(first), to(last), instance_(instance) {
+    : from(first), to(last), instance_(instance), plan_(plan) {
   const std::vector<int> present = instance.during(from, to, effort);
   members.reserve(present.size());
   for (int index : present) {
     const Buffer& buffer = instance.buffers[index];
     const bool movable = buffer.pin == kNone && from <= buffer.from && buffer.to <= to;
-    const bool slides = movable && instance.rects[index].size() == 1;
+    const bool slides = movable && instance.slides(index);
     for (Rect rect : instance.rects[index]) {
       rect.from = std::max(rect.from, from) - from, rect.to = std::min(rect.to, to) - from;
       if (rect.from >= rect.to) continue;
@@ -38,17 +38,41 @@ bool Region::sink(Effort& effort) {
             [&](auto& a, auto& b) { return address(a) < address(b); });
   effort.spend((60 + 7 * highest_bit(members.size() + 1)) * std::int64_t{count(members)} +
                2 * (to - from));
+  const Rules& rules = instance_.rules;
+  for (int i = 0; i < count(members) && !rules.empty(); ++i)
+    if (rules.concern(members[i].buffer))
+      ruled_[members[i].buffer] = &members[i], effort.spend(150);
   Profile floor(to - from);
   int bank = 0;
   for (Member& member : members) {
     if (std::exchange(bank, member.bank) != member.bank) floor.set(0, to - from, 0);
     const Rect& rect = member.rect;
-    const Bytes least = std::max<Bytes>(floor.highest(rect.from, rect.to) - rect.offset, 0);
+    Bytes least = std::max<Bytes>(floor.highest(rect.from, rect.to) - rect.offset, 0);
+    for (const Link& link : rules.links(member.buffer))
+      if (const Location other = location(link.other); member.slides && link.kind == Link::kApart &&
+                                                       other.bank == bank &&
+                                                       other.offset < member.offset)
+        least = std::max(least, other.offset + link.high);
     if (least >= kBeyond - member.end) return false;
-    if (member.slides) member.offset = round_up(least, member.step);
+    if (member.slides) member.offset = rules.round_up(member.buffer, least, member.step);
     else if (member.offset < least) return false;
     floor.set(rect.from, rect.to, member.offset + rect.top());
   }
+  return keeps_apart();
+}
+
+Location Region::location(int buffer) const {
+  const auto found = ruled_.find(buffer);
+  if (found == ruled_.end()) return {static_cast<int>(plan_.bank[buffer]), plan_.offset[buffer]};
+  return {found->second->bank, found->second->offset};
+}
+
+bool Region::keeps_apart() const {
+  for (const auto& [buffer, member] : ruled_)
+    for (const Link& link : instance_.rules.links(buffer))
+      if (const Location other = location(link.other);
+          other.bank == member->bank && link.bars(member->offset - other.offset))
+        return false;
   return true;
 }
 
@@ -59,10 +83,18 @@ void Region::find_highest(const Capacities& capacities, Effort& effort) {
   for (auto member = members.rbegin(); member != members.rend(); ++member) {
     if (std::exchange(bank, member->bank) != member->bank) depth.set(0, to - from, 0);
     const Rect& rect = member->rect;
-    const Bytes most = std::min(capacities[bank] - member->end,
-                                kBeyond - depth.highest(rect.from, rect.to) - rect.top());
-    member->highest =
-        member->slides ? round_down(std::max<Bytes>(most, 0), member->step) : member->offset;
+    Bytes most = std::min(capacities[bank] - member->end,
+                          kBeyond - depth.highest(rect.from, rect.to) - rect.top());
+    for (const Link& link : instance_.rules.links(member->buffer)) {
+      const Location other = location(link.other);
+      if (link.kind != Link::kApart || other.bank != bank || other.offset < member->offset)
+        continue;
+      const auto inside = ruled_.find(link.other);
+      most = std::min(most,
+                      (inside == ruled_.end() ? other.offset : inside->second->highest) + link.low);
+    }
+    most = instance_.rules.round_down(member->buffer, std::max<Bytes>(most, 0), member->step);
+    member->highest = member->slides ? std::max<Bytes>(most, 0) : member->offset;
     depth.set(rect.from, rect.to, kBeyond - member->highest - rect.offset);
   }
 }

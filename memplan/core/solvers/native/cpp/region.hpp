@@ -1,6 +1,8 @@
 // The part of a plan within some sections, and how far its buffers can slide in their order.
 #pragma once
 
+#include <unordered_map>
+
 #include "instance.hpp"
 
 namespace memplan {
@@ -14,7 +16,7 @@ class Region {
     Bytes offset;   // of the buffer
     Bytes highest;  // see `find_highest`
     bool movable;   // the buffer is not pinned, and lies wholly in the region
-    bool slides;    // it is movable and in one piece
+    bool slides;    // it is movable, and see Instance::slides
     Bytes end;      // from the offset to the end of the buffer
     Bytes step;     // what a new offset must be a multiple of
   };
@@ -22,19 +24,25 @@ class Region {
   Region(const Instance& instance, const Plan& plan, int from, int to, Effort& effort);
 
   // Sorts the members by address, and lets each drop as far as those before it allow.
-  // False if one that cannot slide is then overlapped.
+  // False if one that cannot slide is then overlapped, or if a rule is broken.
   bool sink(Effort& effort);
   // After `sink`: how high each member could lie, in this order and within these capacities.
   // Those that could not lie as high as they do are the ones that cause an overflow.
   void find_highest(const Capacities& capacities, Effort& effort);
   void move(Member& member, int bank, Bytes offset) const;
   Capacities peaks() const;
+  // After `sink`: where a buffer with a rule lies, in the region or outside it.
+  Location location(int buffer) const;
 
   int from, to;
   std::vector<Member> members;
 
  private:
+  bool keeps_apart() const;
+
   const Instance& instance_;
+  const Plan& plan_;
+  std::unordered_map<int, const Member*> ruled_;  // by buffer
 };
 
 }  // namespace memplan

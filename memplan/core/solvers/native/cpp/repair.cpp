@@ -45,7 +45,8 @@ void Repair::run(Plan& plan, const Capacities& capacities, Effort& effort) {
       overflowing_.emplace(instance_.excess(plan, buffer, capacities), buffer);
       continue;
     }
-    const int bank = own.first_bank_with_room(capacities);
+    const int bank = instance_.rules.concern(buffer) ? int(plan.bank[buffer])
+                                                     : own.first_bank_with_room(capacities);
     if (own.size > capacities[bank]) return;
     plan.bank[buffer] = bank, plan.offset[buffer] = 0;
   }
@@ -170,7 +171,9 @@ Scope Repair::clear_room(Region& region, const AddressSpace& space, const Capaci
   if (std::count_if(staying.begin(), staying.end(), meets) < kMostObstaclesPerMoved * count(moving))
     std::fill(low.begin(), low.end(), 0), high = limits;
 
-  Scope scope{moving, {}, region.from + from, region.from + to};
+  Scope scope{moving, {}, region.from + from, region.from + to, [&region](int buffer) {
+                return region.location(buffer);
+              }};
   for (int bank = 0; bank < instance_.banks(); ++bank) {
     low[bank] = round_down(std::min(low[bank], high[bank]), instance_.unit);
     high[bank] = round_up(high[bank], instance_.unit);
@@ -196,6 +199,7 @@ bool Repair::repack(Region& region, const Plan& plan, const Capacities& limits, 
   tactics.seed = random_.next();
   tactics.glue = random_.fraction() < 0.8;
   tactics.guide = random_.below(2) ? &plan : nullptr;
+  tactics.banks = tactics.glue > 0 ? &plan : nullptr;
   const std::int64_t patience = count(moving) * (kTicksPerMoved + 20 * count(scope.obstacles));
   Attempt attempt(instance_, space, std::move(scope), tactics, effort);
   if (effort.lend(patience, [&] { return attempt.run(effort); }) != Verdict::fits) return false;

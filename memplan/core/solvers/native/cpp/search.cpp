@@ -45,9 +45,17 @@ void Search::find_neighbours(Effort& effort) {
   std::vector<std::pair<Bytes, Bytes>> clashes;  // open ranges of other's address less item's
   for (int item = 0; item < packing_.items(); ++item) {
     const int from = branching_.from(item), to = branching_.to(item);
+    const auto separations = packing_.separations[item];
+    const Separation* separation = separations.begin();
     for (int other = 0; other < packing_.items(); ++other) {
-      if (other == item || branching_.from(other) >= to || branching_.to(other) <= from) continue;
+      auto separated = [&] {
+        return separation != separations.end() && separation->other == other;
+      };
+      const bool meets =
+          other != item && branching_.from(other) < to && branching_.to(other) > from;
+      if (!meets && !separated()) continue;
       clashes.clear();
+      for (; separated(); ++separation) clashes.emplace_back(separation->low, separation->high);
       for (const Rect& own : packing_.rects[item])
         for (const Rect& its : packing_.rects[other])
           if (own.meets(its)) clashes.emplace_back(own.offset - its.top(), own.top() - its.offset);
@@ -74,8 +82,8 @@ void Search::order_twins() {
     for (const Neighbour& other : neighbours_[item])
       if (other.item < item && same(packing_.rects[item], packing_.rects[other.item]) &&
           same(packing_.windows[item], packing_.windows[other.item]))
-        twin = &other;
-    if (!twin) continue;
+        twin = packing_.has_rules(other.item) ? twin : &other;
+    if (!twin || packing_.has_rules(item)) continue;
     wait_of_[item] = count(waits_);
     waits_.push_back({item, 0, 0, count(supports_), count(supports_) + 1});
     supports_.push_back({twin->item, kBeyond, twin->under});

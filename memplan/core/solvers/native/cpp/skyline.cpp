@@ -2,13 +2,15 @@
 
 #include <optional>
 
+#include "first_fit.hpp"
+
 namespace memplan {
 
 // One filling of one bank, around what is there already.
 struct Skyline::Layer {
   int bank;
   Bytes ceiling;                    // buffers that would pass it are left out
-  std::optional<Occupancy>& taken;  // absent while the bank is empty
+  std::optional<Occupancy>& taken;  // absent while neither a buffer nor a rule is in the way
   Plan& plan;
   std::vector<Key>& unplaced;  // priorities, by slot
   Profile outline, tops;       // `outline` also covers the valleys that were given up
@@ -16,6 +18,9 @@ struct Skyline::Layer {
   SpanIndex::Shelf blocked = {};  // keyed by the offset that clears what is in the way
   std::vector<int> placed = {};
   std::int64_t blockings = 0;
+  Locations others = [this](int other) {
+    return Location{int(plan.bank[other]), plan.offset[other]};
+  };
 };
 
 Skyline::Skyline(const Instance& instance, std::uint64_t seed, Effort& effort)
@@ -55,6 +60,7 @@ Plan Skyline::pass(const Capacities& capacities, double size_power, Effort& effo
   for (int index = 0; index < instance_.size(); ++index) {
     const Buffer& buffer = instance_.buffers[index];
     if (buffer.pin != kNone) pinned[buffer.first_bank()].push_back(index);
+    plan.bank[index] = kNone;
     if (buffer.pin == kNone && buffer.from < buffer.to) continue;
     plan.bank[index] = buffer.first_bank_with_room(capacities);
     plan.offset[index] = std::max<Bytes>(buffer.pin, 0);
@@ -77,7 +83,8 @@ Plan Skyline::pass(const Capacities& capacities, double size_power, Effort& effo
       }
       effort.spend(8 * std::int64_t{index_.slots()});
       if (!any) continue;
-      if (!taken && !in_the_way.empty()) taken.emplace(instance_.sections);
+      if (!taken && !(in_the_way.empty() && instance_.rules.empty()))
+        taken.emplace(instance_.sections);
       for (int index : in_the_way) taken->add(instance_.rects[index], plan.offset[index], effort);
       Layer layer{bank,
                   last_chance ? kBeyond - 1 : capacities[bank],
@@ -141,7 +148,8 @@ bool Skyline::fill_valley(Layer& layer, int from, int to, Bytes level, Effort& e
     Bytes offset = resting;
     if (layer.taken) {
       layer.taken->focus(instance_.rects[buffer], effort);
-      offset = layer.taken->lowest(resting, last, alignment, effort);
+      offset = lowest_free(instance_, *layer.taken, buffer, {layer.bank, resting}, last,
+                           layer.others, effort);
     }
     if (offset > last) continue;
     if (offset == resting) return put(layer, slot, offset), true;
@@ -166,7 +174,10 @@ void Skyline::stack_rest(Layer& layer, Effort& effort) {
       layer.taken->focus(instance_.rects[index_.buffer(slot)], effort);
       level = std::max(level, layer.taken->roof());
     }
-    put(layer, slot, round_up(level, instance_.alignment(index_.buffer(slot), layer.bank)));
+    const Bytes step = instance_.alignment(index_.buffer(slot), layer.bank);
+    put(layer, slot,
+        instance_.rules.lowest(index_.buffer(slot), {layer.bank, level}, step, layer.others,
+                               effort));
   }
 }
 

@@ -15,18 +15,19 @@ Stacks::Stacks(const Instance& instance, Capacities capacities, const Plan& plan
       capacities_(std::move(capacities)),
       banks_(instance.size(), kNone),
       starts_(instance.sections + 2),
-      loads_(std::size_t(instance.banks()) * instance.sections) {
+      loads_(std::size_t(instance.banks()) * instance.sections),
+      uppers_(instance.rules.pairs()) {
   int cells = 0;
   auto add_node = [&](const Rect& rect, int buffer, bool slides) {
     nodes_.push_back({0, kBeyond, 0, 0, rect.offset, rect.top(), 1, 0, rect.from, rect.to,
-                      cells - rect.from, buffer, slides, false});
+                      cells - rect.from, buffer, slides, false,
+                      buffer != kNone && instance.rules.concern(buffer)});
     cells += rect.to - rect.from;
   };
   for (int buffer = 0; buffer < instance.size(); ++buffer) {
     first_nodes_.push_back(count(nodes_));
     const auto rects = instance.rects[buffer];
-    for (const Rect& rect : rects)
-      add_node(rect, buffer, rects.size() == 1 && instance.buffers[buffer].pin == kNone);
+    for (const Rect& rect : rects) add_node(rect, buffer, instance.slides(buffer));
   }
   first_nodes_.push_back(count(nodes_));
   std::vector<int> by_address = indices(count(nodes_));
@@ -57,6 +58,7 @@ Stacks::Stacks(const Instance& instance, Capacities capacities, const Plan& plan
     linked.push_back(node);
     commit();
   }
+  for (int node : linked) order_links(nodes_[node].buffer, nodes_[node].low);
   for (int node : linked) update_low(node);
   for (auto node = linked.rbegin(); node != linked.rend(); ++node) update_high(*node);
   commit();
@@ -77,6 +79,29 @@ Stacks::Bar Stacks::bar(const Node& other, const Node& own, bool whole) const {
   return {bottom - own.top, other.low_top - own.bottom, other.buffer};
 }
 
+// A link that leaves the buffer all of this bank gives a bar without a buffer.
+Stacks::Bar Stacks::bar(const Link& link, int bank) const {
+  const int its_bank = banks_[link.other];
+  if (its_bank == kNone) return {0, 0, kNone};
+  if (!(link.leaves(BankMask{1} << its_bank) >> bank & 1)) return {-1, kBeyond, link.other};
+  if (link.kind != Link::kApart || its_bank != bank) return {0, 0, kNone};
+  const Node& other = nodes_[first_nodes_[link.other]];
+  return {other.high + link.low, other.low + link.high, link.other};
+}
+
+void Stacks::order_links(int buffer, Bytes offset) {
+  for (const Link& link : instance_.rules.links(buffer))
+    if (stacked(buffer, link))
+      set(uppers_[link.pair], offset >= this->offset(link.other) + link.high ? buffer : link.other);
+}
+
+void Stacks::enqueue_linked(int buffer, int bank, bool over) {
+  for (const Link& link : instance_.rules.links(buffer))
+    if (link.kind == Link::kApart && banks_[link.other] == bank &&
+        (uppers_[link.pair] == link.other) == over)
+      enqueue(first_nodes_[link.other]);
+}
+
 void Stacks::find_bars(int buffer, int bank, std::vector<Bar>& bars, Effort& effort) const {
   bars.clear();
   const int first = first_nodes_[buffer], last = first_nodes_[buffer + 1];
@@ -89,10 +114,15 @@ void Stacks::find_bars(int buffer, int bank, std::vector<Bar>& bars, Effort& eff
         bars.push_back(bar(other, own, last - first == 1));
     effort.spend(3 * (starts_[own.to] - starts_[own.from]));
   }
+  for (const Link& link : instance_.rules.links(buffer))
+    if (const Bar each = bar(link, bank); each.buffer != kNone) bars.push_back(each);
   effort.spend(20 + 6 * count(bars));
 }
 
-bool Stacks::bars(int other, int buffer, Bytes offset) const {
+bool Stacks::bars(int other, int buffer, int bank, Bytes offset) const {
+  for (const Link& link : instance_.rules.links(buffer))
+    if (link.other == other && bar(link, bank).covers(offset)) return true;
+  if (banks_[other] != bank) return false;
   const int first = first_nodes_[buffer], last = first_nodes_[buffer + 1];
   for (int node = first; node < last; ++node)
     for (int each = first_nodes_[other]; each < first_nodes_[other + 1]; ++each) {
@@ -126,11 +156,14 @@ void Stacks::insert(int buffer, int bank, Bytes offset, Effort& effort) {
   set(banks_[buffer], bank);
   const int first = first_nodes_[buffer], last = first_nodes_[buffer + 1];
   for (int node = first; node < last; ++node) link(node, bank, offset, effort);
+  order_links(buffer, offset);
+  enqueue_linked(buffer, bank, true);
   for (int node = first; node < last; ++node) {
     update_low(node);
     for (int s = nodes_[node].from; s < nodes_[node].to; ++s) enqueue(above(node, s));
   }
   settle_lows(effort);
+  enqueue_linked(buffer, bank, false);
   for (int node = first; node < last; ++node) {
     update_high(node);
     for (int s = nodes_[node].from; s < nodes_[node].to; ++s) enqueue(below(node, s));
@@ -139,8 +172,10 @@ void Stacks::insert(int buffer, int bank, Bytes offset, Effort& effort) {
 }
 
 void Stacks::remove(int buffer, Effort& effort) {
-  Bytes* load = loads_.data() + std::size_t(banks_[buffer]) * instance_.sections;
+  const int bank = banks_[buffer];
+  Bytes* load = loads_.data() + std::size_t(bank) * instance_.sections;
   set(banks_[buffer], int{kNone});
+  enqueue_linked(buffer, bank, true);
   const int first = first_nodes_[buffer], last = first_nodes_[buffer + 1];
   for (int node = first; node < last; ++node) {
     const Node& own = nodes_[node];
@@ -153,6 +188,7 @@ void Stacks::remove(int buffer, Effort& effort) {
     effort.spend(30 + 15 * (own.to - own.from));
   }
   settle_lows(effort);
+  enqueue_linked(buffer, bank, false);
   for (int node = first; node < last; ++node)
     for (int s = nodes_[node].from; s < nodes_[node].to; ++s) enqueue(below(node, s));
   settle_highs(effort);
@@ -167,7 +203,13 @@ bool Stacks::update_low(int node) {
   if (!own.slides) return false;
   Bytes floor = own.bottom;
   for (int s = own.from; s < own.to; ++s) floor = std::max(floor, nodes_[below(node, s)].low_top);
-  const Bytes low = round_up(floor - own.bottom, own.step);
+  Bytes low = round_up(floor - own.bottom, own.step);
+  if (own.ruled) {
+    for (const Link& link : instance_.rules.links(own.buffer))
+      if (stacked(own.buffer, link) && uppers_[link.pair] == own.buffer)
+        low = std::max(low, offset(link.other) + link.high);
+    low = instance_.rules.round_up(own.buffer, low, own.step);
+  }
   if (low == own.low) return false;
   set(own.low, low), set(own.low_top, low + own.top);
   return true;
@@ -179,7 +221,13 @@ bool Stacks::update_high(int node) {
   Bytes ceiling = own.last + own.top;
   for (int s = own.from; s < own.to; ++s)
     ceiling = std::min(ceiling, nodes_[above(node, s)].high_bottom);
-  const Bytes high = round_down(ceiling - own.top, own.step);
+  Bytes high = round_down(ceiling - own.top, own.step);
+  if (own.ruled) {
+    for (const Link& link : instance_.rules.links(own.buffer))
+      if (stacked(own.buffer, link) && uppers_[link.pair] == link.other)
+        high = std::min(high, nodes_[first_nodes_[link.other]].high + link.low);
+    high = instance_.rules.round_down(own.buffer, high, own.step);
+  }
   if (high == own.high) return false;
   set(own.high, high), set(own.high_bottom, high + own.bottom);
   return true;
@@ -193,11 +241,12 @@ void Stacks::settle_lows(Effort& effort) {
     const Bytes before = own.low_top;
     effort.spend(15 + 2 * (own.to - own.from));
     if (!update_low(node)) continue;
+    if (own.ruled) enqueue_linked(own.buffer, banks_[own.buffer], true);
     const Bytes reach = std::max(before, own.low_top);
     for (int s = own.from; s < own.to;) {
       const int over = above(node, s);
       const Node& its = nodes_[over];
-      if (reach > its.low + its.bottom - its.step) enqueue(over);
+      if (reach > its.low + its.bottom - its.step || its.ruled) enqueue(over);
       while (++s < own.to && above(node, s) == over) continue;
     }
     effort.spend(25 + 2 * (own.to - own.from));
@@ -213,11 +262,12 @@ void Stacks::settle_highs(Effort& effort) {
     const Bytes before = own.high_bottom;
     effort.spend(15 + 2 * (own.to - own.from));
     if (!update_high(node)) continue;
+    if (own.ruled) enqueue_linked(own.buffer, banks_[own.buffer], false);
     const Bytes reach = std::min(before, own.high_bottom);
     for (int s = own.from; s < own.to;) {
       const int under = below(node, s);
       const Node& its = nodes_[under];
-      if (reach - its.step < its.high + its.top) enqueue(under);
+      if (reach - its.step < its.high + its.top || its.ruled) enqueue(under);
       while (++s < own.to && below(node, s) == under) continue;
     }
     effort.spend(25 + 2 * (own.to - own.from));

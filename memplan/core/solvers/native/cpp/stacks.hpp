@@ -29,9 +29,10 @@ class Stacks {
   Bytes offset(int buffer) const { return nodes_[first_nodes_[buffer]].low; }
   // False if the bank's load alone leaves no room for the buffer.
   bool may_fit(int buffer, int bank) const;
-  // What keeps the buffer, which must be left out, from each offset in the bank.
+  // What keeps the buffer, which must be left out, from each offset in the bank. A buffer
+  // whose bank is tied to its own may bar them all, even from another bank.
   void find_bars(int buffer, int bank, std::vector<Bar>& bars, Effort& effort) const;
-  bool bars(int other, int buffer, Bytes offset) const;
+  bool bars(int other, int buffer, int bank, Bytes offset) const;
 
   // No bar may cover the offset.
   void insert(int buffer, int bank, Bytes offset, Effort& effort);
@@ -47,10 +48,17 @@ class Stacks {
     Bytes low, high, bottom, top;
     Bytes step, last;  // a sliding buffer's offset is a multiple of `step`, up to `last`
     int from, to, cells, buffer;
-    bool slides, queued;
+    bool slides, queued, ruled;
   };
 
   Bar bar(const Node& other, const Node& own, bool whole) const;
+  Bar bar(const Link& link, int bank) const;
+  // Whether the link is to a buffer in the same bank, that this one must stay apart from.
+  bool stacked(int buffer, const Link& link) const {
+    return link.kind == Link::kApart && banks_[link.other] == banks_[buffer];
+  }
+  void order_links(int buffer, Bytes offset);
+  void enqueue_linked(int buffer, int bank, bool over);
   int& below(int node, int section) { return below_[nodes_[node].cells + section]; }
   int& above(int node, int section) { return above_[nodes_[node].cells + section]; }
   int roof(int bank) const { return first_nodes_.back() + bank; }
@@ -70,6 +78,7 @@ class Stacks {
   std::vector<int> below_, above_;        // by node and section: a ring for each bank and section
   std::vector<int> by_start_, starts_;    // nodes by first section, and where each section begins
   std::vector<Bytes> loads_;              // by bank and section
+  std::vector<int> uppers_;  // by pair of buffers that stay apart: the one that lies higher
   std::vector<int> queue_;
   std::vector<std::pair<int*, int>> old_links_;
   std::vector<std::pair<Bytes*, Bytes>> old_bytes_;

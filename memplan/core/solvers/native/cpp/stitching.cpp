@@ -14,7 +14,8 @@ constexpr double kStrainPerPercent = 200;  // of capacity, that a seam gives up
 }  // namespace
 
 bool Stitching::suits(const Instance& instance) {
-  if (instance.banks() > 1 || instance.horizon > kBeyond / 8) return false;
+  if (instance.banks() > 1 || instance.horizon > kBeyond / 8 || !instance.rules.empty())
+    return false;
   std::int64_t cells = 0;
   for (int index = 0; index < instance.size(); ++index) {
     const Buffer& buffer = instance.buffers[index];
@@ -149,7 +150,7 @@ bool Stitching::solve(int index, const Window& window, const std::vector<int>& b
 
   const AddressSpace space(instance_, {limit});
 
-  Scope scope{{}, {}, window.from, window.to};
+  Scope scope{{}, {}, window.from, window.to, {}};
   for (int buffer : buffers) {
     const Buffer& own = instance_.buffers[buffer];
     const bool held_before = window.joins_before && own.from < window.from;

@@ -12,7 +12,7 @@ namespace memplan {
 
 class Stitching {
  public:
-  // Whether there is one bank, every buffer can slide, and few are live at once.
+  // Whether there is one bank and no rule, every buffer can slide, and few are live at once.
   static bool suits(const Instance& instance);
 
   // Aims at `capacity`. Where that fails for long it settles for more, but for less than `start`.
