@@ -15,8 +15,7 @@ import numpy as np
 import memplan
 from benchmarks import generators
 from memplan.core.solvers import subsolvers
-from memplan.core.solvers.cpsat.regions import CpSatRegions
-from memplan.core.solvers.cpsat.subsolver import CpSat
+from memplan.core.solvers.cpsat.subsolvers import Neighbourhoods, WholeProblem
 
 
 def above_bound(result):
@@ -85,10 +84,8 @@ SMALL_FAMILIES = {
 
 CPSAT_SUBSOLVERS = {
     "kernel alone": lambda instance, options: [],
-    "with CP-SAT on the whole": lambda instance, options: [
-        CpSat(instance, options.seed, share=4.0, wakes_at=20)
-    ],
-    "with CP-SAT on regions": lambda instance, options: [CpSatRegions(instance, "", 4.0)],
+    "with CP-SAT on the whole": lambda instance, options: [WholeProblem(instance, "", 4.0)],
+    "with CP-SAT on regions": lambda instance, options: [Neighbourhoods(instance, "", 4.0)],
 }
 
 

@@ -9,9 +9,19 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import memplan
+from memplan.core.budget import Budget
+from memplan.core.solvers.colouring import colour_banks
+from memplan.core.solvers.lowering import lower_rules
 from memplan.core.solvers.native import ALL_PRUNING, Effort, Fitting, Instance, Skyline
 from memplan.core.solvers.state import within
-from tests.oracle import optimum, planted_problem, random_problem, ruled_problem
+from tests.oracle import (
+    keeps,
+    optimum,
+    planted_problem,
+    random_problem,
+    random_rules,
+    ruled_problem,
+)
 from tests.proofs.support import GraphCase, ProblemCase, check_certificates
 
 
@@ -37,28 +47,54 @@ def check_rules_against_brute_force(seed, solvers=("search", "cpsat")):
     return f"{expected[0]} under rules"
 
 
-def search(problem, rules, seed=0, work=200, capacities=None):
+def search(problem, pruning, seed=0, work=200, capacities=None):
     """Whether the exact search alone fits the problem. Any plan is verified."""
-    instance = Instance(problem)
-    instance.padded_bound(Effort())  # one of the rules needs it
+    lowering = lower_rules(problem)
+    instance = Instance(lowering.problem)
+    banks = colour_banks(lowering.problem, Budget(None, None))
+    instance.padded_bound(Effort())  # one kind of pruning needs it
     capacities = capacities or instance.capacities
     # A poor start, or the search would often have nothing to do.
-    start = Skyline(instance, Effort()).run(capacities, -2, Effort())
-    fitting = Fitting(instance, capacities, start, seed=seed, pruning=rules)
+    start = Skyline(instance.with_tied_banks(banks), Effort()).run(capacities, -2, Effort())
+    fitting = Fitting(instance, capacities, start, seed=seed, pruning=pruning)
     fits = fitting.run(Effort(work))
     if fits:
         plan = fitting.plan()
         assert within(plan.peaks, capacities)
-        assert memplan.verify(problem, memplan.Plan.of(problem, plan.bank, plan.offset))
+        assert memplan.verify(
+            problem, memplan.Plan.of(problem, *lowering.raised(plan.bank, plan.offset))
+        )
     return fits
 
 
 def check_planted(seed):
     """Larger than brute force can take, so that the search must learn and jump back."""
-    rules = ALL_PRUNING if seed % 2 else random.Random(seed).randint(0, ALL_PRUNING)
-    fits = search(memplan.load(planted_problem(seed)), rules, seed, work=10)
-    assert fits is not False, (seed, rules)
+    pruning = ALL_PRUNING if seed % 2 else random.Random(seed).randint(0, ALL_PRUNING)
+    fits = search(memplan.load(planted_problem(seed)), pruning, seed, work=10)
+    assert fits is not False, (seed, pruning)
     return "planted and found" if fits else "planted, not refuted"
+
+
+def planted_with_rules(seed):
+    """A tight problem, with rules that some plan of it keeps."""
+    rng, problem = random.Random(seed), memplan.load(planted_problem(seed))
+    problem = replace(
+        problem, banks=tuple(replace(b, capacity=b.capacity + 2) for b in problem.banks)
+    )
+    with warnings.catch_warnings(action="ignore", category=memplan.MemplanWarning):
+        plan = memplan.solve(problem, fit=True, solver="search", work_limit=5000).plan
+    where = dict(
+        zip(plan.ids, zip(plan.bank.tolist(), plan.offset.tolist(), strict=True), strict=True)
+    )
+    rules = random_rules(rng, problem.ids, problem.size.tolist(), 2, 40) if where else ()
+    return replace(problem, rules=tuple(rule for rule in rules if keeps(rule, where)))
+
+
+def check_planted_rules(seed):
+    pruning = ALL_PRUNING if seed % 2 else random.Random(seed).randint(0, ALL_PRUNING)
+    fits = search(planted_with_rules(seed), pruning, seed, work=5)
+    assert fits is not False, (seed, pruning)
+    return "ruled and found" if fits else "ruled, not refuted"
 
 
 def check_certified(case, seed, solver):
@@ -89,6 +125,7 @@ def _check(seed):
         check_against_brute_force(seed),
         check_rules_against_brute_force(seed),
         check_planted(seed),
+        check_planted_rules(seed),
         check_certified(ProblemCase.random(seed), seed, ("search", "cpsat")[seed % 2]),
         check_certified(graph, seed, "auto"),
     ]

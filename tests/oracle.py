@@ -145,23 +145,31 @@ def ruled_problem(seed):
         bank["capacity"] = bank.get("capacity", 14) + 2
     if len(buffers) < 4:
         del document["banks"][-1]["capacity"]
+    ids, sizes = [b["id"] for b in buffers], [b["bytes"] for b in buffers]
+    bank_rules = 2 * (len(document["banks"]) > 1 or seed % 16 == 0)
+    return document, random_rules(rng, ids, sizes, bank_rules, rng.randint(1, 4))
+
+
+def random_rules(rng, ids, sizes, bank_rules, count):
     parts = rng.choice((0, 0, 0.5))
 
     def window(row):
-        start, end = 0, buffers[row]["bytes"]
+        start, end = 0, sizes[row]
         if rng.random() < parts:
             start, end = sorted(rng.randint(0, end) for _ in range(2))
-        return Window(row, start, end - start, buffers[row]["id"])
+        return Window(row, start, end - start, ids[row])
 
     kinds = ["same_offset", "apart", "apart", "boundary", "boundary"]
-    kinds += ["same_bank", "other_bank"] * 2 * (len(document["banks"]) > 1 or seed % 16 == 0)
     rules = []
-    for kind in rng.choices(kinds, k=rng.randint(1, 4)):
-        rows = (rng.choices if parts else rng.sample)(range(len(buffers)), k=2)
-        one, other = map(window, rows)
+    for kind in rng.choices(kinds + ["same_bank", "other_bank"] * bank_rules, k=count):
+        one, other = map(
+            window, (rng.choices if parts or len(ids) < 2 else rng.sample)(range(len(ids)), k=2)
+        )
         boundary = max(1, one.size + rng.choice((0, 0, 1, 1, 2, 3)) - (rng.random() < 0.03))
-        rules.append(Rule(kind, one, None, boundary) if kind == "boundary" else Rule(kind, one, other))
-    return document, tuple(rules)
+        rules.append(
+            Rule(kind, one, None, boundary) if kind == "boundary" else Rule(kind, one, other)
+        )
+    return tuple(rules)
 
 
 def scaled(document, factor):
@@ -225,7 +233,7 @@ def optimum(document, kind, rules=()):
                 if best is not None and value() >= best:
                     break
                 where[buffers[index]["id"]] = bank, offset
-                if not all(_keeps(rule, where) for rule in due[index]):
+                if not all(keeps(rule, where) for rule in due[index]):
                     continue
                 taken[bank] = cells | shapes[index] << offset
                 place(index + 1)
@@ -246,7 +254,8 @@ def optimum(document, kind, rules=()):
     return best
 
 
-def _keeps(rule, where):
+def keeps(rule, where):
+    """Whether the rule holds. `where` has each buffer's bank and offset, by id."""
     banks = [where[window.id][0] for window in rule.windows]
     starts = [where[window.id][1] + window.start for window in rule.windows]
     taken = [set(range(at, at + w.size)) for at, w in zip(starts, rule.windows, strict=True)]

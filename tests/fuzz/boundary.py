@@ -45,6 +45,11 @@ def random_problem(rng):
             buffer["pieces"] = [_piece(rng, first, last, tick, size) for _ in range(3)]
         buffer["accesses"] = rng.choice([None, 0, 3, 2**50])
         buffers.append(buffer)
+    for _ in range(rng.choice([0, 0, 1, 5]) if buffers else 0):
+        one, other = rng.choices(buffers, k=2)
+        kind = rng.choice(["same_bank", "other_bank", "same_offset", "apart", "apart", "boundary"])
+        period = min(2**50, one["bytes"] + rng.choice([1, 64, scale, 2**50]))
+        one[kind] = period if kind == "boundary" else [other["id"]]
     return {"banks": banks, "buffers": buffers}
 
 
@@ -88,7 +93,9 @@ class Session:
         self.call(native, "disjoint", *pieces)
         columns = problem.size, problem.alignment, problem.fixed_offset, problem.usable
         alignments = [bank.alignment for bank in problem.banks]
-        self.instance = self.call(native, "Instance", *columns, *pieces, alignments)
+        self.instance = self.call(
+            native, "Instance", *columns, *pieces, alignments, self.rule_table()
+        )
         if self.instance is None:
             return
         # Well formed, though every buffer that is not pinned overlaps the others.
@@ -97,7 +104,7 @@ class Session:
             problem.fixed_offset.clip(0),
         )
         uses = ["facts", "first_fit", "sweep", "refute", "fitting", "skyline", "repair"]
-        uses += ["ejection", "stitching", "traffic"]
+        uses += ["ejection", "stitching", "traffic", "slide"]
         for use in rng.choices(uses, k=6):
             getattr(self, use)()
 
@@ -119,12 +126,25 @@ class Session:
     def sweep(self):
         self.keep(self.call(self.instance, "sweep", self.capacities(), self.seed(), self.effort()))
 
+    def slide(self):
+        self.call(self.instance, "highest_offsets", *self.plan, self.capacities(), self.effort())
+        self.keep(self.call(self.instance, "sink", *self.plan, self.effort()))
+
+    def rule_table(self):
+        rng, size, rows = self.rng, self.problem.size.tolist(), []
+        for _ in range(rng.choice([0, 0, 1, 5]) if len(size) > 1 else 0):
+            kind, (one, other) = rng.randrange(4), rng.sample(range(len(size)), 2)
+            last = (other, 0, size[other]) if kind < 3 else (size[one] + rng.choice(SCALES), 0, 0)
+            start = rng.choice([0, 0, size[one] // 2])
+            rows.append((kind, one, start, size[one] - start, *last))
+        return np.array(rows, np.int64).reshape(-1, 7)
+
     def refute(self):
         arguments = self.capacities(), *self.plan, self.rng.randint(0, 40), self.seed()
-        self.call(self.instance, "refute_near_overflow", *arguments, self.rules(), self.effort())
+        self.call(self.instance, "refute_near_overflow", *arguments, self.pruning(), self.effort())
 
     def fitting(self):
-        settings = self.seed(), self.rng.choice([0.0, 0.5, 1.0]), self.rules(), self.coin()
+        settings = self.seed(), self.rng.choice([0.0, 0.5, 1.0]), self.pruning(), self.coin()
         start = self.instance, self.capacities(), *self.plan
         if fitting := self.call(native, "Fitting", *start, *settings):
             for _ in range(self.rng.randrange(4)):
@@ -189,7 +209,7 @@ class Session:
     def seed(self):
         return self.rng.getrandbits(64)
 
-    def rules(self):
+    def pruning(self):
         return self.rng.choice([native.ALL_PRUNING, self.rng.getrandbits(32)])
 
     def capacities(self):

@@ -1,22 +1,18 @@
 import _thread
-import contextlib
 import csv
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
-import psutil
 import pytest
 
 import memplan
-from benchmarks.generators import banked, mirrored, scratchpad, tight, training
+from benchmarks.generators import banked, mirrored, tight, training
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.core.solvers import solve_problem
-from memplan.core.solvers.cpsat import answer, subsolver
-from memplan.core.solvers.native import Assignment
+from memplan.core.solvers.cpsat.solver import SubproblemSolver
 from memplan.core.solvers.portfolio import TaskResult
 
 
@@ -138,62 +134,9 @@ def test_alignments_whose_multiples_overflow_are_refused():
 
 
 def test_a_proof_that_a_plan_contradicts_is_an_internal_error(cases, monkeypatch):
-    monkeypatch.setattr(answer.Answerer, "answer", lambda *_: TaskResult(refuted=(10**6,)))
+    monkeypatch.setattr(SubproblemSolver, "solve", lambda *_: TaskResult(refuted=(10**6,)))
     with pytest.raises(memplan.core.errors.InternalError):
         memplan.solve(memplan.load(cases / "greedy_n8.csv"), solver="cpsat")
-
-
-def test_cpsat_answers_from_a_process_of_its_own(cases, monkeypatch):
-    monkeypatch.setattr(subsolver, "_MOST_IN_THIS_PROCESS", 0)
-    result = memplan.solve(cases / "gap_n10_4_5.csv", solver="cpsat", work_limit=10**5)
-    assert (result.peak, result.proved_by) == (5, "cpsat")
-
-
-def workers_of(process):
-    return [each for each in process.children() if "popen_loky" in " ".join(each.cmdline())]
-
-
-def test_the_clock_ends_that_process():
-    before = workers_of(psutil.Process())
-    result = memplan.solve(of_rows(training(0, 4000)), solver="cpsat", time_limit=1)
-    assert result.peak is not None and workers_of(psutil.Process()) == before
-
-
-def test_that_process_ends_with_a_killed_parent():
-    script = (
-        "import memplan, numpy\n"
-        "from benchmarks.generators import training\n"
-        "problem = memplan.Problem.from_arrays(*numpy.array(training(0, 4000)).T)\n"
-        "memplan.solve(problem, solver='cpsat', time_limit=60)"
-    )
-    with psutil.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as parent:
-        while not (workers := workers_of(parent)) or workers[0].num_threads() < 2:
-            assert parent.poll() is None
-            time.sleep(0.05)
-        parent.kill()
-    deadline = time.monotonic() + 30
-    with contextlib.suppress(psutil.NoSuchProcess):
-        while workers[0].status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-
-
-def test_cpsat_accepts_the_hint(cases):
-    from ortools.sat.python import cp_model
-
-    from memplan.core.solvers.cpsat.model import PackingModel
-    from memplan.core.solvers.native import Stop
-
-    problem = memplan.load(cases / "planted" / "banks_102.json")
-    plan = memplan.solve(problem, fit=True).plan
-    capacities = [bank.capacity for bank in problem.banks]
-    model = PackingModel(problem, 1, [0, 0, 0], capacities, Stop())
-    model.hint(Assignment.of(problem, plan.bank, plan.offset))
-    solver = cp_model.CpSolver()
-    solver.parameters.fix_variables_to_their_hinted_value = True
-    solver.parameters.catch_sigint_signal = False
-    assert solver.solve(model.model) == cp_model.OPTIMAL
-    assert model.read(solver).offset.tolist() == plan.offset.tolist()
 
 
 def test_the_kernel_alone_imports_no_ortools(cases):
@@ -216,15 +159,6 @@ def test_the_hard_problems_fit(corpus, name):
 def test_the_large_problems_are_proved(corpus, name):
     problem = memplan.load(corpus / "large" / f"{name}.csv")
     assert memplan.solve(problem, work_limit=10_000).status == "optimal"
-
-
-@pytest.mark.parametrize("objective", ["spill", "traffic"])
-def test_cpsat_on_regions_improves_a_plan_that_is_too_large_for_it_whole(objective, monkeypatch):
-    monkeypatch.setattr(subsolver.CpSat, "next_task", lambda *_: None)
-    document = scratchpad(0, steps=20)
-    greedy = memplan.solve(document, objective=objective, solver="greedy")
-    result = memplan.solve(document, objective=objective, solver="cpsat", work_limit=600)
-    assert result.found_by == "cpsat" and result.objective.value < greedy.objective.value
 
 
 def test_engines_that_are_left_at_exit_print_nothing():

@@ -1,1 +1,8 @@
-"""The general exact engine."""
+"""Buffers as a model for CP-SAT, the constraint solver of OR-Tools. docs/cpsat.md has the formulas.
+
+Read `variables`, `constraints` and `objective` for the model, and `solver` for one solve of it.
+`warm_start` has the greedy plan that it starts from. `subsolvers` hands it the whole problem, or a
+`neighbourhood` of a plan, as a `subproblem`. `open_model` is the model with a user's additions.
+
+OR-Tools is slow to import, so `subsolvers` imports `solver` only once a task runs.
+"""

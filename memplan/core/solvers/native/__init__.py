@@ -238,6 +238,20 @@ class Instance:
                 plan = self._native.first_fit(unbounded, order, False, False, *plan, own._native)
         return None if plan is None else Assignment.of(self.problem, *plan)
 
+    def sink(self, plan: Assignment, effort: Effort) -> Assignment | None:
+        """Let each buffer drop onto those that start below it, whatever it overlaps now.
+
+        Returns None if one that cannot slide is then overlapped, or a rule is broken.
+        """
+        sunk = self._native.sink(plan.bank, plan.offset, effort._native)
+        return None if sunk is None else Assignment.of(self.problem, *sunk)
+
+    def highest_offsets(self, plan: Assignment, capacities: Capacities, effort: Effort) -> Ints:
+        """Find how high each buffer could lie, in the order of a valid plan."""
+        arguments = plan.bank, plan.offset, capacities, effort._native
+        highest: Ints = self._native.highest_offsets(*arguments)
+        return highest
+
     def refute_near_overflow(
         self,
         capacities: Capacities,

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator
 
 from memplan.core.options import Options
-from memplan.core.solvers.cpsat.regions import CpSatRegions
-from memplan.core.solvers.cpsat.subsolver import CpSat
+from memplan.core.solvers.cpsat.subsolvers import Neighbourhoods, WholeProblem
+from memplan.core.solvers.cpsat.warm_start import GreedyPasses
 from memplan.core.solvers.native import MOST_SEARCHED, BankPrices, BankSearch, Instance
 from memplan.core.solvers.portfolio import USUAL_WORKERS, Subsolver
 from memplan.core.solvers.state import SearchState, TotalState
@@ -74,16 +74,23 @@ def _extra_workers(options: Options) -> int:
 
 def _cpsat_alone(instance: Instance, options: Options, prover: Subsolver) -> list[Subsolver]:
     """The prover wakes only once CP-SAT has given up, on numbers too large for its proofs."""
-    prover.clock = _AFTER_ALL_OTHERS
-    hinted = CpSat(instance, options.seed + 1, hinted=True, wakes_at=200)
-    subsolvers = [CpSat(instance, options.seed), hinted, prover]
-    if len(instance.problem.rectangles) > _FEW_FOR_CPSAT:
-        subsolvers.append(CpSatRegions(instance, str(options.seed), 3.0))
-    return subsolvers
+    seeds, rectangles = _seeds(options), len(instance.problem.rectangles)
+    if rectangles <= _FEW_FOR_CPSAT:
+        hinted = WholeProblem(instance, next(seeds), 1.0, hinted=True)
+        hinted.clock, prover.clock = 200, _AFTER_ALL_OTHERS
+        return [WholeProblem(instance, next(seeds), 1.0), hinted, prover]
+    searches: list[Subsolver] = [
+        Neighbourhoods(instance, next(seeds)) for _ in range(2 + _extra_workers(options))
+    ]
+    if rectangles <= _MOST_FOR_CPSAT:
+        searches.append(WholeProblem(instance, next(seeds), 0.2))
+    for search in searches:
+        search.clock = 1.0
+    return [GreedyPasses(instance, next(seeds), _AFTER_ALL_OTHERS), *searches]
 
 
 def _cpsat_beside(instance: Instance, options: Options) -> list[Subsolver]:
-    """CP-SAT wins on small problems, above all with pieces or traffic. See docs/solving.md."""
+    """CP-SAT wins on small problems, above all with pieces, rules or traffic. See docs/cpsat.md."""
     problem, seconds = instance.problem, options.seconds
     rectangles = len(problem.rectangles)
     suited = options.objective == "traffic" or rectangles > len(problem)
@@ -91,9 +98,13 @@ def _cpsat_beside(instance: Instance, options: Options) -> list[Subsolver]:
     brief = seconds is not None and seconds < _SECONDS_FOR_CPSAT
     if options.solver != "auto" or rectangles > most or brief:
         return []
-    promising = rectangles <= _FEW_FOR_CPSAT and (suited or not instance.has_mixed_alignments)
+    promising = rectangles <= _FEW_FOR_CPSAT and (
+        suited or problem.rules or not instance.has_mixed_alignments
+    )
     share = 4.0 if promising else 0.25
-    return [CpSat(instance, options.seed, share=share, wakes_at=20 + rectangles**2 / 20)]
+    whole = WholeProblem(instance, str(options.seed), share)
+    whole.clock = 20 + rectangles**2 / 20
+    return [whole]
 
 
 def _compiled(instance: Instance, state: SearchState, options: Options) -> list[Subsolver]:

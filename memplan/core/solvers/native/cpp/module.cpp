@@ -68,6 +68,23 @@ NB_MODULE(_memplan_kernel, module) {
                  without_gil([&] { return sweep(self, checked(self, capacities), seed, effort); }));
            })
       .def(
+          "sink",
+          [](const Instance& self, const Ints& bank, const Ints& offset, Effort& effort) {
+            return columns(
+                without_gil([&] { return sink(self, read_plan(self, bank, offset), effort); }));
+          },
+          exact, exact, nb::arg())
+      .def(
+          "highest_offsets",
+          [](const Instance& self, const Ints& bank, const Ints& offset,
+             const Capacities& capacities, Effort& effort) {
+            return to_array(without_gil([&] {
+              return highest_offsets(self, read_plan(self, bank, offset), checked(self, capacities),
+                                     effort);
+            }));
+          },
+          exact, exact, nb::arg(), nb::arg())
+      .def(
           "refute_near_overflow",
           [](const Instance& self, const Capacities& capacities, const Ints& bank,
              const Ints& offset, int buffers, std::uint64_t seed, unsigned pruning,

@@ -106,4 +106,21 @@ Capacities Region::peaks() const {
   return highest;
 }
 
+std::optional<Plan> sink(const Instance& instance, Plan plan, Effort& effort) {
+  Region region(instance, plan, 0, instance.sections, effort);
+  if (!region.members.empty() && !region.sink(effort)) return std::nullopt;
+  for (const Region::Member& member : region.members) plan.offset[member.buffer] = member.offset;
+  return plan;
+}
+
+std::vector<Bytes> highest_offsets(const Instance& instance, const Plan& plan,
+                                   const Capacities& capacities, Effort& effort) {
+  std::vector<Bytes> offsets = plan.offset;
+  Region region(instance, plan, 0, instance.sections, effort);
+  if (region.members.empty() || !region.sink(effort)) return offsets;
+  region.find_highest(capacities, effort);
+  for (const Region::Member& member : region.members) offsets[member.buffer] = member.highest;
+  return offsets;
+}
+
 }  // namespace memplan

@@ -1,6 +1,7 @@
 // The part of a plan within some sections, and how far its buffers can slide in their order.
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "instance.hpp"
@@ -44,5 +45,10 @@ class Region {
   const Plan& plan_;
   std::unordered_map<int, const Member*> ruled_;  // by buffer
 };
+
+// Region::sink and Region::find_highest, for a whole plan.
+std::optional<Plan> sink(const Instance& instance, Plan plan, Effort& effort);
+std::vector<Bytes> highest_offsets(const Instance& instance, const Plan& plan,
+                                   const Capacities& capacities, Effort& effort);
 
 }  // namespace memplan
