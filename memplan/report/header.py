@@ -95,7 +95,7 @@ def _base_alignment(layout: Layout, index: int) -> int:
     """Return what the bank's address must be a multiple of to align every buffer in it."""
     bank = layout.problem.banks[index]
     wanted = np.unique(layout.problem.alignment[layout.plan.bank == index])
-    alignment = bank.alignment
+    alignment = math.lcm(bank.alignment, layout.verdict.alignment if layout.verdict else 1)
     for each in wanted.tolist():
         alignment = math.lcm(alignment, each)
         if alignment > _MAX_LITERAL:
