@@ -37,12 +37,10 @@ def row(path: Path) -> list[str]:
         graph = read_tflite(model, path.name, options)
         prepared = Prepared(graph, options)
         result = solve_prepared(prepared)
-        planned = write_tflite(prepared.layout(result.plan))
         seconds = time.perf_counter() - began
-        replayed = result.details["tflite_micro"]
-        own, head = replayed["head_before"], replayed["head_after"]
+        own, head = result.verdict.head_before, result.verdict.head
         if before is not None:
-            after = run(planned)
+            after = run(write_tflite(prepared.layout(result.plan)))
             own, head, same = before.head, after.head, same and after.outputs == before.outputs
         gain = f" (-{1 - head / own:.1%})" if head < own else ""
         unproved = "" if result.status == "optimal" else ", not proved"

@@ -208,15 +208,17 @@ class Verdict:
         if self.capacity is None or self.status in ("fails", "unknown"):
             return
         room, spare = f"{self.capacity:,} bytes", self.capacity - self._against_capacity
+        it = f"The part in {quote(list(self.banks)[-1])}" if self.banks else "It"
         if self.status == "runs":
-            yield f"It fits in {room}, with {spare:,} to spare."
+            yield f"{it} fits in {room}, with {spare:,} to spare."
         elif self.status == "depends":
             names = ", ".join(str(chip.target) for chip in self.chips if chip.status == "runs")
             yield f"It runs in {room} only on {names}. Name your chip with --target."
         elif self.chips:
-            yield f"It does not fit in {room} on any chip."
+            yield f"{it} does not fit in {room} on any chip."
         else:
-            yield f"It does not fit: {room} are {'at least ' * (not self.arena)}{-spare:,} too few."
+            short = f"{'at least ' * (not self.arena)}{-spare:,}"
+            yield f"{it} does not fit: {room} are {short} too few."
 
 
 def _greatest(verdicts: Sequence[Verdict]) -> Verdict:

@@ -80,12 +80,13 @@ class Diff:
         arena: A runtime's whole arena, if both sides have a size.
         options: The options that differ.
         same_options: Whether different options fail the gate.
-        notes: Sentences to show beside the figures, with all that stops the new model.
+        notes: Sentences to show beside the figures.
         flash: The bytes of the model files, if both sides are models.
         instructions: An estimate for one run, if both sides are models and there is a target.
         added_operators: The kinds of operator that firmware must now register too.
         removed_operators: Those that it no longer needs.
         same_operators: Whether an added operator fails the gate.
+        verdict: The sentences of the verdict on the new side, if that is a model or its plan.
         exit_code: 0 if it passed, 3 if that is only because the new model has no size, and else 1.
     """
 
@@ -102,6 +103,7 @@ class Diff:
     added_operators: tuple[str, ...] = ()
     removed_operators: tuple[str, ...] = ()
     same_operators: bool = False
+    verdict: tuple[str, ...] = ()
     exit_code: int = 0
 
 
@@ -144,22 +146,23 @@ def diff_plans(before: Side, after: Side, gate: Gate) -> Diff:
         added_operators=added,
         removed_operators=tuple(each for each in had if each not in has),
         same_operators=gate.same_operators,
+        verdict=() if after.verdict is None else after.verdict.sentences,
         exit_code=code,
     )
 
 
 def _stopped(before: Side, after: Side, gate: Gate) -> tuple[int, tuple[str, ...]]:
-    """The exit code that the verdicts call for, whatever the growth, and the reasons."""
+    """The exit code that the verdicts call for, whatever the growth, and any notes."""
     old, new = before.verdict, after.verdict
     gated = _arena_limit(before, after, gate) is not None
     if new is None or not (after.model or new.is_asked_for or gated):
         return 0, ()
     if new.exit_code:
-        return new.exit_code, tuple(f"After: {each}" for each in new.sentences)
+        return new.exit_code, ()
     ran_on = {chip.target for chip in (old.chips if old else ()) if not chip.faults}
     if lost := [chip for chip in new.chips if chip.faults and chip.target in ran_on]:
         names = ", ".join(str(chip.target) for chip in lost)
-        return 1, (f"The new model no longer runs on {names}.", *new.sentences[1:])
+        return 1, (f"The new model no longer runs on {names}.",)
     if old is not None and old.arena is None:
         # A model that did not run leaves no figure to keep to, but one of unknown size does.
         unsure = gated and not old.faults

@@ -41,6 +41,7 @@ def diff_blocks(diff: Diff, top: int, title: str = "") -> list[Block]:
     return [
         *blocks,
         *diff.notes,
+        *(f"After: {each}" for each in diff.verdict),
         f"Buffers: {listed or 'none changed'}.",
         Table.of(rows, left=3, omitted=len(diff.changes) - len(rows)),
     ]

@@ -75,6 +75,9 @@ def _show(found: Arena) -> None:
     for model in found.models:
         whose = f" of {model.input}" * several
         console.say(f"operators{whose}: {', '.join(model.operators) or 'none'}")
+    if verdict.two_arenas:
+        persistent, other = verdict.two_arenas
+        console.say(f"as two arenas: {persistent:,} bytes persistent, {other:,} non-persistent")
     if several and not verdict.faults:
         console.say("The models take turns in one head, and each keeps a tail of its own.")
     for sentence in others:

@@ -13,7 +13,7 @@ from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, Bank
-from memplan.core.result import Finding, Report
+from memplan.core.result import Report
 from memplan.core.units import quote
 from memplan.core.verdict import Verdict
 from memplan.graph import Graph
@@ -88,12 +88,7 @@ class TfliteMicro:
             )
         found = self.held.findings(graph, self.flat.intact).values()
         findings = tuple(dict.fromkeys(finding for each in found for finding in each))
-        verdict = model.verdict_as_given(self._capacity(graph))
-        # No plan is sound in a model whose kernels write past their memory, or that does not fit.
-        if not findings and verdict.exit_code == 1:
-            reasons = verdict.faults or verdict.sentences[-1:]
-            findings = tuple(Finding("Runtime", None, None, each) for each in reasons)
-        return Report(findings, verdict=verdict)
+        return Report(findings, verdict=model.verdict_as_given(self._capacity(graph)))
 
     def completed(self, graph: GraphData, plan: Plan) -> Plan:
         return with_runtime_scratch(self.flat, graph, plan)

@@ -137,6 +137,13 @@ def test_where_one_chips_kernel_is_faulty_the_others_keep_their_size(cases):
     assert run("diff", cases / "defaults/gain.tflite", cases / "defaults/softmax.tflite").code == 1
 
 
+def test_no_plan_is_valid_for_a_kernel_that_overruns(cases):
+    model = cases / "defaults/softmax.tflite"
+    run("solve", model, "--target", "host", "-o", "planned.tflite", "-o", "plan.json")
+    for checked in (["planned.tflite"], [model, "plan.json"]):
+        assert [run("verify", *checked, "--target", it).code for it in ("host", "esp32")] == [0, 1]
+
+
 def test_a_plan_that_is_unsafe_on_a_chip_fails_there_and_with_no_target(cases):
     model = cases / "defaults/overlapped.tflite"
     for on, code in (([], 1), (["--target", "cortex-m7"], 1), (["--target", "reference"], 0)):

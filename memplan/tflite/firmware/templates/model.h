@@ -3,6 +3,9 @@
 {% for sentence in verdict.sentences %}
  * {{ sentence | comment }}
 {% endfor %}
+{% if verdict.arena_before %}
+ * That is for the planned model. The model as it was given needs {{ verdict.arena_before }} bytes.
+{% endif %}
  */
 
 {% if verdict.arena is not none %}
