@@ -17,7 +17,7 @@ from memplan.graph.planning.alias_branching import resolve_conflicts
 from memplan.graph.planning.prepared import flow_of
 from memplan.graph.planning.space import SearchSpace
 from tests.graph import solving
-from tests.graph.planning.graphs import Reference, least_objective, random_graph
+from tests.graph.planning.graphs import Reference, least_objective, random_graph, ruled
 
 
 def accepted(graph, result):
@@ -57,6 +57,25 @@ def test_claims_hold_for_every_choice(reorder, constraints, kind):
             assert result.objective.bound <= best, seed
             assert result.status == "feasible" or best == value, seed
     assert seen["optimal"] > 40 and seen["feasible"] <= 1 and not seen["unknown"]
+
+
+@pytest.mark.parametrize("reorder", [False, True])
+def test_claims_hold_under_rules_between_tensors(reorder):
+    options, seen = Options(reorder=reorder, workers=1, work_limit=20_000), Counter()
+    for seed, plain in small_graphs(range(120), 0.1):
+        if len(plain.tensors) > 4:
+            continue
+        graph = ruled(random.Random(seed), plain)
+        try:
+            result = solving.solve(graph, options)
+        except MemplanError:
+            assert least_objective(graph, "spill", reorder=reorder) is None, seed
+            continue
+        seen[result.status] += 1
+        value = result.objective.value or None
+        best = least_objective(graph, "spill", reorder=reorder, to_beat=value)
+        assert best == value and (value is None or accepted(graph, result)), seed
+    assert seen.keys() == {"optimal", "infeasible"}
 
 
 @pytest.mark.parametrize("solver", ["greedy", "auto"])
