@@ -59,7 +59,7 @@ def verify(
         prepared = Prepared(*read_source(source, options, format))
         if prepared.flow is None or (graph := prepared.flow.graph).runtime is None:
             raise MemplanError("Usage", "give a plan to verify; only a TFLite model holds its own")
-        return graph.runtime.check_held(graph)
+        return _unless_it_fails(graph.runtime.check_held(graph))
     if plan is None:
         prepared, given, report = Prepared(*read_source(source, options, format)), None, Report()
     else:
@@ -83,7 +83,16 @@ def verify(
     typed = read_options(**options).given()
     recorded = {name: value for name, value in given.options.items() if name not in typed}
     verdict = prepared.layout(given).verdict if report and prepared.runtime else None
-    return replace(report, recorded=recorded, verdict=verdict)
+    report = replace(report, recorded=recorded, verdict=verdict)
+    return _unless_it_fails(report) if verdict and verdict.is_asked_for else report
+
+
+def _unless_it_fails(report: Report) -> Report:
+    """No plan is valid for a model that is known not to run, or not to fit."""
+    if report.findings or report.verdict is None or report.verdict.exit_code != 1:
+        return report
+    reasons = report.verdict.faults or report.verdict.sentences
+    return replace(report, findings=tuple(Finding("Runtime", None, None, it) for it in reasons))
 
 
 def _read(plan: PlanSource | ScheduleResult) -> PlanFile | Mapping[str, Any]:
