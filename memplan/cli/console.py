@@ -6,8 +6,9 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
@@ -16,9 +17,7 @@ import typer
 from memplan.core.errors import MemplanError
 
 if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
-    from rich.table import Table
-    from rich.text import Text
+    from rich.console import Console
 
     from memplan.core.bound import Status
 
@@ -94,32 +93,44 @@ def report(code: str, message: str, *, as_json: bool, warnings: Sequence[str] = 
     tell(json.dumps({"code": code, "message": message, **extra}))
 
 
-def table(*headers: str, left: int = 1) -> Table:
-    """A table whose first `left` columns hold text, and the rest figures."""
+def headline(title: str, rest: str = "", colour: str | None = None) -> None:
+    """Say a line whose start stands out on a terminal."""
+    title = _plain(title)
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        title = typer.style(title, fg=colour, bold=True)
+    write(f"{title}{_plain(rest)}\n")
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Print a table whose first `left` columns hold text, and the rest figures."""
+    from memplan.report.blocks import cell_text
+
+    lines = [list(map(cell_text, row)) for row in (headers, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNWRAPPED
+    # Rich takes as long to load as a small solve, so it only folds cells and measures wide letters.
+    if sum(widths) + 2 * len(widths) > room or not "".join(map("".join, lines)).isascii():
+        _folded_table(lines, left)
+        return
+    for number, line in enumerate(lines):
+        cells = zip(line, widths, strict=True)
+        text = "  ".join(
+            f"{cell:{'<>'[at >= left]}{width}}" for at, (cell, width) in enumerate(cells)
+        )
+        (say if number else headline)(text.rstrip())
+
+
+def _folded_table(lines: Sequence[Sequence[str]], left: int) -> None:
     from rich.table import Table
 
     made = Table(box=None, pad_edge=False)
-    for index, header in enumerate(cells(*headers)):
+    for index, header in enumerate(lines[0]):
         made.add_column(header, justify="left" if index < left else "right", overflow="fold")
-    return made
-
-
-def cells(*values: object) -> list[Text]:
-    """A row for `Table.add_row`. An integer gets thousands separators, and `None` a dash."""
-    from rich.text import Text
-
-    def spell(value: object) -> str:
-        if value is None:
-            return "-"
-        return f"{value:,}" if type(value) is int else _plain(str(value)).replace("\n", r"\n")
-
-    return [Text(spell(value)) for value in values]
-
-
-def show(renderable: RenderableType) -> None:
+    for line in lines[1:]:
+        made.add_row(*line)
     terminal = rich_console(sys.stdout)
     terminal.file = rendered = io.StringIO()
-    terminal.print(renderable)
+    terminal.print(made)
     write("".join(line.rstrip(" ") + "\n" for line in rendered.getvalue().splitlines()))
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from rich.text import Text
-
 from memplan.cli import console
 from memplan.cli.tables import show_blocks
 from memplan.core.result import Result
@@ -12,17 +10,17 @@ from memplan.core.verdict import bank_title
 from memplan.report.blocks import Table, percent
 from memplan.report.escape import one_line
 
-_STYLES = {"optimal": "bold green", "feasible": "bold yellow"}
+_COLOURS = {"optimal": "green", "feasible": "yellow"}
 
 
 def show_result(result: Result) -> None:
     notes = result.notes
     if result.largest is not None:
         # The first note is then the answer to the user's question, so it leads.
-        console.show(Text(one_line(notes[0]), "bold"))
+        console.headline(one_line(notes[0]))
         notes = notes[1:]
-    status = (result.status, _STYLES.get(result.status, "bold red"))
-    console.show(Text.assemble(status, ": ", *console.cells(_headline(result))))
+    colour = _COLOURS.get(result.status, "red")
+    console.headline(result.status, f": {one_line(_headline(result))}", colour)
     if result.peak is not None:
         rows = [_bank_row(result, index) for index in range(len(result.banks))]
         console.say()

@@ -21,9 +21,6 @@ def show_blocks(blocks: Iterable[Block]) -> None:
 
 def _print(block: Table) -> None:
     if block.rows:
-        table = console.table(*block.headers, left=block.left)
-        for row in block.rows:
-            table.add_row(*console.cells(*row))
-        console.show(table)
+        console.table(block.headers, block.rows, block.left)
     if block.omitted:
         console.say(f"{block.omitted:,} more; --top N or --json lists them")

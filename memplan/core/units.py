@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from decimal import Decimal
-from fractions import Fraction
 
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_SIZE
@@ -35,6 +33,8 @@ def parse_whole(text: str) -> int:
         )
     if not _DECIMAL.fullmatch(text):
         raise ValueError("is not a whole number")
+    from decimal import Decimal
+
     number = Decimal(text.replace(",", "."))
     if int(number.as_tuple().exponent) > 0:
         raise ValueError("is in scientific notation and may be rounded; write all of its digits")
@@ -54,10 +54,11 @@ def parse_bytes(text: str) -> int:
             f"is ambiguous: its unit may count in 1000s or 1024s; write {number}{unit[0].upper()}iB"
             " or the number of bytes"
         )
-    size = Fraction(number) * _FACTORS[unit]
-    if size.denominator != 1:
+    whole, _, decimals = number.partition(".")
+    size, rest = divmod(int(whole + decimals) * _FACTORS[unit], int(10 ** len(decimals)))
+    if rest:
         raise ValueError("is not a whole number of bytes")
-    return int(size)
+    return size
 
 
 def parse_size(size: str | int, name: str = "size") -> int:

@@ -20,7 +20,7 @@ MEMPLAN = [sys.executable, "-m", "memplan"]
 def imported(*args):
     command = [sys.executable, "-X", "importtime", "-m", "memplan", *args]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    return set(re.findall(r"\| +(\w+)", log))
+    return set(re.findall(r"\| +([\w.]+)", log))
 
 
 def test_help_loads_no_heavy_library():
@@ -33,6 +33,15 @@ def test_an_easy_solve_loads_no_ortools(cases):
     modules = imported("solve", cases / "chain.json")
     assert "numpy" in modules
     assert not modules & {"ortools", "onnx", "dask"}
+
+
+def test_a_csv_loads_nothing_for_graphs_or_json(tmp_path):
+    (tmp_path / "in.csv").write_text("id,lower,upper,size\na,0,2,8\n")
+    modules = imported(
+        "solve", tmp_path / "in.csv", "--capacity", "1KiB", "-o", tmp_path / "a.json"
+    )
+    assert "memplan.core.solve" in modules
+    assert not modules & {"memplan.graph", "pydantic", "rich", "jiter", "jinja2"}
 
 
 def test_the_shell_completes_flags():

@@ -87,11 +87,11 @@ def _show(found: Arena) -> None:
 
 
 def _show_chips(verdict: Verdict) -> None:
-    table = console.table("chip", "libraries", "arena", left=2)
+    rows = []
     for chip in verdict.chips:
         size = "does not run" if chip.faults else chip.arena or f"at least {chip.at_least:,}"
-        table.add_row(*console.cells(chip.target, chip.libraries, size))
-    console.show(table)
+        rows.append((chip.target, chip.libraries, size))
+    console.table(("chip", "libraries", "arena"), rows, left=2)
 
 
 def _show_parts(models: tuple[ModelArena, ...]) -> None:
@@ -108,7 +108,5 @@ def _show_parts(models: tuple[ModelArena, ...]) -> None:
         "arena of its own" if len(models) > 1 else "arena": [model.arena for model in models],
         "the model, in flash": [model.flash for model in models],
     }
-    table = console.table("bytes", *(model.input for model in models))
-    for label, figures in rows.items():
-        table.add_row(*console.cells(label, *figures))
-    console.show(table)
+    headers = ("bytes", *(model.input for model in models))
+    console.table(headers, [(label, *figures) for label, figures in rows.items()])

@@ -189,14 +189,14 @@ def _show(batch: Batch, output: Path, pictures: list[Path]) -> None:
         columns["furthest next use"] = "furthest_next_use"
     elif any(job.verdict and job.verdict.is_asked_for for job in shown):
         columns["arena"] = "arena"
-    table = console.table("job", "status", *columns, left=2)
+    rows = []
     for job in shown:
         status = job.status + _ASIDES.get(job.code or "", "")
         values = [getattr(job, key) for key in columns.values()]
         values = [f"{value:.1f}%" if isinstance(value, float) else value for value in values]
-        table.add_row(*console.cells(job.job, status, *values))
+        rows.append((job.job, status, *values))
     if shown:
-        console.show(table)
+        console.table(("job", "status", *columns), rows, left=2)
     if len(shown) < len(jobs):
         console.say(f"and {len(jobs) - len(shown):,} more")
     for job in shown:
