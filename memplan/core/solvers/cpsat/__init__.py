@@ -2,7 +2,8 @@
 
 Read `variables`, `constraints` and `objective` for the model, and `solver` for one solve of it.
 `warm_start` has the greedy plan that it starts from. `subsolvers` hands it the whole problem, or a
-`neighbourhood` of a plan, as a `subproblem`. `open_model` is the model with a user's additions.
+`neighbourhood` of a plan, as a `subproblem`. `open_model` is the model that a user adds to, and
+`open_search` solves that.
 
 OR-Tools is slow to import, so `subsolvers` imports `solver` only once a task runs.
 """

@@ -12,11 +12,10 @@ from ortools.sat.python import cp_model
 
 from memplan.core.problem import Problem
 from memplan.core.rules import Window
-from memplan.core.solvers.cpsat.subproblem import Obstacles
+from memplan.core.solvers.cpsat.subproblem import FEW_RECTANGLES, Obstacles
 from memplan.core.solvers.cpsat.variables import Variables
 from memplan.core.solvers.native import Assignment, disjoint
 
-_MOST_ORDERED_RECTANGLES = 60  # order literals mended every stall that was seen up to this size
 _MOST_LOAD_TERMS = 200_000  # about a second to build
 _LARGEST_AREA = 2**62  # CP-SAT refuses a NoOverlap2D with more
 
@@ -134,7 +133,7 @@ class Constraints:
                     model.add_no_overlap(spaces[index] for index in together)
             if len(variables.peak) > 1:
                 self._bound_load(bank, present)
-        if len(rectangles) <= _MOST_ORDERED_RECTANGLES:  # or CP-SAT can creep a byte at a time
+        if len(rectangles) <= FEW_RECTANGLES:  # or CP-SAT can creep a byte at a time
             self.add_orders(pairs_live_together(rectangles))
 
     def _bound_load(self, bank: int, rectangles: list[Rectangle]) -> None:

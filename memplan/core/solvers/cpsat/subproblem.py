@@ -10,6 +10,9 @@ from memplan.core.solvers.state import SearchState, SpillState, TotalState, with
 LARGEST_TRUSTED = 2**31 - 1
 """With larger numbers, CP-SAT 9.15 now and then proves what is false. Its plans still count."""
 
+FEW_RECTANGLES = 60
+"""CP-SAT may well prove a problem of this size, and order literals mended every stall up to it."""
+
 Obstacles = dict[tuple[int, int, bool], list[list[int]]]
 """Open ranges of offsets that a buffer must avoid, by its row, a bank, and whether they hang.
 

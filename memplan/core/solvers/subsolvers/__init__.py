@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from memplan.core.options import Options
+from memplan.core.solvers.cpsat.subproblem import FEW_RECTANGLES
 from memplan.core.solvers.cpsat.subsolvers import Neighbourhoods, WholeProblem
 from memplan.core.solvers.cpsat.warm_start import GreedyPasses
 from memplan.core.solvers.native import MOST_SEARCHED, BankPrices, BankSearch, Instance
@@ -34,7 +35,6 @@ _MOST_FOR_STRETCHES = 10_000  # buffers; among more, repair gets round the high 
 _FEWEST_FOR_PEAK_FIRST = 100  # buffers; the exact search does as well on fewer
 _FEWEST_FOR_WINDOWS = 30  # buffers; a window would hold most of fewer
 _AFTER_ALL_OTHERS = 1e12
-_FEW_FOR_CPSAT = 60  # rectangles; it may well prove so few
 _MOST_FOR_CPSAT = 500  # rectangles; on more it finds nothing in seconds
 _SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
 
@@ -75,7 +75,7 @@ def _extra_workers(options: Options) -> int:
 def _cpsat_alone(instance: Instance, options: Options, prover: Subsolver) -> list[Subsolver]:
     """The prover wakes only once CP-SAT has given up, on numbers too large for its proofs."""
     seeds, rectangles = _seeds(options), len(instance.problem.rectangles)
-    if rectangles <= _FEW_FOR_CPSAT:
+    if rectangles <= FEW_RECTANGLES:
         hinted = WholeProblem(instance, next(seeds), 1.0, hinted=True)
         hinted.clock, prover.clock = 200, _AFTER_ALL_OTHERS
         return [WholeProblem(instance, next(seeds), 1.0), hinted, prover]
@@ -94,11 +94,11 @@ def _cpsat_beside(instance: Instance, options: Options) -> list[Subsolver]:
     problem, seconds = instance.problem, options.seconds
     rectangles = len(problem.rectangles)
     suited = options.objective == "traffic" or rectangles > len(problem)
-    most = _MOST_FOR_CPSAT if suited else _FEW_FOR_CPSAT
+    most = _MOST_FOR_CPSAT if suited else FEW_RECTANGLES
     brief = seconds is not None and seconds < _SECONDS_FOR_CPSAT
     if options.solver != "auto" or rectangles > most or brief:
         return []
-    promising = rectangles <= _FEW_FOR_CPSAT and (
+    promising = rectangles <= FEW_RECTANGLES and (
         suited or problem.rules or not instance.has_mixed_alignments
     )
     share = 4.0 if promising else 0.25
