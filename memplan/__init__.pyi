@@ -23,6 +23,7 @@ from .core.result import Progress as Progress
 from .core.result import Report as Report
 from .core.result import Result as Result
 from .core.verdict import Verdict as Verdict
+from .cpsat_model import CpSatModel as CpSatModel
 from .exporting import export as export
 from .exporting import save as save
 from .graph import Graph as Graph

@@ -22,7 +22,11 @@ def test_verify_names_what_is_wrong(cases, tmp_path):
 def test_verify_uses_recorded_options_unless_they_are_typed(cases, tmp_path):
     source, plan = cases / "greedy_n8.csv", tmp_path / "plan.json"
     run("solve", source, "--bank", "sram=64", "-o", plan)
-    assert run("verify", source, plan, "--json").json == {"valid": True, "findings": [], "options": {"bank": {"sram": 64}}}
+    assert run("verify", source, plan, "--json").json == {
+        "valid": True,
+        "findings": [],
+        "options": {"bank": {"sram": 64}},
+    }
     tighter = run("verify", source, plan, "--bank", "sram=50", "--json")
     assert {finding["code"] for finding in tighter.json["findings"]} == {"Capacity"}
 
