@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from memplan.analysis.compare.comparing import compare
-from memplan.analysis.compare.result import ComparisonRow
-from memplan.analysis.compare.summary import summarise
+from memplan.analysis.compare.result import ComparisonRow, summarise
 from memplan.core.errors import MemplanError
 
 GROUPS = {"hard": "*.csv", "large": "*.csv", "tflite": "*.tflite", "onednn": "*.json"}

@@ -85,10 +85,11 @@ def _reason(error: BaseException) -> str:
 
 @contextmanager
 def _without_tracebacks() -> Iterator[None]:
-    """Hide the tracebacks that Dask logs for a lost scheduler or Ctrl-C, unless debugging."""
+    """Hide the errors that Dask logs for a lost scheduler or Ctrl-C, unless debugging."""
 
     def wanted(record: logging.LogRecord) -> bool:
-        return record.exc_info is None or _log.isEnabledFor(logging.DEBUG)
+        plain = record.exc_info is None and record.levelname != "ERROR"
+        return plain or _log.isEnabledFor(logging.DEBUG)
 
     # A filter is not inherited, and which of Dask's modules notices the loss is a race.
     names = [name for name in list(logging.root.manager.loggerDict) if name.startswith(_DASK_LOGS)]

@@ -219,7 +219,11 @@ class Scheduled:
         from memplan.scheduling.verifier import check_schedule
 
         if self.result.moved is not None:
-            for finding in check_schedule(self._terms(task), self.result.document()).findings:
+            terms, document = self._terms(task), self.result.document()
+            report = check_schedule(
+                terms.graph, document, terms.capacity, stream_weights=terms.stream_weights
+            )
+            for finding in report.findings:
                 raise MemplanError("InvalidPlan", finding.message)
 
     @staticmethod

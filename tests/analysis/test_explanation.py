@@ -187,9 +187,9 @@ def test_a_buffer_that_a_rule_ties_to_another_is_not_moved_away():
 
 
 def test_halving_a_buffer_halves_what_its_rule_keeps_apart():
-    document = problem(buffer("a", 8, 0, 0), buffer("b", 4, 1, 1))
+    document = problem(buffer("a", 8, 0, 0), buffer("b", 8, 1, 1))
     explanation = memplan.explain(document, constraints={"a": {"apart": ["b"]}})
-    assert (explanation.peak, gains(explanation)["shrink", "a"]) == (12, 4)
+    assert [each.peaks for each in explanation.remedies if each.kind == "shrink"] == [(12,)]
 
 
 def test_a_recording_names_the_lines_that_hold_the_peak():

@@ -80,5 +80,6 @@ def _need(bank: Bank, result: Result, *, alone: bool) -> LeastCapacity | None:
     if result.peak is None:
         return None
     needed, bound = result.objective.value[0], result.objective.bound[0]
-    arena = None if result.verdict is None else result.verdict.arena
+    # Several banks are not in their own order here, so the runtime's bytes would lie in another.
+    arena = result.verdict.arena if result.verdict and len(result.banks) == 1 else None
     return LeastCapacity(bank.id, bank.capacity or 0, needed, bound, alone, arena)

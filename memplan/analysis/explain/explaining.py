@@ -68,7 +68,7 @@ def explain(
 
 
 def explain_plan(
-    prepared: Prepared, layout: Layout, best: Result | None, budget: Budget
+    prepared: Prepared, layout: Layout, best: Result | None, budget: Budget, *, advise: bool = True
 ) -> Explanation:
     """Explain a verified plan. `best` is the solve that gave it, if one did."""
     base, objective, peaks = layout, prepared.objective, _bank_peaks(prepared, layout)
@@ -79,7 +79,7 @@ def explain_plan(
     source, options = prepared.source, prepared.options
 
     found: list[Remedy] = []
-    shrunk, notes = _advice(prepared, layout.verdict, budget)
+    shrunk, notes = _advice(prepared, layout.verdict if advise else None, budget)
     value = objective.value(layout.plan)
     if best.peak is not None and best.objective.value < value:
         again = remedies.Change(

@@ -96,11 +96,10 @@ def _no_plan_page(prepared: Prepared, result: Result, name: str | None) -> str:
     if capacities.nearest is not None:
         roomy, found = capacities.nearest
         layout = roomy.layout(found.plan)
-        explanation = _whole(explain_plan(roomy, layout, found, budget))
+        explanation = _whole(explain_plan(roomy, layout, found, budget, advise=False))
         limits = {bank.id: bank.capacity for bank in prepared.objective.problem.banks}
         banks = tuple(replace(bank, capacity=limits[bank.id]) for bank in explanation.banks)
-        notes = tuple(note for note in explanation.notes if note not in failure.notes)
-        explanation = replace(explanation, banks=banks, notes=notes, proof=None)
+        explanation = replace(explanation, banks=banks, proof=None)
         scene, rows = Scene.of(layout, banks), listed_rows(layout)
     return render(
         "no_plan_page.html",

@@ -67,7 +67,9 @@ class LeastCapacity:
     needed: int  # a verified plan fits in this
     lower_bound: int  # equal to `needed` when that is proved to be the least
     alone: bool = True  # false if the other banks that are listed must grow too
-    arena: int | None = None  # for a model, the whole arena that is enough with that plan, if any
+    arena: int | None = (
+        None  # for a model in one bank, the whole arena with that plan, if it has one
+    )
 
 
 @dataclass(frozen=True)

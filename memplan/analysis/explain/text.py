@@ -170,5 +170,5 @@ def _capacity_sentence(need: LeastCapacity, verdict: Verdict | None) -> str:
     if verdict is None:
         return sentence
     if need.arena is None:
-        return f"{sentence} Even so the model has no arena size; `memplan arena` says why."
+        return f"{sentence} The runtime's own bytes come on top; solve again for the arena."
     return f"{sentence} The whole arena is then {need.arena:,} bytes on {verdict.where}."
