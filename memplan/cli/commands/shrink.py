@@ -124,7 +124,7 @@ def command(
 @contextmanager
 def _failing_with_the_check(*, as_json: bool) -> Iterator[None]:
     """A check that does not pass has exit code 1, as it is no bad input."""
-    from memplan.tflite.shrink.check import CANNOT_CHECK, OUTPUTS_DIFFER
+    from memplan.tflite.interpreter import CANNOT_CHECK, OUTPUTS_DIFFER
 
     try:
         yield

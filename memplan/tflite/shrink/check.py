@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import io
-import os
 from collections.abc import Collection
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import tflite
 
 from memplan.core.errors import MemplanError
-from memplan.core.extras import require
 from memplan.core.options import Options
 from memplan.core.problem import NONE
 from memplan.core.processes import Child
@@ -22,19 +17,20 @@ from memplan.tflite.arena.judging import TargetModel
 from memplan.tflite.file.parse import parse_model
 from memplan.tflite.file.patch import with_plan
 from memplan.tflite.file.records import ModelFile
+from memplan.tflite.interpreter import (
+    CANNOT_CHECK,
+    OUTPUTS_DIFFER,
+    RUNS,
+    open_interpreter,
+    set_random_input,
+    silence_log,
+)
 from memplan.tflite.shrink.planning import PlannedModel
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.windows import multiply_adds
 
-RUNS = 3  # a model with state, or with an input that is set once, must agree on later runs too
-OUTPUTS_DIFFER, CANNOT_CHECK = "OutputsDiffer", "Check"  # the codes of a check that fails
-_PURPOSE = "--check"
 # A model that takes longer is taken to loop. A laptop is about twenty times as fast as this.
 LEAST_SECONDS, _MULTIPLY_ADDS_PER_SECOND = 20, 1e7
-
-
-def require_interpreter() -> None:
-    require("tflite_micro", _PURPOSE, "tflite-micro")
 
 
 def check_outputs(original: Original, shrunk: PlannedModel) -> None:
@@ -59,7 +55,7 @@ def check_outputs(original: Original, shrunk: PlannedModel) -> None:
             what = f"did not finish within {seconds:.0f} s" if late else "cannot run"
             raise MemplanError(
                 CANNOT_CHECK,
-                f"{place}: the given model {what} in the interpreter, so {_PURPOSE} has nothing to"
+                f"{place}: the given model {what} in the interpreter, so --check has nothing to"
                 " compare, and nothing is written",
             ) from None
         with contextlib.suppress(BrokenExecutor, RuntimeError, ValueError, TimeoutError):
@@ -90,28 +86,13 @@ def _kept_ports(original: Original, new: ModelFile, options: Options) -> list[in
 
 def _outputs(model: bytes, arena: int, unchanging: Collection[int], refresh: bool) -> list[bytes]:
     """Inputs at the `unchanging` ports keep their first values. `refresh` writes them each time."""
-    runtime = require("tflite_micro", _PURPOSE).runtime
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the interpreter logs there
-    with contextlib.redirect_stdout(io.StringIO()):
-        interpreter = runtime.Interpreter.from_bytes(model, arena_size=arena)
-    main = runtime.schema_fb.Model.GetRootAs(model).Subgraphs(0)
-    outputs = []
+    silence_log()
+    (interpreter, ports), outputs = open_interpreter(model, arena), []
+    count = tflite.Model.GetRootAs(model).Subgraphs(0).OutputsLength()
     for run in range(RUNS):
-        for port in range(main.InputsLength()):
+        for port in ports:
             if port not in unchanging or refresh or not run:
-                random = np.random.default_rng([port, 0 if port in unchanging else run])
-                details = interpreter.get_input_details(port)
-                interpreter.set_input(_values(random, details["shape"], details["dtype"]), port)
+                set_random_input(interpreter, port, 0 if port in unchanging else run)
         interpreter.invoke()
-        outputs += [interpreter.get_output(port).tobytes() for port in range(main.OutputsLength())]
+        outputs += [interpreter.get_output(port).tobytes() for port in range(count)]
     return outputs
-
-
-def _values(random: np.random.Generator, shape: list[int], dtype: Any) -> NDArray[Any]:
-    if np.issubdtype(dtype, np.floating):
-        return random.uniform(-1, 1, shape).astype(dtype)
-    if not np.issubdtype(dtype, np.integer) or np.dtype(dtype).itemsize > 2:
-        # A wide integer is likely to be an index, which must stay small.
-        return random.integers(0, 2, shape).astype(dtype)
-    limits = np.iinfo(dtype)
-    return random.integers(limits.min, limits.max + 1, shape).astype(dtype)

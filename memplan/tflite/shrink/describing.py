@@ -117,7 +117,8 @@ def _trade_offs(selection: Selection, chosen: Candidate) -> Sequence[TradeOff]:
     for search in selection.searches:
         for design in search.found:
             work, slowdown = search.allowance.extra_work(design), search.allowance.slowdown(design)
-            if design.stripes and search.arena(design) > chosen.model.arena:
+            # Real plans have disproved any lower estimate, unless a capacity ended the search.
+            if design.stripes and (selection.fits or search.arena(design) > chosen.model.arena):
                 points.append(
                     TradeOff(round(work, 3), search.arena(design), False, round(slowdown, 3))
                 )

@@ -23,12 +23,13 @@ from memplan.tflite.arena.flatten import flatten
 from memplan.tflite.arena.placement import Placement
 from memplan.tflite.arena.runtime import TfliteMicro
 from memplan.tflite.file.parse import parse_model
-from memplan.tflite.file.records import MAX_ARENA, ModelFile
+from memplan.tflite.file.records import ModelFile
 from memplan.tflite.model import read_tflite
 from memplan.tflite.shrink.rewrites.draft import NEW, Draft
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.writing import write_draft, written_tensors
 
+AMPLE_BANK = 1 << 30  # the last bank's capacity while designs are planned, so that each has a plan
 _WORK_PER_OPERATOR = 0.6  # to write it, read it and verify its place; timed, in milliseconds
 
 
@@ -94,7 +95,7 @@ class PlannedModel:
         """Lay the plan out, with the last bank's capacity if it fits that. It was made without."""
         prepared, (*banks, last) = self.prepared, self.graph.banks
         if last.capacity is not None and capacity is not None and self.arena <= capacity:
-            last = replace(last, capacity=last.capacity - MAX_ARENA + capacity)
+            last = replace(last, capacity=last.capacity - AMPLE_BANK + capacity)
             graph = self.graph.copy(banks=[*banks, last])
             prepared = Prepared(graph, prepared.options.after_shaping())
         return prepared.layout(self.plan)

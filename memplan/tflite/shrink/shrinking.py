@@ -23,13 +23,13 @@ from memplan.io.signatures import JSON
 from memplan.io.text import FilePath, place_of
 from memplan.report.header import check_prefix
 from memplan.tflite.file.c_array import tflite_bytes
-from memplan.tflite.file.records import MAX_ARENA
 from memplan.tflite.firmware.files import firmware_content
+from memplan.tflite.interpreter import require_interpreter
 from memplan.tflite.model import read_tflite
-from memplan.tflite.shrink.check import check_outputs, require_interpreter
+from memplan.tflite.shrink.check import check_outputs
 from memplan.tflite.shrink.describing import result_of
 from memplan.tflite.shrink.designs import DEFAULT_EXTRA_WORK, DEFAULT_SLOWDOWN, ShrinkOptions
-from memplan.tflite.shrink.planning import planned, stage
+from memplan.tflite.shrink.planning import AMPLE_BANK, planned, stage
 from memplan.tflite.shrink.result import ShrinkResult
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.selection import Selection
@@ -247,6 +247,6 @@ def _unbounded(options: Options) -> tuple[Options, int | None]:
     banks, capacity = dict(options.bank), options.capacity
     if banks:
         last, capacity = banks.popitem()
-        banks[last] = MAX_ARENA
+        banks[last] = AMPLE_BANK
     free = replace(options, capacity=None, bank=banks, in_place=True, reorder=True, solver="search")
     return free, capacity

@@ -73,7 +73,7 @@ def test_bands_move_the_head_into_the_fast_bank(tmp_path):
     assert result.fits
     assert result.head_after <= result.verdict.banks["dtcm"] <= 20 * 1024
     assert "MicroMemoryPlanner" in header.read_text()
-    assert "2,147" not in page.read_text()
+    assert "1,073," not in page.read_text()
 
     crowded = memplan.shrink(
         MODEL, tmp_path / "x.h", bank={"dtcm": "1KiB", "sram": "4KiB"}, **QUICK

@@ -83,7 +83,7 @@ def test_the_command_writes_what_it_reports_and_the_same_each_time(tmp_path):
     assert command("verify", small, "--target", "cortex-m7").code == 0
     assert f"g_small_arena_bytes = {report['arena_after']};" in files[1].read_text()
     assert all(f"{report['arena_after']:,}" in file.read_text() for file in files[2:4])
-    assert "band of " in files[2].read_text()
+    assert "block2/expand band" in files[2].read_text()
     assert str(DOORBELL.parent) not in files[2].read_text()
     assert re.search(rf"MEMPLAN_ARENA_SIZE +{report['arena_after']}", files[4].read_text())
     assert "AddGather" in files[4].read_text()

@@ -117,7 +117,7 @@ class _DraftWriter:
             operators = self._model.subgraphs[0].operators
             name = next((each.id for each in operators if origin in each.outputs), "input")
         # A converter joins the names of all the layers that it fused, and each byte is flash.
-        return f"band of {name.partition(';')[0]}"
+        return f"{name.partition(';')[0]} band"
 
     def _buffer(self, data: bytes) -> int:
         if data not in self._shared:
