@@ -12,7 +12,8 @@ from memplan.core.errors import InternalError
 if TYPE_CHECKING:
     from ortools.sat.python import cp_model
 
-_WORK_PER_DETERMINISTIC_SECOND = 2000  # measured on the relaxations of random graphs
+# These two make a unit of work about a millisecond, on the models of random graphs.
+_WORK_PER_DETERMINISTIC_SECOND = 6000
 _WORK_PER_VARIABLE = 0.05
 _POLL_SECONDS = 0.02
 _EXACT_FLOATS = 2**53

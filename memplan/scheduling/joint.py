@@ -118,6 +118,8 @@ class JointModel:
         if (most := (capacity - use.size - use.residue) // modulus) < 0:
             self._model.add_bool_or([])
         multiple = self._model.new_int_var(0, max(most, 0), f"address {index}")
+        if self._given is not None:
+            self._model.add_hint(multiple, (self._given.address[index] - use.residue) // modulus)
         return multiple * (modulus // self._unit) + use.residue // self._unit
 
     def _base(self, use: int) -> LinearExprT:

@@ -23,7 +23,6 @@ class Packing(NamedTuple):
     address: list[int]  # of each use
     overflow: Ints  # at each step, how far the highest buffer ends past the capacity
     plain: bool  # no buffer has parts that could collide, so this is a schedule unless it overflows
-    hopeless: bool  # it is proved that these buffers do not fit
 
 
 @dataclass(slots=True)
@@ -53,7 +52,7 @@ def pack(
         steps = overflow[stretches[index].first : stretches[index].last + 1]
         np.maximum(steps, past[index], out=steps)
     plain = problem.pieces is None and not ties
-    return Packing(start[stretch_of].tolist(), overflow, plain, outcome.bound.bytes > capacity)
+    return Packing(start[stretch_of].tolist(), overflow, plain)
 
 
 def _stretches(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -83,6 +83,9 @@ class Candidates:
         first, past = np.searchsorted(steps, self.first), np.searchsorted(steps, self.past)
         return replace(self, room=self.room[steps], first=first, past=past)
 
+    def ending_at(self, uses: Collection[int]) -> Mask:
+        return np.isin(self.use, list(uses))
+
     def excess(self, spilled: Mask | None = None) -> Ints:
         """By how many bytes the gaps that stay overflow each step."""
         size = self.size if spilled is None else self.size * ~spilled
@@ -114,12 +117,12 @@ class Relaxation:
         self._work = _WORK_PER_GAP * (len(gaps.use) + len(gaps.room))
         self._gaps = _binding(replace(gaps, store=gaps.store * ~paid).where(~forced))
 
-    def greedy(self) -> Choice:
-        """A quick choice, whose bound is what the fullest step alone shows."""
+    def greedy(self, start: Collection[int] = ()) -> Choice:
+        """A quick choice near the reloads `start`. Its bound is what the fullest step shows."""
         gaps = self._gaps
         excess = int(gaps.excess().max(initial=0))
         least = excess if (gaps.load >= gaps.size).all() else 0
-        return self._choice(_completed(gaps, np.zeros(len(gaps.use), dtype=bool)), least)
+        return self._choice(_completed(gaps, gaps.ending_at(start)), least)
 
     def best(self, budget: Budget, seed: int) -> Choice:
         """The cheapest choice that the budget finds."""

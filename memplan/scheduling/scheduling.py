@@ -29,7 +29,6 @@ from memplan.scheduling.verifier import check_schedule
 
 OnProgress = Callable[[ScheduleProgress], None]
 
-_SECONDS_TO_FINISH_A_STEP = 2e-5  # to spell out and verify its actions
 _BACKING_WORK = 100  # the backing memory has no limit, so a near-best plan will do
 
 
@@ -61,7 +60,8 @@ def schedule(
         The verified schedule. If one step alone does not fit, its status is `infeasible`.
 
     Raises:
-        MemplanError: If the input is bad, or has pins, rules between tensors or several banks.
+        MemplanError: If the input is bad, or has pins, rules between tensors, several banks or
+            steps that may be skipped or repeated.
     """
     outputs = ScheduleOutputs(output, source, options, prefix)
     terms = read_terms(source, read_options(**options), format, stream_weights)
@@ -75,10 +75,10 @@ def schedule_terms(terms: Terms, on_progress: OnProgress | None = None) -> Sched
     """Schedule an input that has been read. Ctrl-C gives the best schedule so far."""
     budget, workload = Budget.of(terms.options), workload_of(terms)
     search = ScheduleSearch(workload, terms.options, on_progress)
-    search.run(budget.leaving(len(workload.flow.step_ids) * _SECONDS_TO_FINISH_A_STEP))
-    result = budget.despite_ctrl_c(lambda: _verified(terms, search))
+    search.run(budget)
+    result = budget.despite_ctrl_c(lambda: _verified(terms, search, budget))
     stats = Stats(budget.seconds_used, round(budget.work), interrupted=budget.interrupted)
-    return replace(result, options=terms.recorded, stats=stats)
+    return replace(result, options=terms.recorded, notes=terms.graph.notes, stats=stats)
 
 
 def workload_of(terms: Terms) -> Workload:
@@ -101,7 +101,7 @@ def workload_of(terms: Terms) -> Workload:
     return Workload(flow, terms.capacity, alignment, [retain[name] for name in flow.ids], updates)
 
 
-def _verified(terms: Terms, search: ScheduleSearch) -> ScheduleResult:
+def _verified(terms: Terms, search: ScheduleSearch, budget: Budget) -> ScheduleResult:
     found, fault = search.best, search.no_room
     if found is None:
         if fault is None:
@@ -112,7 +112,7 @@ def _verified(terms: Terms, search: ScheduleSearch) -> ScheduleResult:
         )
     assert found.best is not None
     options = Options(seed=terms.options.seed, workers=terms.options.workers)
-    script = script_of(found.uses, found.best, options, Budget(None, _BACKING_WORK))
+    script = script_of(found.uses, found.best, options, budget.part(math.inf, _BACKING_WORK))
     result = ScheduleResult(
         "optimal" if found.moved == search.bound else "feasible",
         terms.capacity,

@@ -6,24 +6,28 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from memplan.core.budget import Budget, stoppable
 from memplan.core.options import Options
+from memplan.graph.alias_kinds import PART
 from memplan.graph.flow import Flow
+from memplan.graph.numbering import positions
+from memplan.graph.planning.search import search_graph
 from memplan.graph.planning.space import SearchSpace, portion
 from memplan.graph.quick_orders import quick_orders
 from memplan.scheduling.relaxation import Candidates, Relaxation
 from memplan.scheduling.result import ScheduleProgress
 from memplan.scheduling.spilling import NoRoom, Spilling
-from memplan.scheduling.uses import Workload
+from memplan.scheduling.uses import Residency, Workload
 
 _MOST_ORDERS = 1000  # trying every one of so many takes about two seconds
 _MOST_STEPS_IN_ALL_ORDERS = 20_000
 _WORK_PER_ORDER = 1.0  # besides that of the passes over its uses
-_PATIENCE = 10  # moves in a row, for each step, that may bring no gain
+_PATIENCE = 10  # moves in a row, for each step, that may bring no gain; set by hand
 
 
 class ScheduleSearch:
@@ -52,10 +56,12 @@ class ScheduleSearch:
                 self.furthest_next_use = given.evict_furthest()
             except NoRoom as fault:
                 self.no_room = fault
+            if self._moved > 0 and (given.aliases.weightless or given.aliases.incomplete):
+                self._fit_without_moving(portion(budget, self._options, 0.25))
             if self._options.reorder and self._moved > 0:
                 self._reorder(given, budget)
             elif self.no_room is None:
-                given.improve(budget)
+                given.improve(budget, rival=self._moved)
 
     def _spilling(self, order: Sequence[int]) -> Spilling:
         spilling = Spilling(self._workload, order, self._options)
@@ -66,10 +72,25 @@ class ScheduleSearch:
         if spilling.moved is not None and spilling.moved < self._moved:
             self.best = spilling
         if not self._options.reorder:
-            self.bound = spilling.bound
+            self.bound = max(self.bound, spilling.bound)
         if self._on_progress is not None:
             moved = None if self.best is None else self.best.moved
             self._on_progress(ScheduleProgress(moved, self.bound))
+
+    def _fit_without_moving(self, budget: Budget) -> None:
+        """Take any plan of `solve` that fits, as that shares bytes in more ways than we do here."""
+        flow, graph = self._workload.flow, self._workload.flow.graph
+        written = {flow.root[each] for own in self._workload.updates.values() for each in own}
+        if any(link.kind is PART and flow.root[link.input] in written for link in flow.optional):
+            return
+        graph = graph.copy(banks=[replace(graph.banks[0], capacity=self._workload.capacity)])
+        bounded = Flow(graph, flow.step_ids, constants=len(flow.ids) == len(graph.tensors))
+        space = SearchSpace(bounded, replace(self._options, fit=True))
+        if (plan := search_graph(space, budget, None).plan) is not None:
+            number, offset = positions(flow.step_ids), plan.offset.tolist()
+            spilling = self._spilling([number[step] for step in plan.order or flow.step_ids])
+            address = [offset[use.tensors[0]] for use in spilling.uses.uses]
+            spilling.offer(Residency(address, frozenset()))
 
     def _reorder(self, given: Spilling, budget: Budget) -> None:
         flow, options = self._workload.flow, self._options

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,11 +22,15 @@ from memplan.scheduling.uses import Residency, Uses, Workload
 
 logger = logging.getLogger(__name__)
 
-_WORK_PER_USE = 0.01  # of one pass over the uses
-_FIRST_WORK = 250  # for a packing; each round has `_GROWTH` times as much
-_GROWTH = 3
-_MOST_USES_JOINT = 400
-_LAYOUT_SECONDS, _LAYOUT_WORK = 2.0, 2000  # for a tight step, even if the budget is spent
+_WORK_PER_USE = 0.01  # of one pass over the uses, as measured on training steps
+_SECONDS_PER_USE = 1.5e-5  # likewise, to spell out the actions and verify them
+# The rest were set by hand on random graphs. No network tried needs more than the first packing.
+_SHARE_TO_CHOOSE = 0.3  # of the budget
+_FIRST_WORK, _GROWTH = 300, 3  # for each stage of the first round, and its factor for the next
+_MOST_USES_JOINT = 400  # in a graph whose steps all go into one joint model
+_WINDOW, _WINDOW_WORK = 24, 60  # the steps and the work of a joint model in a longer graph
+_MOST_FAILURES = 4  # of such models in a row
+_LAYOUT_SECONDS, _LAYOUT_WORK = 5.0, 5000  # for a tight step, even if the budget is spent
 
 
 @dataclass
@@ -47,6 +52,7 @@ class Spilling:
         self.bound = 0
         self.on_change: Callable[[Spilling], None] = lambda _: None
         self._options = Options(seed=options.seed, workers=options.workers)
+        self._rival = math.inf
         self._layouts: dict[object, Sequence[int]] = {}
         self.pass_work = _WORK_PER_USE * len(self.uses.uses)
 
@@ -68,7 +74,7 @@ class Spilling:
     def evict_furthest(self) -> int:
         """Find a first schedule, and return what it moves. Raises `NoRoom`."""
         self.least_room()
-        return self._offer(Evictor(self.uses, self.aliases, self.layout).run())
+        return self.offer(Evictor(self.uses, self.aliases, self.layout).run())
 
     def estimate(self) -> int:
         """About what the best schedule in this order moves. Raises `NoRoom`."""
@@ -83,29 +89,66 @@ class Spilling:
 
     def improve(self, budget: Budget, rival: float = math.inf) -> None:
         """Go on until the bound meets the best or a `rival`, or nothing is left to try."""
-
-        def done() -> bool:
-            return budget.spent or self.settled or self.bound >= rival
-
-        if done():
+        self._rival = rival
+        if self._over(budget):
             return
-        seed, choice = self._options.seed, self.prove(budget.share(0.5))
-        if not self._relaxation_is_real and not done():
-            choice = Relaxation(self._candidates).best(budget.share(0.3), seed)
+        choice = self.prove(budget.share(_SHARE_TO_CHOOSE))
+        if not self._relaxation_is_real and not self._over(budget):
+            share = budget.share(_SHARE_TO_CHOOSE)
+            choice = Relaxation(self._candidates).best(share, self._options.seed)
         work, turn = _FIRST_WORK + self.pass_work, 0
-        while not done():
-            packing = self._realise(choice.reloaded, turn, budget.share(0.6).limited(work))
+        while not self._over(budget):
+            packing = self._realise(choice.reloaded, turn, budget.share(0.7).limited(work))
+            if not turn:  # The first packing gains so much that it may run to the deadline.
+                budget = budget.leaving(_SECONDS_PER_USE * len(self.uses.uses))
             small = len(self.uses.uses) <= _MOST_USES_JOINT
-            if small and not done() and self._solve_jointly(budget.limited(work)):
+            if small and not self._over(budget) and self._solve_jointly(budget.limited(work)):
                 return
-            room, gaps = self._candidates.room, self._candidates
-            while not done() and packing.overflow.any():
-                room = np.maximum(room - packing.overflow, 0)
-                cut = Relaxation(replace(gaps, room=room)).best(budget.limited(work), seed)
-                if self.moved is not None and cut.cost >= self.moved:
-                    break
-                packing = self._realise(cut.reloaded, turn, budget.share(0.6).limited(work))
+            self._mend(choice, turn, budget.limited(work))
+            self._cut_off(choice, packing, turn, budget.limited(work))
             work, turn = work * _GROWTH, turn + 1
+
+    def _over(self, budget: Budget) -> bool:
+        return budget.spent or self.settled or self.bound >= self._rival
+
+    def _cut_off(self, choice: Choice, packing: Packing, turn: int, budget: Budget) -> None:
+        """Choose again with less room at the steps that overflowed, until a choice fits."""
+        gaps, is_easy = self._candidates, choice.cost == choice.bound
+        while packing.overflow.any() and not self._over(budget):
+            filled = gaps.room + gaps.excess(gaps.ending_at(choice.reloaded))
+            less = np.maximum(filled - (packing.overflow + 1) // 2, 0)
+            tight = (packing.overflow > 0) & (gaps.room - filled <= packing.overflow.max())
+            gaps = replace(gaps, room=np.where(tight, less, gaps.room))
+            if is_easy:
+                choice = Relaxation(gaps).best(budget.share(_SHARE_TO_CHOOSE), self._options.seed)
+            else:
+                choice = Relaxation(gaps).greedy(choice.reloaded)
+            if self.moved is not None and choice.cost >= self.moved:
+                return
+            packing = self._realise(choice.reloaded, turn, budget)
+
+    def _mend(self, choice: Choice, turn: int, budget: Budget) -> None:
+        """Give the joint model the steps around each short gap that only the addresses spill."""
+        from memplan.scheduling.joint import JointModel
+
+        assert self.best is not None
+        uses, chance = self.uses, random.Random(self._options.seed + turn)
+        extra = sorted(self.best.reloaded - choice.reloaded, key=lambda use: -uses.load_bytes(use))
+        failures = 0
+        for use in extra:
+            first = min(uses.uses[uses.gaps[gap].before].time for gap in uses.gaps_before(use))
+            last = uses.uses[use].time
+            spare = _WINDOW * (turn + 2) // 2 - (last - first)
+            if self._over(budget) or failures == _MOST_FAILURES:
+                return
+            if spare > 0 and use in self.best.reloaded:
+                first = max(0, first - (before := chance.randint(0, spare)))
+                steps = range(first, min(len(uses.order), last + spare - before + 1))
+                budget.charge(self.pass_work / 5)
+                model = JointModel(uses, self.aliases, steps, self.best)
+                effort = budget.limited(_WINDOW_WORK * (turn + 1))
+                found, moved = model.solve(effort, self._options.seed).residency, self.moved
+                failures = 0 if found and self.offer(found) != moved else failures + 1
 
     def layout(self, time: int) -> Sequence[int]:
         """Addresses at which a step's uses fit into an empty scratchpad. Raises `NoRoom`."""
@@ -132,7 +175,10 @@ class Spilling:
             JointModel(self.uses, self.aliases, range(time, time + 1)),
             self.uses.at(time),
         )
-        found, _, proved = model.solve(Budget(_LAYOUT_SECONDS, _LAYOUT_WORK), self._options.seed)
+        effort = Budget(_LAYOUT_SECONDS, _LAYOUT_WORK)
+        found, _, proved = model.solve(effort, self._options.seed)
+        if effort.interrupted:
+            raise KeyboardInterrupt
         if found is not None:
             return found.address[numbers.start : numbers.stop]
         own = self.uses.uses[numbers.start : numbers.stop]
@@ -171,21 +217,14 @@ class Spilling:
         if packing.overflow.any() or not packing.plain:
             budget.charge(self.pass_work)
             found = GuidedEvictor(self.uses, self.aliases, self.layout, found).run()
-        moved = self._offer(found)
-        logger.debug(
-            "a choice of %d overflows by %d at %d steps%s, and moves %d",
-            self.uses.moved(reloaded),
-            packing.overflow.max(initial=0),
-            np.count_nonzero(packing.overflow),
-            " (hopeless)" * packing.hopeless,
-            moved,
-        )
+        moved, most = self.offer(found), packing.overflow.max(initial=0)
+        logger.debug("a packing overflows by %d bytes, and moves %d once mended", most, moved)
         return packing
 
     def _shares_for(self, reloaded: Collection[int], *, every: bool) -> list[Share]:
         """The shares that the choice needs. With `every`, also all that are plainly in place."""
         gaps, uses = self._candidates, self.uses.uses
-        excess = gaps.excess(np.isin(gaps.use, list(reloaded))) if self.aliases.taken else ()
+        excess = gaps.excess(gaps.ending_at(reloaded)) if self.aliases.taken else ()
         return [
             share
             for time, shares in self.aliases.taken.items()
@@ -203,12 +242,13 @@ class Spilling:
         model = JointModel(uses, aliases, range(len(uses.order)), self.best)
         found, bound, proved = model.solve(budget, self._options.seed)
         if found is not None:
-            self._offer(found)
+            self.offer(found)
         if uses.whole_views and not aliases.incomplete and not aliases.weightless:
             self._raise_bound(bound)
         return proved
 
-    def _offer(self, residency: Residency) -> int:
+    def offer(self, residency: Residency) -> int:
+        """Keep a residency if it is the best so far, and return what it moves."""
         moved = self.uses.moved(residency.reloaded)
         if self.moved is None or moved < self.moved:
             self.best, self.moved = residency, moved

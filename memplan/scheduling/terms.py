@@ -70,6 +70,7 @@ def read_terms(source: Source, options: Options, format: str | None, stream_weig
     graph = Prepared(loaded, replace(options, capacity=None)).shaped
     assert isinstance(graph, Graph)
     _refuse_fixed_places(graph)
+    _refuse_control_flow(graph)
     return Terms(graph, options, capacity, stream_weights)
 
 
@@ -83,3 +84,15 @@ def _refuse_fixed_places(graph: Graph) -> None:
                     f"tensor {quote(name)} has {key}, which a schedule cannot honour, as it gives "
                     f"a tensor a new place at each load{advice.get(key, '')}",
                 )
+
+
+def _refuse_control_flow(graph: Graph) -> None:
+    """Some readers lay a loop's or a branch's body out as steps, from a `CALL` to a `RETURN`."""
+    doing = {step.op: step.id for step in graph.steps.values()}
+    for op in ("IF", "WHILE"):
+        if op in doing and "CALL" in doing:
+            raise MemplanError(
+                "Unsupported",
+                f"step {quote(doing[op])} is {op}, so the steps of its body may be skipped or "
+                "repeated, but a schedule runs each step once",
+            )
