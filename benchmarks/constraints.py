@@ -1,21 +1,15 @@
-"""The solver on banks, alignments, traffic and long packings: `python -m benchmarks.constraints`.
-
-With `--cpsat`, it shows what CP-SAT adds to the kernel's engines on each family instead.
-"""
+"""Banks, rules, alignments, traffic and long packings: `python -m benchmarks.constraints`."""
 
 import argparse
 import random
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from unittest import mock
 
 import numpy as np
 
 import memplan
 from benchmarks import generators
-from memplan.core.solvers import subsolvers
-from memplan.core.solvers.cpsat.subsolvers import Neighbourhoods, WholeProblem
 
 
 def above_bound(result):
@@ -71,7 +65,7 @@ FAMILIES = {
     "long": Family("tight, 800 buffers", long_tight(600), 10, 5, LONG_GAP),
     "longer": Family("tight, 3,000 buffers", long_tight(2200), 10, 4, LONG_GAP),
 }
-# Only --cpsat runs these unless they are named.
+# These run only if they are named.
 SMALL_FAMILIES = {
     "few": Family(
         "24 buffers in four banks, `total`", generators.few_in_banks, 5, 3, objective="total"
@@ -80,12 +74,6 @@ SMALL_FAMILIES = {
         "the same, `traffic`", generators.few_in_banks, 5, 3, objective="traffic"
     ),
     "pieces": Family("14 buffers with interlocking pieces", generators.interlocking, 5, 3),
-}
-
-CPSAT_SUBSOLVERS = {
-    "kernel alone": lambda instance, options: [],
-    "with CP-SAT on the whole": lambda instance, options: [WholeProblem(instance, "", 4.0)],
-    "with CP-SAT on regions": lambda instance, options: [Neighbourhoods(instance, "", 4.0)],
 }
 
 
@@ -106,22 +94,11 @@ def gaps_table(families, args):
     )
     for family in families:
         seeds = range(args.seed, args.seed + (args.count or family.count))
-        results = solved(family, seeds, time_limit=family.seconds)
+        budget = {"work_limit": args.work} if args.work else {"time_limit": family.seconds}
+        results = solved(family, seeds, **budget)
         plans, proved, mean, worst = figures(family, results)
         cells = family.title, family.seconds, f"{plans} of {len(seeds)}", proved
         print("|", *(f"{cell} |" for cell in cells), f"{mean:.2f}% | {worst:.2f}% |", flush=True)
-
-
-def cpsat_table(families, args):
-    print("| problems |", *(f"{name} |" for name in CPSAT_SUBSOLVERS))
-    print("|---|" + "--:|" * len(CPSAT_SUBSOLVERS))
-    for family in families:
-        cells, seeds = [], range(args.seed, args.seed + (args.count or 3))
-        for chosen in CPSAT_SUBSOLVERS.values():
-            with mock.patch.object(subsolvers, "_cpsat_beside", chosen):
-                _, proved, mean, _ = figures(family, solved(family, seeds, work_limit=args.work))
-            cells.append(f"{mean:.2f}%, {proved} proved |")
-        print(f"| {family.title} |", *cells, flush=True)
 
 
 def main():
@@ -131,13 +108,12 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the first")
     parser.add_argument("--count", type=int, help="problems in each family")
-    parser.add_argument("--cpsat", action="store_true")
-    parser.add_argument("--work", type=int, default=1000, help="for each solve under --cpsat")
+    parser.add_argument("--work", type=int, help="a work limit, in place of the seconds")
     args = parser.parse_args()
     print(f"Seeds from {args.seed}.\n")
     every = FAMILIES | SMALL_FAMILIES
-    families = [every[name] for name in args.families or (every if args.cpsat else FAMILIES)]
-    (cpsat_table if args.cpsat else gaps_table)(families, args)
+    families = [every[name] for name in args.families or FAMILIES]
+    gaps_table(families, args)
 
 
 if __name__ == "__main__":

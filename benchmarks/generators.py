@@ -60,6 +60,13 @@ def long_tight(seed, steps):
     return [(lower, upper, size) for lower, upper, _, size in tiles]
 
 
+def chain(seed, count):
+    """(lower, upper, size) rows: each buffer is made from the one before, and a few live longer."""
+    rng = random.Random(seed)
+    lengths = rng.choices((2, 3, 4), (8, 1, 1), k=count)
+    return [(step, step + length, rng.randint(1, 1024)) for step, length in enumerate(lengths)]
+
+
 def aligned(seed, count):
     """A problem with mixed alignments and no known optimum, with 15 to 45 buffers live at once."""
     rng = random.Random(seed)

@@ -20,9 +20,9 @@ from memplan.core.solvers.native import (
 from memplan.core.solvers.portfolio import Subsolver, Task, TaskResult
 from memplan.core.solvers.state import SearchState, with_capacity, within
 
-_MOST_UNSTOPPABLE = 2000  # buffers; first fit places so many in a few milliseconds at worst
-_PATIENCE = 200  # work; about what one skyline pass takes on the largest public trace
-_QUICK = 20  # work; a second order then costs less than the skyline passes that it may save
+_MOST_UNSTOPPABLE = 2000  # buffers; set by hand: so few get their plan whatever the clock says
+_PATIENCE = 200  # work; first fit places the largest public trace within it
+_QUICK = 20  # work; up to this, a second order saved skyline passes on graphs of training steps
 _BUFFERS_PER_WORK = 200  # as first fit places on the public traces
 
 

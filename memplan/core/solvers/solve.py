@@ -24,7 +24,7 @@ from memplan.core.solvers.subsolvers.padding import Padding
 from memplan.core.solvers.subsolvers.traffic import Pricing
 from memplan.core.units import quote
 
-_SHARE_FOR_CHEAPEST = 0.75  # annealing makes most of its gain in a quarter of the budget
+_SHARE_FOR_CHEAPEST = 0.75  # set by hand: most of it, as a plan found there is optimal
 _SHARE_FOR_TRAFFIC = 0.96  # the rest of the budget lowers the peaks
 _WORK_FOR_PEAKS = 100  # in each bank, and more for many buffers; enough for most hard problems
 
@@ -36,9 +36,8 @@ def solve_problem(
     given, old_bank = problem, np.arange(len(problem.banks))
     if options.objective == "traffic":
         problem, old_bank = cheapest_bank_first(problem)
-    outcome = (_solve_under_rules if problem.rules else _solve)(
-        problem, options, budget, on_progress
-    )
+    solve = _solve_under_rules if problem.rules else _solve
+    outcome = solve(problem, options, budget, on_progress)
     if (plan := outcome.plan) is None or problem is given:
         return outcome
     return replace(outcome, plan=Plan.of(given, old_bank[plan.bank], plan.offset))
@@ -134,13 +133,16 @@ def _lower_traffic(
 def _try_cheapest_banks(
     problem: Problem, state: SearchState, options: Options, budget: Budget
 ) -> None:
-    """Look for a plan with every buffer in its cheapest bank, which no plan could beat.
+    """Look for a plan with every buffer in the cheapest bank that can hold it, which is optimal.
 
     The engines that lower a peak pack more tightly than those that trade banks.
     """
-    costs = problem.costs
+    costs, allowed = problem.costs, problem.usable.copy()
+    for bank, capacity in enumerate(state.capacities):
+        allowed[problem.size > capacity] &= ~np.uint64(1 << bank)
     as_cheap = [sum(1 << b for b, other in enumerate(costs) if other == cost) for cost in costs]
-    allowed = problem.usable & np.array(as_cheap, dtype=np.uint64)[problem.first_bank]
+    cheapest = replace(problem, allowed=allowed).first_bank
+    allowed = allowed & np.array(as_cheap, dtype=np.uint64)[cheapest]
     fitting = replace(options, objective="spill", fit=True)
     outcome = solve_problem(replace(problem, allowed=allowed), fitting, budget)
     if (plan := outcome.plan) is not None and outcome.found_by is not None:
@@ -160,9 +162,9 @@ def _lowered(problem: Problem, bank: int, offset: Ints, options: Options, budget
     )
     options = replace(options, objective="spill", solver="search")
     plan = solve_problem(alone, options, budget).plan
-    return (
-        offset if plan is None or plan.peaks()[0] >= (offset + problem.size).max() else plan.offset
-    )
+    if plan is None or plan.peaks()[0] >= (offset + problem.size).max():
+        return offset
+    return plan.offset
 
 
 def _bound(state: SearchState, options: Options, infeasible: str | None = None) -> Bound:

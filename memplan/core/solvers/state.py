@@ -199,7 +199,7 @@ class SpillState(SearchState):
         return self._lowered(bank, fraction)
 
 
-class _Box(NamedTuple):
+class _PeakBox(NamedTuple):
     """Capacities from `low` to `high`, among which a better plan's peaks may still lie."""
 
     bound: int
@@ -216,7 +216,7 @@ class TotalState(SearchState):
         super().__init__(instance, bounds, fit=fit)
         self.weights = self.objective.weights
         self._least = self._cost(bounds.floors)
-        self._boxes = [_Box(self._least, bounds.floors, self.capacities)]  # a heap
+        self._boxes = [_PeakBox(self._least, bounds.floors, self.capacities)]  # a heap
         self._update("bound")
 
     def _cost(self, peaks: Sequence[int]) -> int:
@@ -238,14 +238,14 @@ class TotalState(SearchState):
         parts = []
         for bank, peak in enumerate(peaks):
             if peak > low[bank]:
-                parts.append(_Box(bound, low, with_capacity(high, bank, peak - 1)))
+                parts.append(_PeakBox(bound, low, with_capacity(high, bank, peak - 1)))
                 low = with_capacity(low, bank, peak)
         # In one assignment, so that Ctrl-C cannot leave a box out.
         boxes = self._boxes[1:] + parts
         heapq.heapify(boxes)
         self._boxes = boxes
 
-    def _narrowed(self, box: _Box) -> _Box | None:
+    def _narrowed(self, box: _PeakBox) -> _PeakBox | None:
         banks = range(len(self.banks))
         low = tuple(max(box.low[bank], self.least_peak(bank, box.high)) for bank in banks)
         high = box.high
@@ -258,7 +258,7 @@ class TotalState(SearchState):
         bound = self.bounds.least_total(self.weights, low, high)
         if bound is None or (self.best is not None and bound >= self._cost(self.best.peaks)):
             return None
-        return _Box(max(bound, box.bound), low, high)
+        return _PeakBox(max(bound, box.bound), low, high)
 
     def _find_bound(self) -> Value:
         while self._boxes:

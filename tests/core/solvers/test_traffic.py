@@ -9,6 +9,7 @@ import pytest
 import memplan
 from benchmarks.generators import SCRATCHPAD_TRAFFIC, scratchpad, tight, training
 from memplan.core.objective import Objective
+from memplan.core.solvers.greedy import most_accessed_first
 from memplan.core.solvers.heuristics import HEURISTICS
 from memplan.core.solvers.native import ALL_BANK_PRUNING, BankPrices, BankSearch, Effort, Instance
 from tests.oracle import crowded_problem, optimum, random_problem
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::memplan.MemplanWarning")
 
 
 def solve(document, **options):
-    return memplan.solve(memplan.load(document), objective="traffic", **options)
+    return memplan.solve(document, objective="traffic", **options)
 
 
 @pytest.mark.parametrize("solver", ["search", "cpsat"])
@@ -105,15 +106,13 @@ def test_of_plans_with_equal_traffic_one_with_a_low_peak_is_taken(cases):
     assert (result.status, result.peak) == ("optimal", 51)
 
 
-def test_greedy_fills_the_fast_bank_where_first_fit_is_too_slow(monkeypatch):
-    monkeypatch.setattr("memplan.core.solvers.greedy._PATIENCE", 0.5)
-    buffers = [
-        {"id": f"b{row}", "bytes": size, "first": lower, "last": upper - 1}
-        for row, (lower, upper, size) in enumerate(training(0, 3000))
-    ]
-    document = {"banks": [{"id": "fast", "capacity": 2**22}, {"id": "slow"}], "buffers": buffers}
-    usual, _ = HEURISTICS["most-accesses-first"](memplan.load(document))
-    assert solve(document, solver="greedy").plan.bank.tolist() == usual.tolist()
+def test_greedy_fills_the_fast_bank_where_first_fit_is_too_slow():
+    banks = [memplan.Bank("fast", 2**22), memplan.Bank("slow")]
+    problem = memplan.Problem.from_arrays(*np.array(training(0, 60_000)).T, banks=banks)
+    instance, order = Instance(problem), most_accessed_first(problem)
+    assert instance.first_fit(instance.capacities, order, Effort(200)) is None
+    usual = instance.first_fit(instance.capacities, order, Effort(), skip_last_bank=True)
+    assert solve(problem, solver="greedy").plan.bank.tolist() == usual.bank.tolist()
 
 
 @pytest.mark.parametrize("fast", [{"a": 1024}, {"a": 1024, "b": 0}])
@@ -123,7 +122,8 @@ def test_nothing_spills_when_everything_fits_the_cheapest_banks(fast):
         for row, (lower, upper, size) in enumerate(tight(4))
     ]
     buffers.append({"id": "far", "bytes": 5, "first": 0, "last": 9, "banks": ["slow"]})
+    buffers.append({"id": "large", "bytes": 2000, "first": 0, "last": 9})
     banks = [{"id": name, "capacity": room, "cost": 1} for name, room in fast.items()]
     document = {"banks": [{"id": "slow", "cost": 4}, *banks], "buffers": buffers}
     result = solve(document, work_limit=300)
-    assert (result.status, result.banks[0].traffic) == ("optimal", 5)
+    assert (result.status, result.banks[0].traffic) == ("optimal", 2005)

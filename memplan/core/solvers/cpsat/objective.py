@@ -13,7 +13,7 @@ from memplan.core.solvers.cpsat.variables import Variables
 
 
 @dataclass(frozen=True)
-class Cost:
+class LinearCost:
     """A value to minimise, which is `floor` + `unit` x `expression`."""
 
     expression: cp_model.LinearExprT
@@ -31,12 +31,12 @@ class Cost:
             model.add(self.expression <= (most - self.floor) // self.unit)
 
 
-def weighted_peaks(variables: Variables, weights: Sequence[int]) -> Cost:
+def weighted_peaks(variables: Variables, weights: Sequence[int]) -> LinearCost:
     """The sum of each bank's weight x its peak. `spill` weighs one bank at a time."""
-    return Cost(cp_model.LinearExpr.weighted_sum(variables.peak, weights), variables.scale)
+    return LinearCost(cp_model.LinearExpr.weighted_sum(variables.peak, weights), variables.scale)
 
 
-def traffic_cost(variables: Variables) -> Cost:
+def traffic_cost(variables: Variables) -> LinearCost:
     """The sum of each buffer's bytes x accesses x its bank's cost, in small enough units."""
     costs, moved = variables.problem.costs, variables.problem.bytes_moved.tolist()
     extra = [cost - min(costs) for cost in costs]
@@ -49,4 +49,4 @@ def traffic_cost(variables: Variables) -> Cost:
         for bank in banks
     ]
     expression = cp_model.LinearExpr.weighted_sum(literals, prices)
-    return Cost(expression, unit, sum(moved) * min(costs), exact=unit == exact_unit)
+    return LinearCost(expression, unit, sum(moved) * min(costs), exact=unit == exact_unit)

@@ -11,7 +11,7 @@ from ortools.sat.python import cp_model, cp_model_helper
 from memplan.core.errors import MemplanError
 from memplan.core.problem import Problem
 from memplan.core.solvers.cpsat.constraints import Constraints, pairs_live_together, rectangles_of
-from memplan.core.solvers.cpsat.objective import Cost
+from memplan.core.solvers.cpsat.objective import LinearCost
 from memplan.core.solvers.cpsat.variables import Variables
 from memplan.core.solvers.cpsat.warm_start import add_hint
 from memplan.core.solvers.native import Assignment, Instance
@@ -76,7 +76,7 @@ class OpenModel:
         self.model.add(top == 0).only_enforce_if(~there[0])
         return top
 
-    def added_cost(self) -> Cost | None:
+    def added_cost(self) -> LinearCost | None:
         """Read the user's objective, as one to minimise. Raises if the model is not valid."""
         if fault := self.model.validate():
             raise MemplanError("Model", f"CP-SAT refuses the model: {fault}")
@@ -86,7 +86,7 @@ class OpenModel:
             return None
         objective = self.model.proto.objective
         terms = [self.model.get_int_var_from_proto_index(index) for index in objective.vars]
-        return Cost(cp_model.LinearExpr.weighted_sum(terms, list(objective.coeffs)), 1)
+        return LinearCost(cp_model.LinearExpr.weighted_sum(terms, list(objective.coeffs)), 1)
 
     def as_stated(self, cost: int) -> int:
         """Turn a value of `added_cost` into one of the objective as the user stated it."""

@@ -26,7 +26,7 @@ from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Problem
 from memplan.core.solvers import Outcome, solve_problem
 from memplan.core.solvers.cpsat.neighbourhood import nearest
-from memplan.core.solvers.cpsat.objective import Cost, traffic_cost, weighted_peaks
+from memplan.core.solvers.cpsat.objective import LinearCost, traffic_cost, weighted_peaks
 from memplan.core.solvers.cpsat.open_model import OpenModel
 from memplan.core.solvers.cpsat.solver import new_solver, run
 from memplan.core.solvers.cpsat.subproblem import FEW_RECTANGLES, LARGEST_TRUSTED
@@ -115,7 +115,7 @@ class OpenSearch:
         banks = list(self._problem.banks)
         for bank in sorted(self._model.named_peaks):
             variables = self._model.relaxed()
-            _, bounds = self._minimise(variables, [Cost(-variables.peak[bank], 1)])
+            _, bounds = self._minimise(variables, [LinearCost(-variables.peak[bank], 1)])
             if bounds and 0 <= -bounds[0] < self._model.horizon:
                 banks[bank] = replace(banks[bank], capacity=-bounds[0])
         return replace(self._problem, banks=tuple(banks))
@@ -142,7 +142,7 @@ class OpenSearch:
             model.add_abs_equality(distance, offset - was)
             stays = variables.in_bank[row].get(int(draft.bank[row]), 0)
             moves += [distance, (1 - stays) * (1 + int(self._problem.size[row]))]
-        costs = [*filter(None, [self._added_cost]), Cost(cp_model.LinearExpr.sum(moves), 1)]
+        costs = [*filter(None, [self._added_cost]), LinearCost(cp_model.LinearExpr.sum(moves), 1)]
         solver, _ = self._minimise(variables, costs)
         if solver is None:
             return None
@@ -182,7 +182,7 @@ class OpenSearch:
             return None
         plan = Assignment.of(self._problem, outcome.plan.bank, outcome.plan.offset)
         variables = self._model.fixed_to(plan)
-        costs = [self._added_cost or Cost(0, 1)]
+        costs = [self._added_cost or LinearCost(0, 1)]
         # A plan that was found is worth a second of checking, even when the budget is spent.
         solver, _ = self._minimise(
             variables, costs, budget=Budget(self._budget.seconds_left + 1, None)
@@ -203,9 +203,9 @@ class OpenSearch:
             self.solution, self.added = solver, added
         return plan
 
-    def _costs(self, variables: Variables) -> list[Cost]:
+    def _costs(self, variables: Variables) -> list[LinearCost]:
         """List what to minimise, in order. Under `traffic`, the peaks break ties."""
-        own = [Cost(peak, 1) for peak in reversed(variables.peak)]
+        own = [LinearCost(peak, 1) for peak in reversed(variables.peak)]
         if self._objective.kind == "total":
             own = [weighted_peaks(variables, self._objective.weights)]
         elif self._objective.kind == "traffic":
@@ -238,7 +238,7 @@ class OpenSearch:
     def _minimise(
         self,
         variables: Variables,
-        costs: Sequence[Cost],
+        costs: Sequence[LinearCost],
         *,
         local: bool = False,
         budget: Budget | None = None,

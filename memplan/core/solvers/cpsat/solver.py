@@ -8,7 +8,7 @@ from ortools.sat.python import cp_model
 
 from memplan.core.problem import Problem
 from memplan.core.solvers.cpsat.constraints import Constraints, pairs_live_together, rectangles_of
-from memplan.core.solvers.cpsat.objective import Cost, traffic_cost, weighted_peaks
+from memplan.core.solvers.cpsat.objective import LinearCost, traffic_cost, weighted_peaks
 from memplan.core.solvers.cpsat.subproblem import Subproblem
 from memplan.core.solvers.cpsat.variables import Variables
 from memplan.core.solvers.cpsat.warm_start import add_hint
@@ -89,7 +89,7 @@ class SubproblemSolver:
         proof = self._proof(cost.value(least))
         return TaskResult(plan, proof.refuted, proof.least)
 
-    def _build(self) -> tuple[Variables, Cost | None]:
+    def _build(self) -> tuple[Variables, LinearCost | None]:
         model, problem, subproblem = cp_model.CpModel(), self._problem, self._subproblem
         variables = Variables(model, problem, subproblem.low, subproblem.high, self._grain)
 
@@ -109,7 +109,7 @@ class SubproblemSolver:
         elif subproblem.weights is not None:
             cost = weighted_peaks(variables, subproblem.weights)
         elif subproblem.bank is not None:
-            cost = Cost(variables.peak[subproblem.bank], self._grain)
+            cost = LinearCost(variables.peak[subproblem.bank], self._grain)
         if cost is not None:
             cost.keep_between(model, subproblem.least, subproblem.most)
             model.minimize(cost.expression)

@@ -16,7 +16,7 @@ from memplan.core.solvers.state import SearchState
 if TYPE_CHECKING:
     from memplan.core.solvers.cpsat.variables import Variables
 
-_PASSES = 8  # on the hard problems, one pass ends 21% above the optimum, 8 end 15%, and 32 end 13%
+_PASSES = 8  # on the hard problems, one pass ends 21% above the optimum, 8 end 16%, and 32 end 14%
 _RATE = 12.0  # of reweighing, as the portfolio's skylines begin
 
 

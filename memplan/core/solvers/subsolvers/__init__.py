@@ -14,7 +14,7 @@ from memplan.core.solvers.portfolio import USUAL_WORKERS, Subsolver
 from memplan.core.solvers.state import SearchState, TotalState
 from memplan.core.solvers.subsolvers.long import (
     BUFFERS_PER_STITCHING_WORK,
-    Draft,
+    SharedPlan,
     Stitches,
     Stretches,
 )
@@ -32,9 +32,9 @@ from memplan.core.solvers.subsolvers.traffic import Annealing, BankChoices
 
 _LARGE = 500  # buffers in one component: above the hard problems, and below the large traces
 _MOST_FOR_STRETCHES = 10_000  # buffers; among more, repair gets round the high ones sooner
-_FEWEST_FOR_PEAK_FIRST = 100  # buffers; the exact search does as well on fewer
+_FEWEST_FOR_PEAK_FIRST = 100  # buffers; between the families `aligned50` and `aligned500`
 _FEWEST_FOR_WINDOWS = 30  # buffers; a window would hold most of fewer
-_AFTER_ALL_OTHERS = 1e12
+_WITHOUT_END = 1e12  # as a clock it comes after all the others, and as a share before them
 _MOST_FOR_CPSAT = 500  # rectangles; on more it finds nothing in seconds
 _SECONDS_FOR_CPSAT = 2.0  # with fewer, loading it would eat the budget
 
@@ -51,6 +51,7 @@ def for_peaks(instance: Instance, state: SearchState, options: Options) -> list[
 
 
 def for_traffic(instance: Instance, prices: BankPrices, options: Options) -> list[Subsolver]:
+    """Make the subsolvers that lower the cost of traffic, once some plan is known."""
     if options.solver == "greedy":
         return []
     seeds = _seeds(options)
@@ -77,7 +78,7 @@ def _cpsat_alone(instance: Instance, options: Options, prover: Subsolver) -> lis
     seeds, rectangles = _seeds(options), len(instance.problem.rectangles)
     if rectangles <= FEW_RECTANGLES:
         hinted = WholeProblem(instance, next(seeds), 1.0, hinted=True)
-        hinted.clock, prover.clock = 200, _AFTER_ALL_OTHERS
+        hinted.clock, prover.clock = 200, _WITHOUT_END
         return [WholeProblem(instance, next(seeds), 1.0), hinted, prover]
     searches: list[Subsolver] = [
         Neighbourhoods(instance, next(seeds)) for _ in range(2 + _extra_workers(options))
@@ -86,7 +87,7 @@ def _cpsat_alone(instance: Instance, options: Options, prover: Subsolver) -> lis
         searches.append(WholeProblem(instance, next(seeds), 0.2))
     for search in searches:
         search.clock = 1.0
-    return [GreedyPasses(instance, next(seeds), _AFTER_ALL_OTHERS), *searches]
+    return [GreedyPasses(instance, next(seeds), _WITHOUT_END), *searches]
 
 
 def _cpsat_beside(instance: Instance, options: Options) -> list[Subsolver]:
@@ -147,7 +148,7 @@ def _compiled(instance: Instance, state: SearchState, options: Options) -> list[
         subsolvers[-1].clock = 5 + len(instance.problem) / 50
     if size > _LARGE and len(instance.problem) <= _MOST_FOR_STRETCHES and instance.suits_stitching:
         # Repair makes the quicker start, so a short budget goes to it.
-        draft, wakes_at = Draft(), len(instance.problem) / 15
+        draft, wakes_at = SharedPlan(), len(instance.problem) / 15
         for kind in (Stitches, Stretches, Stretches):
             subsolvers.append(kind(instance, next(seeds), 20, draft))
             subsolvers[-1].clock = wakes_at

@@ -23,7 +23,7 @@ _NEAREST_CUT = 35  # buffers between the highest one and a cut
 
 
 @dataclass
-class Draft:
+class SharedPlan:
     """A plan that subsolvers change only between their tasks, and so always in the same order."""
 
     plan: Assignment | None = None
@@ -44,7 +44,7 @@ class Stitches(SeededSubsolver):
     _rounds = 0
     _until = 0.0
 
-    def __init__(self, instance: Instance, seed: str, share: float, draft: Draft) -> None:
+    def __init__(self, instance: Instance, seed: str, share: float, draft: SharedPlan) -> None:
         super().__init__(instance, seed, share)
         self._draft = draft
 
@@ -82,11 +82,11 @@ class Stretches(SeededSubsolver):
     """
 
     engine = "repair"
-    _stretch: _Stretch | None = None
+    _stretch: _StretchSearch | None = None
     _failures = 0
     _fraction = 0.4  # of the gap, that a try aims to close
 
-    def __init__(self, instance: Instance, seed: str, share: float, draft: Draft) -> None:
+    def __init__(self, instance: Instance, seed: str, share: float, draft: SharedPlan) -> None:
         super().__init__(instance, seed, share)
         self._draft = draft
         self._times = np.sort(instance.problem.lower)
@@ -111,7 +111,7 @@ class Stretches(SeededSubsolver):
 
         return Task(work, run)
 
-    def _hand_in(self, stretch: _Stretch) -> None:
+    def _hand_in(self, stretch: _StretchSearch) -> None:
         """Put the stretch into the draft. Of two subsolvers on one time, the first to gain wins."""
         draft, gained = self._draft, stretch.plan.peaks < stretch.first_peaks
         start, end = draft.spans.pop(self)
@@ -134,7 +134,7 @@ class Stretches(SeededSubsolver):
             draft.idle_work = 0
         draft.plan = plan
 
-    def _cut(self, plan: Assignment, least: int) -> _Stretch | None:
+    def _cut(self, plan: Assignment, least: int) -> _StretchSearch | None:
         problem, rng = self._instance.problem, self._rng
         tops = plan.offset + problem.size
         gaps = np.where(problem.upper > problem.lower, tops - least, 0)
@@ -157,7 +157,7 @@ class Stretches(SeededSubsolver):
         part = replace(part, fixed_offset=np.where(held, plan.offset[rows], part.fixed_offset))
         patience = luby(1 + self._failures) * len(rows) / 5
         start_plan = Assignment.of(part, plan.bank[rows], plan.offset[rows])
-        return _Stretch(Instance(part), rows, start_plan, aim, patience, self._seed())
+        return _StretchSearch(Instance(part), rows, start_plan, aim, patience, self._seed())
 
     def _narrow_time(self, time: int, direction: int, high: NDArray[np.bool_]) -> int:
         """Find a time, some way from this one, that few buffers cross and no `high` one does."""
@@ -175,7 +175,7 @@ class Stretches(SeededSubsolver):
         return 0 if direction < 0 else int(problem.upper.max())
 
 
-class _Stretch:
+class _StretchSearch:
     """One try at lowering the buffers of some times to `aim`, by repair or by ejection."""
 
     def __init__(
