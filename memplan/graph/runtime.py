@@ -41,10 +41,6 @@ class Description:
     verdict: Verdict | None = None
     reason: str | None = None  # why there is no plan, in the runtime's terms
 
-    @property
-    def details(self) -> Mapping[str, object]:
-        return {} if self.verdict is None else self.verdict.to_details()
-
 
 @dataclass(frozen=True)
 class GivenModel:

@@ -25,12 +25,17 @@ from memplan.tflite.targets.target import Build, Chip
 class HeldPlan:
     """The plan may come from any tool, so it may take every alias that is safe on the target."""
 
-    def __init__(self, file: ModelFile, options: Options, only: Chip | None = None) -> None:
+    @classmethod
+    def of(cls, file: ModelFile, options: Options, only: Chip | None = None) -> HeldPlan:
         """`only` has builds that read the plan alike, and stands in for the options' target."""
-        self._file, self._options, self._is_part = file, options, only is not None
         # Without a plan nothing shares bytes, and finding the aliases would be wasted work.
-        as_held = file.usable_plan is not None
-        self.flat = flatten(file, replace(options, in_place=as_held), as_held=as_held, safe_on=only)
+        held = file.usable_plan is not None
+        plain = replace(options, in_place=held, keep_inputs=False)
+        return cls(flatten(file, plain, as_held=held, safe_on=only), options, only)
+
+    def __init__(self, flat: FlatModel, options: Options, only: Chip | None = None) -> None:
+        self.flat, self._options, self._is_part = flat, options, only is not None
+        self._file = file = flat.file
         if self.flat.unknown:
             raise unknown_size(file, self.flat.unknown)
         offsets = file.usable_plan or [NONE] * len(file.tensors)
@@ -115,7 +120,7 @@ class HeldPlan:
         return {
             build: part
             for builds in alike.values()
-            for part in [HeldPlan(self._file, self._options, Chip("", *builds))]
+            for part in [HeldPlan.of(self._file, self._options, Chip("", *builds))]
             for build in builds
         }
 
@@ -134,7 +139,7 @@ class HeldPlan:
             return (Finding("Missing", None, None, message),)
         scratch = self.flat.scratch_ids
         graph = own
-        if asked is not own:
+        if asked is not own and any(asked.tensors.get(id) != it for id, it in own.tensors.items()):
             tensors = own.tensors.items()
             graph = own.copy(
                 tensors=(it if id in scratch else asked.tensors.get(id, it) for id, it in tensors)

@@ -90,12 +90,19 @@ class TargetModel:
 
     @cached_property
     def held(self) -> HeldPlan:
-        return HeldPlan(self.file, replace(self.options, keep_inputs=False))
+        file, options = self.file, self.options
+        if file.usable_plan is None and not (options.in_place or options.keep_inputs):
+            return HeldPlan(self._as_asked, options)
+        return HeldPlan.of(file, options)
+
+    @cached_property
+    def _as_asked(self) -> FlatModel:
+        return flatten(self.file, self.options)
 
     @cached_property
     def flat(self) -> FlatModel:
         """The graph to plan: with the sharing of the model's plan, and the inputs that it keeps."""
-        options, flat = self.options, flatten(self.file, self.options)
+        options, flat = self.options, self._as_asked
         if flat.unknown:
             return flat
         # Constraints may part the tensors that the model's plan joins.
@@ -144,7 +151,8 @@ class TargetModel:
             kept = [index for index, id in self.flat.planned.items() if id in run.kept]
             file = as_written(parse_model(with_keepers(file, kept), file.place))
         # The plan matters to the tail only where it places variables, as a held one may.
-        key = tuple(run.order), tuple(run.kept), run.fixed is self.held.fixed
+        variables = run.fixed is self.held.fixed and any(each.variable for each in file.tensors)
+        key = tuple(run.order), tuple(run.kept), variables
         uses = {}
         for build in self.builds:
             if (key, build) not in self._uses:
@@ -163,20 +171,19 @@ class TargetModel:
 
     def figures(self, placement: Placement) -> Figures:
         """What each build makes of a written model with this placement."""
-        return {
-            build: BuildFigures(
-                placement.uses[build],
-                (*self.refusals[build], *[f"The model's plan is not safe: {fault}."] * bool(fault)),
-                bool(fault),
-            )
-            for build in self.builds
-            for fault in [placement.unsafe.get(build)]
-        }
+        planned = bool(placement.run.fixed) or self.file.plan != self.file.usable_plan
+        opening = "The model's plan is not safe:" if planned else "Without a plan,"
+        figures = {}
+        for build in self.builds:
+            unsafe = [f"{opening} {placement.unsafe[build]}."] if build in placement.unsafe else []
+            faults = (*self.refusals[build], *unsafe)
+            figures[build] = BuildFigures(placement.uses[build], faults, planned and bool(unsafe))
+        return figures
 
     @cached_property
     def given_figures(self) -> Figures:
         """What each build makes of the model as it is."""
-        if any(self.refusals.values()) and self.flat.unknown:
+        if any(self.refusals.values()) and self._as_asked.unknown:
             return {build: BuildFigures(None, self.refusals[build]) for build in self.builds}
         more = (APPENDED_WEIGHTS,) * self.has_appended_weights
         figures = self.figures(self.as_it_is())

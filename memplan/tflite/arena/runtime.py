@@ -239,9 +239,10 @@ class TfliteMicro:
                 " figures are for a written model, which has them inline."
             )
         if self.flat.intact:
+            some = any(len(each) < len(self.model.builds) for each in self.flat.intact.values())
             yield (
                 f"The plan keeps {', '.join(map(quote, self.flat.intact))} intact, as the given"
-                " model does. --reuse-inputs frees those bytes."
+                f" model does{' on some builds' * some}. --reuse-inputs frees those bytes."
             )
 
     def _common(self, graph: GraphData) -> Verdict:
