@@ -14,8 +14,7 @@ from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import ProgressCallback, Report, Result, Stats
 from memplan.core.shaping import shape_problem, warn_if_all_pinned
-from memplan.core.solvers import solve_problem
-from memplan.core.solvers.outcome import Outcome
+from memplan.core.solvers import Outcome, solve_problem
 from memplan.core.verifier import check_plan
 
 logger = logging.getLogger(__name__)

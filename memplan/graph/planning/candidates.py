@@ -14,9 +14,8 @@ from memplan.core.budget import Budget
 from memplan.core.objective import Objective, Value
 from memplan.core.options import Options
 from memplan.core.result import Progress, ProgressCallback
-from memplan.core.solvers import solve_problem
+from memplan.core.solvers import Outcome, solve_problem
 from memplan.core.solvers.bounds import max_live
-from memplan.core.solvers.outcome import Outcome
 from memplan.graph.storages import Storages
 
 _MORE_THAN_ANY_PEAK = 2**62

@@ -10,8 +10,7 @@ from itertools import chain, repeat, zip_longest
 from memplan.core.budget import Budget
 from memplan.core.objective import Objective
 from memplan.core.result import ProgressCallback
-from memplan.core.solvers import solve_problem
-from memplan.core.solvers.outcome import Outcome
+from memplan.core.solvers import Outcome, solve_problem
 from memplan.graph.lifetimes import Lifetimes
 from memplan.graph.planning.alias_branching import resolve_conflicts
 from memplan.graph.planning.candidates import Candidates, for_a_first_plan

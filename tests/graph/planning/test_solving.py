@@ -14,8 +14,8 @@ from memplan.core.bound import Bound
 from memplan.core.errors import InternalError
 from memplan.core.options import Options
 from memplan.core.plan import Plan
+from memplan.core.solvers import Outcome
 from memplan.core.solvers.bounds import max_live
-from memplan.core.solvers.outcome import Outcome
 from memplan.core.verifier import check_plan
 from memplan.graph.planning import candidates, prepared
 from memplan.graph.planning.baseline import as_buffers
