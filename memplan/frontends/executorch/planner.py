@@ -76,7 +76,7 @@ def planner(
     return Algorithm({mem_id: sizes.get(str(mem_id)) for mem_id in banks}, options)
 
 
-class _Allocation(list[int]):
+class _AlgorithmResult(list[int]):
     """The answer in both forms: the pass reads a list of bank sizes, a suite two attributes."""
 
     def __init__(self, bufsizes: list[int], spec_dict: dict[Spec, Any], usual: int) -> None:
@@ -131,7 +131,7 @@ class Algorithm:
         graph_module: Any,
         graph_signature: Any,
         extra_padding: int = 0,
-    ) -> _Allocation:
+    ) -> _AlgorithmResult:
         runtime, specs = memory_planning(), list(specs)
         for spec in specs:
             spec.realign(alignment)
@@ -211,13 +211,13 @@ class Algorithm:
 
 def _applied(
     bufsizes: list[int], places: dict[Spec, Any], specs: Iterable[Spec], usual: int
-) -> _Allocation:
+) -> _AlgorithmResult:
     """Write these specs' places into them, and return the answer for ExecuTorch."""
     for spec in specs:
         place = places[spec]
         spec.mem_id, spec.mem_obj_id = place.mem_id, place.mem_obj_id
         spec.mem_offset = place.mem_offset
-    return _Allocation(bufsizes, places, usual)
+    return _AlgorithmResult(bufsizes, places, usual)
 
 
 def _check_no_rival(inlined: Inlined, caller: Mapping[str, Any]) -> None:
@@ -230,7 +230,7 @@ def _check_no_rival(inlined: Inlined, caller: Mapping[str, Any]) -> None:
         )
 
 
-def _check_same_banks(allocation: _Allocation, caller: Mapping[str, Any]) -> None:
+def _check_same_banks(allocation: _AlgorithmResult, caller: Mapping[str, Any]) -> None:
     """Explain what a calling suite would only assert: its algorithms must use the same banks."""
     earlier = caller.get("mem_algo_results", {}).values()
     if any(len(each.bufsizes) != len(allocation.bufsizes) for each in earlier):

@@ -26,7 +26,7 @@ Dimensions = tuple[int | None, ...]
 _Numbers = Annotated[list[Annotated[int, Whole(_UNKNOWN)]], Field(fail_fast=True)]
 
 
-class _TensorRow(TypedDict):
+class _LogicalTensorRow(TypedDict):
     id: Annotated[int, Whole(0, 2**64 - 1)]
     dtype: StrictStr
     shape: _Numbers
@@ -43,8 +43,8 @@ class _OperatorRow(TypedDict):
     kind: Id
     name: NotRequired[StrictStr | None]
     attrs: NotRequired[dict[str, _AttributeRow] | None]
-    inputs: NotRequired[Annotated[list[_TensorRow], Field(fail_fast=True)] | None]
-    outputs: NotRequired[Annotated[list[_TensorRow], Field(fail_fast=True)] | None]
+    inputs: NotRequired[Annotated[list[_LogicalTensorRow], Field(fail_fast=True)] | None]
+    outputs: NotRequired[Annotated[list[_LogicalTensorRow], Field(fail_fast=True)] | None]
 
 
 class _Document(TypedDict):
@@ -105,7 +105,7 @@ def _ids(operators: Sequence[_OperatorRow]) -> list[str]:
     ]
 
 
-def _learn_use(tensor: LogicalTensor, row: _TensorRow, where: str) -> None:
+def _learn_use(tensor: LogicalTensor, row: _LogicalTensorRow, where: str) -> None:
     if row["dtype"] != "undef":
         dtype_bits(row["dtype"], where)
     layout, role = row.get("layout_type"), row.get("property_type")

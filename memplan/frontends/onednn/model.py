@@ -31,7 +31,7 @@ def read_onednn(document: Mapping[str, Any], place: str, options: Options) -> Gr
         steps = list(wiring.steps.values())
         causes = _infer_shapes(logical, steps)
         tensors = [_sized(tensor, logical[tensor.id]) for tensor in wiring.tensors.values()]
-    model = _Model(place, tensors, steps, causes, options)
+    model = _OneDnnModel(place, tensors, steps, causes, options)
     unsized = any(each.bytes is None and each.id not in options.size for each in tensors)
     graph = Graph(tensors, steps) if unsized else model.graph(options)
     graph.model = model
@@ -113,7 +113,7 @@ def _is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
 
 
 @dataclass(frozen=True)
-class _Model:
+class _OneDnnModel:
     place: str
     tensors: Sequence[Tensor]
     steps: Sequence[Step]

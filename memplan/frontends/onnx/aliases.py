@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from memplan.frontends.onnx.bodies import Node
+from memplan.frontends.onnx.bodies import OnnxNode
 from memplan.frontends.onnx.operators import BINARY, RESHAPES, UNARY, VARIADIC
-from memplan.frontends.onnx.values import Value
+from memplan.frontends.onnx.values import ValueInfo
 from memplan.graph.items import Alias, Step
 from memplan.graph.sizes import element_count
 
 
-def with_aliases(step: Step, node: Node, values: Mapping[str, Value]) -> Step:
+def with_aliases(step: Step, node: OnnxNode, values: Mapping[str, ValueInfo]) -> Step:
     """Add the aliases that the operator allows. The planner decides which of them are safe."""
     # Dropout with a mask and BatchNormalization with statistics are training steps.
     if len(step.outputs) != 1 or not node.inputs or node.attributes.get("training_mode"):
@@ -34,11 +34,11 @@ def with_aliases(step: Step, node: Node, values: Mapping[str, Value]) -> Step:
     return replace(step, views=aliases) if node.op in RESHAPES else replace(step, in_place=aliases)
 
 
-def _is_plain(value: Value) -> bool:
+def _is_plain(value: ValueInfo) -> bool:
     return value.exact and value.most is None and not value.precomputed
 
 
-def _element_for_element(source: Value, result: Value) -> bool:
+def _element_for_element(source: ValueInfo, result: ValueInfo) -> bool:
     """Tell whether the two tensors have as many elements, of the same width."""
     return (
         _is_plain(source)
@@ -48,7 +48,7 @@ def _element_for_element(source: Value, result: Value) -> bool:
     )
 
 
-def _parts(node: Node, output: str, values: Mapping[str, Value]) -> tuple[Alias, ...]:
+def _parts(node: OnnxNode, output: str, values: Mapping[str, ValueInfo]) -> tuple[Alias, ...]:
     result = values[output]
     if not _is_plain(result) or not all(each and values[each].exact for each in node.inputs):
         return ()

@@ -23,7 +23,7 @@ Weight = onnx.TensorProto | onnx.SparseTensorProto
 
 
 @dataclass(frozen=True)
-class Node:
+class OnnxNode:
     """One operator. In `inputs` and `outputs`, an empty id is an optional one that is left out."""
 
     id: str
@@ -49,7 +49,7 @@ class Body:
     inputs: tuple[str, ...]
     weights: dict[str, Weight]
     defaults: frozenset[str]  # the weights that are listed as inputs too
-    nodes: tuple[Node, ...]  # in an order that can run
+    nodes: tuple[OnnxNode, ...]  # in an order that can run
     outputs: tuple[str, ...]
     captured: tuple[str, ...]
     declared: dict[str, onnx.TypeProto]  # what the file says; it may be stale
@@ -145,7 +145,7 @@ class _Resolver:
         index: int,
         scope: ChainMap[str, str],
         used: set[str],
-    ) -> Node:
+    ) -> OnnxNode:
         names = (each.name for each in proto.attribute)
         for text in (proto.name, proto.op_type, proto.domain, *names):
             self._check_text(text)
@@ -161,7 +161,7 @@ class _Resolver:
             outputs[1] = ""
         bodies = {name: self.body(graph, scope) for name, graph in subgraphs(proto)}
         attributes = {each.name: _attribute(each) for each in proto.attribute}
-        return Node(
+        return OnnxNode(
             id=node_id,
             index=index,
             op=op,
@@ -184,7 +184,7 @@ class _Resolver:
         if isinstance(name, bytes):  # how protobuf returns a string that is not UTF-8
             raise malformed(self._place, f"the name {quote(name)} is not text: the file is damaged")
 
-    def _in_running_order(self, nodes: list[Node]) -> tuple[Node, ...]:
+    def _in_running_order(self, nodes: list[OnnxNode]) -> tuple[OnnxNode, ...]:
         made_at = {each: node.index for node in nodes for each in node.outputs if each}
         if all(made_at.get(each, -1) < node.index for node in nodes for each in node.reads):
             return tuple(nodes)

@@ -13,10 +13,10 @@ import onnx
 from numpy.typing import NDArray
 from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 
-from memplan.frontends.onnx.bodies import Node, Weight
+from memplan.frontends.onnx.bodies import OnnxNode, Weight
 from memplan.frontends.onnx.file import LIBRARY_ERRORS
 from memplan.frontends.onnx.operators import DATA_DEPENDENT, FOLDABLE
-from memplan.frontends.onnx.values import SHAPE_SIZED, Value
+from memplan.frontends.onnx.values import SHAPE_SIZED, ValueInfo
 from memplan.graph.sizes import element_count
 
 _LARGEST_FOLDED = 2**16  # elements: position ids, say
@@ -37,19 +37,19 @@ class Constants:
         self._folder = folder
         self._room = _ALL_FOLDED
 
-    def weight(self, weight: Weight) -> Value:
+    def weight(self, weight: Weight) -> ValueInfo:
         shape = tuple(weight.dims)
         if isinstance(weight, onnx.SparseTensorProto):
-            return Value(weight.values.data_type, shape, constant=True)
+            return ValueInfo(weight.values.data_type, shape, constant=True)
         if weight.data_type == weight.STRING:
-            return Value(weight.STRING, shape, True, most=sum(map(len, weight.string_data)))
-        value = Value(weight.data_type, shape, constant=True)
+            return ValueInfo(weight.STRING, shape, True, most=sum(map(len, weight.string_data)))
+        value = ValueInfo(weight.data_type, shape, constant=True)
         if value.exact and min(shape, default=0) >= 0 and self._admit([value]):
             with suppress(OSError, *LIBRARY_ERRORS):  # a weight may be missing or stripped
                 return replace(value, data=self._data(weight, value))
         return value
 
-    def literal(self, node: Node) -> Value:
+    def literal(self, node: OnnxNode) -> ValueInfo:
         """Return the output of a Constant node."""
         (attribute,) = node.proto.attribute
         content = onnx.helper.get_attribute_value(attribute)
@@ -58,8 +58,12 @@ class Constants:
         return self.weight(content)
 
     def fold(
-        self, node: Node, inputs: Sequence[Value | None], outputs: list[Value], opset: int
-    ) -> list[Value]:
+        self,
+        node: OnnxNode,
+        inputs: Sequence[ValueInfo | None],
+        outputs: list[ValueInfo],
+        opset: int,
+    ) -> list[ValueInfo]:
         """Compute the contents of a node's outputs, if they are small and its inputs are known."""
         given = [each for each in inputs if each is not None]
         if node.op not in FOLDABLE or any(each.data is None for each in given):
@@ -76,7 +80,7 @@ class Constants:
             return outputs
         return [_holding(value, array) for value, array in zip(outputs, arrays, strict=True)]
 
-    def _admit(self, values: Sequence[Value]) -> bool:
+    def _admit(self, values: Sequence[ValueInfo]) -> bool:
         elements = sum(element_count(each.numbers or ()) for each in values)
         if elements <= SHAPE_SIZED:
             return True
@@ -85,7 +89,7 @@ class Constants:
         self._room -= elements
         return True
 
-    def _data(self, weight: onnx.TensorProto, value: Value) -> NDArray[Any] | None:
+    def _data(self, weight: onnx.TensorProto, value: ValueInfo) -> NDArray[Any] | None:
         if uses_external_data(weight):
             if self._folder is None or element_count(weight.dims) > SHAPE_SIZED:
                 return None
@@ -98,7 +102,7 @@ class Constants:
         return onnx.numpy_helper.to_array(weight)
 
     def _evaluate(
-        self, node: Node, inputs: Sequence[Value | None], opset: int
+        self, node: OnnxNode, inputs: Sequence[ValueInfo | None], opset: int
     ) -> list[NDArray[Any]]:
         from onnx.reference import ReferenceEvaluator
 
@@ -115,11 +119,11 @@ class Constants:
         return [np.asarray(each) for each in results]
 
 
-def _empty(value: Value) -> NDArray[Any]:
+def _empty(value: ValueInfo) -> NDArray[Any]:
     return np.empty(value.numbers or 0, onnx.helper.tensor_dtype_to_np_dtype(value.element))
 
 
-def _holding(value: Value, array: NDArray[Any]) -> Value:
+def _holding(value: ValueInfo, array: NDArray[Any]) -> ValueInfo:
     if value.bits is None or value.numbers not in (None, array.shape):
         return value
     dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element)

@@ -8,20 +8,20 @@ from dataclasses import replace
 import onnx
 
 from memplan.core.errors import MemplanError
-from memplan.frontends.onnx.bodies import Body, Node
+from memplan.frontends.onnx.bodies import Body, OnnxNode
 from memplan.frontends.onnx.values import (
     UNNAMED,
     Dimension,
     Inputs,
     Open,
     Origin,
-    Value,
+    ValueInfo,
     common,
     larger,
     upper_bound,
 )
 
-RunBody = Callable[[Body, Sequence[Value]], list[Value]]
+RunBody = Callable[[Body, Sequence[ValueInfo]], list[ValueInfo]]
 LeaveOut = Callable[[Body, str, "CannotRunError"], None]
 
 
@@ -31,7 +31,7 @@ class CannotRunError(MemplanError):
     cause = ""  # the message without the file's name and the advice
 
 
-def run_if(node: Node, inputs: Inputs, run: RunBody, leave_out: LeaveOut) -> list[Value]:
+def run_if(node: OnnxNode, inputs: Inputs, run: RunBody, leave_out: LeaveOut) -> list[ValueInfo]:
     (condition,) = _required(inputs)
     branches = [_body(node, "else_branch"), _body(node, "then_branch")]
     if condition.data is not None and not condition.defaults:
@@ -51,14 +51,14 @@ def run_if(node: Node, inputs: Inputs, run: RunBody, leave_out: LeaveOut) -> lis
     return [_either(first, second, origin) for first, second in zip(*results, strict=True)]
 
 
-def run_loop(node: Node, inputs: Inputs, run: RunBody) -> list[Value]:
+def run_loop(node: OnnxNode, inputs: Inputs, run: RunBody) -> list[ValueInfo]:
     limit, condition, *rest = inputs
     body, carried = _body(node, "body"), _required(rest)
-    counter = Value(onnx.TensorProto.INT64, ())
-    flag = Value(onnx.TensorProto.BOOL, (condition and condition.numbers) or ())
+    counter = ValueInfo(onnx.TensorProto.INT64, ())
+    flag = ValueInfo(onnx.TensorProto.BOOL, (condition and condition.numbers) or ())
     again = flag
 
-    def iteration(state: Sequence[Value]) -> list[Value]:
+    def iteration(state: Sequence[ValueInfo]) -> list[ValueInfo]:
         nonlocal again
         again, *results = run(body, [counter, flag, *state])
         return results
@@ -74,7 +74,7 @@ def run_loop(node: Node, inputs: Inputs, run: RunBody) -> list[Value]:
     return finals + [_stacked(each, 0, trips, origin) for each in results[len(finals) :]]
 
 
-def run_scan(node: Node, inputs: Inputs, run: RunBody) -> list[Value]:
+def run_scan(node: OnnxNode, inputs: Inputs, run: RunBody) -> list[ValueInfo]:
     given = _required(inputs)
     count = node.attributes["num_scan_inputs"]
     if not 0 < count <= len(given):
@@ -93,8 +93,10 @@ def run_scan(node: Node, inputs: Inputs, run: RunBody) -> list[Value]:
 
 
 def _iterate(
-    node: Node, initial: Sequence[Value], run: Callable[[Sequence[Value]], list[Value]]
-) -> tuple[list[Value], list[Value]]:
+    node: OnnxNode,
+    initial: Sequence[ValueInfo],
+    run: Callable[[Sequence[ValueInfo]], list[ValueInfo]],
+) -> tuple[list[ValueInfo], list[ValueInfo]]:
     """Return the final state and the body's outputs. A dimension that changes becomes open."""
     origin = Origin("data", f"its size changes as {node} runs")
     state = [common(each, each) for each in initial]
@@ -108,35 +110,35 @@ def _iterate(
         state = [each if each.exact else replace(each, origin=origin) for each in widened]
 
 
-def _alike(first: Value, second: Value) -> bool:
-    def facts(value: Value) -> object:
+def _alike(first: ValueInfo, second: ValueInfo) -> bool:
+    def facts(value: ValueInfo) -> object:
         bounds = [upper_bound(each) for each in value.shape or ()]
         return value.element, value.shape, bounds, value.container
 
     return facts(first) == facts(second)
 
 
-def _either(first: Value, second: Value, origin: Origin) -> Value:
+def _either(first: ValueInfo, second: ValueInfo, origin: Origin) -> ValueInfo:
     value = common(first, second)
     if value.exact:
         return value
     return replace(value, most=larger(first.bytes, second.bytes), origin=value.origin or origin)
 
 
-def _sliced(value: Value, axis: int) -> tuple[Value, Dimension]:
+def _sliced(value: ValueInfo, axis: int) -> tuple[ValueInfo, Dimension]:
     if value.shape is None:
-        return Value(value.element, origin=value.origin), UNNAMED
+        return ValueInfo(value.element, origin=value.origin), UNNAMED
     shape = list(value.shape)
     length = shape.pop(axis)
-    return Value(value.element, tuple(shape), origin=value.origin), length
+    return ValueInfo(value.element, tuple(shape), origin=value.origin), length
 
 
-def _stacked(value: Value, axis: int, trips: Dimension, origin: Origin | None) -> Value:
+def _stacked(value: ValueInfo, axis: int, trips: Dimension, origin: Origin | None) -> ValueInfo:
     shape = None
     if value.shape is not None:
         at = range(len(value.shape) + 1)[axis]
         shape = (*value.shape[:at], trips, *value.shape[at:])
-    stack = Value(value.element, shape)
+    stack = ValueInfo(value.element, shape)
     if stack.exact:
         return stack
     count = upper_bound(trips)
@@ -144,7 +146,7 @@ def _stacked(value: Value, axis: int, trips: Dimension, origin: Origin | None) -
     return replace(stack, most=most, origin=value.origin or origin)
 
 
-def _is_true(value: Value) -> bool:
+def _is_true(value: ValueInfo) -> bool:
     return value.data is not None and bool(value.data.item())
 
 
@@ -156,13 +158,13 @@ def _hands_condition_on(body: Body) -> bool:
     return condition == body.inputs[1]
 
 
-def _body(node: Node, name: str) -> Body:
+def _body(node: OnnxNode, name: str) -> Body:
     if name not in node.bodies:
         raise ValueError(f"it has no {name}")
     return node.bodies[name]
 
 
-def _required(inputs: Inputs) -> list[Value]:
+def _required(inputs: Inputs) -> list[ValueInfo]:
     if None in inputs:
         raise ValueError("one of its inputs is missing")
     return list(filter(None, inputs))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from memplan.core.limits import MAX_ITEMS
-from memplan.frontends.onnx.values import UNNAMED, Dimension, Inputs, Value
+from memplan.frontends.onnx.values import UNNAMED, Dimension, Inputs, ValueInfo
 
 Attributes = Mapping[str, Any]
 Shape = tuple[Dimension, ...]
@@ -23,7 +23,9 @@ Shape = tuple[Dimension, ...]
 _TO_THE_END = (2**31 - 1, 2**63 - 1)  # as the end of a slice, in whichever direction it runs
 
 
-def corrected(op: str, attributes: Attributes, inputs: Inputs, outputs: list[Value]) -> list[Value]:
+def corrected(
+    op: str, attributes: Attributes, inputs: Inputs, outputs: list[ValueInfo]
+) -> list[ValueInfo]:
     """Return a node's outputs as a runtime makes them, given those that `onnx` has inferred."""
     if op in _OUTPUTS:
         return _OUTPUTS[op](attributes, inputs, outputs)
@@ -199,18 +201,20 @@ def _slice(attributes: Attributes, inputs: Inputs) -> Sequence[Dimension] | None
     return shape
 
 
-def _attention(attributes: Attributes, inputs: Inputs, outputs: list[Value]) -> list[Value]:
+def _attention(attributes: Attributes, inputs: Inputs, outputs: list[ValueInfo]) -> list[ValueInfo]:
     """With no past, the present keys and values are the new ones, split by head."""
     for port, value in enumerate(inputs[1:3], 1):
         if port < len(outputs) and not any(inputs[4:6]) and value and (shape := value.numbers):
             if len(shape) == 3:
                 heads = attributes["kv_num_heads"]
                 shape = (shape[0], heads, shape[1], shape[2] // heads)
-            outputs[port] = Value(value.element, shape)
+            outputs[port] = ValueInfo(value.element, shape)
     return outputs
 
 
-def _split_to_sequence(attributes: Attributes, inputs: Inputs, outputs: list[Value]) -> list[Value]:
+def _split_to_sequence(
+    attributes: Attributes, inputs: Inputs, outputs: list[ValueInfo]
+) -> list[ValueInfo]:
     whole, sizes = inputs[0], _data(inputs, 1, [1])
     if whole is None or whole.numbers is None or sizes is None:
         return outputs
@@ -222,18 +226,20 @@ def _split_to_sequence(attributes: Attributes, inputs: Inputs, outputs: list[Val
             return outputs
         sizes = [min(sizes[0], side - start) for start in range(0, side, sizes[0])]
     parts = {
-        size: Value(whole.element, (*before, size, *after) if kept or size != 1 else before + after)
+        size: ValueInfo(
+            whole.element, (*before, size, *after) if kept or size != 1 else before + after
+        )
         for size in set(sizes)
     }
     return [replace(outputs[0], items=tuple(parts[size] for size in sizes))]
 
 
-def _sequence_construct(_: Attributes, inputs: Inputs, outputs: list[Value]) -> list[Value]:
-    items = tuple(Value(each.element, each.shape) for each in inputs if each and each.exact)
+def _sequence_construct(_: Attributes, inputs: Inputs, outputs: list[ValueInfo]) -> list[ValueInfo]:
+    items = tuple(ValueInfo(each.element, each.shape) for each in inputs if each and each.exact)
     return [replace(outputs[0], items=items)] if len(items) == len(inputs) else outputs
 
 
-def _sequence_at(_: Attributes, inputs: Inputs, outputs: list[Value]) -> list[Value]:
+def _sequence_at(_: Attributes, inputs: Inputs, outputs: list[ValueInfo]) -> list[ValueInfo]:
     items, position = inputs[0] and inputs[0].items, _data(inputs, 1)
     if not items:
         return outputs
@@ -242,7 +248,9 @@ def _sequence_at(_: Attributes, inputs: Inputs, outputs: list[Value]) -> list[Va
     return [items[position[0] if position else 0]]
 
 
-def _concat_sequence(attributes: Attributes, inputs: Inputs, outputs: list[Value]) -> list[Value]:
+def _concat_sequence(
+    attributes: Attributes, inputs: Inputs, outputs: list[ValueInfo]
+) -> list[ValueInfo]:
     if not (items := inputs[0] and inputs[0].items):
         return outputs
     shape, axis = list(items[0].numbers or ()), attributes["axis"]
@@ -250,7 +258,7 @@ def _concat_sequence(attributes: Attributes, inputs: Inputs, outputs: list[Value
         shape.insert(range(len(shape) + 1)[axis], len(items))
     else:
         shape[axis] = sum((each.numbers or ())[axis] for each in items)
-    return [Value(items[0].element, tuple(shape))]
+    return [ValueInfo(items[0].element, tuple(shape))]
 
 
 # Each gives the shape of all the node's outputs, or None where `onnx` is right.
@@ -264,7 +272,7 @@ _SHAPES: dict[str, Callable[[Attributes, Inputs], Sequence[Dimension] | None]] =
     "Range": _range,
     "Slice": _slice,
 }
-_OUTPUTS: dict[str, Callable[[Attributes, Inputs, list[Value]], list[Value]]] = {
+_OUTPUTS: dict[str, Callable[[Attributes, Inputs, list[ValueInfo]], list[ValueInfo]]] = {
     "Attention": _attention,
     "ConcatFromSequence": _concat_sequence,
     "SequenceAt": _sequence_at,

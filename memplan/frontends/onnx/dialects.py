@@ -9,13 +9,13 @@ from functools import cache
 import onnx
 from onnx.defs import OpSchema
 
-from memplan.frontends.onnx.bodies import Node
-from memplan.frontends.onnx.values import TYPE_NAMES, Inputs, Value
+from memplan.frontends.onnx.bodies import OnnxNode
+from memplan.frontends.onnx.values import TYPE_NAMES, Inputs, ValueInfo
 
 _NEGATIVE_AXES_SINCE = 11
 
 
-def as_runtimes_accept(node: Node, inputs: Inputs, opset: int) -> tuple[Node, Inputs]:
+def as_runtimes_accept(node: OnnxNode, inputs: Inputs, opset: int) -> tuple[OnnxNode, Inputs]:
     """Correct the wrong ranks and axes that runtimes accept from exporters and onnx does not."""
     first = inputs[0] if inputs else None
     if node.op == "Range":
@@ -36,11 +36,11 @@ def as_runtimes_accept(node: Node, inputs: Inputs, opset: int) -> tuple[Node, In
     return node, inputs
 
 
-def _scalar(value: Value) -> Value:
+def _scalar(value: ValueInfo) -> ValueInfo:
     return replace(value, shape=(), data=None if value.data is None else value.data.reshape(()))
 
 
-def _with_axes_from_the_front(node: Node, rank: int) -> Node:
+def _with_axes_from_the_front(node: OnnxNode, rank: int) -> OnnxNode:
     attributes = []
     for each in node.proto.attribute:
         if each.name == "axis" and -rank <= each.i < 0:
@@ -54,7 +54,7 @@ def _with_axes_from_the_front(node: Node, rank: int) -> Node:
     return _with_attributes(node, attributes)
 
 
-def _with_attributes(node: Node, attributes: Sequence[onnx.AttributeProto]) -> Node:
+def _with_attributes(node: OnnxNode, attributes: Sequence[onnx.AttributeProto]) -> OnnxNode:
     old = node.proto
     proto = onnx.helper.make_node(old.op_type, old.input, old.output, old.name, domain=old.domain)
     proto.attribute.extend(attributes)
@@ -70,7 +70,7 @@ def _history() -> dict[tuple[str, str], list[OpSchema]]:
     return history
 
 
-def other_versions(node: Node, opset: int) -> list[OpSchema]:
+def other_versions(node: OnnxNode, opset: int) -> list[OpSchema]:
     """List the versions of the node's operator that infer shapes: later ones, then earlier ones."""
     return sorted(
         _history().get((node.proto.domain, node.proto.op_type), ()),
@@ -79,8 +79,8 @@ def other_versions(node: Node, opset: int) -> list[OpSchema]:
 
 
 def standard_readings(
-    node: Node, inputs: Inputs, opset: int
-) -> Iterator[tuple[OpSchema, Node, Inputs]]:
+    node: OnnxNode, inputs: Inputs, opset: int
+) -> Iterator[tuple[OpSchema, OnnxNode, Inputs]]:
     """Yield the node as each version of its operator would have it written.
 
     Attributes that no version has, such as a toolchain's `weight_bits`, are dropped. Inputs of a
@@ -104,7 +104,7 @@ def _as_declared(attribute: onnx.AttributeProto, schema: OpSchema) -> onnx.Attri
 
 def _with_allowed_types(inputs: Inputs, schema: OpSchema) -> Inputs:
     """Give the inputs that must share a type the widest among theirs, or else an allowed one."""
-    typed: list[Value | None] = []
+    typed: list[ValueInfo | None] = []
     for port, value in enumerate(inputs):
         if value is None or value.bits is None:
             typed.append(value)
@@ -123,7 +123,9 @@ def _with_allowed_types(inputs: Inputs, schema: OpSchema) -> Inputs:
     return typed
 
 
-def with_own_types(outputs: Sequence[Value], inputs: Inputs, schema: OpSchema) -> list[Value]:
+def with_own_types(
+    outputs: Sequence[ValueInfo], inputs: Inputs, schema: OpSchema
+) -> list[ValueInfo]:
     """Undo `standard_readings`: an output that shares its type with inputs gets their widest."""
     typed = []
     for port, value in enumerate(outputs):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from memplan.frontends.onnx.bodies import Node
+from memplan.frontends.onnx.bodies import OnnxNode
 from memplan.frontends.onnx.constants import Constants
 from memplan.frontends.onnx.corrections import corrected
 from memplan.frontends.onnx.dialects import (
@@ -28,7 +28,7 @@ from memplan.frontends.onnx.values import (
     Inputs,
     Open,
     Origin,
-    Value,
+    ValueInfo,
     from_type,
     to_type,
 )
@@ -49,7 +49,7 @@ class Inference:
         self._imports = [onnx.helper.make_opsetid(*each) for each in opsets.items()]
         self._constants = constants
 
-    def outputs(self, node: Node, inputs: Inputs) -> list[Value]:
+    def outputs(self, node: OnnxNode, inputs: Inputs) -> list[ValueInfo]:
         """Return a value for each output. A node that makes no sense raises a `LIBRARY_ERRORS`."""
         opset = self._opsets.get(node.proto.domain, 0)
         node, inputs = as_runtimes_accept(node, inputs, opset)
@@ -68,7 +68,7 @@ class Inference:
                             return found
         return outputs
 
-    def nearest_standard(self, node: Node, inputs: Inputs) -> list[Value] | None:
+    def nearest_standard(self, node: OnnxNode, inputs: Inputs) -> list[ValueInfo] | None:
         """Infer a node that breaks the standard as the standard node that is most like it."""
         opset = self._opsets.get(node.proto.domain, 0)
         node, inputs = as_runtimes_accept(node, inputs, opset)
@@ -80,8 +80,8 @@ class Inference:
         return None
 
     def _under(
-        self, schema: onnx.defs.OpSchema | None, node: Node, inputs: Inputs, opset: int
-    ) -> list[Value]:
+        self, schema: onnx.defs.OpSchema | None, node: OnnxNode, inputs: Inputs, opset: int
+    ) -> list[ValueInfo]:
         """Infer by one version of the operator or, with no `schema`, by memplan's own rule."""
         given = [each for each in inputs if each is not None]
         if node.op == "Constant":
@@ -95,7 +95,7 @@ class Inference:
                 outputs = self._constants.fold(node, inputs, outputs, opset)
                 if _all_exact(outputs):
                     outputs = [replace(each, constant=True) for each in outputs]
-        outputs += [Value()] * (len(node.outputs) - len(outputs))
+        outputs += [ValueInfo()] * (len(node.outputs) - len(outputs))
         if outputs and outputs[0].bytes is None and given:
             outputs[0] = replace(outputs[0], most=_inherited_bytes(node, given, outputs[0]))
         return [
@@ -103,9 +103,11 @@ class Inference:
             for each in outputs[: len(node.outputs)]
         ]
 
-    def _shapes(self, node: Node, schema: onnx.defs.OpSchema | None, inputs: Inputs) -> list[Value]:
+    def _shapes(
+        self, node: OnnxNode, schema: onnx.defs.OpSchema | None, inputs: Inputs
+    ) -> list[ValueInfo]:
         if any(each and not each.element and each.container is None for each in inputs):
-            return [Value() for _ in node.outputs]
+            return [ValueInfo() for _ in node.outputs]
         try:
             if schema is None:
                 return RULES[node.op](node.attributes, inputs)
@@ -113,9 +115,11 @@ class Inference:
         except LIBRARY_ERRORS:
             if _all_exact(inputs):
                 raise
-            return [Value() for _ in node.outputs]
+            return [ValueInfo() for _ in node.outputs]
 
-    def _ask_onnx(self, node: Node, schema: onnx.defs.OpSchema, inputs: Inputs) -> list[Value]:
+    def _ask_onnx(
+        self, node: OnnxNode, schema: onnx.defs.OpSchema, inputs: Inputs
+    ) -> list[ValueInfo]:
         _check_counts(node, inputs)
         named = {name: value for name, value in zip(node.proto.input, inputs, strict=True) if value}
         proto = node.proto
@@ -151,7 +155,7 @@ class Inference:
         return corrected(node.op, node.attributes, inputs, outputs)
 
 
-def _schema(node: Node, opset: int) -> onnx.defs.OpSchema | None:
+def _schema(node: OnnxNode, opset: int) -> onnx.defs.OpSchema | None:
     try:
         schema = onnx.defs.get_schema(node.proto.op_type, opset, node.proto.domain)
     except onnx.defs.SchemaError:
@@ -165,19 +169,19 @@ def _all_exact(values: Inputs) -> bool:
     return all(each.exact for each in values if each)
 
 
-def _is_opaque(value: Value) -> bool:
+def _is_opaque(value: ValueInfo) -> bool:
     return value.origin is not None and value.origin.kind == "opaque"
 
 
-def without_rule(node: Node, inputs: Inputs) -> list[Value]:
+def without_rule(node: OnnxNode, inputs: Inputs) -> list[ValueInfo]:
     if node.op in DATA_DEPENDENT:
-        return [Value(origin=_origin(node, ())) for _ in node.outputs]
+        return [ValueInfo(origin=_origin(node, ())) for _ in node.outputs]
     varying = (i.origin for i in inputs if i and i.origin and i.origin.kind != "opaque")
     origin = next(varying, Origin("opaque", f"memplan has no shape rule for {node}"))
-    return [Value(origin=origin) for _ in node.outputs]
+    return [ValueInfo(origin=origin) for _ in node.outputs]
 
 
-def _check_counts(node: Node, inputs: Inputs) -> None:
+def _check_counts(node: OnnxNode, inputs: Inputs) -> None:
     """Refuse the numbers that onnx would allocate for, or divide by, without a check."""
     port = _SHAPE_PORT.get(node.op, len(inputs))
     for value in filter(None, inputs[port : port + 1]):
@@ -187,19 +191,19 @@ def _check_counts(node: Node, inputs: Inputs) -> None:
         raise ValueError("num_outputs is not the number of its outputs")
 
 
-def _measured(node: Node, value: Value) -> Value | None:
+def _measured(node: OnnxNode, value: ValueInfo) -> ValueInfo | None:
     """Compute a Shape or Size node, which is constant once its input's dimensions are known."""
     if value.shape is None:
         return None
     shape = value.shape[node.attributes.get("start") : node.attributes.get("end")]
-    numbers = Value(shape=shape).numbers
+    numbers = ValueInfo(shape=shape).numbers
     if numbers is None:
         return None
     data = np.array(numbers if node.op == "Shape" else element_count(numbers), np.int64)
-    return Value(onnx.TensorProto.INT64, data.shape, constant=True, data=data)
+    return ValueInfo(onnx.TensorProto.INT64, data.shape, constant=True, data=data)
 
 
-def _inherited_bytes(node: Node, inputs: Sequence[Value], output: Value) -> int | None:
+def _inherited_bytes(node: OnnxNode, inputs: Sequence[ValueInfo], output: ValueInfo) -> int | None:
     """Bound the bytes of the first output by those of the inputs, when its shape is unknown."""
     if node.op in _SEQUENCE_BUILDERS:
         sizes = [each.bytes for each in inputs[: _SEQUENCE_BUILDERS[node.op]]]
@@ -210,7 +214,7 @@ def _inherited_bytes(node: Node, inputs: Sequence[Value], output: Value) -> int 
     return None
 
 
-def _origin(node: Node, inputs: Sequence[Value]) -> Origin:
+def _origin(node: OnnxNode, inputs: Sequence[ValueInfo]) -> Origin:
     if node.op not in DATA_DEPENDENT:
         inherited = [each.origin for each in inputs if each.origin]
         if inherited:

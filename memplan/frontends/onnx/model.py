@@ -9,11 +9,11 @@ from memplan.core.errors import MemplanError, MemplanWarning
 from memplan.core.options import Options
 from memplan.core.units import quote
 from memplan.frontends.onnx.aliases import with_aliases
-from memplan.frontends.onnx.bodies import Node, bodies_in, domain_of, resolve
+from memplan.frontends.onnx.bodies import OnnxNode, bodies_in, domain_of, resolve
 from memplan.frontends.onnx.file import malformed, parse_model
 from memplan.frontends.onnx.unknown import check_dims, unknown_shape
-from memplan.frontends.onnx.values import DTYPES, Value
-from memplan.frontends.onnx.walk import Walk
+from memplan.frontends.onnx.values import DTYPES, ValueInfo
+from memplan.frontends.onnx.walk import ShapeWalk
 from memplan.graph import Graph, bind_graph
 from memplan.graph.items import Step, Tensor
 
@@ -33,7 +33,7 @@ class OnnxModel:
         self._opsets.setdefault("", 1)
         # Before IR version 4, every weight had to be listed as an input.
         self._defaults = self._main.defaults if proto.ir_version >= 4 else ()
-        self._latest: tuple[Options, Walk] | None = None
+        self._latest: tuple[Options, ShapeWalk] | None = None
         self._warned = False
 
     def draft(self, options: Options) -> Graph:
@@ -78,7 +78,7 @@ class OnnxModel:
         graph.model = self
         return graph
 
-    def _notes(self, walk: Walk) -> Iterator[str]:
+    def _notes(self, walk: ShapeWalk) -> Iterator[str]:
         yield from walk.left_out.values()
         if assumed := sorted(walk.assumed):
             names = ", ".join(map(quote, assumed[:_MOST_NAMED]))
@@ -90,7 +90,7 @@ class OnnxModel:
         if any(node.index != position for position, node in enumerate(self._main.nodes)):
             yield "The file's nodes are not in an order that can run. Run them in the plan's order."
 
-    def _warn_of_doubts(self, walk: Walk) -> None:
+    def _warn_of_doubts(self, walk: ShapeWalk) -> None:
         if not walk.doubts or self._warned:
             return
         self._warned = True
@@ -103,12 +103,12 @@ class OnnxModel:
             stacklevel=2,
         )
 
-    def _walk(self, options: Options) -> Walk:
+    def _walk(self, options: Options) -> ShapeWalk:
         options = options.sized_over(self._given)
         sizing = Options(dim=options.dim, size=options.size)
         latest = self._latest
         if latest is None or latest[0] != sizing:
-            walk = Walk(self._main, self._opsets, self._defaults, self._place, sizing)
+            walk = ShapeWalk(self._main, self._opsets, self._defaults, self._place, sizing)
             if missing := [name for name in sizing.size if name not in walk.values]:
                 fault = f"--size names {quote(missing[0])}, but there is no such tensor"
                 raise MemplanError("TensorId", f"{self._place}: {fault}")
@@ -116,12 +116,12 @@ class OnnxModel:
         return latest[1]
 
 
-def _is_constant(node: Node, values: Mapping[str, Value]) -> bool:
+def _is_constant(node: OnnxNode, values: Mapping[str, ValueInfo]) -> bool:
     outputs = [values[each] for each in node.outputs if each]
     return bool(outputs) and all(each.precomputed for each in outputs)
 
 
-def _inner_tensors(node: Node) -> Iterator[tuple[str, bool]]:
+def _inner_tensors(node: OnnxNode) -> Iterator[tuple[str, bool]]:
     """Yield each tensor in the node's bodies, and whether they define it or only read it."""
     for outermost in node.bodies.values():
         for body in bodies_in(outermost):
@@ -131,7 +131,7 @@ def _inner_tensors(node: Node) -> Iterator[tuple[str, bool]]:
             yield from ((each, False) for each in (*read, *body.outputs))
 
 
-def _step(node: Node, values: Mapping[str, Value]) -> Step:
+def _step(node: OnnxNode, values: Mapping[str, ValueInfo]) -> Step:
     """Make a node's step. What its bodies read are inputs, and what they make is scratch."""
     inner = [(each, held) for each, held in _inner_tensors(node) if each in values]
     weights = {each: None for each, held in inner if values[each].precomputed and not held}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from memplan.frontends.onnx.bodies import Body, Node, bodies_in
-from memplan.frontends.onnx.values import UNNAMED, Dimension, Open, Value, from_type
+from memplan.frontends.onnx.bodies import Body, OnnxNode, bodies_in
+from memplan.frontends.onnx.values import UNNAMED, Dimension, Open, ValueInfo, from_type
 
 
 class NotedShapes:
@@ -40,7 +40,7 @@ class NotedShapes:
             each.name for shape in shapes for each in shape if isinstance(each, Open) and each.name
         }
 
-    def hold_for(self, node: Node, values: Mapping[str, Value]) -> bool:
+    def hold_for(self, node: OnnxNode, values: Mapping[str, ValueInfo]) -> bool:
         """Tell whether all notes seem current, or else those of the node's own inputs are right."""
         # A computed constant, such as a list of sizes, can change though its shape does not.
         return self.current or all(
@@ -48,7 +48,7 @@ class NotedShapes:
             for each in node.reads
         )
 
-    def completed(self, tensor_id: str, value: Value, trusted: bool) -> Value:
+    def completed(self, tensor_id: str, value: ValueInfo, trusted: bool) -> ValueInfo:
         """Fill in what inference left open: the type always, and the shape if it is `trusted`."""
         noted = self._noted.get(tensor_id)
         if noted is None:

@@ -12,21 +12,21 @@ import onnx
 from onnx import TensorProto
 
 from memplan.frontends.onnx.corrections import Attributes, corrected
-from memplan.frontends.onnx.values import Inputs, Open, Value, from_type, to_type
+from memplan.frontends.onnx.values import Inputs, Open, ValueInfo, from_type, to_type
 
-Rule = Callable[[Attributes, Inputs], list[Value]]
+Rule = Callable[[Attributes, Inputs], list[ValueInfo]]
 
 _STANDARD_OPSET = 22
 
 
-def _input(inputs: Inputs, port: int) -> Value:
+def _input(inputs: Inputs, port: int) -> ValueInfo:
     value = inputs[port]
     if value is None:
         raise ValueError(f"its input {port} is missing")
     return value
 
 
-def _optional(inputs: Inputs, port: int) -> Value | None:
+def _optional(inputs: Inputs, port: int) -> ValueInfo | None:
     return inputs[port] if port < len(inputs) else None
 
 
@@ -37,30 +37,30 @@ def _shape(inputs: Inputs, port: int) -> tuple[int, ...]:
     return numbers
 
 
-def _like_first(_: Attributes, inputs: Inputs) -> list[Value]:
+def _like_first(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
     first = _input(inputs, 0)
-    return [Value(first.element, first.shape)]
+    return [ValueInfo(first.element, first.shape)]
 
 
-def _skip_normalization(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _skip_normalization(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     (result,) = _like_first(attributes, inputs)
-    statistic = Value(TensorProto.FLOAT, (*_shape(inputs, 0)[:-1], 1))
+    statistic = ValueInfo(TensorProto.FLOAT, (*_shape(inputs, 0)[:-1], 1))
     return [result, statistic, statistic, result]
 
 
-def _layer_normalization(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _layer_normalization(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     if (shape := _input(inputs, 0).shape) is None:
         return _like_first(attributes, inputs)
     kept = shape[: attributes.get("axis", -1)]
     ones = (1,) * (len(shape) - len(kept))
-    statistic = Value(attributes.get("stash_type", TensorProto.FLOAT), (*kept, *ones))
+    statistic = ValueInfo(attributes.get("stash_type", TensorProto.FLOAT), (*kept, *ones))
     return [*_like_first(attributes, inputs), statistic, statistic]
 
 
-def _embed_normalization(_: Attributes, inputs: Inputs) -> list[Value]:
+def _embed_normalization(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
     batch, length = _shape(inputs, 0)
-    result = Value(_input(inputs, 2).element, (batch, length, _shape(inputs, 2)[1]))
-    return [result, Value(TensorProto.INT32, (batch,)), result]
+    result = ValueInfo(_input(inputs, 2).element, (batch, length, _shape(inputs, 2)[1]))
+    return [result, ValueInfo(TensorProto.INT32, (batch,)), result]
 
 
 def _product(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
@@ -68,104 +68,116 @@ def _product(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
     return (*batch, *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
 
 
-def _fused_matmul(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _fused_matmul(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     shapes = [list(_shape(inputs, 0)), list(_shape(inputs, 1))]
     for shape, side in zip(shapes, "AB", strict=True):
         if attributes.get(f"transBatch{side}"):
             shape.insert(-1, shape.pop(0))
         if attributes.get(f"trans{side}"):
             shape[-2:] = reversed(shape[-2:])
-    return [Value(_input(inputs, 0).element, _product(*shapes))]
+    return [ValueInfo(_input(inputs, 0).element, _product(*shapes))]
 
 
-def _scaled_matmul(_: Attributes, inputs: Inputs) -> list[Value]:
+def _scaled_matmul(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
     """Infer a quantized product, whose result has the type of its scale."""
-    return [Value(_input(inputs, 2).element, _product(_shape(inputs, 0), _shape(inputs, 1)))]
+    return [ValueInfo(_input(inputs, 2).element, _product(_shape(inputs, 0), _shape(inputs, 1)))]
 
 
-def _matmul_nbits(attributes: Attributes, inputs: Inputs) -> list[Value]:
-    return [Value(_input(inputs, 0).element, (*_shape(inputs, 0)[:-1], int(attributes["N"])))]
+def _matmul_nbits(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
+    return [ValueInfo(_input(inputs, 0).element, (*_shape(inputs, 0)[:-1], int(attributes["N"])))]
 
 
-def _quantized_lstm(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _quantized_lstm(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     length, batch, _ = _shape(inputs, 0)
     state = (_shape(inputs, 1)[0], batch, int(attributes["hidden_size"]))
     element = _input(inputs, 0).element
-    return [Value(element, (length, *state)), Value(element, state), Value(element, state)]
+    return [
+        ValueInfo(element, (length, *state)),
+        ValueInfo(element, state),
+        ValueInfo(element, state),
+    ]
 
 
 def _attention(typed_by: int, past_port: int) -> Rule:
     """Make the rule for an attention that holds its past keys and values in one tensor."""
 
-    def rule(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    def rule(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
         (batch, length, _), heads = _shape(inputs, 0), int(attributes["num_heads"])
         hidden = int(attributes.get("qkv_hidden_sizes", [_shape(inputs, 1)[1] // 3] * 3)[2])
         past = _shape(inputs, past_port)[3] if _optional(inputs, past_port) else 0
         total = past if attributes.get("past_present_share_buffer") else past + length
         element = _input(inputs, typed_by).element
-        present = Value(element, (2, batch, heads, total, hidden // heads))
-        return [Value(element, (batch, length, hidden)), present]
+        present = ValueInfo(element, (2, batch, heads, total, hidden // heads))
+        return [ValueInfo(element, (batch, length, hidden)), present]
 
     return rule
 
 
-def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     query, heads = _shape(inputs, 0), int(attributes["num_heads"])
     element = _input(inputs, 0).element
     if _optional(inputs, 2) is None:  # packed with the key, or with the query
-        return [Value(element, (*query[:2], heads * query[4] if len(query) == 5 else query[2]))]
+        return [ValueInfo(element, (*query[:2], heads * query[4] if len(query) == 5 else query[2]))]
     key, value = _shape(inputs, 1), _shape(inputs, 2)
     if len(value) == 4:
-        return [Value(element, (*query[:2], heads * value[3]))]
-    result = Value(element, (*query[:2], value[2]))
+        return [ValueInfo(element, (*query[:2], heads * value[3]))]
+    result = ValueInfo(element, (*query[:2], value[2]))
     if _optional(inputs, 8):  # past and present share a buffer of a fixed length
-        return [result, Value(element, _shape(inputs, 6)), Value(element, _shape(inputs, 7))]
+        return [
+            result,
+            ValueInfo(element, _shape(inputs, 6)),
+            ValueInfo(element, _shape(inputs, 7)),
+        ]
     length = key[1] + (_shape(inputs, 6)[2] if _optional(inputs, 6) else 0)
-    present = [Value(element, (key[0], heads, length, each[2] // heads)) for each in (key, value)]
-    return [result, *present, Value(element, (query[0], heads, query[1], length))]
+    present = [
+        ValueInfo(element, (key[0], heads, length, each[2] // heads)) for each in (key, value)
+    ]
+    return [result, *present, ValueInfo(element, (query[0], heads, query[1], length))]
 
 
-def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _group_query_attention(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     batch, length, hidden = _shape(inputs, 0)
     heads, shared_heads = int(attributes["num_heads"]), int(attributes["kv_num_heads"])
     head = hidden // (heads if _optional(inputs, 1) else heads + 2 * shared_heads)
     element = _input(inputs, 0).element
-    result = Value(element, (batch, length, heads * head))
+    result = ValueInfo(element, (batch, length, heads * head))
     total = _input(inputs, 6).data
     if total is None:
         return [result]
     past = _optional(inputs, 3)
     if past is None:
-        present = Value(element, (batch, shared_heads, int(total.item()), head))
+        present = ValueInfo(element, (batch, shared_heads, int(total.item()), head))
     else:
         *_, room, width = _shape(inputs, 3)
-        present = Value(past.element, (batch, shared_heads, max(room, int(total.item())), width))
-    return [result, present, present, Value(element, (batch, heads, length, int(total.item())))]
+        present = ValueInfo(
+            past.element, (batch, shared_heads, max(room, int(total.item())), width)
+        )
+    return [result, present, present, ValueInfo(element, (batch, heads, length, int(total.item())))]
 
 
-def _gather_blocks(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _gather_blocks(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     table = list(_shape(inputs, 0))
     if _input(inputs, 0).element == TensorProto.UINT8:  # it packs several elements into a byte
         table[-1] *= 8 // int(attributes.get("bits", 4))
     axis = range(len(table))[attributes.get("gather_axis", 0)]
     table[axis : axis + 1] = _shape(inputs, 1)
-    return [Value(_input(inputs, 2).element, tuple(table))]
+    return [ValueInfo(_input(inputs, 2).element, tuple(table))]
 
 
-def _quantized_where(_: Attributes, inputs: Inputs) -> list[Value]:
+def _quantized_where(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
     shape = np.broadcast_shapes(*(_shape(inputs, port) for port in (0, 1, 4)))
-    return [Value(_input(inputs, 1).element, shape)]
+    return [ValueInfo(_input(inputs, 1).element, shape)]
 
 
 def _standard(op: str, operands: slice, typed_by: int = 0, *, channels_last: bool = False) -> Rule:
     """Make the rule for a fused or quantized `op`. Input `typed_by` gives its type, or float32."""
 
-    def rule(attributes: Attributes, inputs: Inputs) -> list[Value]:
+    def rule(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
         schema = onnx.defs.get_schema(op, _STANDARD_OPSET)
         shapes = [list(_shape(inputs, port)) for port in range(len(inputs))[operands]]
         if turned := attributes.get("channels_last", channels_last):
             shapes[0].insert(1, shapes[0].pop())
-        given = [Value(TensorProto.FLOAT, tuple(shape)) for shape in shapes]
+        given = [ValueInfo(TensorProto.FLOAT, tuple(shape)) for shape in shapes]
         types = {str(port): to_type(value) for port, value in enumerate(given)}
         kept = {name: each for name, each in attributes.items() if name in schema.attributes}
         node = onnx.helper.make_node(op, list(types), ["result"], **kept)
@@ -174,33 +186,33 @@ def _standard(op: str, operands: slice, typed_by: int = 0, *, channels_last: boo
         if turned and shape:
             shape = (shape[0], *shape[2:], shape[1])
         typed = _optional(inputs, typed_by)
-        return [Value(typed.element if typed else TensorProto.FLOAT, shape)]
+        return [ValueInfo(typed.element if typed else TensorProto.FLOAT, shape)]
 
     return rule
 
 
-def _dequantized(_: Attributes, inputs: Inputs) -> list[Value]:
-    return [Value(_input(inputs, 1).element, _shape(inputs, 0))]
+def _dequantized(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
+    return [ValueInfo(_input(inputs, 1).element, _shape(inputs, 0))]
 
 
-def _quantized(_: Attributes, inputs: Inputs) -> list[Value]:
+def _quantized(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
     zero = _optional(inputs, 2)
-    return [Value(zero.element if zero else TensorProto.UINT8, _shape(inputs, 0))]
+    return [ValueInfo(zero.element if zero else TensorProto.UINT8, _shape(inputs, 0))]
 
 
-def _fake_quantized(_: Attributes, inputs: Inputs) -> list[Value]:
+def _fake_quantized(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
     """Infer QONNX's quantizers, which keep the input's type and broadcast it with the scale."""
     shape = np.broadcast_shapes(_shape(inputs, 0), _shape(inputs, 1))
-    return [Value(_input(inputs, 0).element, shape)]
+    return [ValueInfo(_input(inputs, 0).element, shape)]
 
 
-def _as_floats(_: Attributes, inputs: Inputs) -> list[Value]:
-    return [Value(TensorProto.FLOAT, _shape(inputs, 0))]
+def _as_floats(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
+    return [ValueInfo(TensorProto.FLOAT, _shape(inputs, 0))]
 
 
-def _regression(attributes: Attributes, inputs: Inputs) -> list[Value]:
+def _regression(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
     rows = _shape(inputs, 0)[:-1] or (1,)
-    return [Value(TensorProto.FLOAT, (*rows, int(attributes.get("targets", 1))))]
+    return [ValueInfo(TensorProto.FLOAT, (*rows, int(attributes.get("targets", 1))))]
 
 
 _MICROSOFT: dict[str, Rule] = {

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.units import quote
-from memplan.frontends.onnx.bodies import Body, Node, bodies_in
+from memplan.frontends.onnx.bodies import Body, OnnxNode, bodies_in
 from memplan.frontends.onnx.file import flag
-from memplan.frontends.onnx.values import Open, Value
-from memplan.frontends.onnx.walk import Walk
+from memplan.frontends.onnx.values import Open, ValueInfo
+from memplan.frontends.onnx.walk import ShapeWalk
 from memplan.graph import check_dim_names
 from memplan.graph.sizes import element_count
 
@@ -19,7 +19,7 @@ _SUBSETS = ("Compress", "Slice", "Split")  # each output is a part of the first 
 
 
 def unknown_shape(
-    main: Body, values: Mapping[str, Value], unsized: Sequence[str], place: str
+    main: Body, values: Mapping[str, ValueInfo], unsized: Sequence[str], place: str
 ) -> MemplanError:
     inputs = [each for each in main.inputs if values[each].bytes is None]
     sentences = list(_about_inputs(inputs, values))
@@ -38,7 +38,7 @@ def unknown_shape(
     return MemplanError("UnknownShape", f"{place}: {'. '.join(sentences)}")
 
 
-def check_dims(main: Body, walk: Walk, options: Options, place: str) -> None:
+def check_dims(main: Body, walk: ShapeWalk, options: Options, place: str) -> None:
     """Refuse a `--dim` that the model lacks, and say how to resize an input that is fixed."""
     try:
         check_dim_names(options, walk.bound, place)
@@ -55,15 +55,15 @@ def check_dims(main: Body, walk: Walk, options: Options, place: str) -> None:
         raise MemplanError(error.code, f"{error.message}; {advice}") from None
 
 
-def _sources(node: Node) -> list[str]:
+def _sources(node: OnnxNode) -> list[str]:
     return [*node.reads, *(each for body in node.bodies.values() for each in body.outputs)]
 
 
-def _open_names(value: Value) -> list[str]:
+def _open_names(value: ValueInfo) -> list[str]:
     return [each.name for each in value.shape or () if isinstance(each, Open) and each.most is None]
 
 
-def _about_inputs(inputs: Sequence[str], values: Mapping[str, Value]) -> Iterator[str]:
+def _about_inputs(inputs: Sequence[str], values: Mapping[str, ValueInfo]) -> Iterator[str]:
     unbound: dict[str, str] = {}
     shapeless = []
     for tensor_id in inputs:
@@ -84,7 +84,7 @@ def _about_inputs(inputs: Sequence[str], values: Mapping[str, Value]) -> Iterato
         yield f"the file gives no size for input {', '.join(map(quote, shapeless))}; add {flags}"
 
 
-def _about_tensor(tensor_id: str, maker: Node | None, values: Mapping[str, Value]) -> str:
+def _about_tensor(tensor_id: str, maker: OnnxNode | None, values: Mapping[str, ValueInfo]) -> str:
     value = values[tensor_id]
     subject = f"tensor {quote(tensor_id)}" + (f", made by {maker}," if maker else "")
     cause = f": {value.origin.sentence}" if value.origin else ""

@@ -45,7 +45,7 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class ValueInfo:
     element: int = onnx.TensorProto.UNDEFINED
     shape: tuple[Dimension, ...] | None = None
     constant: bool = False
@@ -53,7 +53,7 @@ class Value:
     container: onnx.TypeProto | None = None  # the type of a sequence, a map or an optional
     most: int | None = None  # bytes, where the shape does not give them
     origin: Origin | None = None
-    items: tuple[Value, ...] | None = None  # of a sequence, if all their shapes are known
+    items: tuple[ValueInfo, ...] | None = None  # of a sequence, if all their shapes are known
     shape_varies: bool = False  # with a `--dim`
     data_varies: bool = False
     defaults: frozenset[str] = frozenset()  # the inputs whose default values `data` comes from
@@ -93,7 +93,7 @@ class Value:
         return -(-element_count(each or 0 for each in bounds) * self.bits // 8)
 
 
-Inputs = Sequence[Value | None]
+Inputs = Sequence[ValueInfo | None]
 """A node's inputs, with None for an optional one that is left out."""
 
 
@@ -105,7 +105,7 @@ def larger(first: int | None, second: int | None) -> int | None:
     return None if first is None or second is None else max(first, second)
 
 
-def common(first: Value, second: Value) -> Value:
+def common(first: ValueInfo, second: ValueInfo) -> ValueInfo:
     """Return what is true of both values, for a tensor that may be either of them."""
 
     def dimension(one: Dimension, other: Dimension) -> Dimension:
@@ -122,7 +122,7 @@ def common(first: Value, second: Value) -> Value:
         and len(first.shape) == len(second.shape)
     ):
         shape = tuple(map(dimension, first.shape, second.shape))
-    return Value(
+    return ValueInfo(
         element=first.element if first.element == second.element else onnx.TensorProto.UNDEFINED,
         shape=shape,
         container=first.container if first.container == second.container else None,
@@ -130,13 +130,13 @@ def common(first: Value, second: Value) -> Value:
     )
 
 
-def from_type(proto: onnx.TypeProto, named: Callable[[str], Dimension]) -> Value:
+def from_type(proto: onnx.TypeProto, named: Callable[[str], Dimension]) -> ValueInfo:
     """Convert an ONNX type. `named` turns the name of a dimension into a number or an `Open`."""
     if not proto.HasField("tensor_type"):
-        return Value(container=proto if proto.WhichOneof("value") else None)
+        return ValueInfo(container=proto if proto.WhichOneof("value") else None)
     tensor = proto.tensor_type
     if not tensor.HasField("shape"):
-        return Value(tensor.elem_type)
+        return ValueInfo(tensor.elem_type)
 
     def dimension(each: onnx.TensorShapeProto.Dimension) -> Dimension:
         if each.HasField("dim_value"):
@@ -146,10 +146,10 @@ def from_type(proto: onnx.TypeProto, named: Callable[[str], Dimension]) -> Value
             return UNNAMED
         return named(each.dim_param)
 
-    return Value(tensor.elem_type, tuple(map(dimension, tensor.shape.dim)))
+    return ValueInfo(tensor.elem_type, tuple(map(dimension, tensor.shape.dim)))
 
 
-def to_type(value: Value) -> onnx.TypeProto:
+def to_type(value: ValueInfo) -> onnx.TypeProto:
     if value.container is not None:
         return value.container
     shape = [each.name if isinstance(each, Open) else each for each in value.shape or ()]

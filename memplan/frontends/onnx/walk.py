@@ -13,7 +13,7 @@ from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_SIZE
 from memplan.core.options import Options
 from memplan.core.units import quote
-from memplan.frontends.onnx.bodies import Body, Node, bodies_in
+from memplan.frontends.onnx.bodies import Body, OnnxNode, bodies_in
 from memplan.frontends.onnx.constants import Constants
 from memplan.frontends.onnx.control import CannotRunError, run_if, run_loop, run_scan
 from memplan.frontends.onnx.file import LIBRARY_ERRORS, first_line, flag, malformed
@@ -27,7 +27,7 @@ from memplan.frontends.onnx.values import (
     Inputs,
     Open,
     Origin,
-    Value,
+    ValueInfo,
     from_type,
 )
 from memplan.graph.sizes import element_count
@@ -36,7 +36,7 @@ _VISITS_A_NODE = 16  # a loop's body is visited again when a shape changes, and 
 _SPARE_VISITS = 2_000
 
 
-class Walk:
+class ShapeWalk:
     """The result of one pass. `values` has every tensor, except in branches that cannot run."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Walk:
         self.assumed = {
             each for each in defaults if from_type(main.declared[each], Open).numbers is None
         }
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, ValueInfo] = {}
         self.bound: set[str] = set()  # the names in `--dim` that the model has
         self.doubts: dict[str, str] = {}  # by step: why its sizes are not those of plain inference
         self.left_out: dict[int, str] = {}  # by id() of a branch: the sentence that says why
@@ -70,7 +70,7 @@ class Walk:
             self._name_dims_given_by_axis(main, tensor_id)
         self._run(main, [self._declared_input(main, each) for each in main.inputs])
 
-    def _run(self, body: Body, inputs: Sequence[Value]) -> list[Value]:
+    def _run(self, body: Body, inputs: Sequence[ValueInfo]) -> list[ValueInfo]:
         if len(inputs) != len(body.inputs):
             raise ValueError(f"its body has {len(body.inputs)} inputs, not {len(inputs)}")
         self.left_out.pop(id(body), None)  # a loop may come back to a branch with other shapes
@@ -97,7 +97,7 @@ class Walk:
                     self._settle(tensor_id, self._completed(node, tensor_id, value))
         return [self.values[each] for each in body.outputs]
 
-    def _outputs(self, node: Node, inputs: Inputs) -> list[Value]:
+    def _outputs(self, node: OnnxNode, inputs: Inputs) -> list[ValueInfo]:
         if node.op == "If":
             outputs = run_if(node, inputs, self._run_inner, self._leave_out)
         elif node.op == "Loop":
@@ -116,17 +116,17 @@ class Walk:
             return outputs
         return [replace(each, constant=False, data=None) for each in outputs]
 
-    def _run_inner(self, body: Body, inputs: Sequence[Value]) -> list[Value]:
+    def _run_inner(self, body: Body, inputs: Sequence[ValueInfo]) -> list[ValueInfo]:
         return self._run(body, [replace(each, shape_varies=bool(self.bound)) for each in inputs])
 
-    def _traced(self, node: Node, inputs: Inputs, outputs: list[Value]) -> list[Value]:
+    def _traced(self, node: OnnxNode, inputs: Inputs, outputs: list[ValueInfo]) -> list[ValueInfo]:
         """Mark what the outputs take from a `--dim` or from an input's default."""
         reads = [self.values[each] for each in node.reads]
         shape_varies = any(each.shape_varies for each in reads)
         data_varies = any(each.data_varies for each in reads)
         defaults = frozenset[str]().union(*(each.defaults for each in reads))
         if node.op in ("Shape", "Size"):
-            shape_varies, data_varies, defaults = False, shape_varies, frozenset()
+            shape_varies, data_varies, defaults = False, shape_varies, defaults & self.assumed
         elif data_varies and not shape_varies:
             shape_varies = not all(each.constant and each.short for each in outputs) or (
                 self._sized_by(node, inputs, outputs, [each for each in reads if each.data_varies])
@@ -147,7 +147,11 @@ class Walk:
         ]
 
     def _sized_by(
-        self, node: Node, inputs: Inputs, outputs: list[Value], suspects: Sequence[Value]
+        self,
+        node: OnnxNode,
+        inputs: Inputs,
+        outputs: list[ValueInfo],
+        suspects: Sequence[ValueInfo],
     ) -> bool:
         """Tell whether an output's shape would be unknown without the contents of these inputs."""
         if node.op in SHAPED_BY_SHAPES or all(each.data is None for each in suspects):
@@ -172,7 +176,7 @@ class Walk:
                 self.values.pop(tensor_id, None)
         self.left_out[id(branch)] = f"The plan leaves out {name}, which cannot run: {error.cause}."
 
-    def _despite(self, error: Exception, node: Node, inputs: Inputs) -> list[Value]:
+    def _despite(self, error: Exception, node: OnnxNode, inputs: Inputs) -> list[ValueInfo]:
         """Size the outputs of a node that onnx refuses, or refuse it too."""
         nonstandard = isinstance(error, onnx.checker.ValidationError)
         if not nonstandard and not isinstance(error, onnx.shape_inference.InferenceError):
@@ -185,7 +189,7 @@ class Walk:
             each.origin and each.origin.kind == "data" for each in nearest or ()
         )
         trusted = excusable and not varies and self._noted.hold_for(node, self.values)
-        unknown = Value(origin=Origin("data", f"{node} is not standard ONNX"))
+        unknown = ValueInfo(origin=Origin("data", f"{node} is not standard ONNX"))
         outputs = [
             _safer(guess, self._noted.completed(tensor_id, unknown, trusted))
             for tensor_id, guess in zip(node.outputs, nearest or repeat(unknown), strict=False)
@@ -201,7 +205,7 @@ class Walk:
         return outputs
 
     def _refusal(
-        self, error: Exception, node: Node, inputs: Inputs, unsized: Sequence[str] = ()
+        self, error: Exception, node: OnnxNode, inputs: Inputs, unsized: Sequence[str] = ()
     ) -> MemplanError:
         shapes = ", ".join(str(list(each.numbers or ())) for each in inputs[:8] if each) or "none"
         cause = f"{node}, with inputs of shape {shapes}, is not valid: {first_line(error)}"
@@ -223,7 +227,7 @@ class Walk:
         refusal.cause = cause
         return refusal
 
-    def _completed(self, node: Node, tensor_id: str, value: Value) -> Value:
+    def _completed(self, node: OnnxNode, tensor_id: str, value: ValueInfo) -> ValueInfo:
         """Fill in from the file's notes what inference left open, unless data is the cause."""
         origin = value.origin
         trusted = bool(origin and origin.kind == "opaque") and self._noted.hold_for(
@@ -243,7 +247,7 @@ class Walk:
             if given is not None and isinstance(each, Open) and each.name:
                 self._dims.setdefault(each.name, given)
 
-    def _declared_input(self, body: Body, tensor_id: str) -> Value:
+    def _declared_input(self, body: Body, tensor_id: str) -> ValueInfo:
         value = from_type(body.declared[tensor_id], self._dimension)
         origin = Origin("input", f"the file gives the input {quote(tensor_id)} no fixed size")
         if value.shape is None:
@@ -266,7 +270,7 @@ class Walk:
         self.bound.add(name)
         return self._dims[name]
 
-    def _settle(self, tensor_id: str, value: Value) -> None:
+    def _settle(self, tensor_id: str, value: ValueInfo) -> None:
         """Name the tensor's new dimensions, apply the options to it, and check it."""
         where = f"{self._place}: tensor {quote(tensor_id)}"
         if value.element not in TYPE_NAMES:
@@ -296,7 +300,7 @@ class Walk:
         self.values[tensor_id] = _with_bounded_dimension(value)
 
 
-def _safer(guess: Value, noted: Value) -> Value:
+def _safer(guess: ValueInfo, noted: ValueInfo) -> ValueInfo:
     """Choose between the output of the nearest standard node and what the file notes for it."""
     if noted.element and noted.element != guess.element:
         guess = replace(guess, element=noted.element, data=None)
@@ -305,7 +309,7 @@ def _safer(guess: Value, noted: Value) -> Value:
     return guess
 
 
-def _with_bounded_dimension(value: Value) -> Value:
+def _with_bounded_dimension(value: ValueInfo) -> ValueInfo:
     """A bound on the bytes also bounds a lone open dimension, and so the tensors that share it."""
     if value.most is None or value.shape is None or value.bits is None:
         return value

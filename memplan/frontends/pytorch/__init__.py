@@ -23,9 +23,9 @@ def is_pytorch(source: object) -> bool:
 
 def read_program(source: Any, options: Options) -> Graph:
     """Read an `ExportedProgram` or a traced `GraphModule`. Some sizes may stay unknown here."""
-    from memplan.frontends.pytorch.program import Program
+    from memplan.frontends.pytorch.program import TorchProgram
 
-    return Program(source).draft(options)
+    return TorchProgram(source).draft(options)
 
 
 def refuse_file(data: bytes, place: str, options: Options) -> NoReturn:

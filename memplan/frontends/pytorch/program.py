@@ -14,7 +14,7 @@ from memplan.core.options import Options
 from memplan.core.units import quote
 from memplan.frontends.pytorch import refuse
 from memplan.frontends.pytorch.dimensions import Dimensions
-from memplan.frontends.pytorch.storages import Call, Run, Storage
+from memplan.frontends.pytorch.storages import FakeRun, NodeCall, Storage
 from memplan.graph import Graph, bind_graph, check_dim_names
 from memplan.graph.editing.store import free_id
 from memplan.graph.items import Alias, Step, Tensor
@@ -24,7 +24,7 @@ _ALIGNMENT = 16
 _PLACE = "the PyTorch program"
 
 
-class Program:
+class TorchProgram:
     """A PyTorch program, which can be read as a graph for any values of its dimensions."""
 
     def __init__(self, source: Any) -> None:
@@ -42,9 +42,9 @@ class Program:
         ranges = getattr(source, "range_constraints", {})
         self._dimensions = Dimensions(self._examples, ranges, _PLACE)
         self._given: Options | None = None
-        self._latest: tuple[dict[Any, int], Run, set[Storage]] | None = None
+        self._latest: tuple[dict[Any, int], FakeRun, set[Storage]] | None = None
 
-    def __deepcopy__(self, _: object) -> Program:
+    def __deepcopy__(self, _: object) -> TorchProgram:
         return self  # it is only read, and fake tensors cannot be copied
 
     def _read_signature(self, signature: Any) -> None:
@@ -104,10 +104,10 @@ class Program:
         graph.model = self
         return graph
 
-    def _run(self, symbols: dict[Any, int]) -> tuple[Run, set[Storage]]:
+    def _run(self, symbols: dict[Any, int]) -> tuple[FakeRun, set[Storage]]:
         """Run the program, unless the latest run will do. Return its results' storages too."""
         if self._latest is None or self._latest[0] != symbols:
-            run = Run(symbols, _PLACE)
+            run = FakeRun(symbols, _PLACE)
             inputs, outputs = run.program(self._module, self._examples, self._weights)
             results = set()
             for index, made in enumerate(outputs):
@@ -115,7 +115,9 @@ class Program:
                     results.update(made)
                 else:  # a functional program leaves this to its caller
                     state = inputs[name]
-                    run.calls.append(Call(f"{name}.copy_", "aten.copy_.default", "", state + made))
+                    run.calls.append(
+                        NodeCall(f"{name}.copy_", "aten.copy_.default", "", state + made)
+                    )
                     run.calls[-1].writes = state
             self._latest = symbols, run, results
         return self._latest[1:]
@@ -143,13 +145,13 @@ def _shape_and_type(tensor: Any, size: int | None) -> tuple[tuple[int, ...] | No
     return None, None
 
 
-def _steps(calls: Sequence[Call], in_place: bool) -> Iterator[Step]:
+def _steps(calls: Sequence[NodeCall], in_place: bool) -> Iterator[Step]:
     """Make a step of each call, with the order that writes and random numbers need as `after`."""
-    ids: dict[Call, str] = {}
+    ids: dict[NodeCall, str] = {}
     taken: set[str] = set()
-    writer: dict[Storage, Call] = {}
-    readers: defaultdict[Storage, list[Call]] = defaultdict(list)  # since it was last written
-    drew: list[Call] = []
+    writer: dict[Storage, NodeCall] = {}
+    readers: defaultdict[Storage, list[NodeCall]] = defaultdict(list)  # since it was last written
+    drew: list[NodeCall] = []
     for call in calls:
         ids[call] = free_id(call.id, taken)
         taken.add(ids[call])

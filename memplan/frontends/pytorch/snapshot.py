@@ -33,7 +33,7 @@ _RESERVES = {
 
 _PYTHON = re.compile(r"\.pyc?$|^<")
 _LIBRARY = re.compile(r"/(site-packages|dist-packages|lib/python3[\d.]*)/")
-_TORCH = re.compile(r"(^|/)torch/")
+_TORCH = re.compile(r"(^|-packages/|pytorch/)torch/")
 _BACKWARD = re.compile(r"torch::autograd::(?:generated::)?(\w+Backward\d*|AccumulateGrad)::apply")
 
 
@@ -99,7 +99,7 @@ def read_snapshot(data: bytes, place: str, options: Options) -> Problem:
     np.subtract.at(change, upper, size)
     # A record that ends early may not show each segment that its allocations lay in.
     reserved = max(_most_reserved(events, segments), int(change.cumsum().max()))
-    lines = zip(ids, (_source_line(each.frames) for each in allocations), strict=True)
+    lines = zip(ids, _source_lines(allocations), strict=True)
     recording = Recording(
         "pytorch",
         reserved,
@@ -237,23 +237,35 @@ def _ids(allocations: list[_Allocation]) -> Iterator[str]:
         uses[each.address] += 1
 
 
-def _source_line(frames: Any) -> str | None:
-    """Name the innermost line in the user's own code, or in a `forward` that is not PyTorch's."""
-    fallback = None
-    for frame in frames if isinstance(frames, list) else ():
-        match frame:
-            case {"filename": str(path), "line": int(line), "name": str(name)}:
-                path = path.replace("\\", "/")
-                if _PYTHON.search(path):
-                    text = f"{'/'.join(path.split('/')[-2:])}:{line} in {name}"
-                    if not _TORCH.search(path) and (name == "forward" or not _LIBRARY.search(path)):
-                        return text
-                    fallback = fallback or text
-                elif node := _BACKWARD.match(name):  # autograd's threads have no Python frames
-                    return f"the backward pass, in {node[1]}"
-                elif name.startswith("torch::autograd::Engine::"):
-                    return "the backward pass"
-    return fallback
+def _source_lines(allocations: list[_Allocation]) -> Iterator[str | None]:
+    """Name the line behind each buffer: its innermost telling frame, or else any Python one."""
+    known: dict[int, tuple[str | None, bool]] = {}  # stacks share their frames, so by id()
+    for allocation in allocations:
+        line = None
+        for frame in allocation.frames if isinstance(allocation.frames, list) else ():
+            if id(frame) not in known:
+                known[id(frame)] = _described(frame)
+            text, telling = known[id(frame)]
+            if telling:
+                line = text
+                break
+            line = line or text
+        yield line
+
+
+def _described(frame: Any) -> tuple[str | None, bool]:
+    """Put a frame in words. It is telling in the user's own code, or in any model's `forward`."""
+    match frame:
+        case {"filename": str(path), "line": int(line), "name": str(name)}:
+            path = path.replace("\\", "/")
+            if _PYTHON.search(path):
+                own = not _TORCH.search(path) and (name == "forward" or not _LIBRARY.search(path))
+                return f"{'/'.join(path.split('/')[-2:])}:{line} in {name}", own
+            if node := _BACKWARD.match(name):  # autograd's threads have no Python frames
+                return f"the backward pass, in {node[1]}", True
+            if name.startswith("torch::autograd::Engine::"):
+                return "the backward pass", True
+    return None, False
 
 
 def _notes(events: list[_Event], earlier: Ints, ends_early: bool) -> Iterator[str]:

@@ -39,7 +39,7 @@ class Storage:
 
 
 @dataclass(eq=False)
-class Call:
+class NodeCall:
     """A node that touches data. One that only takes a view or reads a shape is no call."""
 
     id: str
@@ -50,22 +50,22 @@ class Call:
     makes: list[Storage] = field(default_factory=list)
     scratch: list[Storage] = field(default_factory=list)  # what its branches or its body make
     reusable: list[Storage] = field(default_factory=list)  # those of `reads` that it may overwrite
-    needs: list[Call] = field(default_factory=list)  # the calls whose numbers it takes
+    needs: list[NodeCall] = field(default_factory=list)  # the calls whose numbers it takes
     random: bool = False
 
 
-class Run:
+class FakeRun:
     """One pass over a graph, with a number for each dynamic dimension."""
 
     def __init__(self, symbols: Mapping[Any, int], place: str) -> None:
         self._symbols, self._place = symbols, place
         self._mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
         self.storages: dict[Any, Storage] = {}  # by PyTorch's own storage object
-        self.calls: list[Call] = []
+        self.calls: list[NodeCall] = []
         self._attributes: dict[int, Any] = {}  # by id() of a module's real tensor
         self._names: set[str] = set()
         self._prefix = ""
-        self._numbers: dict[Node, list[Call]] = {}  # the calls that a node's value comes from
+        self._numbers: dict[Node, list[NodeCall]] = {}  # the calls that a node's value comes from
 
     def program(
         self, module: Any, examples: Mapping[str, Any], weights: Iterable[str]
@@ -142,7 +142,7 @@ class Run:
         elif op in ("wrap", "tag_activation_checkpoint", "invoke_subgraph"):
             return self._graph(args[0], *args[1 + (op == "invoke_subgraph") :])
 
-        call = Call(self._prefix + node.name, op, reads=self._of((args, kwargs, weights)))
+        call = NodeCall(self._prefix + node.name, op, reads=self._of((args, kwargs, weights)))
         call.arguments = repr(tree_map(_described, (args, kwargs)))
         call.needs = [each for arg in node.all_input_nodes for each in self._numbers.get(arg, ())]
         watcher = _Watcher()
@@ -167,7 +167,7 @@ class Run:
             self._numbers[node] = list(dict.fromkeys(call.needs))
         return result
 
-    def _bodies(self, call: Call, args: Sequence[Any]) -> None:
+    def _bodies(self, call: NodeCall, args: Sequence[Any]) -> None:
         """Run the branches of a condition or the body of a loop, as parts of one call."""
         outer, prefix, self.calls = self.calls, self._prefix, []
         for label, body, inputs in self._runs(call, args):
@@ -181,7 +181,7 @@ class Run:
         call.random = any(each.random for each in inner)
         call.arguments += repr([(each.op, each.arguments) for each in inner])
 
-    def _runs(self, call: Call, args: Sequence[Any]) -> list[tuple[str, Any, list[Any]]]:
+    def _runs(self, call: NodeCall, args: Sequence[Any]) -> list[tuple[str, Any, list[Any]]]:
         match call.op, args:
             case "cond", [_, true, false, operands]:
                 return [("true", true, operands), ("false", false, operands)]
@@ -197,7 +197,7 @@ class Run:
             raise MemplanError("Unsupported", f"{self._place}: {fault}")
         return []
 
-    def _add_outputs(self, call: Call, result: Any) -> None:
+    def _add_outputs(self, call: NodeCall, result: Any) -> None:
         for index, tensor in enumerate(tree_leaves(result)):
             if isinstance(tensor, torch.Tensor):
                 self._check_dense(tensor, call.id)

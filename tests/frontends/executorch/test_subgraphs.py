@@ -4,7 +4,9 @@ import itertools
 
 import pytest
 import torch
+from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.memory_planning import MemoryPlanningAlgorithmSuite, greedy
+from executorch.exir.passes import MemoryPlanningPass
 from executorch.runtime import Runtime
 from torch import cond, nn
 from torch._higher_order_ops.map import map as mapped
@@ -51,8 +53,7 @@ def viewed(x, p, q):
 
 
 def operand_returned(x, p, q):
-    """ExecuTorch drops the copy, so the result points to the operand."""
-    first = cond(p.sum() > 0, lambda t: t.clone(), lambda t: t[:].clone().sin(), (x * 2,))
+    first = cond(p.sum() > 0, lambda t: t.clone(), lambda t: t.sin(), (x * 2,))
     return wave(q, (x.exp() + x.cos()).tanh()).view(-1) + first.view(-1)
 
 
@@ -106,10 +107,21 @@ def assert_right(function, program):
 
 @pytest.mark.parametrize(
     "function",
-    [two, chained, nested, several_results, viewed, operand_returned, then_map, in_map, then_scan],
+    [two, chained, nested, several_results, viewed, then_map, in_map, then_scan],
 )
 def test_every_path_gives_the_outputs_of_eager_pytorch(function):
     assert_right(function, exported(function, planner()))
+
+
+def test_a_branch_that_a_pass_has_emptied_keeps_its_operand_alive():
+    edge = to_edge(torch.export.export(Module(operand_returned), PATHS[0]))
+    branch = edge.exported_program().graph_module.true_graph_0
+    operand, copy, _ = branch.graph.nodes
+    copy.replace_all_uses_with(operand)
+    branch.graph.erase_node(copy)
+    branch.recompile()
+    config = ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(planner()))
+    assert_right(operand_returned, edge.to_executorch(config))
 
 
 def test_the_default_planner_gets_two_conditions_wrong():

@@ -60,6 +60,15 @@ def test_an_inputs_default_rules_out_no_branch():
     assert "e" not in solve(model).plan
 
 
+def test_nor_does_the_length_of_a_default_that_a_longer_input_may_replace():
+    model = parse("""g (float[4] x, float[k] extra) => (y) <int64 zero = {0}> {
+        count = Size(extra) given = Greater(count, zero) y = If(given) <
+            then_branch = a () => (t) { t = Neg(x) },
+            else_branch = b () => (e) { e = Abs(x) }> }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(0, "f4"), "extra"))
+    assert {"t", "e"} <= set(solve(model).plan)
+
+
 @pytest.mark.parametrize(
     ("declared", "nodes", "named"),
     [
