@@ -115,7 +115,7 @@ def test_every_path_gives_the_outputs_of_eager_pytorch(function):
 
 def test_a_branch_that_a_pass_has_emptied_keeps_its_operand_alive():
     edge = to_edge(torch.export.export(Module(operand_returned), PATHS[0]))
-    branch = edge.exported_program().graph_module.true_graph_0
+    branch = next(edge.exported_program().graph_module.children())
     operand, copy, _ = branch.graph.nodes
     copy.replace_all_uses_with(operand)
     branch.graph.erase_node(copy)

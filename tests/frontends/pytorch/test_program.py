@@ -269,3 +269,10 @@ def test_in_place_overwrites_only_an_input_with_the_outputs_layout():
     simple = exported(lambda x: x.exp().sin(), torch.ones(8, 8))
     assert [memplan.solve(simple, in_place=flag).peak for flag in (False, True)] == [512, 256]
     assert memplan.verify(program, memplan.solve(program, in_place=True))
+
+
+def test_a_training_step_is_scheduled_below_its_peak():
+    module, _ = training_step("fake")
+    capacity = memplan.solve(module).peak * 2 // 3
+    schedule = memplan.schedule(module, capacity=capacity, work_limit=2000)
+    assert schedule.moved >= schedule.lower_bound > 0
