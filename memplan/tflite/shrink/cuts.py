@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from memplan.tflite.shrink.rewrites.band import Cost, walk_band
+from memplan.tflite.shrink.rewrites.band import BandCost, walk_band
 from memplan.tflite.shrink.rewrites.network import Network, Overhead
 from memplan.tflite.shrink.rewrites.run import FusedRun, Progression
 from memplan.tflite.shrink.rewrites.stripes import MOST_BANDS, Stripes, closing_groups
@@ -25,7 +25,7 @@ class Cutter:
     def __init__(self, network: Network, run: FusedRun, charge: Callable[[float], None]) -> None:
         self._network, self._run, self._charge = network, run, charge
         self._progression = progression = Progression(network, run)
-        self._bands: dict[tuple[int, int], Cost] = {}
+        self._bands: dict[tuple[int, int], BandCost] = {}
         charge(_WORK_PER_NEW_STREAM * len(progression.streams))
         span = slice(run.start, run.stop)
         self._own = Overhead(*map(sum, zip(*network.own[span], strict=True)))
@@ -69,9 +69,9 @@ class Cutter:
         """Return the run with these cuts, and what that adds to the model."""
         progression, own = self._progression, self._own
         bands = [self._band(*band) for band in pairwise(cuts)]
-        added: list[Cost | Overhead] = [*bands, *self._closing_joins(cuts)]
+        added: list[BandCost | Overhead] = [*bands, *self._closing_joins(cuts)]
         copies = not progression.aligned[list(cuts)].all()
-        cost = Cost(
+        cost = BandCost(
             max(*(band.peak for band in bands), copies * progression.copying_peak),
             sum(each.tail for each in added) - own.tail,
             sum(each.instructions for each in added) - own.instructions,
@@ -112,7 +112,7 @@ class Cutter:
                 step = (fits + too_long) // 2
         return fits
 
-    def _band(self, start: int, stop: int) -> Cost:
+    def _band(self, start: int, stop: int) -> BandCost:
         if (start, stop) not in self._bands:
             self._charge(_WORK_PER_STREAM * len(self._progression.streams))
             self._bands[start, stop] = walk_band(self._network, self._progression, (start, stop))

@@ -14,10 +14,10 @@ from memplan.tflite.shrink.rewrites.network import Network
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.simplify import obstacle, simplify
 from memplan.tflite.shrink.rewrites.stripes import Stripes
-from memplan.tflite.shrink.selection import Candidate, Selection
+from memplan.tflite.shrink.selection import PlannedDesign, Selection
 
 
-def result_of(selection: Selection, chosen: Candidate, budget: Budget) -> ShrinkResult:
+def result_of(selection: Selection, chosen: PlannedDesign, budget: Budget) -> ShrinkResult:
     """Describe the chosen model beside the given one."""
     original, new, capacity = selection.original, chosen.model, selection.capacity
     before = original.model.verdict_as_given(None)
@@ -46,7 +46,7 @@ def result_of(selection: Selection, chosen: Candidate, budget: Budget) -> Shrink
     )
 
 
-def _rewrites(chosen: Candidate, original: Original) -> Iterator[Rewrite]:
+def _rewrites(chosen: PlannedDesign, original: Original) -> Iterator[Rewrite]:
     """Yield the changes that lead from the original to the chosen model."""
     given = [operator.id for operator in original.file.subgraphs[0].operators]
     if chosen.search is None:
@@ -79,7 +79,7 @@ def _striped(network: Network, stripes: Stripes) -> Rewrite:
 
 
 def _notes(
-    selection: Selection, chosen: Candidate, before: Verdict, budget: Budget
+    selection: Selection, chosen: PlannedDesign, before: Verdict, budget: Budget
 ) -> Iterator[str]:
     original, after = selection.original, chosen.model.verdict
     if chosen.search is None:
@@ -108,7 +108,7 @@ def _why_not_rewritten(selection: Selection, budget: Budget) -> str:
     return f"No rewrite that was tried within the limits on slowdown and extra work {goal}."
 
 
-def _trade_offs(selection: Selection, chosen: Candidate) -> Sequence[TradeOff]:
+def _trade_offs(selection: Selection, chosen: PlannedDesign) -> Sequence[TradeOff]:
     """Return the points that no faster one beats. An estimate never hides a plan."""
     points = [
         TradeOff(selection.extra_work(each), each.model.arena, True, selection.slowdown(each.model))

@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from memplan.tflite.file.records import ModelFile
-from memplan.tflite.shrink.rewrites.band import Cost
+from memplan.tflite.shrink.rewrites.band import BandCost
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.stripes import Stripes
 from memplan.tflite.windows import multiply_adds
@@ -88,14 +88,14 @@ class Allowance:
             options.max_slowdown,
         )
 
-    def extra_work(self, cost: Design | Cost) -> float:
+    def extra_work(self, cost: Design | BandCost) -> float:
         """Bands can leave out rows that nothing reads, but no saving is claimed for that."""
         return 100 * max(cost.work, 0) / max(self.own_work, 1)
 
-    def slowdown(self, cost: Design | Cost) -> float:
+    def slowdown(self, cost: Design | BandCost) -> float:
         return 100 * (cost.instructions - self.saved_instructions) / max(self.own_instructions, 1)
 
-    def allows(self, cost: Design | Cost, margin: float = 0) -> bool:
+    def allows(self, cost: Design | BandCost, margin: float = 0) -> bool:
         """Whether the cost is within both limits, or at most `margin` points above them."""
         excess = (
             self.extra_work(cost) - self.max_extra_work,

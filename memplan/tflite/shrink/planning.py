@@ -15,6 +15,7 @@ from memplan.core.plan import Plan
 from memplan.core.rules import PAIR_KINDS
 from memplan.core.verdict import Verdict
 from memplan.graph import Graph
+from memplan.graph.copies import with_copies
 from memplan.graph.items import Alias, Step, Tensor
 from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared
@@ -25,12 +26,12 @@ from memplan.tflite.arena.runtime import TfliteMicro
 from memplan.tflite.file.parse import parse_model
 from memplan.tflite.file.records import ModelFile
 from memplan.tflite.model import read_tflite
-from memplan.tflite.shrink.rewrites.draft import NEW, Draft
+from memplan.tflite.shrink.rewrites.draft import NEW, ModelDraft
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.writing import write_draft, written_tensors
 
 AMPLE_BANK = 1 << 30  # the last bank's capacity while designs are planned, so that each has a plan
-_WORK_PER_OPERATOR = 0.6  # to write it, read it and verify its place; timed, in milliseconds
+WORK_PER_OPERATOR = 0.6  # to write it, read it and verify its place; timed, in milliseconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,16 @@ class PlannedModel:
             if each.input in offsets and each.output in offsets
         )
 
+    def as_written(self) -> PlannedModel:
+        """Take the runtime's own placement as the plan, or the model's, if that needs less."""
+        if self.verdict.arena_with_plan is None:
+            return self
+        run = self.written.run
+        plan = Plan.of_offsets(self.graph.banks[0].id, run.offsets, run.order)
+        graph = with_copies(self.graph, plan, {})  # It need not take the views.
+        prepared = Prepared(graph, self.prepared.options.after_shaping())
+        return PlannedModel(prepared, prepared.layout(plan).plan, proved=False)
+
     def layout(self, capacity: int | None) -> Layout:
         """Lay the plan out, with the last bank's capacity if it fits that. It was made without."""
         prepared, (*banks, last) = self.prepared, self.graph.banks
@@ -119,9 +130,11 @@ def stage(budget: Budget, fraction: float) -> Budget:
     return budget.share(min(1.6 * fraction, 0.9)).limited(fraction * budget.work_left)
 
 
-def prepared_draft(draft: Draft, original: Original, budget: Budget, *, overlap: bool) -> Prepared:
+def prepared_draft(
+    draft: ModelDraft, original: Original, budget: Budget, *, overlap: bool
+) -> Prepared:
     """Write the draft and read it back, with just the aliases that the draft asks for."""
-    budget.charge(_WORK_PER_OPERATOR * len(draft.operators))
+    budget.charge(WORK_PER_OPERATOR * len(draft.operators))
     data, place = write_draft(draft), draft.model.place
     options = _options_for(draft, data, original.options)
     with warnings.catch_warnings():  # They would repeat those about the given model.
@@ -143,7 +156,7 @@ def prepared_draft(draft: Draft, original: Original, budget: Budget, *, overlap:
     return Prepared(graph.copy(tensors=tensors.values(), steps=steps.values()), solving)
 
 
-def _options_for(draft: Draft, data: bytes, options: Options) -> Options:
+def _options_for(draft: ModelDraft, data: bytes, options: Options) -> Options:
     """An id may hold a tensor's or an operator's number, which the rewrite changes."""
     changes: dict[str, Any] = {"constraints": {}, "keep_inputs": False, "reuse_inputs": True}
     changes["reorder"] = False
@@ -162,7 +175,7 @@ def _options_for(draft: Draft, data: bytes, options: Options) -> Options:
     return replace(options, **changes)
 
 
-def _tensor_ids(draft: Draft, written: ModelFile) -> dict[int, str]:
+def _tensor_ids(draft: ModelDraft, written: ModelFile) -> dict[int, str]:
     """Return the id in the written model of each tensor of the draft that is in it."""
     in_later_subgraphs = range(draft.model.subgraphs[0].tensors.stop, len(draft.model.tensors))
     numbers = [*written_tensors(draft), *in_later_subgraphs]
@@ -170,7 +183,7 @@ def _tensor_ids(draft: Draft, written: ModelFile) -> dict[int, str]:
 
 
 def _constrained(
-    draft: Draft, written: ModelFile, graph: Graph, original: Original
+    draft: ModelDraft, written: ModelFile, graph: Graph, original: Original
 ) -> Iterator[tuple[str, Tensor]]:
     """Yield the new tensors with what was asked of the old. Bands and scratch keep their banks."""
     ids = _tensor_ids(draft, written)

@@ -10,7 +10,13 @@ from typing import NamedTuple
 from memplan.core.budget import Budget
 from memplan.tflite.file.records import MAX_ARENA
 from memplan.tflite.shrink.designs import Allowance, Design, ShrinkOptions
-from memplan.tflite.shrink.planning import PlannedModel, planned, prepared_draft, stage
+from memplan.tflite.shrink.planning import (
+    WORK_PER_OPERATOR,
+    PlannedModel,
+    planned,
+    prepared_draft,
+    stage,
+)
 from memplan.tflite.shrink.rewrites.network import Network
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.simplify import obstacle, simplify, with_operators
@@ -28,7 +34,7 @@ _ROOMS = (0.03, 0.07, 0.12)
 _CLOSE_ENOUGH = 1.002  # a plan this near its estimate is not worth more work
 
 
-class Candidate(NamedTuple):
+class PlannedDesign(NamedTuple):
     """A design with its real plan. The given model, merely planned, has no `search`."""
 
     model: PlannedModel
@@ -49,9 +55,10 @@ class Selection:
         plain: PlannedModel | None,
         options: ShrinkOptions,
         capacity: int | None,
+        budget: Budget,
         on_progress: Callable[[int], None] | None,
     ) -> None:
-        self.original, self.plain = original, plain
+        self.original, self.plain, self._budget = original, plain, budget
         self._on_progress, self._overlap = on_progress, options.overlap
         self._simplified, _ = simplify(original)
         self._for_least = Allowance.of(original, self._simplified, options)
@@ -60,14 +67,14 @@ class Selection:
         several = len(original.graph.banks) > 1
         self.allowance = replace(self._for_least, capacity=None if several else capacity)
         self.searches: list[DesignSearch] = []
-        self.candidates: list[Candidate] = []
+        self.candidates: list[PlannedDesign] = []
         self._enter(plain)
 
     @property
-    def chosen(self) -> Candidate | None:
+    def chosen(self) -> PlannedDesign | None:
         """The fastest candidate that is small enough, else the smallest, else one that fails."""
         if not self.candidates:
-            return None if self.plain is None else Candidate(self.plain)
+            return None if self.plain is None else PlannedDesign(self.plain)
         return min(self._small_enough, key=self._speed, default=self._least)
 
     @property
@@ -77,15 +84,20 @@ class Selection:
             each.model.arena <= capacity for each in self.candidates
         )
 
+    @property
+    def has_rewritten(self) -> bool:
+        return any(each.search for each in self.candidates)
+
     def slowdown(self, model: PlannedModel) -> float:
         own = self.allowance.own_instructions
         return round(100 * (model.instructions - own) / max(own, 1), 3) or 0.0
 
-    def extra_work(self, candidate: Candidate) -> float:
+    def extra_work(self, candidate: PlannedDesign) -> float:
         return round(self.allowance.extra_work(candidate.design), 3)
 
-    def run(self, budget: Budget) -> None:
+    def run(self) -> None:
         """Search for designs, and plan the most promising."""
+        budget = self._budget
         if self.fits or obstacle(self.original.file):
             return
         if (search := self._search(stage(budget, _SEARCH_SHARE))) is None:
@@ -123,7 +135,7 @@ class Selection:
             self._plan_longer(self._least, stage(budget, 0.8))
 
     @property
-    def _least(self) -> Candidate | None:
+    def _least(self) -> PlannedDesign | None:
         return min(self.candidates, key=self._size, default=None)
 
     @property
@@ -136,14 +148,14 @@ class Selection:
         return min([*plain, *near, self.capacity or MAX_ARENA])
 
     @property
-    def _small_enough(self) -> list[Candidate]:
+    def _small_enough(self) -> list[PlannedDesign]:
         enough = self._enough
         return [each for each in self.candidates if each.model.arena <= enough]
 
-    def _size(self, candidate: Candidate) -> tuple[float, ...]:
+    def _size(self, candidate: PlannedDesign) -> tuple[float, ...]:
         return self._for_least.rank(candidate.model.arena, candidate.design)
 
-    def _speed(self, candidate: Candidate) -> tuple[float, ...]:
+    def _speed(self, candidate: PlannedDesign) -> tuple[float, ...]:
         model = candidate.model
         return max(self.slowdown(model), 0), max(candidate.design.operators, 0), model.arena
 
@@ -218,16 +230,19 @@ class Selection:
             upward = [each.run.upward ^ (at >= first) for at, each in runs]
             self._plan(best.search, best.search.recut(best.design, upward), budget)
 
-    def _to_improve(self, budget: Budget) -> Candidate | None:
+    def _to_improve(self, budget: Budget) -> PlannedDesign | None:
         best = self._least
         return best if best and best.wasteful and not (budget.spent or self.fits) else None
 
-    def _plan(self, search: DesignSearch, design: Design, budget: Budget) -> Candidate | None:
+    def _plan(self, search: DesignSearch, design: Design, budget: Budget) -> PlannedDesign | None:
         draft = with_stripes(search.network, design.stripes)
+        if self.has_rewritten and self._budget.work_left < WORK_PER_OPERATOR * len(draft.operators):
+            budget.charge(budget.work_left)
+            return None
         prepared = prepared_draft(draft, self.original, budget, overlap=self._overlap)
         return self._enter(planned(prepared, budget.limited(_FIRST_WORK)), search, design)
 
-    def _plan_longer(self, candidate: Candidate, budget: Budget) -> Candidate | None:
+    def _plan_longer(self, candidate: PlannedDesign, budget: Budget) -> PlannedDesign | None:
         model, search, design = candidate
         if not candidate.wasteful or model.proved or budget.spent or self.fits:
             return candidate
@@ -238,12 +253,12 @@ class Selection:
         model: PlannedModel | None,
         search: DesignSearch | None = None,
         design: Design = Design(),  # noqa: B008  (it cannot be changed)
-    ) -> Candidate | None:
+    ) -> PlannedDesign | None:
         if model is None or model.verdict.faults:
             return None
-        if self.slowdown(model) > self.allowance.max_slowdown:
+        if search is not None and self.slowdown(model) > self.allowance.max_slowdown:
             return None
-        self.candidates.append(candidate := Candidate(model, search, design))
+        self.candidates.append(candidate := PlannedDesign(model, search, design))
         if self._on_progress is not None:
             self._on_progress(min(each.model.arena for each in self.candidates))
         return candidate

@@ -180,15 +180,16 @@ def shrink_model(
     given = Prepared(read_tflite(data, place, options), options)
     assert isinstance(given.shaped, Graph)
     original, plain = Original(given.shaped, options), planned(given, stage(budget, _PLAIN_SHARE))
-    selection = Selection(original, plain, own, capacity, on_progress)
+    selection = Selection(original, plain, own, capacity, budget, on_progress)
     with stoppable(budget):
-        selection.run(budget)
-    if budget.interrupted and not any(each.search for each in selection.candidates):
+        selection.run()
+    if budget.interrupted and not selection.has_rewritten:
         selection.plan_the_smallest(Budget(*_AFTER_INTERRUPT))
     if (chosen := selection.chosen) is None:
         raise MemplanError(
             "CannotRun", f"{place}: no plan was found that keeps to the constraints and the banks"
         )
+    chosen = chosen._replace(model=chosen.model.as_written())
     result = budget.despite_ctrl_c(lambda: result_of(selection, chosen, budget))
     if result.fits and chosen.model.overlaps_taken:
         warnings.warn(
@@ -223,7 +224,9 @@ def write_files(
     def content(path: FilePath, suffix: str) -> bytes:
         if suffix not in (".html", ".svg"):
             assert result._after is not None
-            return firmware_content(result._after, path, prefix, outputs)
+            with warnings.catch_warnings():  # They would take the rewritten model for the given.
+                warnings.simplefilter("ignore", MemplanWarning)
+                return firmware_content(result._after, path, prefix, outputs)
         from memplan.tflite.shrink.page import shrink_page, shrink_picture
 
         return (shrink_page if suffix == ".html" else shrink_picture)(result, name).encode()

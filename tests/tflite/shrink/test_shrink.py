@@ -203,7 +203,7 @@ def test_the_work_limit_bounds_the_whole_search(monkeypatch):
         Budget, "__init__", lambda self, *limits: budgets.append(self) or create(self, *limits)
     )
     memplan.shrink(DOORBELL, target="cortex-m7", work_limit=600, workers=1)
-    assert 300 < max(budget.work for budget in budgets) < 800
+    assert 300 < max(budget.work for budget in budgets) < 660
 
 
 def test_a_new_order_is_listed_and_a_larger_arena_is_not_called_less(tmp_path):

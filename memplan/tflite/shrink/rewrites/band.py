@@ -15,7 +15,7 @@ from memplan.tflite.shrink.rewrites.run import Progression, Stream
 Span = tuple[int, int]  # rows, from the first up to but not including the second
 
 
-class Cost(NamedTuple):
+class BandCost(NamedTuple):
     """What a band takes, or what a whole run adds to its model."""
 
     peak: int  # the most live bytes, with all that is live around the run
@@ -62,7 +62,7 @@ class BandWriter(Protocol):
 
 def walk_band(
     network: Network, progression: Progression, cuts: Span, writer: BandWriter | None = None
-) -> Cost:
+) -> BandCost:
     """Return the cost of the band between two cuts, and write its steps."""
     return _Walk(network, progression, cuts, writer).cost()
 
@@ -87,7 +87,7 @@ class _Walk:
         self._spare: dict[tuple[int, int], bool] = {}
         self._chains = [_Chain()] * count
 
-    def cost(self) -> Cost:
+    def cost(self) -> BandCost:
         for at, (stream, rows) in enumerate(zip(self._streams, self._rows(), strict=True)):
             if stream.rule is None:
                 self._hand_out_input(at, stream)
@@ -98,7 +98,7 @@ class _Walk:
                 self._hand_out(at, stream, self._join(at, stream, kept, rows), snug, copy=True)
             elif rows is not None:
                 self._hand_out(at, stream, rows, snug, copy=False)
-        return Cost(self._peak, self._tail, self._instructions, self._work, self._operators)
+        return BandCost(self._peak, self._tail, self._instructions, self._work, self._operators)
 
     def _rows(self) -> list[Span | None]:
         """Work back from the outputs to the rows that each operator makes and reads."""

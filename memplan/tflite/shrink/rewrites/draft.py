@@ -28,7 +28,7 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-class Draft:
+class ModelDraft:
     """A new list of operators, over the model's tensors and new ones that are numbered after them.
 
     A copy of an operator keeps the `position` of the original, which is how the writer finds its

@@ -15,7 +15,7 @@ from memplan.tflite.arena.sizes import exact_bytes, rounded
 from memplan.tflite.arena.use import arena_use
 from memplan.tflite.file.records import ModelFile, OperatorRecord, TensorRecord
 from memplan.tflite.rows import Rows, row_axis, row_rules
-from memplan.tflite.shrink.rewrites.draft import Draft, Zeros, resized
+from memplan.tflite.shrink.rewrites.draft import ModelDraft, Zeros, resized
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.simplify import used_tensors
 from memplan.tflite.windows import multiply_adds
@@ -81,7 +81,7 @@ class Network:
         arena = max(self.live, default=0) + self.tail
         instructions = sum(each.instructions for each in self.own)
         self._instructions_per_byte = _TIME_FOR_ARENA * instructions / arena
-        self._samples = Draft(model)
+        self._samples = ModelDraft(model)
         self.price, self.cut, self.join = cache(self._price), cache(self._cut), cache(self._join)
 
     def row_bytes(self, tensor: int) -> int:

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from memplan.tflite.rows import row_axis
-from memplan.tflite.shrink.rewrites.band import Cost, Span, walk_band
-from memplan.tflite.shrink.rewrites.draft import Draft, Zeros, resized
+from memplan.tflite.shrink.rewrites.band import BandCost, Span, walk_band
+from memplan.tflite.shrink.rewrites.draft import ModelDraft, Zeros, resized
 from memplan.tflite.shrink.rewrites.network import Network
 from memplan.tflite.shrink.rewrites.run import FusedRun, Progression
 
@@ -21,12 +21,12 @@ class Stripes(NamedTuple):
 
     run: FusedRun
     cuts: tuple[int, ...]
-    cost: Cost
+    cost: BandCost
 
 
-def with_stripes(network: Network, stripes: Sequence[Stripes]) -> Draft:
+def with_stripes(network: Network, stripes: Sequence[Stripes]) -> ModelDraft:
     """Return the network's model with these runs in bands. They must be in order, and apart."""
-    draft, position = Draft(network.model), 0
+    draft, position = ModelDraft(network.model), 0
     for run, cuts, _ in stripes:
         draft.operators += network.operators[position : run.start]
         progression = Progression(network, run)
@@ -52,7 +52,7 @@ def closing_groups(bands: int) -> Iterator[slice]:
 
 
 class _RunWriter:
-    def __init__(self, draft: Draft, network: Network, progression: Progression) -> None:
+    def __init__(self, draft: ModelDraft, network: Network, progression: Progression) -> None:
         self._draft, self._network = draft, network
         self._streams, self._upward = progression.streams, progression.run.upward
         self._lean = progression.run.lean

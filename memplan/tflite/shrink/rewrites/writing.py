@@ -17,7 +17,7 @@ import tflite
 from memplan.tflite.file.patch import KEPT_ALIGNMENT, root_offsets
 from memplan.tflite.file.records import ABSENT, ARENA_ALIGNMENT, PLAN_METADATA, OperatorRecord
 from memplan.tflite.file.tables import field
-from memplan.tflite.shrink.rewrites.draft import NEW, Draft
+from memplan.tflite.shrink.rewrites.draft import NEW, ModelDraft
 from memplan.tflite.shrink.rewrites.simplify import used_tensors
 
 # Each field of a table that is copied: `o` for an offset, or else its type as `struct` spells it.
@@ -39,7 +39,7 @@ _NEW_OPTIONS = {
 }
 
 
-def write_draft(draft: Draft) -> bytes:
+def write_draft(draft: ModelDraft) -> bytes:
     """Return the rewritten model, with no plan and without the tensors that nothing uses."""
     prefix = _DraftWriter(draft).prefix()
     data = bytearray(draft.model.data)
@@ -52,7 +52,7 @@ def write_draft(draft: Draft) -> bytes:
 class _DraftWriter:
     """A builder counts back from its own end, so it knows position p of the old bytes as -p."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ModelDraft) -> None:
         self._draft, self._model = draft, draft.model
         self._root = root = tflite.Model.GetRootAs(draft.model.data)
         self._main = root.Subgraphs(0)
@@ -213,7 +213,7 @@ def _same_ports(operator: OperatorRecord, old: Any) -> bool:
     return (inputs, outputs) == (operator.inputs, operator.outputs)
 
 
-def written_tensors(draft: Draft) -> list[int]:
+def written_tensors(draft: ModelDraft) -> list[int]:
     """List the tensors without gaps. Most keep their place, so their operators keep their table."""
     used = used_tensors(draft.model, draft.operators)
     moved = iter(sorted(tensor for tensor in used if tensor >= len(used)))
