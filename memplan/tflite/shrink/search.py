@@ -60,7 +60,7 @@ class DesignSearch:
         """Estimate the arena, or its share of the last bank, for a plan that wastes no byte."""
         network = self.network
         set_up = network.set_up + design.operators * self._set_up_per_operator
-        head = max(design.peak - network.original.room_in_earlier_banks, 0)
+        head = network.original.in_last_bank(design.peak)
         return max(head + network.tail, set_up) + design.tail
 
     def rank(self, design: Design) -> tuple[float, ...]:
@@ -181,7 +181,7 @@ class DesignSearch:
         if self._budget.spent or limit <= self._too_dear_at.get(run, 0):
             return
         arena = max(self.arena(self.best), self.allowance.capacity or 0)
-        head = max(limit - self.network.original.room_in_earlier_banks, 0)
+        head = self.network.original.in_last_bank(limit)
         cutter = self._cutter(run)
         found = cutter.fewest(limit, arena * _SLACK - self.network.tail - head - tail_elsewhere)
         if found and not self.allowance.allows(found.cost, _FAR_OVER):

@@ -33,7 +33,15 @@ class Original:
         inner = (each.alignment for index, each in own.items() if index not in whole)
         # Bands of different tensors share bytes, so they all have one alignment.
         self.band_alignment = math.lcm(ARENA_ALIGNMENT, options.alignment or 1, *inner)
-        self.room_in_earlier_banks = sum(bank.capacity or 0 for bank in graph.banks[:-1])
+        self._room_in_earlier_banks = sum(bank.capacity or 0 for bank in graph.banks[:-1])
+
+    def in_last_bank(self, peak: int) -> int:
+        """Estimate the bytes of a head that the earlier banks leave to the last.
+
+        A tensor lies in one bank with all its bands, so once one spills, much room goes unused.
+        """
+        room = self._room_in_earlier_banks
+        return 0 if peak <= room else peak - room // 2
 
     def may_copy(self, operator: OperatorRecord) -> bool:
         """Whether its needs follow from its shapes. What a user gives holds for the whole."""
