@@ -38,7 +38,7 @@ class _View:
 
 
 @dataclass(frozen=True)
-class _Box:
+class _DrawnBox:
     row: int
     fill: str
     x: float
@@ -145,7 +145,7 @@ def _boxes(scene: Scene, panel: Panel, x: Scale, y: Scale) -> dict[str, object]:
 
     rectangles = np.column_stack([left, top, np.maximum(width, 0.5), np.maximum(height, 0.5)])
     drawn = [
-        _Box(int(boxes.buffer[index]), SHADES[shade[index]], *rectangles[index].tolist())
+        _DrawnBox(int(boxes.buffer[index]), SHADES[shade[index]], *rectangles[index].tolist())
         for index in np.flatnonzero(named)
     ]
     edges = np.column_stack([left, top, right, bottom])
@@ -156,7 +156,7 @@ def _boxes(scene: Scene, panel: Panel, x: Scale, y: Scale) -> dict[str, object]:
     }
 
 
-def _labels(boxes: list[_Box], scene: Scene) -> list[_Label]:
+def _labels(boxes: list[_DrawnBox], scene: Scene) -> list[_Label]:
     """Label the boxes, upright where more text fits that way. Skip a label that would overlap."""
     labels: list[_Label] = []
     for box in boxes:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 import memplan
 from memplan.core.problem import Recording
 from memplan.core.solvers.heuristics import HEURISTICS
@@ -16,6 +18,12 @@ def buffer(id, size, first, last, **more):
 def problem(*buffers, **capacities):
     banks = [{"id": id, "capacity": capacity} for id, capacity in capacities.items()]
     return {"buffers": list(buffers), "banks": banks or None}
+
+
+def crowd(count=7000):
+    """So many buffers are live together that first fit takes quadratic time."""
+    lower, length, size = np.random.default_rng(0).integers(1, count, (3, count))
+    return memplan.Problem.from_arrays(lower, lower + 1 + length // 2, 1 + size % 999)
 
 
 def recorded():

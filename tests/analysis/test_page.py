@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import memplan
 from memplan.core.verdict import Verdict
-from tests.analysis.documents import buffer, problem
+from tests.analysis.documents import buffer, crowd, problem
 from tests.cli.run import run
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -49,6 +50,12 @@ def test_that_page_never_replaces_a_plans_files_or_the_users():
     before = contents()
     ran = solve("--capacity", 100)
     assert (ran.code, contents()) == (1, before) and "wrote" not in ran.out
+
+
+def test_greedy_gives_up_where_it_would_pass_the_work_limit():
+    source, budget = crowd(), {"work_limit": 0, "solver": "greedy"}
+    memplan.export(source, memplan.solve(source, **budget), "report.html", **budget)
+    assert "because it takes too long here" in contents()["report.html"]
 
 
 def test_a_conflict_that_no_capacity_mends_has_a_page_without_a_chart():

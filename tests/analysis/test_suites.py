@@ -4,12 +4,11 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
 import memplan
-from tests.analysis.documents import buffer, problem
+from tests.analysis.documents import buffer, crowd, problem
 from tests.cli.run import run
 
 MODEL = Path(__file__).parents[2] / "models/gestures.tflite"
@@ -133,11 +132,7 @@ def test_a_target_gives_each_row_its_whole_arena():
 
 
 def test_heuristics_that_a_limit_cuts_short_say_so():
-    chance = np.random.default_rng(0)
-    lower = chance.integers(0, 9000, 9000)
-    upper = lower + chance.integers(1, 4000, 9000)
-    crowd = memplan.Problem.from_arrays(lower, upper, chance.integers(1, 999, 9000))
-    rows = {row.method: row for row in memplan.compare(crowd, work_limit=0).rows}
+    rows = {row.method: row for row in memplan.compare(crowd(), work_limit=0, solver="greedy").rows}
     assert rows["memplan"].valid
     assert rows["greedy-by-size"].reason == "the work limit ended first"
 

@@ -20,8 +20,6 @@ from tests.report.inputs import (
     awkward_graph,
     layer_ids,
     needs_emulation,
-    problem,
-    stacked,
 )
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -197,12 +195,6 @@ def test_the_explanation_and_greedy_stand_beside_the_plan(report, cases):
     expect(page.locator("#greedy figcaption > span")).to_have_text(["51 B", "78 B · 52.9% more"])
 
 
-def test_greedy_gives_up_where_it_would_take_long(report):
-    source = problem(map(str, range(3000)))
-    page = report(source, stacked(map(str, range(3000))), solver="greedy", work_limit=0)
-    expect(page.locator("#greedy")).to_contain_text("because it takes too long here")
-
-
 def test_greedy_keeps_its_peak_when_it_does_not_fit(report, cases):
     source = cases / "greedy_n8.csv"
     page = report(source, memplan.solve(source, workers=1, capacity=60))
@@ -256,7 +248,9 @@ def test_a_model_shows_its_head_and_the_notes_of_the_terminal(visit, tmp_path):
 
 def test_a_shrunk_model_is_shown_before_and_after_on_one_scale(visit, tmp_path):
     path = tmp_path / "report.html"
-    result = memplan.shrink(MODELS / "gestures.tflite", path, work_limit=200, workers=1)
+    result = memplan.shrink(
+        MODELS / "gestures.tflite", path, target="cortex-m7", work_limit=200, workers=1
+    )
     page = visit(path)
     captions = page.locator("#before-and-after figcaption > span")
     expect(captions).to_contain_text([f"{result.arena_before:,}", f"{result.arena_after:,}"])

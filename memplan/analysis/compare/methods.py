@@ -13,7 +13,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from memplan.analysis.compare.result import NO_PLAN, OWN_METHOD, ComparisonRow
+from memplan.analysis.compare.result import NO_PLAN, NOT_GIVEN, OWN_METHOD, ComparisonRow
 from memplan.core.budget import Budget
 from memplan.core.errors import InternalError, MemplanError
 from memplan.core.options import Options
@@ -66,7 +66,7 @@ def compare_input(
     drawn = [OWN_METHOD, *([*plans, *allocators] or [_USUAL_METHOD])] if pictured else []
     scorer, buffers = _Scorer(name, prepared, drawn), baseline.as_buffers(prepared)
     rows = [
-        *(scorer.row(method, plan, None, "no plan was given") for method, plan in plans.items()),
+        *(scorer.row(method, plan, None, NOT_GIVEN) for method, plan in plans.items()),
         *(_allocate(scorer, buffers, *each) for each in allocators.items()),
         *_heuristics(scorer, buffers, options, budget),
     ]

@@ -14,6 +14,7 @@ from memplan.graph.layout import Layout
 
 OWN_METHOD = "memplan"
 NO_PLAN = "found no plan"
+NOT_GIVEN = "no plan was given"
 
 RowStatus = Literal["optimal", "feasible", "infeasible", "unknown", "invalid"]
 
@@ -50,7 +51,7 @@ class ComparisonRow:
     @property
     def failed(self) -> bool:
         """Whether the method was tried and gave no sound plan."""
-        return self.score is None and (self.status == "invalid" or self.seconds is not None)
+        return self.score is None and self.reason != NOT_GIVEN
 
     @property
     def score(self) -> int | None:
@@ -75,7 +76,7 @@ class MethodSummary:
     """How one method did over all inputs.
 
     Gaps are percentages, and count its plans that are too large as well. They are `None` if it
-    failed on an input that has a plan, since the rest would flatter it.
+    failed on an input that is not infeasible, since the rest would flatter it.
     """
 
     method: str
@@ -104,13 +105,14 @@ class Comparison:
 def summarise(rows: Sequence[ComparisonRow]) -> tuple[MethodSummary, ...]:
     """Summarise each method. memplan comes first, then the rest by inputs planned and by gap."""
     best = {row.input: row.objective for row in rows if row.method == OWN_METHOD}
+    infeasible = {row.input for row in rows if row.status == "infeasible"}
     methods: dict[str, list[ComparisonRow]] = {}
     for row in rows:
         methods.setdefault(row.method, []).append(row)
     summaries = []
     for method, own in methods.items():
         planned = [row for row in own if row.valid]
-        failed = any(row.failed and best[row.input] for row in own)
+        failed = any(row.failed and row.input not in infeasible for row in own)
         gaps = [] if failed else [row.gap for row in own if row.gap is not None]
         times = [row.seconds for row in own if row.seconds is not None]
         summaries.append(
