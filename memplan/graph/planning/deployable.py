@@ -9,7 +9,7 @@ from itertools import chain
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
 from memplan.core.plan import Plan
-from memplan.core.solvers.outcome import Outcome
+from memplan.core.solvers import Outcome
 from memplan.graph.planning.prepared import Prepared, flow_of
 from memplan.graph.planning.search import search_graph
 from memplan.graph.planning.space import SearchSpace
