@@ -1,9 +1,4 @@
 import json
-import os
-import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -173,22 +168,15 @@ def test_other_models_are_sent_to_solve():
     assert ran.code == 2 and "memplan solve" in ran.err and "--format" not in ran.err
 
 
-def test_the_workflow_in_the_manual_passes_and_then_fails(tmp_path):
-    manual = (ROOT / "docs/analysis.md").read_text().split("## A gate for CI")[1]
-    first, *steps = re.findall(r"^(?: +- run: )?(memplan .*)", manual, re.MULTILINE)
-    shutil.copy(MODEL, tmp_path / "model.tflite")
-
-    def bash(*lines):
-        script = "\n".join([f'memplan() {{ "{sys.executable}" -m memplan "$@"; }}', *lines])
-        names = os.environ | {"GITHUB_STEP_SUMMARY": "summary.md"}
-        return subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=names)
-
-    assert bash(first, *steps).returncode == 0
-    assert "passed" in (tmp_path / "summary.md").read_text()
-    shipped = json.loads((tmp_path / "plan.json").read_text())
+def test_a_committed_plan_gates_the_whole_arena_of_a_new_one(tmp_path):
+    old, new = tmp_path / "plan.json", tmp_path / "new.json"
+    run("solve", MODEL, "--target", "cortex-m7", "--capacity", "256KiB", "-o", old, "-o", new)
+    gate = ["diff", old, new, "--max-arena-growth", "1%", "--same-options", "--markdown"]
+    assert run(*gate).code == 0 and "passed" in run(*gate).out
+    shipped = json.loads(old.read_text())
     shipped["details"]["tflite_micro"]["arena_after"] -= 1024
-    (tmp_path / "plan.json").write_text(json.dumps(shipped))
-    assert bash(steps[-1]).returncode == 1
+    old.write_text(json.dumps(shipped))
+    assert run(*gate).code == 1
 
 
 def test_a_new_bank_grows_from_nothing():

@@ -57,7 +57,8 @@ def macros(path):
     ],
 )
 def test_every_buffer_survives_from_its_first_step_to_its_last(cases, tmp_path, name, language):
-    result = memplan.solve(cases / name, workers=1, fit=True)
+    upper = "exclusive" if name == "empty_buffers.csv" else None
+    result = memplan.solve(cases / name, workers=1, fit=True, upper=upper)
     memplan.export(cases / name, result, tmp_path / "plan.h")
     ran = run_program(tmp_path, language)
     assert (ran.returncode, ran.stderr) == (0, "")

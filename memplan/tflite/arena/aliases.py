@@ -28,7 +28,7 @@ _SLICES = frozenset({"GATHER", "SLICE", "STRIDED_SLICE"})
 _SHARING = RESHAPES | CONVERSIONS | UNARY | BINARY | _SLICES | {"CONCATENATION"}
 
 
-class Aliases(NamedTuple):
+class OperatorAliases(NamedTuple):
     views: tuple[Alias, ...] = ()
     in_place: tuple[Alias, ...] = ()
     parts: tuple[Alias, ...] = ()
@@ -39,24 +39,26 @@ def operator_aliases(
     tensors: Sequence[TensorRecord],
     shareable: Container[str],
     target: Target = REFERENCE,
-) -> Aliases:
+) -> OperatorAliases:
     """How the operator's output may share bytes with its inputs, among the `shareable` tensors."""
     if operator.name not in _SHARING or operator.custom or len(operator.outputs) != 1:
-        return Aliases()
+        return OperatorAliases()
     output = tensors[operator.outputs[0]]
     if output.id not in shareable or not operator.inputs or operator.inputs[0] == ABSENT:
-        return Aliases()
+        return OperatorAliases()
     needs = target.needs(operator, tensors)
     if needs is None or not needs.shares_bytes:
-        return Aliases()
+        return OperatorAliases()
     inputs = [tensors[index] for index in operator.inputs if index != ABSENT]
     if operator.name == "CONCATENATION":
         parts = _parts(output, inputs, operator.options.get("axis", 0))
-        return Aliases(parts=tuple(part for part in parts if part.input in shareable))
+        return OperatorAliases(parts=tuple(part for part in parts if part.input in shareable))
     if operator.name in _SLICES:
         begins = _slice_begins(operator, inputs)
         offset = _slice_offset(output, inputs[0], begins) if inputs[0].id in shareable else None
-        return Aliases(views=() if offset is None else (Alias(output.id, inputs[0].id, offset),))
+        return OperatorAliases(
+            views=() if offset is None else (Alias(output.id, inputs[0].id, offset),)
+        )
     # An input with fewer elements is broadcast, and so is read again after the first write.
     aliases = tuple(
         dict.fromkeys(
@@ -67,7 +69,11 @@ def operator_aliases(
             and _types_agree(operator.name, source, output)
         )
     )
-    return Aliases(views=aliases) if operator.name in RESHAPES else Aliases(in_place=aliases)
+    return (
+        OperatorAliases(views=aliases)
+        if operator.name in RESHAPES
+        else OperatorAliases(in_place=aliases)
+    )
 
 
 def _types_agree(name: str, source: TensorRecord, output: TensorRecord) -> bool:

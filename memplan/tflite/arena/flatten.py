@@ -18,7 +18,7 @@ from memplan.core.problem import NONE
 from memplan.core.units import quote
 from memplan.graph import Graph
 from memplan.graph.items import Alias, Step, Tensor
-from memplan.tflite.arena.aliases import Aliases, operator_aliases
+from memplan.tflite.arena.aliases import OperatorAliases, operator_aliases
 from memplan.tflite.arena.ordering import predecessors
 from memplan.tflite.arena.overlap import overlap_lead
 from memplan.tflite.arena.scratch import scratch_requests
@@ -260,13 +260,13 @@ class _Flattener:
                 )
         # A graph writes a tensor once. Reading it for each later write keeps it alive as well.
         rewritten = [index for index in operator.outputs if index in self._alive]
-        aliases = Aliases()
+        aliases = OperatorAliases()
         tensors = self._model.tensors
         if self._options.in_place or is_keeper(operator, tensors):
             aliases = operator_aliases(operator, tensors, self._shareable, self._safe_on)
         alignment = self._options.alignment or ARENA_ALIGNMENT
         if not self._as_held and any(view.offset % alignment for view in aliases.views):
-            aliases = Aliases()
+            aliases = OperatorAliases()
         attributes: dict[str, Any] = dict(operator.options)
         if operator.custom_options:
             attributes["custom_options"] = operator.custom_options.hex()

@@ -16,7 +16,7 @@ from memplan.graph.copies import with_copies
 from memplan.graph.items import Alias, GraphData
 from memplan.graph.verifier.play import play
 from memplan.tflite.arena.flatten import FlatModel, flatten
-from memplan.tflite.arena.replay import Run, replay
+from memplan.tflite.arena.replay import Replay, replay
 from memplan.tflite.arena.sizes import unknown_size
 from memplan.tflite.file.records import ARENA_ALIGNMENT, ModelFile
 from memplan.tflite.targets.target import Build, Chip
@@ -45,7 +45,7 @@ class HeldPlan:
             self.fixed = self.flat.as_misread(self.fixed)
 
     @cached_property
-    def run(self) -> Run:
+    def run(self) -> Replay:
         """The set-up, with the head that each build reaches as it reads the plan."""
         run = self._replay(self.flat.graph)
         if self._is_misread:
@@ -152,7 +152,7 @@ class HeldPlan:
             findings.append(Finding("Runtime", None, None, run.fault))
         return tuple(findings)
 
-    def _replay(self, graph: Graph) -> Run:
+    def _replay(self, graph: Graph) -> Replay:
         return replay(self.flat, graph, tuple(graph.steps), self.fixed)
 
 

@@ -15,9 +15,9 @@ from memplan.core.verdict import Verdict
 from memplan.graph.items import GraphData
 from memplan.tflite.arena.flatten import EVERY_CHIP, FlatModel, flatten, given_state
 from memplan.tflite.arena.held_plan import HeldPlan, with_retained
-from memplan.tflite.arena.placement import Placement, offline_plan, run_order
+from memplan.tflite.arena.placement import ArenaPlacement, offline_plan, run_order
 from memplan.tflite.arena.refusals import refusals
-from memplan.tflite.arena.replay import Run, overwrite_message
+from memplan.tflite.arena.replay import Replay, overwrite_message
 from memplan.tflite.arena.sizes import rounded, with_prepared_shapes
 from memplan.tflite.arena.use import ArenaUse, Tenant, shared_arena_use
 from memplan.tflite.file.inline import with_weights_inline
@@ -136,7 +136,7 @@ class TargetModel:
         """The distinct kinds of the model's operators."""
         return tuple(sorted({each.name for each in self.file.operators}))
 
-    def tenant(self, build: Build, run: Run, file: ModelFile | None = None) -> Tenant:
+    def tenant(self, build: Build, run: Replay, file: ModelFile | None = None) -> Tenant:
         """The model with this placement, as one of those that may share an arena."""
         file, options = file or self.file, self.options
         order, plan = run_order(file, run), offline_plan(file, run)
@@ -144,7 +144,7 @@ class TargetModel:
             file, run.heads[build], options.scratch_sizes, order, plan, given_state(options)
         )
 
-    def placement(self, run: Run, unsafe: Mapping[Build, str] | None = None) -> Placement:
+    def placement(self, run: Replay, unsafe: Mapping[Build, str] | None = None) -> ArenaPlacement:
         """The whole arena around a run. Unless given, what is `unsafe` comes from the run."""
         file = self.file
         if run.kept:
@@ -161,15 +161,15 @@ class TargetModel:
         if unsafe is None:
             spoilt = {b: overwrite_message(id) for id, on in run.overwritten.items() for b in on}
             unsafe = spoilt or (dict.fromkeys(self.builds, run.fault) if run.fault else {})
-        return Placement(run, file, uses, max(uses[b].arena for b in self.planned_for), unsafe)
+        return ArenaPlacement(run, file, uses, max(uses[b].arena for b in self.planned_for), unsafe)
 
-    def as_it_is(self, asked: GraphData | None = None) -> Placement:
+    def as_it_is(self, asked: GraphData | None = None) -> ArenaPlacement:
         """The model with the plan that it holds. `asked` is its graph with the user's options."""
         findings = self.held.findings(asked, self.flat.intact if asked else ())
         unsafe = {build: found[0].message for build, found in findings.items() if found}
         return self.placement(self.held.run, unsafe)
 
-    def figures(self, placement: Placement) -> Figures:
+    def figures(self, placement: ArenaPlacement) -> Figures:
         """What each build makes of a written model with this placement."""
         planned = bool(placement.run.fixed) or self.file.plan != self.file.usable_plan
         opening = "The model's plan is not safe:" if planned else "Without a plan,"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memplan.core.problem import NONE
 from memplan.core.units import quote
-from memplan.tflite.arena.replay import Run
+from memplan.tflite.arena.replay import Replay
 from memplan.tflite.arena.use import ArenaUse
 from memplan.tflite.file.keepers import KEEPER
 from memplan.tflite.file.patch import with_plan
@@ -22,10 +22,10 @@ MISREAD = (
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class ArenaPlacement:
     """One way to lay out the head, with the whole arena that it leads to."""
 
-    run: Run
+    run: Replay
     file: ModelFile  # with any keepers
     uses: Mapping[Build, ArenaUse]
     arena: int  # the greatest on the builds whose scratch is planned
@@ -46,7 +46,7 @@ class Placement:
         )
 
 
-def offline_plan(file: ModelFile, run: Run) -> list[int]:
+def offline_plan(file: ModelFile, run: Replay) -> list[int]:
     """An offset for each tensor of the file. The runtime places those that have -1."""
     offsets = [run.fixed.get(tensor.id, NONE) for tensor in file.tensors]
     for keeper in file.subgraphs[0].operators[::-1][: len(run.kept)]:
@@ -54,27 +54,27 @@ def offline_plan(file: ModelFile, run: Run) -> list[int]:
     return offsets
 
 
-def run_order(file: ModelFile, run: Run) -> list[str]:
+def run_order(file: ModelFile, run: Replay) -> list[str]:
     """The ids of the steps in their order, and then those of any keepers."""
     operators = file.subgraphs[0].operators
     return [*run.order, *(each.id for each in operators[len(operators) - len(run.kept) :])]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PlacementChoice:
     """The model with a new plan, beside the model as it was given and with no plan at all."""
 
-    planned: Placement
-    given: Placement
-    unplanned: Placement
+    planned: ArenaPlacement
+    given: ArenaPlacement
+    unplanned: ArenaPlacement
     capacity: int | None
     partial: bool  # whether `planned` leaves out the offsets that a build would misread
 
     @property
-    def written(self) -> Placement:
+    def written(self) -> ArenaPlacement:
         """The new plan, unless another placement needs less and also does all that is asked."""
 
-        def rank(each: Placement) -> tuple[bool, int, int, int]:
+        def rank(each: ArenaPlacement) -> tuple[bool, int, int, int]:
             room = self.capacity
             over = sum(room is not None and use.arena > room for use in each.uses.values())
             return self.partial and each.fault is not None, over, *each.cost

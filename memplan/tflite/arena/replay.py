@@ -19,7 +19,7 @@ from memplan.tflite.targets.target import Build
 
 
 @dataclass(frozen=True)
-class Run:
+class Replay:
     """The runtime's set-up, replayed for one order of the steps and one set of fixed offsets."""
 
     order: Sequence[str]
@@ -38,7 +38,7 @@ def replay(
     order: Sequence[str],
     fixed: Mapping[str, int],
     kept: Collection[str] = (),
-) -> Run:
+) -> Replay:
     """Replay the set-up of `graph`, which is the model's, perhaps with options or edits."""
     head = _Head(flat, graph, order, fixed, kept)
     slots = {op: [id for id in ids if id in graph.tensors] for op, ids in flat.scratch.items()}
@@ -54,15 +54,15 @@ def replay(
             if build in flat.intact.get(id, (build,)):
                 overwritten[id] = overwritten.get(id, frozenset()) | {build}
     fault = next(_faults(flat, graph, offsets, own.head, overwritten), None)
-    return Run(order, fixed, kept, offsets, own.head, heads, overwritten, fault)
+    return Replay(order, fixed, kept, offsets, own.head, heads, overwritten, fault)
 
 
-def head_without_scratch(flat: FlatModel, run: Run) -> int:
+def head_without_scratch(flat: FlatModel, run: Replay) -> int:
     """The head that the tensors of the model as it is would take alone."""
     return _Head(flat, flat.graph, run.order, run.fixed, ()).place({}).head
 
 
-class _Placed(NamedTuple):
+class _FilledHead(NamedTuple):
     offset: Ints  # of the tensors, and then of the scratch
     head: int
     overwritten: list[str]
@@ -100,9 +100,9 @@ class _Head:
             (first.get(id, 0), last.get(id, 0), tensors[id].bytes or 0, fixed.get(id, NONE))
             for id in self.ids
         ]
-        self._placed: dict[tuple[tuple[int, ...], ...], _Placed] = {}
+        self._placed: dict[tuple[tuple[int, ...], ...], _FilledHead] = {}
 
-    def place(self, requests: Requests) -> _Placed:
+    def place(self, requests: Requests) -> _FilledHead:
         """Place the rest largest first, ties to the later one, each as low as it fits."""
         time, held_by = self._time, self._flat.held_by
         scratch = tuple(
@@ -116,7 +116,7 @@ class _Head:
             first, last, size, fixed = columns
             start = self._first_fit(first, last, size, fixed)
             spoilt = self._overwritten(first, last, start, start + size, fixed == NONE)
-            self._placed[scratch] = _Placed(start, int((start + size).max(initial=0)), spoilt)
+            self._placed[scratch] = _FilledHead(start, int((start + size).max(initial=0)), spoilt)
         return self._placed[scratch]
 
     def _first_fit(self, first: Ints, last: Ints, size: Ints, fixed: Ints) -> Ints:

@@ -23,8 +23,8 @@ from memplan.tflite.arena.banks import BankedPlan, arena_bank, needs_planner
 from memplan.tflite.arena.flatten import FlatModel
 from memplan.tflite.arena.held_plan import HeldPlan, overlaps
 from memplan.tflite.arena.judging import RUNTIME, TargetModel, verdict_of
-from memplan.tflite.arena.placement import Comparison, Placement, saving
-from memplan.tflite.arena.replay import Run, replay
+from memplan.tflite.arena.placement import ArenaPlacement, PlacementChoice, saving
+from memplan.tflite.arena.replay import Replay, replay
 from memplan.tflite.arena.scratch_room import scratch_restrictions, with_runtime_scratch
 from memplan.tflite.arena.sizes import rounded
 from memplan.tflite.arena.use import ArenaUse
@@ -188,7 +188,7 @@ class TfliteMicro:
             return Description(verdict=verdict, reason=reason)
         return Description((advice,), replace(verdict, at_least=needed), reason)
 
-    def compare(self, graph: GraphData, plan: Plan) -> Comparison:
+    def compare(self, graph: GraphData, plan: Plan) -> PlacementChoice:
         """The placements that a written model could get."""
         model, run = self.model, self._planned(graph, plan)
         given = unplanned = model.as_it_is(graph)
@@ -198,9 +198,9 @@ class TfliteMicro:
             planned = model.placement(run)
         else:
             planned = self._without_misread_offsets(graph, run)
-        return Comparison(planned, given, unplanned, self._capacity(graph), partial)
+        return PlacementChoice(planned, given, unplanned, self._capacity(graph), partial)
 
-    def written(self, graph: GraphData, plan: Plan) -> Placement:
+    def written(self, graph: GraphData, plan: Plan) -> ArenaPlacement:
         """The placement that goes into the model."""
         if not needs_planner(graph, plan):
             return self.compare(graph, plan).written
@@ -208,7 +208,7 @@ class TfliteMicro:
         fixed = banked.end_to_end()
         heads = {build: banked.head(requests) for build, requests in self.flat.requests.items()}
         fixed = {} if self._is_misread(fixed) else fixed
-        run = Run(banked.order, fixed, (), fixed, sum(plan.peaks()), heads, {}, None)
+        run = Replay(banked.order, fixed, (), fixed, sum(plan.peaks()), heads, {}, None)
         return self.model.placement(run)
 
     def _describe_banks(self, banked: BankedPlan, common: Verdict) -> Description:
@@ -279,19 +279,19 @@ class TfliteMicro:
         requests = self.flat.requests[build]
         return max((n for op, n in planned.items() if n > sum(requests.get(op, ()))), default=0)
 
-    def _unplanned(self, graph: GraphData) -> Run:
+    def _unplanned(self, graph: GraphData) -> Replay:
         return replay(self.flat, graph, tuple(self.flat.graph.steps), {})
 
-    def _replay(self, graph: GraphData, plan: Plan) -> Run:
+    def _replay(self, graph: GraphData, plan: Plan) -> Replay:
         by_runtime = self.flat.left_to_runtime | self.flat.scratch_ids
         places = zip(plan.ids, plan.offset.tolist(), strict=True)
         fixed = {id: offset for id, offset in places if id not in by_runtime}
         return replay(self.flat, graph, plan.order or tuple(graph.steps), fixed)
 
-    def _planned(self, graph: GraphData, plan: Plan) -> Run:
+    def _planned(self, graph: GraphData, plan: Plan) -> Replay:
         return self._with_keepers(graph, self._replay(graph, plan))
 
-    def _with_keepers(self, graph: GraphData, run: Run) -> Run:
+    def _with_keepers(self, graph: GraphData, run: Replay) -> Replay:
         """The run with a keeper for each tensor that the runtime would spoil."""
         flat = self.flat
         main = {flat.planned.get(index) for index in flat.file.subgraphs[0].tensors}
@@ -305,7 +305,7 @@ class TfliteMicro:
         old = any(build.misreads_subgraph_plans for build in self.model.builds)
         return old and self.flat.as_misread(fixed) != fixed
 
-    def _without_misread_offsets(self, graph: GraphData, run: Run) -> Placement:
+    def _without_misread_offsets(self, graph: GraphData, run: Replay) -> ArenaPlacement:
         left_out = {*self.flat.misread, *self.flat.misread.values()}
         fixed = {id: offset for id, offset in run.fixed.items() if id not in left_out}
         run = self._with_keepers(graph, replay(self.flat, graph, run.order, fixed))

@@ -15,14 +15,14 @@ from memplan.graph.items import GraphData, Tensor
 from memplan.graph.runtime import Restriction
 from memplan.graph.verifier.play import check_order
 from memplan.tflite.arena.flatten import FlatModel
-from memplan.tflite.arena.replay import Run, replay
+from memplan.tflite.arena.replay import Replay, replay
 from memplan.tflite.file.records import ARENA_ALIGNMENT, MAX_ARENA
 
 _SCRATCH_ID = re.compile(r":scratch[0-9]+$")
 
 
 def scratch_restrictions(
-    flat: FlatModel, graph: GraphData, run: Run, top: int
+    flat: FlatModel, graph: GraphData, run: Replay, top: int
 ) -> Iterator[Restriction]:
     """Plan each operator's scratch as one block, and keep the runtime from passing it by.
 

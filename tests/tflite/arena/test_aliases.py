@@ -62,9 +62,9 @@ def test_a_binary_operator_replaces_only_an_input_that_is_not_broadcast(name, dt
 
 
 def test_with_no_target_only_the_sharing_that_is_safe_on_every_chip_is_used():
-    model = elementwise("MUL", "int8", SHAPE, [1, 1, 8])
+    model = elementwise("MAXIMUM", "int8", SHAPE, [1, 1, 8])
     assert first_step(model, target="host").in_place
-    assert not first_step(model).in_place and not first_step(model, target="esp32-s3").in_place
+    assert not first_step(model).in_place and not first_step(model, target="cortex-m7").in_place
 
 
 @pytest.mark.parametrize(
