@@ -7,6 +7,8 @@ import pytest
 
 import memplan
 from memplan.tflite.shrink import check, shrinking
+from memplan.tflite.shrink.cuts import Cutter
+from memplan.tflite.shrink.rewrites.run import FusedRun
 from memplan.tflite.targets import target_named
 from tests.cli.run import run as command
 from tests.tflite.model.runtime import interpreter, run
@@ -47,6 +49,7 @@ def one_layer(name, shape, taps, stride):
     "layer",
     [
         ("DEPTHWISE_CONV_2D", (1, 64, 64, 16), (3, 3), 2),
+        ("DEPTHWISE_CONV_2D", (1, 8, 112, 96), (3, 3), 2),  # even one row is too large to pad
         ("DEPTHWISE_CONV_2D", (1, 49, 20, 32), (3, 3), 2),
         ("DEPTHWISE_CONV_2D", (1, 48, 48, 24), (5, 5), 1),
         ("CONV_2D", (1, 16, 16, 8), (4, 4), 1),
@@ -61,6 +64,16 @@ def test_each_fault_of_esp_nn_is_avoided(layer):
     assert (result.arena_before, result.fits) == (None, True)
     assert "kernel's fault" in result.rewrites[-1].description
     assert run(result.model).outputs == run(model).outputs
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_spare_rows_change_no_output_in_any_bands(seed):
+    model = one_layer("DEPTHWISE_CONV_2D", (1, 12 + 2 * seed, 64, 64), (3, 3), 2)
+    network = network_of(model, "esp32-s3")
+    cutter = Cutter(network, FusedRun(0, 1, frozenset({0}), upward=seed % 2 == 1), lambda _: None)
+    new = plan_of(network, [cutter.stripes([0, 1, 2 + seed, 6 + seed])]).written.to_bytes()
+    assert not faulty(new)
+    assert run(new, 1).outputs == run(model, 1).outputs
 
 
 def test_the_example_is_mended_for_the_esp32_s3(tmp_path):
@@ -78,7 +91,7 @@ def test_the_example_is_mended_for_the_esp32_s3(tmp_path):
 def test_no_band_has_a_fault_that_the_original_lacks(corpus):
     model = (corpus / "tflite" / "mobilenet_v2.tflite").read_bytes()
     result = memplan.shrink(model, target="esp32-s3", work_limit=600, workers=1)
-    assert "stripes" in {rewrite.kind for rewrite in result.rewrites}
+    assert result.arena_after < 0.4 * result.arena_before
     assert not faulty(result.model)
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from memplan.tflite.arena.aliases import operator_aliases
 from memplan.tflite.arena.allocator import operator_tail, tensor_tail
@@ -18,7 +21,7 @@ from memplan.tflite.rows import Rows, row_axis, row_rules
 from memplan.tflite.shrink.rewrites.draft import ModelDraft, Zeros, resized
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.simplify import used_tensors
-from memplan.tflite.windows import multiply_adds
+from memplan.tflite.windows import multiply_adds, windows, zeros_add_nothing
 
 # The percent of time that a leaner cut may cost, for each percent of the given arena that it saves.
 # With less, the smallest public models save less; with more, the others only slow down.
@@ -83,10 +86,23 @@ class Network:
         self._instructions_per_byte = _TIME_FOR_ARENA * instructions / arena
         self._samples = ModelDraft(model)
         self.price, self.cut, self.join = cache(self._price), cache(self._cut), cache(self._join)
+        for position, rules in enumerate(self.rules):
+            other = _with_spare_rows(operators[position], tensors, rules)
+            if (
+                other
+                and not self._is_sound(position, rules[-1])
+                and self._is_sound(position, other)
+            ):
+                rules[1:] = [other]
 
     def row_bytes(self, tensor: int) -> int:
         record = self.model.tensors[tensor]
         return (exact_bytes(record) or 0) // record.shape[row_axis(record)]
+
+    def _is_sound(self, position: int, rule: Rows) -> bool:
+        """Whether the kernel is right for the tallest band, which is where its faults show."""
+        (first, start, above), (last, stop, below) = rule.edges[0][0], rule.edges[1][-1]
+        return self.price(position, rule, last - first, stop - start, above, below).sound
 
     def _price(
         self, position: int, rule: Rows, taken: int, made: int, above: int, below: int
@@ -181,3 +197,26 @@ class Network:
             source = operator.inputs[0]
             saved = min(made - lead, self.size.get(source, 0)) if source in dying else 0
         return self.held[position] + made - saved + self._scratch(operator, tensors)
+
+
+def _with_spare_rows(
+    operator: OperatorRecord, tensors: Sequence[TensorRecord], rules: Sequence[Rows]
+) -> Rows | None:
+    """Return a rule that gives a strided convolution input up to just before its next window.
+
+    No window reads those rows and columns. But ESP-NN takes them to be there, and pads an input
+    that lacks them into scratch that can be too small.
+    """
+    both = windows(operator, tensors)
+    if not (rules and both and zeros_add_nothing(operator, tensors)):
+        return None
+    (down, along), exact = both, rules[-1]
+    if row_axis(tensors[operator.inputs[0]]) != 1 or (down.same and exact.side_padding is None):
+        return None
+    stop = exact.lasts[:, 0] + exact.lasts[:, 2] + down.stride - 1
+    lasts = np.stack(
+        [np.minimum(stop, down.size), exact.lasts[:, 1], (stop - down.size).clip(0)], 1
+    )
+    before = along.padding[0]
+    after = along.outputs * along.stride + along.extent - 1 - before - along.size
+    return replace(exact, lasts=lasts, side_padding=(before, after))
