@@ -21,7 +21,7 @@ from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
 from memplan.tflite.arena.flatten import flatten
-from memplan.tflite.arena.placement import Placement
+from memplan.tflite.arena.placement import ArenaPlacement
 from memplan.tflite.arena.runtime import TfliteMicro
 from memplan.tflite.file.parse import parse_model
 from memplan.tflite.file.records import ModelFile
@@ -53,7 +53,7 @@ class PlannedModel:
         return self.graph.runtime
 
     @cached_property
-    def written(self) -> Placement:
+    def written(self) -> ArenaPlacement:
         """The plan as it goes into the model, which may keep its own if that needs less."""
         return self.runtime.written(self.graph, self.plan)
 
