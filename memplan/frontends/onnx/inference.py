@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from memplan.frontends.onnx.dialects import (
     with_own_types,
 )
 from memplan.frontends.onnx.file import LIBRARY_ERRORS
-from memplan.frontends.onnx.operators import DATA_DEPENDENT, RANDOM, SAME_COUNT
+from memplan.frontends.onnx.operators import DATA_DEPENDENT, RANDOM, SAME_COUNT, SHAPED_BY_SHAPES
 from memplan.frontends.onnx.rules import NEVER_FOLDED, RULES
 from memplan.frontends.onnx.values import (
     MAX_RANK,
@@ -48,6 +48,7 @@ class Inference:
         self._opsets = opsets
         self._imports = [onnx.helper.make_opsetid(*each) for each in opsets.items()]
         self._constants = constants
+        self._answers: dict[Hashable, list[ValueInfo]] = {}  # a network repeats its layers
 
     def outputs(self, node: OnnxNode, inputs: Inputs) -> list[ValueInfo]:
         """Return a value for each output. A node that makes no sense raises a `LIBRARY_ERRORS`."""
@@ -111,7 +112,12 @@ class Inference:
         try:
             if schema is None:
                 return RULES[node.op](node.attributes, inputs)
-            return self._ask_onnx(node, schema, inputs)
+            if not _all_exact(inputs):
+                return self._ask_onnx(node, schema, inputs)
+            key = schema.since_version, _question(node, inputs)
+            if key not in self._answers:
+                self._answers[key] = self._ask_onnx(node, schema, inputs)
+            return list(self._answers[key])
         except LIBRARY_ERRORS:
             if _all_exact(inputs):
                 raise
@@ -163,6 +169,18 @@ def _schema(node: OnnxNode, opset: int) -> onnx.defs.OpSchema | None:
     if node.op in ("GreaterOrEqual", "LessOrEqual"):  # version 12 comes with no inference
         return onnx.defs.get_schema(node.op, 16)
     return schema if schema.has_type_and_shape_inference_function else None
+
+
+def _question(node: OnnxNode, inputs: Inputs) -> Hashable:
+    """Return all that the outputs' shapes can depend on, for inputs whose shapes are known."""
+    read = () if node.op in SHAPED_BY_SHAPES else filter(None, inputs)
+    return (
+        node.op,
+        tuple(each.SerializeToString() for each in node.proto.attribute),
+        tuple(map(bool, node.proto.output)),
+        tuple(each and (each.element, each.shape) for each in inputs),
+        tuple(None if each.data is None else each.data.tobytes() for each in read),
+    )
 
 
 def _all_exact(values: Inputs) -> bool:
