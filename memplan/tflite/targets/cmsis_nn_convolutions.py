@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from memplan.tflite.arena.sizes import rounded
-from memplan.tflite.targets.convolution import Axis, convolution_of, padding_of
+from memplan.tflite.targets.convolution import CHANNELS_PER_BLOCK, Axis, convolution_of, padding_of
 from memplan.tflite.targets.kernels.rule import Effect, Needs, Node
 from memplan.tflite.targets.replacement import INT8, QUANTIZED, WORD, replaced, unless_empty
 
-_CHANNELS_PER_BLOCK = 124  # of a depthwise convolution with Helium
 _INT4_FAULT = "has int4 weights in a shape that CMSIS-NN can get wrong"
 
 
@@ -57,7 +56,7 @@ def depthwise(node: Node, helium: bool) -> Needs:
         columns = 0 if shape.taps == 1 and not shape.dilated else _columns(shape.taps, helium)
         size = columns + shape.taps * shape.output_channels
     elif optimised and helium:
-        size = 4 * _CHANNELS_PER_BLOCK * shape.taps
+        size = 4 * CHANNELS_PER_BLOCK * shape.taps
     elif optimised and (int4 or not shape.is_3x3):
         size = 2 * shape.window
     return needs._replace(scratch=unless_empty(size))

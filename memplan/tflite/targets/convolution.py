@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from memplan.tflite.targets.kernels.rule import Node
 
+CHANNELS_PER_BLOCK = 124  # of a depthwise convolution with Helium
 _SAME_PADDING = 0
 
 

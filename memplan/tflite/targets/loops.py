@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import lru_cache
 
-from memplan.tflite.targets.convolution import Axis, Convolution, convolution_of, pool_of
+from memplan.tflite.targets.convolution import CHANNELS_PER_BLOCK, Axis, Convolution, convolution_of, pool_of
 from memplan.tflite.targets.kernels.rule import Node, by_name, element_bytes, elements
 
 Loops = dict[str, float]
 
-_CHANNELS_PER_BLOCK = 124  # of a depthwise convolution with Helium
 _TWINS = {"MINIMUM": "MAXIMUM", "PADV2": "PAD", "REDUCE_MIN": "REDUCE_MAX", "SUM": "MEAN"}
 
 
@@ -66,7 +65,7 @@ def window_loops(shape: Convolution, depthwise: bool = False) -> Loops:
         **_in_blocks("channels", channels, (4,)),
         "channel_words": math.ceil(channels / 4),
         "channel_vectors": math.ceil(channels / 16),
-        "channel_blocks": math.ceil(channels / _CHANNELS_PER_BLOCK),
+        "channel_blocks": math.ceil(channels / CHANNELS_PER_BLOCK),
         "channel_copy": _copy(channels),
     }
 
