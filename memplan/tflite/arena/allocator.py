@@ -39,6 +39,7 @@ class Allocator:
         self.tail_parts: Counter[str] = Counter()
         self.set_up = 0
         self.borrowed = 0
+        self.above_head = 0
         self.without_rule: list[str] = []
         self._keep(ALLOCATOR, self._sizes.allocator, self._pointer)
 
@@ -116,10 +117,9 @@ class Allocator:
                 if name is not None and name not in assigned:
                     assigned.add(name)
                     self._keep(VARIABLES, _bytes(node.input(1)))
-            borrowed = self._request_list(requests)
-            for tensor in node.inputs() + node.outputs if each.borrowed is None else each.borrowed:
-                for size, alignment in self._full_record(tensor):
-                    borrowed = rounded(borrowed, alignment) + size
+            tensors = node.inputs() + node.outputs if each.borrowed is None else each.borrowed
+            borrowed = self._with_records(self._request_list(requests), tensors)
+            self.above_head = max(self.above_head, self._with_records(0, each.borrowed_to_run))
             self._borrow(borrowed + each.borrowed_bytes, self._tail)
             requests += len(each.scratch)
         return requests
@@ -148,6 +148,12 @@ class Allocator:
 
     def _request_list(self, requests: int) -> int:
         return self._sizes.scratch_request * (requests + _SPARE_REQUESTS)
+
+    def _with_records(self, used: int, tensors: Sequence[TensorRecord]) -> int:
+        for tensor in tensors:
+            for size, alignment in self._full_record(tensor):
+                used = rounded(used, alignment) + size
+        return used
 
     def _full_record(self, tensor: TensorRecord) -> list[tuple[int, int]]:
         """The size and the alignment of each part of a tensor's long record."""

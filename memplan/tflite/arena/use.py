@@ -21,6 +21,7 @@ class ArenaUse:
     set_up: int  # the most that is in use at once before the head is laid out
     without_rule: tuple[str, ...]  # the ids of the operators whose share is left out
     borrowed: int  # the part of that which is not the tail, at its greatest
+    above_head: int  # what a kernel borrows while it runs
 
     @property
     def tail(self) -> int:
@@ -33,8 +34,13 @@ class ArenaUse:
 
     @property
     def arena(self) -> int:
-        """The least size, aligned to 16, at which `AllocateTensors` succeeds."""
-        return rounded(max(self.head + self.tail, self.set_up))
+        """The least size, aligned to 16, at which `AllocateTensors` and `Invoke` succeed."""
+        return rounded(max(self.head + self.above_head + self.tail, self.set_up))
+
+    @property
+    def non_persistent(self) -> int:
+        """With two arenas, the size of the one that has no tail."""
+        return rounded(max(self.head + self.above_head, self.borrowed))
 
     def with_head(self, head: int) -> ArenaUse:
         return replace(self, head=head)
@@ -42,7 +48,8 @@ class ArenaUse:
     def largest_head(self, capacity: int) -> int | None:
         """The largest head with which the arena is within the capacity; `None` if none is."""
         room = capacity // ARENA_ALIGNMENT * ARENA_ALIGNMENT
-        return room - rounded(self.tail) if self.with_head(0).arena <= room else None
+        beside = rounded(self.above_head + self.tail)
+        return room - beside if self.with_head(0).arena <= room else None
 
 
 class Tenant(NamedTuple):
@@ -82,6 +89,7 @@ def shared_arena_use(tenants: Sequence[Tenant], target: Target) -> ArenaUse:
         max(uses, key=lambda use: use.tail),
         set_up=max(use.set_up for use in uses),
         borrowed=max(use.borrowed for use in uses),
+        above_head=max(use.above_head for use in uses),
     )
 
 
@@ -95,4 +103,5 @@ def _use_in(build: Build, tenants: Sequence[Tenant]) -> ArenaUse:
         allocator.set_up,
         tuple(allocator.without_rule),
         allocator.borrowed,
+        allocator.above_head,
     )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from memplan.core.checked import suggestion
 from memplan.core.errors import MemplanError
 from memplan.core.units import quote
-from memplan.tflite.targets import arduino, cmsis_nn, esp_nn
+from memplan.tflite.targets import arduino, cmsis_nn, esp_nn, zephyr
 from memplan.tflite.targets.instructions import Core
 from memplan.tflite.targets.parts import WITHOUT_RULES, chip_of_part
 from memplan.tflite.targets.reference import HOST, REFERENCE, RUNTIME
@@ -19,7 +20,12 @@ _ARDUINO = "Arduino's Chirale_TensorFlowLite 2.0.0"
 
 _ZEPHYR_BUILD = Build("zephyr", _ZEPHYR, static_memory=False)
 _ARDUINO_BUILD = Build(
-    "arduino", _ARDUINO, arduino.PLAIN_RULES, static_memory=False, misreads_subgraph_plans=True
+    "arduino",
+    _ARDUINO,
+    arduino.PLAIN_RULES,
+    static_memory=False,
+    misreads_subgraph_plans=True,
+    option_sizes=arduino.OPTION_SIZES,
 )
 _PLAIN = (
     replace(REFERENCE, name="speed"),
@@ -30,13 +36,13 @@ _PLAIN = (
 _DSP = (
     Build("speed", _MAKEFILE, cmsis_nn.DSP_RULES),
     Build("size", _MAKEFILE, cmsis_nn.DSP_RULES),
-    replace(_ZEPHYR_BUILD, rules=cmsis_nn.DSP_RULES),
+    replace(_ZEPHYR_BUILD, rules=zephyr.rules(cmsis_nn.DSP_RULES)),
     replace(_ARDUINO_BUILD, rules=arduino.DSP_RULES),
 )
 _HELIUM = (
     Build("speed", _MAKEFILE, cmsis_nn.HELIUM_RULES_FOR_SPEED),
     Build("size", _MAKEFILE, cmsis_nn.HELIUM_RULES),
-    replace(_ZEPHYR_BUILD, rules=cmsis_nn.HELIUM_RULES),
+    replace(_ZEPHYR_BUILD, rules=zephyr.rules(cmsis_nn.HELIUM_RULES)),
 )
 
 
@@ -89,7 +95,7 @@ def target_named(name: str | None) -> Target:
     if key in _TARGETS:
         return _TARGETS[key]
     part, _, build = key.rpartition("-")
-    if not any(each.endswith(f"-{build}") for chip in CHIPS for each in _build_names(chip)):
+    if not re.fullmatch(r"speed|size|zephyr|arduino|nn[\d.]+", build):
         part, build = key, ""
     chip = part if part in _TARGETS else chip_of_part(part)
     if chip == WITHOUT_RULES:
@@ -109,10 +115,6 @@ def target_named(name: str | None) -> Target:
         raise MemplanError(
             "Option",
             f"the chip {chip} has no build {quote(build)}. Its builds are"
-            f" {', '.join(_build_names(_TARGETS[chip]))}",
+            f" {', '.join(each.name for each in _TARGETS[chip].builds)}",
         )
     return target
-
-
-def _build_names(chip: Target) -> list[str]:
-    return [build.name for build in chip.builds]

@@ -7,7 +7,13 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import lru_cache
 
-from memplan.tflite.targets.convolution import CHANNELS_PER_BLOCK, Axis, Convolution, convolution_of, pool_of
+from memplan.tflite.targets.convolution import (
+    CHANNELS_PER_BLOCK,
+    Axis,
+    Convolution,
+    convolution_of,
+    pool_of,
+)
 from memplan.tflite.targets.kernels.rule import Node, by_name, element_bytes, elements
 
 Loops = dict[str, float]

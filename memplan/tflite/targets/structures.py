@@ -69,5 +69,5 @@ def options_structure(name: str, build: Build) -> tuple[int, int]:
         return 2 * build.pointer, build.pointer
     if name == "FULLY_CONNECTED" and build.python:
         return 32, 8
-    size = _OPTIONS_BY_NAME.get(name, (0, 0))[build.enum > 1]
+    size = build.option_sizes.get(name) or _OPTIONS_BY_NAME.get(name, (0, 0))[build.enum > 1]
     return size, 4 if size and size % 4 == 0 else 1

@@ -74,6 +74,7 @@ class Build(Target):
     static_memory: bool = True  # without TF_LITE_STATIC_MEMORY, some records have more fields
     # Before March 2023, the runtime read each subgraph's offsets from the start of the plan.
     misreads_subgraph_plans: bool = False
+    option_sizes: Mapping[str, int] = field(default_factory=dict)  # where they are not today's
 
     @property
     def builds(self) -> tuple[Build, ...]:

@@ -1,10 +1,14 @@
 """A small model for each operator that has a rule, in any type that is asked for."""
 
+import csv
+
 import numpy as np
 from flatbuffers import flexbuffers
 
+from memplan.tflite.arena.refusals import refusals
 from memplan.tflite.arena.sizes import with_prepared_shapes
 from memplan.tflite.file.parse import parse_model
+from memplan.tflite.targets import target_named
 from models.tflite_builder import Operator, Subgraph, Tensor, build
 
 TYPES = ("float32", "int8", "int16", "int32", "int64", "uint8", "uint32", "bool")
@@ -29,6 +33,19 @@ OUTPUT_SCALES = {
 
 def records(model):
     return with_prepared_shapes(parse_model(model, "model.tflite"))
+
+
+def read_table(path):
+    return list(csv.DictReader(path.read_text().splitlines(), delimiter="\t"))
+
+
+def needs_of(model, name):
+    model = records(model)
+    return target_named(name).needs(model.operators[0], model.tensors)
+
+
+def faults(model, build):
+    return list(refusals(model, [build])[build])
 
 
 def tensor(shape, dtype="float32", **rest):

@@ -1,30 +1,33 @@
 """The whole arena, against the real interpreter and against figures measured in an emulator."""
 
-import csv
 import struct
 from dataclasses import replace
 
 import pytest
 
-from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.tflite.arena.allocator import operator_tail, tensor_tail
 from memplan.tflite.arena.held_plan import HeldPlan
-from memplan.tflite.arena.refusals import refusals
 from memplan.tflite.arena.use import Tenant, arena_use, shared_arena_use
-from memplan.tflite.targets import target_named
 from memplan.tflite.targets.kernels.reference import REFERENCE_RULES
 from memplan.tflite.targets.reference import HOST, REFERENCE
 from models.tflite_builder import Subgraph, build
 from tests.tflite.model.random_models import random_model
 from tests.tflite.targets.interpreter import LOADS, REFUSED, RUNS, try_models
-from tests.tflite.targets.operators import TYPES, every_operator, one_operator, records, tensor
+from tests.tflite.targets.operators import (
+    TYPES,
+    every_operator,
+    faults,
+    one_operator,
+    records,
+    tensor,
+)
 
 FLOATS = every_operator("float32")
 
 
 def expected_state(model):
-    reasons = refusals(records(model), HOST)
+    reasons = faults(records(model), HOST)
     return RUNS if not reasons else REFUSED if "cannot load" in reasons[0] else LOADS
 
 
@@ -95,33 +98,13 @@ def test_a_variable_that_an_offline_plan_places_is_in_the_head():
         assert (use.variables >= 400) == (offset == -1)
 
 
-def table(corpus, name):
-    with (corpus / name).open() as file:
-        return [row for row in csv.DictReader(file, delimiter="\t") if row["target"] == "reference"]
-
-
-def test_the_measured_arenas_of_the_reference_target(corpus):
-    rows, requests = table(corpus, "ARENAS.tsv"), table(corpus, "SCRATCH.tsv")
-    assert len(rows) == 26
-    for row in rows:
-        model = records((corpus / row["file"]).read_bytes())
-        use = arena_use(model, REFERENCE, head(model, REFERENCE))
-        assert use.head == int(row["head"]), row
-        assert (use.head + use.tail, use.arena) == (int(row["used"]), int(row["least"])), row
-        assert {
-            operator.id.partition("#")[2]: " ".join(map(str, scratch))
-            for operator in model.operators
-            if (scratch := REFERENCE.needs(operator, model.tensors).scratch)
-        } == {
-            each["operator"]: each["requests"] for each in requests if each["file"] == row["file"]
-        }
-
-
 def test_models_that_share_an_arena():
-    """The figures were measured in an emulator, like those of the corpus."""
+    """The figures were measured in an emulator; the first have 48 bytes added for the table of
+    resource variables.
+    """
     integers = every_operator("int8")
     for models, heads, used, least in [
-        ([integers["CONV_2D"], FLOATS["SVDF"], integers["VAR_HANDLE"]], [704, 176, 32], 2612, 2624),
+        ([integers["CONV_2D"], FLOATS["SVDF"], integers["VAR_HANDLE"]], [704, 176, 32], 2660, 2672),
         ([FLOATS["ADD"], integers["MEAN"]], [144, 128], 820, 1104),
     ]:
         use = shared_arena_use(list(map(Tenant, map(records, models), heads)), REFERENCE)
@@ -141,7 +124,7 @@ def test_the_largest_head_is_the_last_that_fits():
 def test_an_operator_without_a_rule_is_named_and_may_be_given_scratch():
     model = records(one_operator("MY_OWN", [tensor([4])], [tensor([4])]))
     plain, given = (arena_use(model, REFERENCE, 0, each) for each in ({}, {"MY_OWN#0.0": [8] * 4}))
-    assert plain.without_rule == given.without_rule == ("MY_OWN#0.0",)
+    assert (plain.without_rule, given.without_rule) == (("MY_OWN#0.0",), ())
     assert given.tail == plain.tail + 4 * REFERENCE.pointer
 
 
@@ -150,10 +133,8 @@ def test_a_custom_operator_does_not_get_the_rule_of_a_built_in_namesake():
     assert REFERENCE.needs(replace(model.operators[0], custom=True), model.tensors) is None
 
 
-def test_the_table_of_resource_variables_is_noted_where_it_is_left_out():
-    model = records(FLOATS["VAR_HANDLE"])
-    assert "Add 48 bytes" in arena_use(model, REFERENCE).notes[0]
-    assert arena_use(model, HOST).notes == ()
+def test_the_table_of_resource_variables_is_counted():
+    assert arena_use(records(FLOATS["VAR_HANDLE"]), REFERENCE).variables >= 48 + 4 * 12
 
 
 def test_the_tail_of_one_more_operator():
@@ -166,9 +147,3 @@ def test_the_tail_of_one_more_operator():
 
     one = operator_tail(chain(1).operators[0], chain(1).tensors, REFERENCE) + tensor_tail(REFERENCE)
     assert arena_use(chain(9), REFERENCE).tail - arena_use(chain(1), REFERENCE).tail == 8 * one
-
-
-def test_an_unknown_target_gets_a_suggestion():
-    assert target_named(None) is REFERENCE
-    with pytest.raises(MemplanError, match="did you mean 'host'"):
-        target_named("hots")

@@ -8,7 +8,7 @@ import flatbuffers
 import pytest
 import tflite
 
-from memplan.tflite.arena.refusals import refusals
+import memplan
 from memplan.tflite.targets.kernels.reference import REFERENCE_RULES
 from memplan.tflite.targets.reference import HOST, REFERENCE
 from models.tflite_builder import Subgraph, build
@@ -19,6 +19,7 @@ from tests.tflite.targets.operators import (
     POOL,
     ROW,
     every_operator,
+    faults,
     indices,
     one_operator,
     records,
@@ -40,7 +41,6 @@ def chain(count, name="RELU", metadata=None):
 
 REFUSED_MODELS = {
     "'GELU#0.0', like 2 more, is not one that the runtime has": chain(3, name="GELU"),
-    "'Mine#0.0' is custom": chain(1, name="Mine"),
     "is hybrid": every_operator("float32")["CONV_2D by int8"],
     "computes in uint8": every_operator("uint8")["CONV_2D"],
     "type string": one_operator("RESHAPE", [tensor([1], "string")], [tensor([1], "string")]),
@@ -74,18 +74,27 @@ REFUSED_MODELS = {
     "zero point -128": one_operator("SOFTMAX", [BYTES], [BYTES]),
     "has custom options": one_operator("RELU", [X], [X], custom={"a": 1}),
     "makes 32 elements": one_operator("PAD", [X, indices([1, 1], [1, 1])], [X]),
-    "1 offsets, for 2 tensors": chain(
-        1, metadata={"OfflineMemoryAllocation": struct.pack("<4i", 1, 1, 1, 0)}
-    ),
 }
 
 
 def test_each_reason_stops_the_real_interpreter():
     outcomes = try_models([(model, 1 << 20, False) for model in REFUSED_MODELS.values()])
     for (words, model), outcome in zip(REFUSED_MODELS.items(), outcomes, strict=True):
-        (sentence,) = refusals(records(model), HOST)
+        (sentence,) = faults(records(model), HOST)
         assert sentence.startswith("TFLite Micro cannot load") and words in sentence
         assert outcome.state == REFUSED, words
+
+
+def test_a_plan_of_the_wrong_length_stops_the_real_interpreter():
+    model = chain(1, metadata={"OfflineMemoryAllocation": struct.pack("<4i", 1, 1, 1, 0)})
+    (sentence,) = memplan.arena(model, target="host").verdict.faults
+    assert "1 offsets, for 2 tensors" in sentence
+    assert try_models([(model, 1 << 20, False)])[0].state == REFUSED
+
+
+def test_weights_after_the_flatbuffer(cases):
+    measured = memplan.arena(cases / "faults" / "weights_after_flatbuffer.tflite", target="host")
+    assert "stored after the flatbuffer" in measured.verdict.faults[0]
 
 
 def test_the_interpreter_has_no_built_in_operator_that_lacks_a_rule():
@@ -102,11 +111,10 @@ def test_the_interpreter_has_no_built_in_operator_that_lacks_a_rule():
         ("float16_weights", "cannot load this model: operator 'DEQUANTIZE#0.0' expands float16"),
         ("reshape_placeholder", "cannot load this model: operator 'RESHAPE#"),
         ("space_to_batch_placeholder", "'SPACE_TO_BATCH_ND#0.0' makes 1,024 elements"),
-        ("weights_after_flatbuffer", "stored after the flatbuffer"),
     ],
 )
 def test_a_model_that_only_litert_runs(cases, name, words):
-    assert words in refusals(records((cases / "faults" / f"{name}.tflite").read_bytes()), HOST)[0]
+    assert words in faults(records((cases / "faults" / f"{name}.tflite").read_bytes()), HOST)[0]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +144,7 @@ def test_a_placeholder_is_told_with_the_true_number_of_elements(name):
     model = records(every_operator("float32")[name])
     *others, output = model.tensors
     model = replace(model, tensors=(*others, replace(output, shape=(1,) * len(output.shape))))
-    (sentence,) = refusals(model, HOST)
+    (sentence,) = faults(model, HOST)
     assert f"makes {math.prod(output.shape)} elements" in sentence
 
 
@@ -154,15 +162,15 @@ def test_control_flow_with_only_the_old_operator_code(cases):
 
     model = (cases / "tflite" / "if_twice.tflite").read_bytes()
     old = repacked(model, drop_newer_codes)
-    assert run(old) == run(model) and refusals(records(old), HOST) == []
+    assert run(old) == run(model) and faults(records(old), HOST) == []
     # In an emulator, the reference build gives this model other outputs.
-    assert "before TensorFlow 2.4" in refusals(records(old), REFERENCE)[0]
-    assert refusals(records(repacked(chain(2), drop_newer_codes)), REFERENCE) == []
+    assert "before TensorFlow 2.4" in faults(records(old), REFERENCE)[0]
+    assert faults(records(repacked(chain(2), drop_newer_codes)), REFERENCE) == []
 
 
 def test_only_the_host_casts_to_bool():
     model = records(every_operator("bool")["CAST from float32"])
-    assert [len(refusals(model, target)) for target in (HOST, REFERENCE)] == [0, 1]
+    assert [len(faults(model, target)) for target in (HOST, REFERENCE)] == [0, 1]
 
 
 def test_sparse_weights():
@@ -170,4 +178,4 @@ def test_sparse_weights():
         unpacked.subgraphs[0].tensors[1].sparsity = schema.SparsityParametersT()
 
     model = repacked(every_operator("float32")["FULLY_CONNECTED"], make_sparse)
-    assert "sparse weights" in refusals(records(model), HOST)[0]
+    assert "sparse weights" in faults(records(model), HOST)[0]

@@ -4,29 +4,27 @@ Each row of `vendor_arenas.tsv` names a function of `vendor_models` and its argu
 target it gives the head, the bytes used and the least arena, then the scratch requests.
 """
 
-import csv
 import json
 from pathlib import Path
 
 import pytest
 
 import memplan
-from memplan.tflite.arena.refusals import refusals
 from memplan.tflite.arena.use import arena_use
 from memplan.tflite.targets import target_named
 from tests.tflite.targets import vendor_models as models
-from tests.tflite.targets.operators import records
+from tests.tflite.targets.operators import faults, needs_of, read_table, records
 
 MEASURED_AS = {
-    "cortex-m4": "cortex-m7",
-    "cortex-m7": "cortex-m7",
-    "cortex-m33": "cortex-m7",
-    "cortex-m55": "cortex-m55",
-    "cortex-m85": "cortex-m55",
+    "cortex-m4-speed": "cortex-m7-size",
+    "cortex-m7-size": "cortex-m7-size",
+    "cortex-m33-size": "cortex-m7-size",
+    "cortex-m55-size": "cortex-m55-size",
+    "cortex-m85-size": "cortex-m55-size",
     "cortex-m55-speed": "cortex-m55-speed",
     "cortex-m85-speed": "cortex-m55-speed",
-    "esp32": "esp32",
-    "esp32-s3": "esp32-s3",
+    "esp32-nn1.2": "esp32-nn1.2",
+    "esp32-s3-nn1.2": "esp32-s3-nn1.2",
 }
 # `arena_used_bytes()` as mcufit-bench published it from an ESP32 board.
 ESP32_BOARD = {
@@ -36,15 +34,6 @@ ESP32_BOARD = {
     "tflite-more/tiny_anomaly.tflite": 2_380,
 }
 IMAGE = [1, 4, 4, 8]
-
-
-def read_table(path):
-    return list(csv.DictReader(path.read_text().splitlines(), delimiter="\t"))
-
-
-def needs_of(model, name):
-    model = records(model)
-    return target_named(name).needs(model.operators[0], model.tensors)
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +48,7 @@ def single_operators():
 def test_single_operators_need_what_was_measured(single_operators, name, column):
     target = target_named(name)
     for row, model in single_operators:
-        refused = any("cannot load" in reason for reason in refusals(model, target))
+        refused = any("cannot load" in reason for reason in faults(model, target))
         assert refused == (row[column] == "refused"), row
         if not refused:
             head, used, least, *scratch = map(int, row[column].split())
@@ -74,7 +63,7 @@ def test_single_operators_need_what_was_measured(single_operators, name, column)
 def test_scratch_is_placed_as_the_runtime_places_it(single_operators, tmp_path, name):
     path = tmp_path / "model.tflite"
     for row, model in single_operators:
-        if len(measured := row[name].split()) > 3 and not refusals(model, target_named(name)):
+        if len(measured := row[name].split()) > 3 and not faults(model, target_named(name)):
             path.write_bytes(model.data)
             assert memplan.arena(path, target=name).models[0].head == int(measured[0]), row
 
@@ -86,7 +75,7 @@ def test_single_operators_cover_every_kernel_that_is_replaced(single_operators):
 
 @pytest.mark.parametrize("name", ["reference", "cortex-m7", "cortex-m55"])
 def test_the_corpus_needs_what_was_measured(corpus, name):
-    target = target_named(name)
+    target = target_named(f"{name}-size")
     rows, requests = (
         [row for row in read_table(corpus / file) if row["target"] == name]
         for file in ("ARENAS.tsv", "SCRATCH.tsv")
@@ -94,10 +83,13 @@ def test_the_corpus_needs_what_was_measured(corpus, name):
     assert len(rows) >= 25
     for row in rows:
         model = records((corpus / row["file"]).read_bytes())
-        (use,) = memplan.arena(corpus / row["file"], target=name).models
+        (use,) = memplan.arena(corpus / row["file"], target=target.name).models
         measured = [int(row[column]) for column in ("head", "used", "least")]
-        assert [use.head, use.head + use.tail, use.arena] == measured, row
-        assert not use.warnings
+        # They were measured with the table of resource variables outside the arena.
+        table = 256 if "VAR_HANDLE" in use.operators else 0
+        assert use.head == measured[0], row
+        assert 0 <= use.head + use.tail - measured[1] <= table, row
+        assert 0 <= use.arena - measured[2] <= table, row
         assert {
             operator.id.partition("#")[2]: " ".join(map(str, scratch))
             for operator in model.operators
@@ -109,12 +101,12 @@ def test_the_corpus_needs_what_was_measured(corpus, name):
 
 @pytest.mark.parametrize("file", ESP32_BOARD)
 def test_the_esp32_uses_what_a_real_board_reported(corpus, file):
-    (use,) = memplan.arena(corpus / file, target="esp32").models
+    (use,) = memplan.arena(corpus / file, target="esp32-nn1.2").models
     assert use.head + use.tail == ESP32_BOARD[file] <= use.arena
 
 
 @pytest.mark.parametrize(
-    ("name", "head", "least"), [("esp32", 55_296, 82_304), ("esp32-s3", 95_456, 122576)]
+    ("name", "head", "least"), [("esp32-nn1.2", 55_296, 82_304), ("esp32-s3-nn1.2", 95_456, 122576)]
 )
 def test_only_the_s3_copies_inputs_and_filters_into_scratch(corpus, name, head, least):
     (use,) = memplan.arena(corpus / "tflite/person_detect.tflite", target=name).models
@@ -151,29 +143,33 @@ def test_cmsis_nn_takes_a_maximum_in_place_unless_it_broadcasts_rows():
 @pytest.mark.parametrize(
     ("name", "model", "words"),
     [
-        ("cortex-m7", models.conv("int16", IMAGE, [3, 3], 4, groups=2), "has groups"),
-        ("cortex-m7", models.transpose_conv("int8", IMAGE, [1, 1], 4, [1, 2]), "overruns"),
-        ("cortex-m7", models.transpose_conv("int8", IMAGE, [4, 4], 4, [2, 2]), "at the top"),
-        ("cortex-m7", models.depthwise("int4", [1, 4, 4, 3], [3, 3], 3), "int4 weights"),
-        ("cortex-m55", models.depthwise("int4", IMAGE, [3, 3]), "int4 weights"),
-        ("cortex-m55", models.conv("int4", [1, 1, 3, 4], [1, 8], 4), "int4 weights"),
-        ("cortex-m7", models.binary("int8", "MAXIMUM", IMAGE, [4, 1, 1]), "each row"),
-        ("cortex-m7", models.transpose("int8", [2, *IMAGE]), "4 dimensions"),
-        ("cortex-m7", models.pad("int8", [2, *IMAGE]), "4 dimensions"),
-        ("cortex-m7", models.binary("int8", "MINIMUM", [2, *IMAGE], [1]), "4 dimensions"),
-        ("cortex-m55", models.conv("int8", [1, 1, 9, 4], [1, 4], 4, [1, 2], False), "one row"),
-        ("cortex-m55", models.conv("int8", [1, 1, 12, 4], [1, 7], 4, [1, 2]), "one row"),
-        ("esp32", models.conv("int8", IMAGE, [3, 3], 4, groups=2), "has groups"),
-        ("esp32", models.softmax("int8", [1, 1, 1, 100]), "overrun its scratch"),
-        ("esp32", models.dense("int16", [1, 8], 4, per_channel=True), "each channel"),
+        ("cortex-m7-speed", models.conv("int16", IMAGE, [3, 3], 4, groups=2), "has groups"),
+        ("cortex-m7-speed", models.transpose_conv("int8", IMAGE, [1, 1], 4, [1, 2]), "overruns"),
+        ("cortex-m7-speed", models.transpose_conv("int8", IMAGE, [4, 4], 4, [2, 2]), "at the top"),
+        ("cortex-m7-speed", models.depthwise("int4", [1, 4, 4, 3], [3, 3], 3), "int4 weights"),
+        ("cortex-m55-speed", models.depthwise("int4", IMAGE, [3, 3]), "int4 weights"),
+        ("cortex-m55-speed", models.conv("int4", [1, 1, 3, 4], [1, 8], 4), "int4 weights"),
+        ("cortex-m7-speed", models.binary("int8", "MAXIMUM", IMAGE, [4, 1, 1]), "each row"),
+        ("cortex-m7-speed", models.transpose("int8", [2, *IMAGE]), "4 dimensions"),
+        ("cortex-m7-speed", models.pad("int8", [2, *IMAGE]), "4 dimensions"),
+        ("cortex-m7-speed", models.binary("int8", "MINIMUM", [2, *IMAGE], [1]), "4 dimensions"),
+        (
+            "cortex-m55-speed",
+            models.conv("int8", [1, 1, 9, 4], [1, 4], 4, [1, 2], False),
+            "one row",
+        ),
+        ("cortex-m55-speed", models.conv("int8", [1, 1, 12, 4], [1, 7], 4, [1, 2]), "one row"),
+        ("esp32-nn1.2", models.conv("int8", IMAGE, [3, 3], 4, groups=2), "has groups"),
+        ("esp32-nn1.2", models.softmax("int8", [1, 1, 1, 100]), "overrun its scratch"),
+        ("esp32-nn1.2", models.dense("int16", [1, 8], 4, per_channel=True), "each channel"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_kernel_that_loads_but_goes_wrong_is_reported(name, model, words):
-    (reason,) = refusals(records(model), target_named(name))
+    (reason,) = faults(records(model), target_named(name))
     assert "cannot run it correctly" in reason
     assert words in reason
-    assert refusals(records(model), target_named("reference")) == []
+    assert faults(records(model), target_named("reference-speed")) == []
 
 
 def test_shapes_beside_the_faulty_ones_are_not_reported():
@@ -185,5 +181,7 @@ def test_shapes_beside_the_faulty_ones_are_not_reported():
         models.transpose_conv("int8", [1, 4, 4, 32], [4, 4], 4, [2, 2]),
         models.binary("int8", "MAXIMUM", IMAGE, [8]),
     ):
-        assert refusals(records(model), target_named("cortex-m55")) == []
-    assert refusals(records(models.softmax("int8", [1, 12, 12, 3])), target_named("esp32")) == []
+        assert faults(records(model), target_named("cortex-m55-speed")) == []
+    assert (
+        faults(records(models.softmax("int8", [1, 12, 12, 3])), target_named("esp32-nn1.2")) == []
+    )

@@ -23,8 +23,8 @@ class Model(Subgraph):
             rest["quantization"] = [scale] * channels, [zero] * channels
         return self.tensor(f"t{len(self.tensors)}", shape, dtype, **rest)
 
-    def source(self, shape):
-        self.inputs.append(self.add(shape, self.dtype, 1 / 64))
+    def source(self, shape, zero=0):
+        self.inputs.append(self.add(shape, self.dtype, 1 / 64, zero))
         return self.inputs[-1]
 
     def weights(self, shape, channel_axis=None, dtype=None):
@@ -67,10 +67,10 @@ def conv(kind, shape, size, filters, stride=(1, 1), same=True, dilation=(1, 1), 
     return model.finish("CONV_2D", inputs, [*output, filters], "Conv2DOptions", **fields)
 
 
-def depthwise(kind, shape, size, multiplier=1, stride=(1, 1), same=True, dilation=(1, 1)):
+def depthwise(kind, shape, size, multiplier=1, stride=(1, 1), same=True, dilation=(1, 1), zero=0):
     model, filters = Model(kind), shape[3] * multiplier
     weights = model.weights([1, *size, filters], 3)
-    inputs = [model.source(shape), weights, model.bias(filters, per_channel=True)]
+    inputs = [model.source(shape, zero), weights, model.bias(filters, per_channel=True)]
     output, fields = slide(shape, size, stride, same, dilation)
     fields |= {"DilationHFactor": dilation[0], "DilationWFactor": dilation[1]}
     fields["DepthMultiplier"] = multiplier
@@ -161,6 +161,28 @@ def pad(kind, shape):
     model = Model(kind)
     inputs = [model.source(shape), model.integers([[1, 0]] * len(shape))]
     return model.finish("PAD", inputs, [size + 1 for size in shape])
+
+
+def rows(kind, name, shape, first, count):
+    """Some rows of an image, as `shrink` cuts a band."""
+    model, band = Model(kind), [shape[0], count, *shape[2:]]
+    begin, end = [0, first, 0, 0], [shape[0], first + count, *shape[2:]]
+    arguments = {
+        "GATHER": [range(first, first + count)],
+        "SLICE": [begin, band],
+        "STRIDED_SLICE": [begin, end, [1] * 4],
+    }
+    inputs = [model.source(shape), *map(model.integers, arguments[name])]
+    if name == "GATHER":
+        return model.finish(name, inputs, band, "GatherOptions", Axis=1)
+    return model.finish(name, inputs, band)
+
+
+def concatenation(kind, shape, count, axis):
+    model = Model(kind)
+    inputs = [model.source(shape) for _ in range(count)]
+    whole = [size * (count if index == axis else 1) for index, size in enumerate(shape)]
+    return model.finish("CONCATENATION", inputs, whole, "ConcatenationOptions", Axis=axis)
 
 
 def transpose(kind, shape):

@@ -45,6 +45,7 @@ class Needs(NamedTuple):
     # Prepare borrows a description of each of these. `None` is every input and output, once.
     borrowed: Sequence[TensorRecord] | None = None
     borrowed_bytes: int = 0  # any other temporary memory of Prepare
+    borrowed_to_run: Sequence[TensorRecord] = ()  # descriptions that Invoke borrows, above the head
     reference: bool = True  # whether the reference kernel does the arithmetic
     shares_bytes: bool = True  # whether the aliases of the reference kernel are safe with this one
     faults: tuple[Fault, ...] = ()  # those that this library has and the runtime's own kernels lack

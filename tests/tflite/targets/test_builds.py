@@ -1,0 +1,117 @@
+"""How the builds of one chip differ, and that a chip's name holds for them all."""
+
+from pathlib import Path
+
+import pytest
+
+import memplan
+from memplan.tflite.targets import CHIPS, target_named
+from memplan.tflite.targets.kernels.rule import Effect
+from tests.tflite.targets import vendor_models as models
+from tests.tflite.targets.operators import every_operator, needs_of
+
+DOORBELL = Path(__file__).parents[3] / "models" / "doorbell.tflite"
+IMAGE = [1, 4, 4, 8]
+
+
+def effects(model, name):
+    return [fault.effect for fault in needs_of(model, name).faults]
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "zephyr", "arduino"),
+    [
+        ("person_detect", 82_320, 420, 420),
+        ("tiny_vww", 100_720, 420, 388),
+        ("tiny_resnet", 55_008, 244, 180),
+        ("doorbell", 256_624, 356, 1_172),
+    ],
+)
+def test_zephyr_and_arduino_need_what_was_measured(request, name, size, zephyr, arduino):
+    path = (
+        DOORBELL
+        if name == "doorbell"
+        else request.getfixturevalue("corpus") / f"tflite/{name}.tflite"
+    )
+    for build, more in ("size", 0), ("zephyr", zephyr), ("arduino", arduino):
+        assert 0 <= memplan.arena(path, target=f"cortex-m7-{build}").arena - (size + more) < 16
+
+
+def test_the_newest_esp_nn_needs_what_its_size_functions_give(corpus):
+    assert memplan.arena(corpus / "tflite/tiny_kws.tflite", target="esp32").arena == 39_072
+    assert memplan.arena(corpus / "tflite/person_detect.tflite", target="esp32").arena == 98_784
+    assert memplan.arena(DOORBELL, target="esp32-s3-nn1.6").arena == 294_608
+
+
+def test_no_size_is_less_than_that_of_a_chip_or_a_build(corpus):
+    for path in sorted(corpus.glob("tflite*/*.tflite")):
+        if "vela" in path.name or path.stat().st_size > 100_000:
+            continue
+        anywhere = memplan.arena(path).verdict
+        for chip, verdict in zip(CHIPS, anywhere.chips, strict=True):
+            if verdict.arena is not None:
+                sizes = [
+                    memplan.arena(path, target=each.name).arena for each in chip.distinct_builds
+                ]
+                assert anywhere.arena >= verdict.arena == max(sizes), (path, chip.name)
+
+
+def test_a_chip_has_room_for_the_scratch_of_each_build():
+    model = models.transpose_conv("int8", [1, 4, 4, 32], [3, 3], 4, [2, 2])
+    assert needs_of(model, "cortex-m7-speed").scratch == [1152, 1152]
+    assert needs_of(model, "cortex-m7-arduino").scratch == [1024]
+    wide = models.transpose_conv("int8", [1, 16, 16, 32], [3, 3], 4, [2, 2])
+    assert needs_of(wide, "cortex-m7").scratch == [16_384, 1152]
+    assert needs_of(wide, "cortex-m7-arduino").reference
+    assert not needs_of(wide, "cortex-m7").reference
+
+
+@pytest.mark.parametrize(
+    ("model", "effect", "asks"),
+    [
+        (models.depthwise("int8", [1, 64, 64, 48], [3, 3], 1, [2, 2]), Effect.OVERRUNS, 9_952),
+        (models.depthwise("int8", [1, 49, 20, 32], [3, 3], 1, [2, 2]), Effect.OVERRUNS, 32_944),
+        (models.conv("int8", [1, 8, 8, 8], [4, 4], 4), Effect.WRONG, None),
+        (models.conv("int8", [1, 9, 8, 8], [3, 3], 4, [2, 2]), Effect.WRONG, None),
+        (models.depthwise("int8", [1, 32, 32, 24], [5, 5], zero=-128), Effect.WRONG, None),
+    ],
+    ids=["large", "one axis", "even filter", "odd height", "in rows"],
+)
+def test_the_s3s_faults_are_in_the_old_esp_nn_alone(model, effect, asks):
+    assert effects(model, "esp32-s3-nn1.2") == effects(model, "esp32-s3") == [effect]
+    assert effects(model, "esp32-s3-nn1.6") == effects(model, "esp32") == []
+    assert asks is None or needs_of(model, "esp32-s3-nn1.2").scratch == [asks]
+
+
+def test_the_s3_runs_the_shapes_beside_the_faulty_ones():
+    for model in (
+        models.depthwise("int8", [1, 24, 24, 48], [3, 3], 1, [2, 2]),
+        models.depthwise("int8", [1, 64, 64, 48], [3, 3]),
+        models.depthwise("int8", [1, 64, 64, 48], [3, 3], same=False),
+        models.depthwise("int8", [1, 64, 64, 24], [3, 3], 1, [2, 2]),
+        models.depthwise("int8", [1, 32, 32, 24], [5, 5]),
+        models.depthwise("int8", [1, 32, 32, 24], [5, 5], same=False, zero=-128),
+        models.depthwise("int8", [1, 16, 32, 24], [5, 5], zero=-128),
+        models.conv("int8", [1, 8, 8, 8], [3, 3], 4, [2, 2]),
+        models.conv("int8", [1, 49, 10, 1], [10, 4], 4, [2, 2]),
+        models.conv("int8", [1, 8, 8, 8], [4, 4], 4, dilation=[2, 2]),
+    ):
+        assert effects(model, "esp32-s3") == []
+
+
+def test_only_the_newest_s3_softmax_has_room_for_any_shape():
+    model = models.softmax("int8", [1, 1, 1, 100])
+    sound = [
+        b.name
+        for name in ("esp32", "esp32-s3")
+        for b in target_named(name).builds
+        if not effects(model, b.name)
+    ]
+    assert sound == ["esp32-s3-nn1.6"]
+
+
+def test_arduino_lacks_the_newer_operators():
+    model = every_operator("float32")["BATCH_MATMUL False"]
+    (fault,) = memplan.arena(model, target="cortex-m7").verdict.faults
+    assert "cortex-m7-arduino" in fault and "BATCH_MATMUL" in fault
+    assert memplan.arena(model, target="cortex-m7-zephyr").fits
