@@ -148,7 +148,7 @@ def _dense(node: Node, core: Core) -> tuple[str, Loops]:
     weights = node.input(1)
     units, depth = weights.shape[-2:]
     if not _is_cmsis_nn(node, core):
-        kernel = ""
+        kernel = "by channel" * (weights.channels > 1 and node.output.dtype == "int8")
     elif len(node.output.shape) > 2 and depth % 4 == 0:
         kernel = "arm_convolve_1x1_s8_fast"
     else:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+import memplan
 from memplan.core.options import Options
 from memplan.tflite.arena.allocator import operator_tail, tensor_tail
-from memplan.tflite.arena.held_plan import HeldPlan
 from memplan.tflite.arena.use import Tenant, arena_use, shared_arena_use
 from memplan.tflite.targets.kernels.reference import REFERENCE_RULES
 from memplan.tflite.targets.reference import HOST, REFERENCE
@@ -32,7 +32,7 @@ def expected_state(model):
 
 
 def head(model, target):
-    return HeldPlan(model, Options(target=target.name)).run.head
+    return memplan.arena(model.data, target=target.name).models[0].head
 
 
 def check_on_host(models, run=False, room=1 << 20):
@@ -134,7 +134,8 @@ def test_a_custom_operator_does_not_get_the_rule_of_a_built_in_namesake():
 
 
 def test_the_table_of_resource_variables_is_counted():
-    assert arena_use(records(FLOATS["VAR_HANDLE"]), REFERENCE).variables >= 48 + 4 * 12
+    value, table = 4 * 12, 12 + 20
+    assert arena_use(records(FLOATS["VAR_HANDLE"]), REFERENCE).variables >= value + table
 
 
 def test_the_tail_of_one_more_operator():

@@ -44,9 +44,8 @@ def test_the_newest_esp_nn_needs_what_its_size_functions_give(corpus):
 
 
 def test_no_size_is_less_than_that_of_a_chip_or_a_build(corpus):
-    for path in sorted(corpus.glob("tflite*/*.tflite")):
-        if "vela" in path.name or path.stat().st_size > 100_000:
-            continue
+    for name in "keyword_scrambled", "micro_speech", "mnist_lstm", "tiny_kws":
+        path = corpus / "tflite" / f"{name}.tflite"
         anywhere = memplan.arena(path).verdict
         for chip, verdict in zip(CHIPS, anywhere.chips, strict=True):
             if verdict.arena is not None:

@@ -88,7 +88,7 @@ def test_each_reason_stops_the_real_interpreter():
 def test_a_plan_of_the_wrong_length_stops_the_real_interpreter():
     model = chain(1, metadata={"OfflineMemoryAllocation": struct.pack("<4i", 1, 1, 1, 0)})
     (sentence,) = memplan.arena(model, target="host").verdict.faults
-    assert "1 offsets, for 2 tensors" in sentence
+    assert "1 offsets for 2 tensors" in sentence
     assert try_models([(model, 1 << 20, False)])[0].state == REFUSED
 
 
