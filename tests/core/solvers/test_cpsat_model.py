@@ -8,7 +8,7 @@ import pytest
 from ortools.sat.python import cp_model
 
 import memplan
-from benchmarks.generators import TIGHT_OPTIMUM, banked, tight
+from benchmarks.generators import TIGHT_OPTIMUM, banked, tight, training
 
 THREE = memplan.Problem.from_arrays(lower=[0, 1, 2], upper=[2, 3, 4], size=[8, 4, 8])
 GRAPH = {
@@ -118,6 +118,13 @@ def test_a_tight_problem_stays_near_its_optimum_and_is_repeatable():
     assert result.plan[low].offset >= result.plan[high].offset + 64
     assert result.peak <= 1.1 * TIGHT_OPTIMUM
     assert again.plan.offset.tolist() == result.plan.offset.tolist()
+
+
+def test_a_deep_trace_gets_a_plan():
+    cp = memplan.CpSatModel(memplan.Problem.from_arrays(*np.array(training(0, 2000)).T))
+    cp.model.add(cp.offset("5") == cp.offset("7") + 2**25)
+    result = cp.solve(work_limit=2000, fit=True)
+    assert result.plan["5"].offset == result.plan["7"].offset + 2**25
 
 
 def test_a_limit_over_every_buffer_in_a_bank_is_met():

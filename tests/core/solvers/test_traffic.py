@@ -108,7 +108,9 @@ def test_of_plans_with_equal_traffic_one_with_a_low_peak_is_taken(cases):
 
 def test_greedy_fills_the_fast_bank_where_first_fit_is_too_slow():
     banks = [memplan.Bank("fast", 2**22), memplan.Bank("slow")]
-    problem = memplan.Problem.from_arrays(*np.array(training(0, 60_000)).T, banks=banks)
+    lower, upper, size = np.array(training(0, 42_000)).T
+    accesses = (upper - lower) * (1 + size % 1000)  # an order that leaves many holes
+    problem = memplan.Problem.from_arrays(lower, upper, size, banks=banks, accesses=accesses)
     instance, order = Instance(problem), most_accessed_first(problem)
     assert instance.first_fit(instance.capacities, order, Effort(200)) is None
     usual = instance.first_fit(instance.capacities, order, Effort(), skip_last_bank=True)

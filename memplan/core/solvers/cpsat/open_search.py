@@ -28,7 +28,7 @@ from memplan.core.solvers import Outcome, solve_problem
 from memplan.core.solvers.cpsat.neighbourhood import nearest
 from memplan.core.solvers.cpsat.objective import LinearCost, traffic_cost, weighted_peaks
 from memplan.core.solvers.cpsat.open_model import OpenModel
-from memplan.core.solvers.cpsat.solver import new_solver, run
+from memplan.core.solvers.cpsat.solver import WORK_TO_BUILD, new_solver, run
 from memplan.core.solvers.cpsat.subproblem import FEW_RECTANGLES, LARGEST_TRUSTED
 from memplan.core.solvers.cpsat.variables import Variables
 from memplan.core.solvers.native import Assignment, Effort, Stop
@@ -37,7 +37,7 @@ from memplan.core.solvers.native import Assignment, Effort, Stop
 _SHARE_FOR_FIRST_PLAN = 0.2
 _FIRST_WORK, _GROWTH = 150.0, 1.15  # of each step, and from one round to the next
 _MOST_FREED = 12  # named buffers in one repair; each takes a literal for every buffer that it meets
-_MOST_FOR_WHOLE = 3000  # rectangles; on more, CP-SAT ignores a stop for many seconds
+_MOST_RECTANGLES = 1500  # for a model that keeps all apart; on more, CP-SAT ignores the clock
 _POLL_SECONDS = 0.02
 
 
@@ -90,7 +90,7 @@ class OpenSearch:
     def _search(self, draft: Assignment | None) -> None:
         packable, rectangles = self._within_allowed_peaks(), len(self._problem.rectangles)
         for turn in itertools.count():
-            if rectangles <= FEW_RECTANGLES or (rectangles <= _MOST_FOR_WHOLE and turn % 6 == 5):
+            if rectangles <= FEW_RECTANGLES or (rectangles <= _MOST_RECTANGLES and turn % 6 == 5):
                 self._prove(self._model.whole(self._best), whole=True)
             if self._over:
                 return
@@ -100,7 +100,9 @@ class OpenSearch:
             elif turn:
                 draft = self._new_draft(packable, mirrored=turn % 4 == 2) or draft
             near = self._nearest_allowed(draft)
-            if draft is not None and near is not None and (turn % 4 < 3 or not self._added_cost):
+            # A repair changes little, so an added objective must also get its own way at times.
+            repairs = rectangles <= _MOST_RECTANGLES and (turn % 4 < 3 or not self._added_cost)
+            if draft is not None and near is not None and repairs:
                 near = self._repaired(draft, near) or near
             if near is not None and not self._over:
                 self._check(self._pack(self._held_as_in(packable, near)))
@@ -163,7 +165,8 @@ class OpenSearch:
             focus = named[int(rng.random() * len(named))]
             free = set(nearest(problem, draft, focus, 2 * _MOST_FREED, rng).tolist())
         variables = self._model.in_order_of(draft, free)
-        solver, _ = self._minimise(variables, self._costs(variables), local=True)
+        self._budget.charge(WORK_TO_BUILD * len(variables.model.proto.constraints))
+        solver, _ = self._minimise(variables, self._costs(variables), presolve=False)
         return solver and self._offer(variables, solver, "cpsat")
 
     def _held_as_in(self, problem: Problem, plan: Assignment) -> Problem:
@@ -240,7 +243,7 @@ class OpenSearch:
         variables: Variables,
         costs: Sequence[LinearCost],
         *,
-        local: bool = False,
+        presolve: bool = True,
         budget: Budget | None = None,
     ) -> tuple[cp_model.CpSolver | None, list[int] | None]:
         """Minimise each cost, among the plans that are best by those before it.
@@ -251,8 +254,7 @@ class OpenSearch:
         model, found, bounds = variables.model, None, list[int]()
         for cost in costs:
             model.minimize(cost.expression)
-            seed, rectangles = self._rng.getrandbits(31), len(self._problem.rectangles)
-            solver = new_solver(seed, rectangles=rectangles, local=local)
+            solver = new_solver(self._rng.getrandbits(31), presolve=presolve)
             status = self._run(solver, model, budget or self._budget)
             if status == cp_model.INFEASIBLE and found is None:
                 return None, None

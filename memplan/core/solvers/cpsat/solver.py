@@ -16,15 +16,14 @@ from memplan.core.solvers.native import Effort
 from memplan.core.solvers.portfolio import TaskResult
 from memplan.core.solvers.state import with_capacity, within
 
-# A unit of work is about a millisecond. These two were timed on the hard problems.
+# A unit of work is about a millisecond. These were timed on the hard problems.
 _WORK_PER_DETERMINISTIC_SECOND = 10_000
-_WORK_PER_CONSTRAINT = 0.03
-_MOST_PRESOLVED = 1500  # rectangles; on more, presolve takes gigabytes and ignores the clock
+_WORK_TO_LOAD, WORK_TO_BUILD = 0.004, 0.026  # for each constraint
 _CONFLICTS_IN_A_NEIGHBOURHOOD = 300
 
 
-def new_solver(seed: int, *, rectangles: int = 0, local: bool = False) -> cp_model.CpSolver:
-    """Set CP-SAT up for a model of so many rectangles or, if `local`, for a brief search."""
+def new_solver(seed: int, *, presolve: bool = True) -> cp_model.CpSolver:
+    """Set CP-SAT up. Presolve and the linear relaxation would take all of a brief search."""
     solver = cp_model.CpSolver()
     parameters = solver.parameters
     parameters.random_seed = seed % 2**31
@@ -32,7 +31,7 @@ def new_solver(seed: int, *, rectangles: int = 0, local: bool = False) -> cp_mod
     parameters.absolute_gap_limit = 0  # or a large optimum ends a few bytes high
     parameters.catch_sigint_signal = False
     parameters.symmetry_level = 0  # equal buffers can make that detection throw
-    if local or rectangles > _MOST_PRESOLVED:
+    if not presolve:
         parameters.cp_model_presolve = False
         parameters.cp_model_probing_level = 0
         parameters.linearization_level = 0
@@ -46,7 +45,7 @@ def run(
     solver.parameters.max_deterministic_time = effort.limit / _WORK_PER_DETERMINISTIC_SECOND
     solver.parameters.max_time_in_seconds = effort.stop.seconds_left
     status = solver.solve(model)
-    effort.spend(1 + _WORK_PER_CONSTRAINT * len(model.proto.constraints))
+    effort.spend(1 + _WORK_TO_LOAD * len(model.proto.constraints))
     effort.spend(solver.deterministic_time * _WORK_PER_DETERMINISTIC_SECOND)
     return status
 
@@ -57,7 +56,7 @@ class SubproblemSolver:
     def __init__(self, problem: Problem, grain: int, subproblem: Subproblem, seed: int) -> None:
         self._problem, self._grain, self._subproblem = problem, grain, subproblem
         local = subproblem.obstacles is not None
-        self._solver = new_solver(seed, rectangles=len(problem.rectangles), local=local)
+        self._solver = new_solver(seed, presolve=not local)
         if local:
             self._solver.parameters.max_number_of_conflicts = _CONFLICTS_IN_A_NEIGHBOURHOOD
         self.finished = False  # solving it again would bring nothing new
@@ -72,6 +71,7 @@ class SubproblemSolver:
             self.finished = True
             return self._proof(None)
         variables, cost = self._build()
+        effort.spend(WORK_TO_BUILD * len(variables.model.proto.constraints))
         status = run(solver, variables.model, effort)
         self.finished = status not in (cp_model.FEASIBLE, cp_model.UNKNOWN)
         exact = cost is None or cost.exact
