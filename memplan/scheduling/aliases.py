@@ -40,7 +40,11 @@ class Aliases:
 
     def __init__(self, uses: Uses) -> None:
         self._uses, self._flow = uses, uses.workload.flow
-        self.room = self.rounded(uses.workload.capacity)  # the topmost tensor needs no padding
+        # The topmost tensor needs no padding.
+        top = uses.workload.capacity + max(
+            (-size % uses.unit for size in self._flow.size), default=0
+        )
+        self.room = top - top % uses.unit
         self.shares: dict[int, list[Share]] = {}  # by time
         self.weightless: dict[int, int] = {}  # a storage may lie in another one after this time
         self.incomplete: set[int] = set()  # the times at which the rules allow more than `shares`

@@ -26,7 +26,8 @@ _FIRST_STEPS = 4  # enough for a transformer's training step; the number doubles
 _MOST_PASSES = 40  # over the steps, to drop those that a neighbour implies; few need over ten
 _MOST_TERMS = 3_000_000  # CP-SAT takes about 300 bytes for each
 _WORK_PER_GAP = 0.003
-_ROUND_WORK = 300  # ten times what a round takes on the networks of the benchmark
+_ROUND_WORK = 200  # several times what a round takes on the networks of the benchmark
+_GROWTH = 4  # of that, when a round ends with neither a proof nor a step to add
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +117,10 @@ class Relaxation:
         paid = np.isin(gaps.value, gaps.value[forced])
         self._work = _WORK_PER_GAP * (len(gaps.use) + len(gaps.room))
         self._gaps = _binding(replace(gaps, store=gaps.store * ~paid).where(~forced))
+        self._best: Choice | None = None
+        self._steps = np.empty(0, dtype=np.int64)  # those in CP-SAT's model
+        self._excess = self._gaps.excess()  # under its latest answer
+        self._round_work = _ROUND_WORK
 
     def greedy(self, start: Collection[int] = ()) -> Choice:
         """A quick choice near the reloads `start`. Its bound is what the fullest step shows."""
@@ -125,28 +130,27 @@ class Relaxation:
         return self._choice(_completed(gaps, gaps.ending_at(start)), least)
 
     def best(self, budget: Budget, seed: int) -> Choice:
-        """The cheapest choice that the budget finds."""
-        gaps, best = self._gaps, self.greedy()
-        bound, steps = best.bound - self._forced_cost, np.empty(0, dtype=np.int64)
-        excess = gaps.excess()
+        """The cheapest choice so far. Another call goes on from where this budget ended."""
+        gaps, best = self._gaps, self._best or self.greedy()
         budget.charge(self._work)
         while best.cost > best.bound and not budget.spent:
-            if len(over := np.flatnonzero(excess > 0)):
-                parts = np.array_split(over, min(len(over), max(_FIRST_STEPS, len(steps))))
-                steps = np.union1d(steps, [part[excess[part].argmax()] for part in parts])
-            # A round that leaves steps out may prove hard in vain, so it gets only a share.
-            partial = len(over) > 0 and len(steps) < len(gaps.room)
-            effort = budget.limited(_ROUND_WORK) if partial else budget
-            spilled, least = _solved(gaps.at_steps(steps), effort, seed)
+            if len(over := np.flatnonzero(self._excess > 0)):
+                parts = np.array_split(over, min(len(over), max(_FIRST_STEPS, len(self._steps))))
+                fullest = [part[self._excess[part].argmax()] for part in parts]
+                self._steps = np.union1d(self._steps, fullest)
+            else:
+                self._round_work *= _GROWTH
+            effort = budget.limited(self._round_work)
+            spilled, least = _solved(gaps.at_steps(self._steps), effort, seed)
             budget.charge(self._work)
-            bound = max(bound, least)
+            bound = max(best.bound, self._forced_cost + least)
+            self._excess = 0 * self._excess if spilled is None else gaps.excess(spilled)
             if spilled is not None:
-                excess = gaps.excess(spilled)
-                found = self._choice(_completed(gaps, spilled), bound)
+                found = self._choice(_completed(gaps, spilled), least)
                 best = min(best, found, key=lambda choice: choice.cost)
-            best = best._replace(bound=self._forced_cost + bound)
-            if not partial and (spilled is None or excess.max() <= 0):
-                break
+            self._best = best = best._replace(bound=bound)
+            if spilled is None and not effort.spent:
+                break  # the model is too large
         return best
 
     def _choice(self, spilled: Mask, bound: int) -> Choice:

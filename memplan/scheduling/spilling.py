@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 _WORK_PER_USE = 0.01  # of one pass over the uses, as measured on training steps
 _SECONDS_PER_USE = 1.5e-5  # likewise, to spell out the actions and verify them
 # The rest were set by hand on random graphs. No network tried needs more than the first packing.
-_SHARE_TO_CHOOSE = 0.3  # of the budget
 _FIRST_WORK, _GROWTH = 300, 3  # for each stage of the first round, and its factor for the next
 _MOST_USES_JOINT = 400  # in a graph whose steps all go into one joint model
 _WINDOW, _WINDOW_WORK = 24, 60  # the steps and the work of a joint model in a longer graph
@@ -81,32 +80,35 @@ class Spilling:
         self.least_room()
         return Relaxation(self._candidates).greedy().cost
 
-    def prove(self, budget: Budget) -> Choice:
-        """Raise the bound by the relaxation, and return its choice."""
-        choice = Relaxation(self._relaxed).best(budget, self._options.seed)
-        self._raise_bound(choice.bound)
-        return choice
-
     def improve(self, budget: Budget, rival: float = math.inf) -> None:
         """Go on until the bound meets the best or a `rival`, or nothing is left to try."""
-        self._rival = rival
-        if self._over(budget):
-            return
-        choice = self.prove(budget.share(_SHARE_TO_CHOOSE))
-        if not self._relaxation_is_real and not self._over(budget):
-            share = budget.share(_SHARE_TO_CHOOSE)
-            choice = Relaxation(self._candidates).best(share, self._options.seed)
-        work, turn = _FIRST_WORK + self.pass_work, 0
+        self._rival, work, turn = rival, _FIRST_WORK + self.pass_work, 0
+        small = len(self.uses.uses) <= _MOST_USES_JOINT
         while not self._over(budget):
-            packing = self._realise(choice.reloaded, turn, budget.share(0.7).limited(work))
+            choice, packing = self._choose(budget.share(0.6).limited(_GROWTH * work)), None
+            if self._is_cheaper(choice) and not budget.interrupted:
+                packing = self._realise(choice.reloaded, turn, budget.share(0.7).limited(work))
             if not turn:  # The first packing gains so much that it may run to the deadline.
                 budget = budget.leaving(_SECONDS_PER_USE * len(self.uses.uses))
-            small = len(self.uses.uses) <= _MOST_USES_JOINT
-            if small and not self._over(budget) and self._solve_jointly(budget.limited(work)):
-                return
-            self._mend(choice, turn, budget.limited(work))
-            self._cut_off(choice, packing, turn, budget.limited(work))
+            if choice.cost == choice.bound or self._is_cheaper(choice):
+                if small and not self._over(budget) and self._solve_jointly(budget.limited(work)):
+                    return
+                if packing is not None:
+                    self._mend(choice, turn, budget.limited(work))
+                    self._cut_off(choice, packing, turn, budget.limited(work))
+                elif not small:
+                    return
             work, turn = work * _GROWTH, turn + 1
+
+    def _choose(self, budget: Budget) -> Choice:
+        """Raise the bound by the relaxation, and choose the gaps to spill."""
+        bounding, choosing = self._relaxations
+        choice = bounding.best(budget.share(1 if bounding is choosing else 0.5), self._options.seed)
+        self._raise_bound(choice.bound)
+        return choice if bounding is choosing else choosing.best(budget, self._options.seed)
+
+    def _is_cheaper(self, choice: Choice) -> bool:
+        return self.moved is None or self.uses.moved(choice.reloaded) < self.moved
 
     def _over(self, budget: Budget) -> bool:
         return budget.spent or self.settled or self.bound >= self._rival
@@ -120,10 +122,10 @@ class Spilling:
             tight = (packing.overflow > 0) & (gaps.room - filled <= packing.overflow.max())
             gaps = replace(gaps, room=np.where(tight, less, gaps.room))
             if is_easy:
-                choice = Relaxation(gaps).best(budget.share(_SHARE_TO_CHOOSE), self._options.seed)
+                choice = Relaxation(gaps).best(budget.share(0.3), self._options.seed)
             else:
                 choice = Relaxation(gaps).greedy(choice.reloaded)
-            if self.moved is not None and choice.cost >= self.moved:
+            if not self._is_cheaper(choice):
                 return
             packing = self._realise(choice.reloaded, turn, budget)
 
@@ -205,6 +207,12 @@ class Spilling:
             return self._relaxed
         room = np.maximum(self.aliases.room - self.aliases.needs, 0)
         return Candidates.of(self.uses, room, {}, whole=True)
+
+    @cached_property
+    def _relaxations(self) -> tuple[Relaxation, Relaxation]:
+        """The one that gives the bound, and the one whose choices can be carried out."""
+        bounding = Relaxation(self._relaxed)
+        return bounding, bounding if self._relaxation_is_real else Relaxation(self._candidates)
 
     def _realise(self, reloaded: Collection[int], turn: int, budget: Budget) -> Packing:
         """Pack a choice, and have the evictor mend whatever does not fit."""
