@@ -219,7 +219,7 @@ def verdict_of(
         if common.unknowns:
             return replace(verdict, head=use.head, at_least=total, banks=banks)
         persistent = rounded(use.tail) + rounded(_SECOND_ALLOCATOR_POINTERS * build.pointer)
-        two = None if banks else (persistent, rounded(max(use.head, use.borrowed)))
+        two = None if banks else (persistent, use.non_persistent)
         return replace(verdict, head=use.head, arena=total, banks=banks, two_arenas=two)
 
     def on_target(each: Target) -> Verdict:
