@@ -25,6 +25,7 @@ from memplan.tflite.compile.operation import size
 from memplan.tflite.compile.placement import Placed
 from memplan.tflite.compile.source import Source, render
 from memplan.tflite.file.records import ModelFile
+from memplan.tflite.targets.target import Target
 
 RUNS = 3
 OUTPUTS_DIFFER, CANNOT_CHECK = "OutputsDiffer", "Check"
@@ -32,7 +33,7 @@ Expected = list[dict[int, bytes]]  # for each run, the tensors by their numbers
 _HEAD = struct.Struct("=4i")
 
 
-def check(model: ModelFile, placed: Placed) -> int:
+def check(model: ModelFile, placed: Placed, target: Target) -> int:
     """Return how many tensors were compared, or raise an error. The compiler is $CC, or `cc`."""
     require("tflite_micro", "--check", "tflite-micro")
     tensors = compared_tensors(model, placed)
@@ -47,7 +48,7 @@ def check(model: ModelFile, placed: Placed) -> int:
     with tempfile.TemporaryDirectory(prefix="memplan") as name:
         folder = Path(name)
         write_harness(
-            folder, model, placed, Source(model, placed, "model", None, traced=True), expected
+            folder, model, placed, Source(model, placed, "model", target, traced=True), expected
         )
         compiler = shlex.split(os.environ.get("CC") or "cc")
         _execute(
@@ -104,9 +105,7 @@ def write_harness(
     main = model.subgraphs[0]
     kept: Collection[int] = main.inputs if placed.timetable.program.keep_inputs else ()
     values = {"outputs": main.outputs, "kept": kept, "runs": len(expected), "sizes": source.sizes}
-    files = source.files("this machine") | {
-        "check.c": render("check.c", banks=source.banks, **values)
-    }
+    files = source.files() | {"check.c": render("check.c", banks=source.banks, **values)}
     for name, text in files.items():
         (folder / name).write_text(text, "ascii")
     (folder / "inputs").write_bytes(b"".join(run[x] for run in expected for x in main.inputs))

@@ -21,13 +21,11 @@ from memplan.report.header import check_prefix
 from memplan.tflite.arena.judging import judge
 from memplan.tflite.compile.choosing import choose
 from memplan.tflite.compile.lowering import lower
-from memplan.tflite.compile.operation import Simd
 from memplan.tflite.compile.result import CompileResult
 from memplan.tflite.compile.source import ARENA_ALIGNMENT, Source
 from memplan.tflite.file.c_array import tflite_bytes
 from memplan.tflite.model import read_model_file
 from memplan.tflite.targets import CHIPS, target_named
-from memplan.tflite.targets.instructions import Core
 from memplan.tflite.targets.target import Target
 
 _REPORTS = (".html", ".svg")
@@ -85,16 +83,16 @@ def compile(
         data, place = tflite_bytes(model), place_of(model)
     else:
         raise MemplanError("Format", f"compile takes a model's path or bytes, not {quote(model)}")
-    file, simd = read_model_file(data, place), _simd(chip)
+    file = read_model_file(data, place)
     several = len(file.subgraphs[0].inputs) > 1
     keep = options.keep_inputs or (several and not options.reuse_inputs)
-    program = lower(file, simd, keep_inputs=keep, stream_input=stream_input)
+    program = lower(file, chip, keep_inputs=keep, stream_input=stream_input)
 
     stock = max(chip.model_instructions(file), 1)
     banks = [Bank(name, _usable(size)) for name, size in options.bank.items()]
     room = None if options.capacity is None else _usable(options.capacity)
     placed, fits = choose(program, stock * (1 + max_slowdown / 100), room, banks)
-    source = Source(file, placed, prefix, simd)
+    source = Source(file, placed, prefix, chip)
     slowdown = round(100 * (placed.timetable.instructions / stock - 1), 1)
     notes = []
     if slowdown > max_slowdown:
@@ -110,13 +108,13 @@ def compile(
         fits=fits,
         banks=dict(zip(source.banks, source.sizes, strict=False)),
         notes=tuple(notes),
-        sources=source.files(chip.name) if fits else {},
+        sources=source.files() if fits else {},
         _layout=Layout(placed.problem, placed.plan, None, placed.problem, rows),
     )
     if fits and check:
         from memplan.tflite.compile.check import check as compared
 
-        result = replace(result, checked_tensors=compared(file, placed))
+        result = replace(result, checked_tensors=compared(file, placed, chip))
     return replace(result, files=_write(result, paths, model)) if fits else result
 
 
@@ -133,12 +131,6 @@ def _checked_target(options: Options, max_slowdown: float, stream_input: bool) -
         if applies:
             raise MemplanError("Option", f"options: {message}")
     return target_named(options.target)
-
-
-def _simd(chip: Target) -> Simd:
-    if not chip.name.startswith("cortex-"):
-        return None
-    return "helium" if chip.core is Core.HELIUM else "dsp"
 
 
 def _usable(capacity: int) -> int:

@@ -53,4 +53,6 @@ def _steps(statements: Sequence[Statement], at: int, length: int) -> list[int]:
 
 def _term(number: int, step: int) -> str:
     times = "i" if abs(step) == 1 else f"{abs(step)} * i"
+    if step and not number:
+        return times if step > 0 else f"-{times}"
     return f"{number} {'+' if step > 0 else '-'} {times}" if step else str(number)

@@ -15,12 +15,12 @@ from memplan.tflite.compile.operation import (
     Lowered,
     NotCompilableError,
     Operation,
-    Simd,
     require,
     size,
 )
 from memplan.tflite.compile.operators.movement import whole_copy
 from memplan.tflite.file.records import ModelFile, OperatorRecord
+from memplan.tflite.targets.target import Target
 
 for _module in pkgutil.iter_modules(operators.__path__):
     importlib.import_module(f"{operators.__name__}.{_module.name}")
@@ -30,9 +30,9 @@ _MOST_BYTES = 2**31 - 1  # the kernels count in int
 _MOST_ROWS = 1 << 22  # the planner keeps a few numbers for each
 
 
-def lower(model: ModelFile, simd: Simd, *, keep_inputs: bool, stream_input: bool) -> Program:
+def lower(model: ModelFile, target: Target, *, keep_inputs: bool, stream_input: bool) -> Program:
     """Raise `Unsupported`, with every operator that is in the way, if there is any."""
-    main, lowered = model.subgraphs[0], Lowered(model, simd)
+    main, lowered = model.subgraphs[0], Lowered(model, target)
     refused: Counter[str] = Counter()
     _check_sizes(model)
     for index in main.inputs:

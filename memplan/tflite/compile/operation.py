@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,18 @@ from memplan.tflite.compile.fixed_point import nearest
 from memplan.tflite.compile.layers import Kernel, Layer, Value
 from memplan.tflite.file.records import ABSENT, ModelFile, OperatorRecord, TensorRecord
 from memplan.tflite.rows import zero_point
-
-Simd = Literal["dsp", "helium"] | None
-"""The instructions that CMSIS-NN is built with, or `None` for a chip without it."""
+from memplan.tflite.targets.instructions import Core
+from memplan.tflite.targets.target import Target
 
 _TYPES = ("int8", "uint8", "int16", "int32", "int64", "float32")
+# The instructions before a kernel's first loop, when called from here and from the interpreter.
+_VENDOR_CALL, _STOCK_CALL = 150, 600
 _ACTIVATIONS = {0: (None, None), 1: (0, None), 2: (-1, 1), 3: (0, 6)}  # none and the three ReLUs
+
+
+def cmsis_core(target: Target) -> Core | None:
+    """Return the instructions that a chip's CMSIS-NN is built with, if it has that library."""
+    return target.core if target.name.startswith("cortex-") else None
 
 
 class NotCompilableError(Exception):
@@ -37,7 +43,7 @@ class Lowered:
     """What the operators so far have made."""
 
     model: ModelFile
-    simd: Simd
+    target: Target
     layers: list[Layer] = field(default_factory=list)
     values: dict[int, Value] = field(default_factory=dict)  # by the tensors' numbers
     # For the output of a PAD that adds real zeros: its input, and the padding of each axis.
@@ -69,8 +75,13 @@ class Operation:
         return self.record.name
 
     @property
-    def simd(self) -> Simd:
-        return self.lowered.simd
+    def cmsis(self) -> Core | None:
+        return cmsis_core(self.lowered.target)
+
+    def like_stock(self, rows: int) -> Callable[[int], float]:
+        """Estimate calls of the kernel that the interpreter calls once, for all these rows."""
+        whole = self.lowered.target.instructions(self.record, self.lowered.model.tensors)
+        return lambda count: _VENDOR_CALL + max(whole - _STOCK_CALL, whole / 2) * count / rows
 
     def option(self, key: str, default: Any = 0) -> Any:
         return self.record.options.get(key, default)

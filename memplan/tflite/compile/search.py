@@ -55,16 +55,17 @@ class RunSearch:
         self._held = list(accumulate(changes))  # the bytes that are live before each layer
         self._floor = sum(aligned(x.size) for x, life in program.lifetimes.items() if life[0] < 0)
         self._paces = [list(_paces(layer)) for layer in program.layers]
-        self._ending: list[list[Candidate]] = [[] for _ in program.layers]  # by their last layer
+        self.ending: list[list[Candidate]] = [[] for _ in program.layers]  # by their last layer
         for position, paces in enumerate(self._paces):
             for pace in paces:
                 self._add(Run.of(program, position + 1, (pace,)), math.inf)
+        self._unfused_ram = max([1, *(min(x.ram for x in each) for each in self.ending)])
 
     def fuse(self, ceiling: int) -> None:
         """Add the runs of several layers that need no more RAM than this."""
         fastest = self.fastest(math.inf)
         assert fastest
-        worth = fastest.instructions / max(ceiling, 1)
+        worth = fastest.instructions / self._unfused_ram
         choices = dict.fromkeys(
             tuple(_cheapest(paces, price * worth, share) for paces in self._paces)
             for price in _PRICES
@@ -89,13 +90,13 @@ class RunSearch:
             moving = sum(slide_instructions(each.size) for each in made)
             ram -= sum(overlaps.values())
             found.append(Candidate(run.first, paces, ram, run.instructions + moving, (*overlaps,)))
-        self._ending[run.stop - 1] += [each for each in found if each.ram <= ceiling]
+        self.ending[run.stop - 1] += [each for each in found if each.ram <= ceiling]
 
     def fastest(self, limit: float) -> Cut | None:
         """Return the fastest cut whose estimated RAM is within the limit, if there is one."""
         times: list[float] = [0]
         lasts: list[Candidate | None] = [None]
-        for candidates in self._ending:
+        for candidates in self.ending:
             fitting = (each for each in candidates if each.ram <= limit)
             last = min(fitting, key=lambda x: times[x.first] + x.instructions, default=None)
             times.append(times[last.first] + last.instructions if last else math.inf)
@@ -109,7 +110,7 @@ class RunSearch:
 
     def smallest(self, instructions: float) -> Cut:
         """Return a cut with nearly the least RAM for so many instructions, which some cut meets."""
-        limits = sorted({self._floor, *(x.ram for each in self._ending for x in each)})
+        limits = sorted({self._floor, *(x.ram for each in self.ending for x in each)})
 
         def is_enough(limit: int) -> bool:
             return (cut := self.fastest(limit)) is not None and cut.instructions <= instructions

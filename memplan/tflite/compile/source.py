@@ -18,11 +18,12 @@ from memplan.report.escape import c_string
 from memplan.report.header import c_name
 from memplan.tflite.compile.layers import Parameters, Value
 from memplan.tflite.compile.loops import Statement, rolled
-from memplan.tflite.compile.operation import Simd, scales
+from memplan.tflite.compile.operation import scales
 from memplan.tflite.compile.placement import Address, Call, Placed, Region, Slide
 from memplan.tflite.compile.runs import Run
 from memplan.tflite.file.records import ModelFile, TensorRecord
 from memplan.tflite.rows import zero_point
+from memplan.tflite.targets.target import Target
 
 ARENA_ALIGNMENT = 16  # more than the kernels need, so that the arena suits vector loads and DMA
 _VENDOR = "cmsis_"  # starts the name of each kernel that calls CMSIS-NN
@@ -36,10 +37,10 @@ class Source:
     """With `traced`, all kernels are portable, and each call hands what it made to `trace`."""
 
     def __init__(
-        self, model: ModelFile, placed: Placed, prefix: str, simd: Simd, *, traced: bool = False
+        self, model: ModelFile, placed: Placed, prefix: str, target: Target, *, traced: bool = False
     ) -> None:
         self._model, self._placed, self._prefix = model, placed, prefix
-        self._simd, self._traced = simd, traced
+        self._target, self._traced = target, traced
         self._timetable, self._program = placed.timetable, placed.timetable.program
         self._rows = {region: row for row, region in enumerate(self._timetable.regions)}
         self.banks = [bank.id for bank in placed.problem.banks if bank is not ARENA]
@@ -71,7 +72,7 @@ class Source:
     def stack(self) -> int:
         return _STACK_WITH_VENDOR if self.uses_cmsis else _STACK
 
-    def files(self, target: str) -> dict[str, str]:
+    def files(self) -> dict[str, str]:
         """Return the text of each file by its name."""
         main, program, prefix = self._model.subgraphs[0], self._program, self._prefix
         timetable, kernels = self._timetable, _kernel_sources(self._functions)
@@ -79,7 +80,7 @@ class Source:
         values = {
             "prefix": prefix,
             "PREFIX": prefix.upper(),
-            "target": target,
+            "target": self._target.name,
             "sizes": self.sizes,
             "alignment": ARENA_ALIGNMENT,
             "banks": {c_name(each): each for each in self.banks},
@@ -94,7 +95,7 @@ class Source:
             "rows": program.layers[0].kernels[0].rows if program.streamed else 0,
             "keeps_inputs": program.keep_inputs,
             "has_state": bool(program.states),
-            "simd": self._simd if self.uses_cmsis else None,
+            "simd": self.uses_cmsis and self._target.core.value,
             "uses_libm": any("<math.h>" in each for each in kernels),
             "traced": self._traced,
             "kernels": kernels,

@@ -6,21 +6,22 @@ from memplan.core.solve import solve_buffers
 from memplan.tflite.compile import check
 from memplan.tflite.compile.placement import Placed, Timetable
 from memplan.tflite.compile.source import Source
+from memplan.tflite.targets import target_named
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wvla", "-Werror"]
 SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
-def quickly_placed(program, cut, *, moves=True, banks=(ARENA,)):
+def quickly_placed(program, cut, *, moves=True, banks=()):
     timetable = Timetable(program, cut, moves=moves)
-    problem = timetable.problem(banks)
+    problem = timetable.problem(banks or (ARENA,))
     result = solve_buffers(problem, Options(work_limit=30, workers=1, solver="search"))
     return Placed(timetable, problem, result.plan)
 
 
 def write_traced(folder, model, placed, source=None):
     expected = check.interpreted(model.data, check.compared_tensors(model, placed))
-    source = source or Source(model, placed, "model", None, traced=True)
+    source = source or Source(model, placed, "model", target_named("reference"), traced=True)
     check.write_harness(folder, model, placed, source, expected)
     return expected
 

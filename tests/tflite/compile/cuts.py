@@ -6,11 +6,12 @@ from memplan.tflite.compile.lowering import lower
 from memplan.tflite.compile.runs import Pace, Run
 from memplan.tflite.compile.search import Candidate, Cut
 from memplan.tflite.file.parse import parse_model
+from memplan.tflite.targets import target_named
 
 
-def lowered(data, simd=None, *, keep=False, stream=False):
+def lowered(data, target="reference", *, keep=False, stream=False):
     model = parse_model(data, "the model")
-    return model, lower(model, simd, keep_inputs=keep, stream_input=stream)
+    return model, lower(model, target_named(target), keep_inputs=keep, stream_input=stream)
 
 
 def random_cut(program, seed):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,14 @@ from memplan.tflite.compile.layers import Kernel, Parameters, Spans, Value
 from memplan.tflite.compile.operation import Operation, lowers, require, scale, scales
 from memplan.tflite.compile.operators.movement import join
 from memplan.tflite.rows import zero_point
+from memplan.tflite.targets.convolution import Axis, Convolution
+from memplan.tflite.targets.instructions import Core, kernel_instructions
+from memplan.tflite.targets.loops import matrix_product
 from memplan.tflite.windows import Window, windows
 
 _LARGEST_FOR_CMSIS = 2**15 - 1  # its kernels keep some sizes in 16 bits
+_ADAPTER = 80  # the instructions that fill in its structs
+_AXIS = {"size": "input", "taps": "filter", "outputs": "output"}
 _HELIUM_CHANNEL_BLOCK = 124  # the channels that its depthwise kernel gathers at a time
 
 
@@ -85,6 +91,20 @@ class Image:
         writes = Spans.sliding(self.y.outputs, self.x.outputs * self.out_channels)
         return [Spans(starts * row, stops * row)], writes
 
+    def instructions(self, function: str, core: Core) -> Callable[[int], float]:
+        """Estimate a call of CMSIS-NN. Each gets a share of what the padded rows save."""
+        y, x = (
+            Axis(**{_AXIS.get(key, key): n for key, n in self.parameters[a].items()}) for a in "yx"
+        )
+        whole = Convolution(1, y, x, self.channels, self.out_channels, self.channels)
+
+        def inside(rows: int) -> float:
+            band = y._replace(input=(rows - 1) * y.stride + self.y.extent, output=rows, padding=0)
+            return kernel_instructions(function, core, whole._replace(height=band))
+
+        share = kernel_instructions(function, core, whole) / inside(y.output)
+        return cache(lambda rows: _ADAPTER + share * inside(rows))
+
     def add(self, operation: Operation, kernels: Sequence[Kernel]) -> None:
         """Add the layer. Each image of a batch gets a layer of its own."""
         if self.batches == 1:
@@ -127,15 +147,36 @@ def _dense(operation: Operation, image: Image, parameters: Parameters) -> Iterat
     lines = image.taps[0] if plain else taps
     pixel = 60 + outputs * (50 + 16 * lines + 6 * taps * depth)
     yield _kernel("convolve", image, parameters, lambda rows: 60 + rows * width * pixel)
-    if not operation.simd or not image.suits_cmsis or parameters["groups"] > 1:
+    if not operation.cmsis or not image.suits_cmsis or parameters["groups"] > 1:
         return
     if taps == 1 and not any(image.y.padding + image.x.padding):
         strided = image.y.stride > 1 or image.x.stride > 1
         yield _cmsis("convolve_1x1_s8" + ("" if strided else "_fast"), operation, image, parameters)
-    else:
-        unit = 16 if operation.simd == "helium" else 4
-        scratch = 4 * -(-taps * depth // unit) * unit
-        yield _cmsis("convolve_s8", operation, image, parameters, scratch)
+        return
+    unit = 16 if operation.cmsis is Core.HELIUM else 4
+    general = _cmsis(
+        "convolve_s8", operation, image, parameters, 4 * -(-taps * depth // unit) * unit
+    )
+    yield general
+    if image.x.size == image.x.extent and not any(image.x.padding) and image.dilation == (1, 1):
+        yield _along_sequence(operation.cmsis, image, general)
+
+
+def _along_sequence(core: Core, image: Image, general: Kernel) -> Kernel:
+    """A filter as wide as its image reads one run of bytes, which needs no copy unless padded."""
+    starts, stops = image.y.reads
+    padded = float(np.mean(stops - starts < image.y.extent))
+    depth = math.prod(image.taps) * image.channels
+
+    @cache
+    def instructions(rows: int) -> float:
+        shape = matrix_product(rows, depth, image.out_channels)
+        inside = kernel_instructions("arm_convolve_1x1_s8_fast", core, shape)
+        return (1 - padded) * inside + padded * rows * general.instructions(1)
+
+    if padded:
+        return replace(general, function="cmsis_padded_sequence", instructions=instructions)
+    return replace(general, function="cmsis_sequence", instructions=instructions, scratch=0)
 
 
 def _depthwise(operation: Operation, image: Image, parameters: Parameters) -> Iterator[Kernel]:
@@ -145,19 +186,23 @@ def _depthwise(operation: Operation, image: Image, parameters: Parameters) -> It
     pixel = 60 + fours * (150 + 10 * image.taps[0] + 21 * taps)
     pixel += (outputs - 4 * fours) * (55 + 10 * image.taps[0] + 8 * taps)
     yield _kernel("depthwise", image, parameters, lambda rows: 60 + rows * width * pixel)
-    if not operation.simd or not image.suits_cmsis:
+    if not operation.cmsis or not image.suits_cmsis:
         return
     if not same or image.dilation != (1, 1):
         yield _cmsis("depthwise_conv_s8", operation, image, parameters)
         return
     if image.taps == (3, 3) and max(image.x.padding) <= 1:
         yield _cmsis("depthwise_conv_3x3_s8", operation, image, parameters)
-    scratch = taps * (4 * _HELIUM_CHANNEL_BLOCK if operation.simd == "helium" else 2 * outputs)
+    scratch = taps * (4 * _HELIUM_CHANNEL_BLOCK if operation.cmsis is Core.HELIUM else 2 * outputs)
     yield _cmsis("depthwise_conv_s8_opt", operation, image, parameters, scratch)
 
 
 def _kernel(
-    function: str, image: Image, parameters: Parameters, instructions: Any, scratch: int = 0
+    function: str,
+    image: Image,
+    parameters: Parameters,
+    instructions: Callable[[int], float],
+    scratch: int = 0,
 ) -> Kernel:
     return Kernel(function, "convolution", parameters, *image.spans, instructions, scratch)
 
@@ -165,9 +210,8 @@ def _kernel(
 def _cmsis(
     name: str, operation: Operation, image: Image, parameters: Parameters, scratch: int = 0
 ) -> Kernel:
-    def instructions(rows: int) -> float:
-        return float(100 + 3 * rows * image.x.outputs * parameters["weights"].size)
-
+    assert operation.cmsis
+    instructions = image.instructions(f"arm_{name}", operation.cmsis)
     return _kernel(f"cmsis_{name}", image, parameters, instructions, scratch)
 
 
@@ -201,14 +245,17 @@ def _fully_connected(operation: Operation) -> None:
     parameters = {"depth": depth, "weights": weights, "sums": sums}
     reads, writes = [Spans.sliding(batches, depth)], Spans.sliding(batches, count)
 
-    def kernel(function: str, each_row: float) -> Kernel:
-        return Kernel(function, "dense", parameters, reads, writes, lambda n: 60 + n * each_row)
+    each_row = count * (45 + 5 * depth)
+    kernels = [Kernel("dense", "dense", parameters, reads, writes, lambda n: 40 + n * each_row)]
+    if (core := operation.cmsis) and depth <= _LARGEST_FOR_CMSIS:
+        name = "fully_connected" + ("_s8" if shared else "_per_channel_s8")
 
-    kernels = [kernel("dense", count * (45 + 5 * depth))]
-    if operation.simd and depth <= _LARGEST_FOR_CMSIS:
-        each = 25 + 0.2 * depth if operation.simd == "helium" else 45 + 1.7 * depth
-        name = "cmsis_fully_connected" + ("_s8" if shared else "_per_channel_s8")
-        kernels.append(kernel(name, 100 + count * each))
+        def instructions(rows: int) -> float:
+            return kernel_instructions(f"arm_{name}", core, matrix_product(rows, depth, count))
+
+        kernels.append(
+            Kernel(f"cmsis_{name}", "dense", parameters, reads, writes, cache(instructions))
+        )
     # Taken in parts, a flattened image never has to exist whole.
     parts = max(n for n in range(1, 65) if not depth % n)
     if batches == 1 and depth > 8 * count and parts > 1:

@@ -41,6 +41,33 @@ KERNEL void cmsis_convolve_1x1_s8_fast(const struct convolution *p, const int8_t
     arm_convolve_1x1_s8_fast(CMSIS_INPUTS, &to, out);
 }
 
+/* Where a filter is as wide as its image, the windows are overlapping rows of a matrix. */
+KERNEL void cmsis_sequence(const struct convolution *p, const int8_t *in, int8_t *out, int row,
+                           int rows)
+{
+    const int32_t line = p->x.size * p->channels, count = p->sums.count;
+    (void)row;
+    arm_nn_mat_mult_nt_t_s8(in, p->weights, p->sums.bias, out, p->sums.multipliers, p->sums.shifts,
+                            rows, count, p->y.taps * line, p->offset, p->sums.zero, p->sums.min,
+                            p->sums.max, count, p->y.stride * line);
+}
+
+KERNEL void cmsis_padded_sequence(const struct convolution *p, const int8_t *in, int8_t *out,
+                                  void *scratch, int row, int rows)
+{
+    const int stop = row + rows, top = most(row * p->y.stride - p->y.padding, 0);
+    for (; row < stop; row += rows, out += rows * p->sums.count) {
+        const int origin = row * p->y.stride - p->y.padding;
+        const int spare = p->y.size - p->y.taps - origin; /* the rows below the window */
+        const int8_t *from = in + (most(origin, 0) - top) * p->x.size * p->channels;
+        rows = stop - row;
+        if (origin < 0) rows = least(rows, (p->y.stride - 1 - origin) / p->y.stride);
+        else if (spare >= 0) rows = least(rows, spare / p->y.stride + 1);
+        if (origin < 0 || spare < 0) cmsis_convolve_s8(p, from, out, scratch, row, rows);
+        else cmsis_sequence(p, from, out, row, rows);
+    }
+}
+
 KERNEL void cmsis_depthwise_conv_s8_opt(const struct convolution *p, const int8_t *in, int8_t *out,
                                         void *scratch, int row, int rows)
 {

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,14 +38,14 @@ def _scales(operation: Operation) -> list[np.float32]:
     return [scale(each) for each in (operation.input(0), operation.input(1), operation.output())]
 
 
-# Each operator's factors, and the instructions of an element: portable, with DSP and with Helium.
-_OPERATORS: dict[str, tuple[Any, list[float]]] = {
-    "ADD": (_sum, [62, 62, 14]),
-    "SUB": (_sum, [62]),
-    "MUL": (_product, [32, 32, 7]),
-    "PRELU": (_product, [32]),
-    "MAXIMUM": (lambda _: {}, [10]),
-    "MINIMUM": (lambda _: {}, [10]),
+# Each operator's factors, and the instructions of an element.
+_OPERATORS: dict[str, tuple[Callable[[Operation], dict[str, Any]], float]] = {
+    "ADD": (_sum, 62),
+    "SUB": (_sum, 62),
+    "MUL": (_product, 32),
+    "PRELU": (_product, 32),
+    "MAXIMUM": (lambda _: {}, 10),
+    "MINIMUM": (lambda _: {}, 10),
 }
 
 
@@ -53,7 +55,7 @@ def _binary(operation: Operation) -> None:
     shape = output.shape or (1,)
     shapes = [(1,) * (len(shape) - len(each.shape)) + each.shape for each in inputs]
     require(np.broadcast_shapes(*shapes) == shape, "whose shapes disagree")
-    axis, (factors, costs) = first_long_axis(shape), _OPERATORS[operation.name]
+    axis, (factors, cost) = first_long_axis(shape), _OPERATORS[operation.name]
     strides = [
         [step * (n > 1) for n, step in zip(each, strides_of(each), strict=True)][axis:]
         for each in shapes
@@ -78,13 +80,10 @@ def _binary(operation: Operation) -> None:
         for each, steps in zip(shapes, strides, strict=True)
     ]
 
-    def kernel(function: str, each: float) -> Kernel:
-        each_row = row * each + (0 if flat else 60 * row / loops[-1][0])
-        writes = Spans.sliding(rows, row)
-        return Kernel(function, "binary", parameters, reads, writes, lambda n: 90 + n * each_row)
-
-    kernels = [kernel("binary", costs[0])]
-    if operation.simd and flat and costs[1:]:
+    each_row = row * cost + (0 if flat else 60 * row / loops[-1][0])
+    writes = Spans.sliding(rows, row)
+    kernels = [Kernel("binary", "binary", parameters, reads, writes, lambda n: 90 + n * each_row)]
+    if operation.cmsis and flat and operation.name in ("ADD", "MUL"):
         name = f"cmsis_elementwise_{operation.name.lower()}_s8"
-        kernels.append(kernel(name, costs[1 + (operation.simd == "helium")]))
+        kernels.append(replace(kernels[0], function=name, instructions=operation.like_stock(rows)))
     operation.add([operation.value(0), operation.value(1)], *kernels)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from memplan.tflite.compile.fixed_point import Rescale
 from memplan.tflite.compile.layers import Kernel, Parameters, Spans
 from memplan.tflite.compile.operation import Operation, lowers, require, scale
 from memplan.tflite.compile.operators.convolution import Image
 from memplan.tflite.rows import zero_point
+from memplan.tflite.targets.instructions import Core
 
 
 @lowers("AVERAGE_POOL_2D", "MAX_POOL_2D")
@@ -18,25 +20,15 @@ def _pool(operation: Operation) -> None:
     kind = {"kind": "POOL_MAX" if is_max else "POOL_AVERAGE"} | operation.limits()
     taps, channels, width = math.prod(image.taps), image.channels, image.x.outputs
 
-    def kernel(function: str, pixel: float, scratch: int = 0) -> Kernel:
-        parameters = image.parameters | kind
-        return Kernel(
-            function, "pool", parameters, *image.spans, lambda n: 90 + n * width * pixel, scratch
-        )
-
-    kernels = [kernel("pool", 50 + channels * (25 + 7 * image.taps[0] + 7 * taps))]
-    if operation.simd and image.suits_cmsis:
-        helium = operation.simd == "helium"
-        if is_max:
-            each = taps * (20 + channels * (0.5 if helium else 6)) + channels * (
-                0.4 if helium else 6
-            )
-            kernels.append(kernel("cmsis_max_pool_s8", 30 + each))
-        elif helium:
-            kernels.append(kernel("cmsis_avgpool_s8", 50 + -(-channels // 16) * (120 + 20 * taps)))
-        else:
-            each = taps * (15 + 6 * channels) + 18 * channels
-            kernels.append(kernel("cmsis_avgpool_s8_dsp", 40 + each, 4 * channels))
+    row = width * (50 + channels * (25 + 7 * image.taps[0] + 7 * taps))
+    plain = Kernel("pool", "pool", image.parameters | kind, *image.spans, lambda n: 90 + n * row)
+    kernels = [plain]
+    if operation.cmsis and image.suits_cmsis:
+        function, scratch = ("cmsis_max_pool_s8" if is_max else "cmsis_avgpool_s8"), 0
+        if not is_max and operation.cmsis is Core.DSP:
+            function, scratch = "cmsis_avgpool_s8_dsp", 4 * channels
+        estimate = operation.like_stock(image.batches * plain.rows)
+        kernels.append(replace(plain, function=function, instructions=estimate, scratch=scratch))
     if all(each.outputs == 1 and each.extent >= each.size for each in (image.y, image.x)):
         kernels.append(_by_rows(kind, image.y.size, image.x.size, channels))
     image.add(operation, kernels)

@@ -66,13 +66,13 @@ def _lstm(operation: Operation) -> None:
     require(abs(cell_shift) < 14, "whose cell's scale is out of range")
     reads, writes = Spans.sliding(first * second, depth), Spans.sliding(first * second, units)
 
-    def kernel(function: str, product: float, scratch: int) -> Kernel:
-        step = 600 + units * (420 + 4 * (depth + units) * product)
-        return Kernel(function, "lstm", parameters, [reads], writes, lambda n: n * step, scratch)
-
-    kernels = [kernel("lstm", 5, 0)]
-    if operation.simd:
-        kernels.append(kernel("cmsis_lstm", 0.2 if operation.simd == "helium" else 2, 16 * units))
+    step = 600 + units * (420 + 20 * (depth + units))
+    kernels = [Kernel("lstm", "lstm", parameters, [reads], writes, lambda rows: rows * step)]
+    if operation.cmsis:
+        estimate = operation.like_stock(first * second)
+        kernels.append(
+            Kernel("cmsis_lstm", "lstm", parameters, [reads], writes, estimate, 16 * units)
+        )
     operation.add([operation.value()], *kernels, states=states)
 
 
@@ -104,16 +104,9 @@ def _svdf(operation: Operation) -> None:
     }
     reads, writes = Spans.sliding(1, batches * depth), Spans.sliding(1, batches * units)
 
-    def kernel(function: str, each_filter: float, scratch: int) -> Kernel:
-        total = 200 + batches * filters * each_filter
-        return Kernel(function, "svdf", parameters, [reads], writes, lambda _: total, scratch)
-
-    kernels = [kernel("svdf", 90 + 5 * depth + 9 * memory, 0)]
-    if operation.simd and not zero_point(state):
-        each = (
-            50 + 0.2 * depth + 2 * memory
-            if operation.simd == "helium"
-            else 90 + 2 * depth + 6 * memory
-        )
-        kernels.append(kernel("cmsis_svdf", each, 4 * batches * (filters + units)))
+    total = 200 + batches * filters * (90 + 5 * depth + 9 * memory)
+    kernels = [Kernel("svdf", "svdf", parameters, [reads], writes, lambda _: total)]
+    if operation.cmsis and not zero_point(state):
+        estimate, scratch = operation.like_stock(1), 4 * batches * (filters + units)
+        kernels.append(Kernel("cmsis_svdf", "svdf", parameters, [reads], writes, estimate, scratch))
     operation.add([operation.value()], *kernels, states=[operation.value(4)])

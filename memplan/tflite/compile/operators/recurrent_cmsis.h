@@ -1,5 +1,3 @@
-#include "arm_nnsupportfunctions.h"
-
 HELPER void cmsis_gate(const struct gate *gate, const int8_t *in, int depth, void *out, int units)
 {
     arm_nn_vec_mat_mul_result_acc_s8_s16(in, gate->weights, gate->bias, out, gate->by.multiplier,
