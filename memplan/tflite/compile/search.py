@@ -53,7 +53,7 @@ class RunSearch:
             changes[first + 1] += aligned(value.size)
             changes[last + 1] -= aligned(value.size)
         self._held = list(accumulate(changes))  # the bytes that are live before each layer
-        self._floor = sum(aligned(x.size) for x, life in program.lifetimes.items() if life[0] < 0)
+        self._floor = max(self._held[0], self._held[len(program.layers)])
         self._paces = [list(_paces(layer)) for layer in program.layers]
         self.ending: list[list[Candidate]] = [[] for _ in program.layers]  # by their last layer
         for position, paces in enumerate(self._paces):
@@ -71,12 +71,24 @@ class RunSearch:
             for price in _PRICES
             for share in (0, 1)
         )
-        for stop in range(2, len(self._paces) + 1):
-            for paces in choices:
+        for stop in self._useful_stops():
+            for paces in dict.fromkeys(each[:stop] for each in choices):
                 run = Run.of(self._program, stop, paces[stop - 1 : stop])
                 while run.can_grow and len(run.paces) < _LONGEST_RUN and run.own_bytes <= ceiling:
                     run.prepend(paces[run.first - 1])
                     self._add(run, ceiling)
+
+    def _useful_stops(self) -> Iterator[int]:
+        """A layer is easy if, alone and at its fastest, it needs no more RAM than any cut must.
+
+        A run gains by going on through easy layers only if it then leaves less behind.
+        """
+        least_left = 0
+        for stop, candidates in enumerate(self.ending, 1):
+            is_easy = min(candidates, key=lambda each: each.instructions).ram <= self._floor
+            if not is_easy or self._held[stop] < least_left:
+                least_left = self._held[stop]
+                yield stop
 
     def _add(self, run: Run, ceiling: float) -> None:
         ram = self._held[run.first] + run.own_bytes
@@ -122,8 +134,8 @@ class RunSearch:
 
 
 def _paces(layer: Layer) -> Iterator[Pace]:
-    """Powers of two keep neighbours in step."""
-    for kernel in layer.kernels:
+    """Powers of two keep neighbours in step. The portable kernel is only to save scratch."""
+    for kernel in layer.kernels[any(not each.scratch for each in layer.kernels[1:]) :]:
         powers = (1 << bit for bit in range((kernel.rows - 1).bit_length()))
         yield Pace(kernel, kernel.rows)
         yield from (Pace(kernel, rows) for rows in powers if rows * _MOST_CALLS >= kernel.rows)

@@ -39,7 +39,7 @@ def _add_table(operation: Operation, function: Callable[[int], int], *types: str
     if table == stored.tolist():
         operation.alias(operation.value())
     else:
-        _add(operation, "look_up", "look_up", {"table": np.array(table).astype(np.int8)}, 6)
+        _add(operation, "look_up", "look_up", {"table": np.array(table).astype(np.int8)}, 5)
 
 
 @lowers("QUANTIZE", "DEQUANTIZE")

@@ -4,7 +4,11 @@
 
 #if defined(__GNUC__)
 /* One copy of each kernel serves all layers, and the stack holds one kernel's frame at a time. */
+#if defined(__clang__)
 #define KERNEL static __attribute__((noinline, unused))
+#else
+#define KERNEL static __attribute__((noinline, noclone, unused))
+#endif
 #define HELPER static inline __attribute__((always_inline, unused))
 /* The same bytes of the arena hold values of several types in turn. */
 #define MAY_ALIAS __attribute__((may_alias))
@@ -51,11 +55,12 @@ HELPER int32_t scaled(int32_t x, int32_t multiplier, int32_t shift)
 
 HELPER int32_t rescaled(int32_t x, struct rescale by) { return scaled(x, by.multiplier, by.shift); }
 
-/* The sum of (x[i] + offset) * weights[i]. */
-HELPER int32_t dot(const int8_t *x, int32_t offset, const int8_t *weights, int count)
+HELPER int32_t dot(const int8_t *x, const int8_t *weights, int count)
 {
     int32_t sum = 0;
-    for (const int8_t *end = x + count; x != end;) sum += (*x++ + offset) * *weights++;
+    for (int i = count / 4; i; i--, x += 4, weights += 4)
+        sum += x[0] * weights[0] + x[1] * weights[1] + x[2] * weights[2] + x[3] * weights[3];
+    for (int i = 0; i < count % 4; i++) sum += x[i] * weights[i];
     return sum;
 }
 
@@ -94,23 +99,29 @@ HELPER struct axis band(const struct axis *whole, int row, int rows)
 /* Like memmove, which small C libraries do a byte at a time. */
 KERNEL void slide(int8_t *to, const int8_t *from, size_t size)
 {
-    typedef struct {
-        int8_t bytes[16];
-    } MAY_ALIAS block;
-    size_t blocks = size / sizeof(block), rest = size % sizeof(block);
-    if ((uintptr_t)to < (uintptr_t)from) {
-        for (; blocks; blocks--, to += sizeof(block), from += sizeof(block)) {
-            const block held = *(const block *)from;
-            *(block *)to = held;
+#if defined(__GNUC__)
+#if defined(__ARM_FEATURE_MVE)
+    typedef int8_t __attribute__((vector_size(16), aligned(1), may_alias)) word;
+#else
+    typedef uint32_t __attribute__((aligned(1), may_alias)) word;
+#endif
+    const size_t block = 4 * sizeof(word);
+    const int down = (uintptr_t)to < (uintptr_t)from;
+    if (size >= block) {
+        const size_t count = size / block, step = down ? block : 0 - block;
+        size_t at = down ? 0 : size - block;
+        for (size_t i = 0; i < count; i++, at += step) {
+            const word *source = (const word *)(from + at);
+            const word a = source[0], b = source[1], c = source[2], d = source[3];
+            word *target = (word *)(to + at);
+            target[0] = a, target[1] = b, target[2] = c, target[3] = d;
         }
-    } else {
-        for (; blocks; blocks--) {
-            size -= sizeof(block);
-            const block held = *(const block *)(from + size);
-            *(block *)(to + size) = held;
-        }
+        size %= block;
+        if (down) to += at, from += at;
     }
-    if (rest) memmove(to, from, rest);
+    if (!size) return;
+#endif
+    memmove(to, from, size);
 }
 
 struct read_rows {

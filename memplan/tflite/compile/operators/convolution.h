@@ -13,6 +13,16 @@ HELPER int8_t requantised(const struct sums *p, int32_t sum, int channel)
     return (int8_t)clamp(plus(sum, p->zero), p->min, p->max);
 }
 
+HELPER void two_dots(int32_t sums[2], const int8_t *x, int32_t offset, const int8_t *first,
+                     const int8_t *second, int count)
+{
+    for (const int8_t *end = x + count; x != end;) {
+        const int32_t value = *x++ + offset;
+        sums[0] += value * *first++;
+        sums[1] += value * *second++;
+    }
+}
+
 struct convolution {
     struct axis y, x;
     int32_t channels, groups, offset;
@@ -20,46 +30,86 @@ struct convolution {
     struct sums sums;
 };
 
-KERNEL void convolve(const struct convolution *p, const int8_t *in, int8_t *out, int row, int rows)
+/* The taps of one output pixel that fall inside the image, as lines of taps. */
+struct patch {
+    const int8_t *in, *weights; /* at the first */
+    int lines, taps;
+    int in_line, in_tap, weights_line, weights_tap; /* strides */
+};
+
+typedef void pixel_kernel(const struct convolution *, const struct patch *, int8_t *out);
+
+/* `depth` is the number of weights from one tap to the next. */
+HELPER void each_pixel(const struct convolution *p, const int8_t *in, int8_t *out, int row, int rows,
+                       int depth, pixel_kernel *kernel)
 {
     const struct axis down = band(&p->y, row, rows);
-    const int depth = p->channels / p->groups, in_group = p->sums.count / p->groups;
+    const int in_line = down.dilation * p->x.size * p->channels;
+    const int in_tap = p->x.dilation * p->channels;
     for (int y = 0; y < rows; y++) {
         const struct taps v = taps_at(&down, y);
-        for (int x = 0; x < p->x.outputs; x++) {
+        for (int x = 0; x < p->x.outputs; x++, out += p->sums.count) {
             const struct taps h = taps_at(&p->x, x);
-            /* Taps that lie side by side in the image make one longer product. */
-            const int joined = p->groups == 1 && p->x.dilation == 1 ? h.stop - h.first : 1;
-            for (int channel = 0; channel < p->sums.count; channel++) {
-                const int8_t *image = in + channel / in_group * depth;
-                const int8_t *filter = p->weights + channel * down.taps * p->x.taps * depth;
-                int32_t sum = 0;
-                for (int i = v.first; i < v.stop; i++) {
-                    const int line = (v.origin + i * down.dilation) * p->x.size + h.origin;
-                    for (int j = h.first; j < h.stop; j += joined)
-                        sum += dot(image + (line + j * p->x.dilation) * p->channels, p->offset,
-                                   filter + (i * p->x.taps + j) * depth, joined * depth);
-                }
-                *out++ = requantised(&p->sums, sum, channel);
+            struct patch patch = {in, p->weights, v.stop - v.first, h.stop - h.first,
+                                  in_line, in_tap, p->x.taps * depth, depth};
+            if (patch.lines > 0 && patch.taps > 0) {
+                patch.in += (v.origin * p->x.size + h.origin) * p->channels + v.first * in_line +
+                            h.first * in_tap;
+                patch.weights += (v.first * p->x.taps + h.first) * depth;
+            } else { /* a dilated filter can miss the image */
+                patch.lines = patch.taps = 0;
             }
+            if (patch.taps == 1) { /* one long line is quicker than many short ones */
+                patch.taps = patch.lines, patch.lines = 1;
+                patch.in_tap = in_line, patch.weights_tap = patch.weights_line;
+            }
+            kernel(p, &patch, out);
         }
     }
 }
 
-/* One pixel of a depthwise convolution, from the first tap that lies inside the image. */
-KERNEL void depthwise_pixel(const struct convolution *p, const int8_t *in, const int8_t *weights,
-                            int8_t *out, int height, int width)
+KERNEL void convolve_pixel(const struct convolution *p, const struct patch *patch, int8_t *out)
+{
+    const int depth = p->channels / p->groups, in_group = p->sums.count / p->groups;
+    const int filter = p->y.taps * p->x.taps * depth;
+    /* Taps that lie side by side in the image and in the filter make one longer product. */
+    const int joined = patch->in_tap == depth && patch->weights_tap == depth;
+    const int taps = joined ? 1 : patch->taps, length = joined ? patch->taps * depth : depth;
+    for (int channel = 0; channel < p->sums.count;) {
+        /* Two filters share each load. The last of a group may have to pair with itself. */
+        const int pair = channel % in_group + 1 < in_group;
+        const int8_t *in = patch->in + channel / in_group * depth;
+        const int8_t *weights = patch->weights + channel * filter;
+        int32_t sums[2] = {0, 0};
+        for (int i = 0; i < patch->lines; i++)
+            for (int j = 0; j < taps; j++) {
+                const int8_t *w = weights + i * patch->weights_line + j * patch->weights_tap;
+                two_dots(sums, in + i * patch->in_line + j * patch->in_tap, p->offset, w,
+                         w + pair * filter, length);
+            }
+        out[channel] = requantised(&p->sums, sums[0], channel);
+        if (pair) out[channel + 1] = requantised(&p->sums, sums[1], channel + 1);
+        channel += 1 + pair;
+    }
+}
+
+KERNEL void convolve(const struct convolution *p, const int8_t *in, int8_t *out, int row, int rows)
+{
+    each_pixel(p, in, out, row, rows, p->channels / p->groups, convolve_pixel);
+}
+
+KERNEL void depthwise_pixel(const struct convolution *p, const struct patch *patch, int8_t *out)
 {
     const int count = p->sums.count, multiplier = count / p->channels;
-    const int across = p->x.dilation * p->channels, down = p->y.dilation * p->x.size * p->channels;
+    const int in_tap = patch->in_tap, weights_tap = patch->weights_tap;
     const int32_t offset = p->offset;
     int channel = 0;
     for (; multiplier == 1 && channel + 4 <= count; channel += 4) {
         int32_t a = 0, b = 0, c = 0, d = 0;
-        for (int i = 0; i < height; i++) {
-            const int8_t *x = in + i * down + channel;
-            const int8_t *w = weights + i * p->x.taps * count + channel;
-            for (int j = width;; x += across, w += count) {
+        for (int i = 0; i < patch->lines; i++) {
+            const int8_t *x = patch->in + i * patch->in_line + channel;
+            const int8_t *w = patch->weights + i * patch->weights_line + channel;
+            for (int j = patch->taps;; x += in_tap, w += weights_tap) {
                 a += (x[0] + offset) * w[0];
                 b += (x[1] + offset) * w[1];
                 c += (x[2] + offset) * w[2];
@@ -73,32 +123,19 @@ KERNEL void depthwise_pixel(const struct convolution *p, const int8_t *in, const
         out[channel + 3] = requantised(&p->sums, d, channel + 3);
     }
     for (; channel < count; channel++) {
-        const int8_t *x = in + channel / multiplier, *w = weights + channel;
         int32_t sum = 0;
-        for (int i = 0; i < height; i++)
-            for (int j = 0; j < width; j++)
-                sum += (x[i * down + j * across] + offset) * w[(i * p->x.taps + j) * count];
+        for (int i = 0; i < patch->lines; i++) {
+            const int8_t *x = patch->in + i * patch->in_line + channel / multiplier;
+            const int8_t *w = patch->weights + i * patch->weights_line + channel;
+            for (int j = 0; j < patch->taps; j++) sum += (x[j * in_tap] + offset) * w[j * weights_tap];
+        }
         out[channel] = requantised(&p->sums, sum, channel);
     }
 }
 
 KERNEL void depthwise(const struct convolution *p, const int8_t *in, int8_t *out, int row, int rows)
 {
-    const struct axis down = band(&p->y, row, rows);
-    for (int y = 0; y < rows; y++) {
-        const struct taps v = taps_at(&down, y);
-        const int top = v.origin + v.first * down.dilation;
-        for (int x = 0; x < p->x.outputs; x++, out += p->sums.count) {
-            const struct taps h = taps_at(&p->x, x);
-            const int left = h.origin + h.first * p->x.dilation;
-            if (v.first < v.stop && h.first < h.stop)
-                depthwise_pixel(p, in + (top * p->x.size + left) * p->channels,
-                                p->weights + (v.first * p->x.taps + h.first) * p->sums.count, out,
-                                v.stop - v.first, h.stop - h.first);
-            else /* a dilated filter can miss the image */
-                depthwise_pixel(p, in, p->weights, out, 0, 0);
-        }
-    }
+    each_pixel(p, in, out, row, rows, p->sums.count, depthwise_pixel);
 }
 
 /* The input's offset is in the bias. */
@@ -112,7 +149,7 @@ KERNEL void dense(const struct dense *p, const int8_t *in, int8_t *out, int row,
 {
     for (row = 0; row < rows; row++, in += p->depth)
         for (int i = 0; i < p->sums.count; i++)
-            *out++ = requantised(&p->sums, dot(in, 0, p->weights + i * p->depth, p->depth), i);
+            *out++ = requantised(&p->sums, dot(in, p->weights + i * p->depth, p->depth), i);
 }
 
 /* Here a row is a part of the one input vector. */
@@ -122,7 +159,7 @@ KERNEL void dense_in_parts(const struct dense *p, const int8_t *in, int8_t *out,
     arena_int32 *sums = scratch;
     const int start = row * p->part, length = rows * p->part;
     for (int i = 0; i < p->sums.count; i++) {
-        sums[i] = (row ? sums[i] : 0) + dot(in, 0, p->weights + i * p->depth + start, length);
+        sums[i] = (row ? sums[i] : 0) + dot(in, p->weights + i * p->depth + start, length);
         if (start + length == p->depth) out[i] = requantised(&p->sums, sums[i], i);
     }
 }

@@ -145,7 +145,7 @@ def _dense(operation: Operation, image: Image, parameters: Parameters) -> Iterat
     depth = image.channels // parameters["groups"]
     plain = parameters["groups"] == 1 and image.dilation[1] == 1
     lines = image.taps[0] if plain else taps
-    pixel = 60 + outputs * (50 + 16 * lines + 6 * taps * depth)
+    pixel = 130 + -(-outputs // 2) * (110 + 22 * lines + 8.5 * taps * depth)
     yield _kernel("convolve", image, parameters, lambda rows: 60 + rows * width * pixel)
     if not operation.cmsis or not image.suits_cmsis or parameters["groups"] > 1:
         return
@@ -183,11 +183,15 @@ def _depthwise(operation: Operation, image: Image, parameters: Parameters) -> It
     width, outputs, taps = image.x.outputs, image.out_channels, math.prod(image.taps)
     same = outputs == image.channels
     fours = outputs // 4 if same else 0
-    pixel = 60 + fours * (150 + 10 * image.taps[0] + 21 * taps)
-    pixel += (outputs - 4 * fours) * (55 + 10 * image.taps[0] + 8 * taps)
+    lines = image.taps[0] if image.taps[1] > 1 else 1
+    pixel = 130 + fours * (175 + 10 * lines + 25 * taps)
+    pixel += (outputs - 4 * fours) * (55 + 14 * lines + 8 * taps)
     yield _kernel("depthwise", image, parameters, lambda rows: 60 + rows * width * pixel)
     if not operation.cmsis or not image.suits_cmsis:
         return
+    if operation.cmsis is Core.HELIUM and 4 * fours == outputs:
+        vectors = 130 + fours * (35 + 8 * lines + 8 * taps)
+        yield _kernel("cmsis_helium_depthwise", image, parameters, lambda n: 60 + n * width * vectors)
     if not same or image.dilation != (1, 1):
         yield _cmsis("depthwise_conv_s8", operation, image, parameters)
         return
@@ -245,7 +249,7 @@ def _fully_connected(operation: Operation) -> None:
     parameters = {"depth": depth, "weights": weights, "sums": sums}
     reads, writes = [Spans.sliding(batches, depth)], Spans.sliding(batches, count)
 
-    each_row = count * (45 + 5 * depth)
+    each_row = count * (50 + 3.9 * depth)
     kernels = [Kernel("dense", "dense", parameters, reads, writes, lambda n: 40 + n * each_row)]
     if (core := operation.cmsis) and depth <= _LARGEST_FOR_CMSIS:
         name = "fully_connected" + ("_s8" if shared else "_per_channel_s8")
@@ -267,7 +271,7 @@ def _fully_connected(operation: Operation) -> None:
                 parameters | {"part": part},
                 [Spans.sliding(parts, part)],
                 Spans.sliding(parts, 0, count),
-                lambda rows: 40 + count * (14 + rows * (5 * part + 45 / parts)),
+                lambda rows: 40 + count * (14 + rows * (4.2 * part + 45 / parts)),
                 scratch=4 * count,
                 accumulates=True,
             )

@@ -9,14 +9,14 @@
     const cmsis_nn_dims from = {1, y.size, p->x.size, p->channels};                            \
     const cmsis_nn_dims filter = {filter_n, y.taps, p->x.taps, filter_c};                      \
     const cmsis_nn_dims to = {1, rows, p->x.outputs, p->sums.count};                           \
-    const cmsis_nn_dims bias = {1, 1, 1, p->sums.count};                                       \
     type params = {.input_offset = p->offset,                                                  \
                    .output_offset = p->sums.zero,                                              \
                    .stride = {p->x.stride, y.stride},                                          \
                    .padding = {p->x.padding, y.padding},                                       \
                    .dilation = {p->x.dilation, y.dilation},                                    \
                    .activation = {p->sums.min, p->sums.max}}
-#define CMSIS_INPUTS &context, &params, &quant, &from, in, &filter, p->weights, &bias, p->sums.bias
+/* Of the bias's shape, only the channels count. */
+#define CMSIS_INPUTS &context, &params, &quant, &from, in, &filter, p->weights, &to, p->sums.bias
 
 KERNEL void cmsis_convolve_s8(const struct convolution *p, const int8_t *in, int8_t *out,
                               void *scratch, int row, int rows)
@@ -94,12 +94,44 @@ KERNEL void cmsis_depthwise_conv_s8(const struct convolution *p, const int8_t *i
     arm_depthwise_conv_s8(CMSIS_INPUTS, &to, out);
 }
 
+#if defined(ARM_MATH_MVEI)
+/* CMSIS-NN first copies each window into scratch. This reads it in place, four channels a time. */
+KERNEL void helium_pixel(const struct convolution *p, const struct patch *patch, int8_t *out)
+{
+    const struct sums sums = p->sums;
+    const struct patch at = *patch;
+    const int32_t offset = p->offset;
+    for (int channel = 0; channel < sums.count; channel += 4) {
+        int32x4_t sum = vldrwq_s32(sums.bias + channel);
+        for (int i = 0; i < at.lines; i++) {
+            const int8_t *x = at.in + i * at.in_line + channel;
+            const int8_t *w = at.weights + i * at.weights_line + channel;
+            for (int j = 0; j < at.taps; j++)
+                sum += vaddq_n_s32(vldrbq_s32(x + j * at.in_tap), offset) *
+                       vldrbq_s32(w + j * at.weights_tap);
+        }
+        sum = arm_requantize_mve_32x4(sum, vldrwq_s32(sums.multipliers + channel),
+                                      vldrwq_s32(sums.shifts + channel));
+        sum = vmaxq_s32(vaddq_n_s32(sum, sums.zero), vdupq_n_s32(sums.min));
+        vstrbq_s32(out + channel, vminq_s32(sum, vdupq_n_s32(sums.max)));
+    }
+}
+#else
+#define helium_pixel depthwise_pixel
+#endif
+
+KERNEL void cmsis_helium_depthwise(const struct convolution *p, const int8_t *in, int8_t *out,
+                                   int row, int rows)
+{
+    each_pixel(p, in, out, row, rows, p->sums.count, helium_pixel);
+}
+
 /* With no input offset, the sums that Helium's kernels read from the context are just the bias. */
 #define CMSIS_DENSE                                                                            \
     const cmsis_nn_context context = {(void *)p->sums.bias, 0};                                \
     const cmsis_nn_fc_params params = {0, 0, p->sums.zero, {p->sums.min, p->sums.max}};        \
     const cmsis_nn_dims from = {rows, 1, 1, p->depth}, to = {rows, 1, 1, p->sums.count};       \
-    const cmsis_nn_dims filter = {p->depth, 1, 1, p->sums.count}, bias = {1, 1, 1, to.c};      \
+    const cmsis_nn_dims filter = {p->depth, 1, 1, p->sums.count};                              \
     (void)row
 
 KERNEL void cmsis_fully_connected_s8(const struct dense *p, const int8_t *in, int8_t *out, int row,

@@ -7,10 +7,9 @@ struct binary {
     int32_t zero, min, max;
 };
 
-KERNEL void binary_line(const struct binary *shared, const int8_t *a, int a_step, const int8_t *b,
-                        int b_step, int8_t *restrict out, int count)
+KERNEL void binary_line(const struct binary *restrict p, const int8_t *a, int a_step,
+                        const int8_t *b, int b_step, int8_t *restrict out, int count)
 {
-    const struct binary *restrict p = shared;
     const int32_t sign = p->kind == BINARY_SUB ? -1 : 1;
     switch (p->kind) {
     case BINARY_ADD:

@@ -40,10 +40,10 @@ def _scales(operation: Operation) -> list[np.float32]:
 
 # Each operator's factors, and the instructions of an element.
 _OPERATORS: dict[str, tuple[Callable[[Operation], dict[str, Any]], float]] = {
-    "ADD": (_sum, 62),
-    "SUB": (_sum, 62),
-    "MUL": (_product, 32),
-    "PRELU": (_product, 32),
+    "ADD": (_sum, 80),
+    "SUB": (_sum, 80),
+    "MUL": (_product, 42),
+    "PRELU": (_product, 42),
     "MAXIMUM": (lambda _: {}, 10),
     "MINIMUM": (lambda _: {}, 10),
 }

@@ -9,12 +9,12 @@ struct lstm {
     int32_t depth, units, batches;
     int32_t rows_in_turn;                       /* that belong to one batch */
     struct gate from_input[4], from_hidden[4];  /* the input, forget, cell and output gates */
-    struct rescale kept, added, shown;          /* the old cell, what is new in it, the output */
+    struct rescale added, shown;                /* into the cell's scale, and the output's */
     int32_t zero, clip, cell_shift;
     const uint16_t *sigmoid;                    /* of i / 24, times 65536 */
 };
 
-HELPER int32_t to_int16(int32_t x) { return clamp(x, INT16_MIN, INT16_MAX); }
+HELPER int32_t to_int16(int32_t x) { return (int16_t)x == x ? x : x < 0 ? INT16_MIN : INT16_MAX; }
 
 /* The table's value at |x| / 2^bits, times 2^bits, by linear interpolation. */
 HELPER int32_t interpolated(const uint16_t *table, int32_t x, int bits, int32_t beyond)
@@ -43,21 +43,22 @@ HELPER int32_t lstm_tanh(const uint16_t *table, int32_t x, int shift)
 HELPER int8_t lstm_unit(const struct lstm *p, const int32_t sums[4], arena_int16 *cell)
 {
     const uint16_t *table = p->sigmoid;
-    const int32_t kept = rescaled(lstm_sigmoid(table, sums[1]) * *cell, p->kept);
+    const int32_t kept = scaled(lstm_sigmoid(table, sums[1]) * *cell, 1 << 30, -14);
     const int32_t added = rescaled(lstm_sigmoid(table, sums[0]) * lstm_tanh(table, sums[2], 0), p->added);
-    *cell = (int16_t)clamp(to_int16(to_int16(kept) + to_int16(added)), -p->clip, p->clip);
-    const int32_t shown = lstm_sigmoid(table, sums[3]) * lstm_tanh(table, *cell, p->cell_shift);
+    const int32_t held = clamp(to_int16(to_int16(kept) + to_int16(added)), -p->clip, p->clip);
+    const int32_t shown = lstm_sigmoid(table, sums[3]) * lstm_tanh(table, held, p->cell_shift);
+    *cell = (int16_t)held;
     return (int8_t)clamp(plus(rescaled(shown, p->shown), p->zero), INT8_MIN, INT8_MAX);
 }
 
 HELPER int32_t gate_sum(const struct gate *gate, const int8_t *in, int depth, int unit)
 {
-    const int32_t sum = dot(in, 0, gate->weights + unit * depth, depth);
+    const int32_t sum = dot(in, gate->weights + unit * depth, depth);
     return to_int16(rescaled(plus(sum, gate->bias[unit]), gate->by));
 }
 
-KERNEL void lstm(const struct lstm *p, const int8_t *in, int8_t *out, int8_t *hidden, void *cells,
-                 int row, int rows)
+KERNEL void lstm(const struct lstm *restrict p, const int8_t *in, int8_t *out, int8_t *hidden,
+                 void *cells, int row, int rows)
 {
     for (; rows; rows--, row++, in += p->depth, out += p->units) {
         const int start = row / p->rows_in_turn % p->batches * p->units;
@@ -104,7 +105,7 @@ KERNEL void svdf(const struct svdf *p, const int8_t *in, int8_t *out, void *stat
         for (int unit = 0, filter = 0; unit < p->units; unit++) {
             uint32_t sum = (uint32_t)p->bias[unit];
             for (int i = 0; i < p->rank; i++, filter++, held += p->memory) {
-                const int32_t raw = dot(in, 0, p->features + filter * p->depth, p->depth);
+                const int32_t raw = dot(in, p->features + filter * p->depth, p->depth);
                 const int32_t feature = rescaled(raw + p->feature_sums[filter], p->to_state);
                 const int at = filter * p->memory;
                 sum += p->wide ? svdf_filter_int16(p, (arena_int16 *)state + held,

@@ -11,6 +11,8 @@ from memplan.tflite.compile.layers import Kernel, Parameters, Spans
 from memplan.tflite.compile.operation import Operation, lowers, require, scale
 from memplan.tflite.compile.operators.convolution import folded_bias
 from memplan.tflite.rows import zero_point
+from memplan.tflite.targets.instructions import kernel_instructions
+from memplan.tflite.targets.loops import matrix_product
 
 _TANH = 4  # as a fused activation
 _HIDDEN, _CELL = 18, 19  # an LSTM's ports
@@ -55,7 +57,6 @@ def _lstm(operation: Operation) -> None:
         "rows_in_turn": 1 if operation.option("time_major") else second,
         "from_input": [matrix(1 + gate, 0, 12 + gate) for gate in range(4)],
         "from_hidden": [matrix(5 + gate, _HIDDEN, 0) for gate in range(4)],
-        "kept": Rescale.of(2.0**-15),
         "added": Rescale.of(2.0**-30 / cell_scale),
         "shown": Rescale.of(2.0**-30 / float(scale(hidden))),
         "zero": zero_point(hidden),
@@ -66,12 +67,14 @@ def _lstm(operation: Operation) -> None:
     require(abs(cell_shift) < 14, "whose cell's scale is out of range")
     reads, writes = Spans.sliding(first * second, depth), Spans.sliding(first * second, units)
 
-    step = 600 + units * (420 + 20 * (depth + units))
+    step = 600 + units * (720 + 15 * (depth + units))
     kernels = [Kernel("lstm", "lstm", parameters, [reads], writes, lambda rows: rows * step)]
-    if operation.cmsis:
-        estimate = operation.like_stock(first * second)
+    if core := operation.cmsis:
+        products = (matrix_product(1, each, units) for each in (depth, units))
+        quick = 300.0 + 330 * units
+        quick += sum(4 * kernel_instructions("arm_fully_connected_s8", core, x) for x in products)
         kernels.append(
-            Kernel("cmsis_lstm", "lstm", parameters, [reads], writes, estimate, 16 * units)
+            Kernel("cmsis_lstm", "lstm", parameters, [reads], writes, lambda n: n * quick, 16 * units)
         )
     operation.add([operation.value()], *kernels, states=states)
 
@@ -104,7 +107,7 @@ def _svdf(operation: Operation) -> None:
     }
     reads, writes = Spans.sliding(1, batches * depth), Spans.sliding(1, batches * units)
 
-    total = 200 + batches * filters * (90 + 5 * depth + 9 * memory)
+    total = 200 + batches * filters * (90 + 3.5 * depth + 9 * memory)
     kernels = [Kernel("svdf", "svdf", parameters, [reads], writes, lambda _: total)]
     if operation.cmsis and not zero_point(state):
         estimate, scratch = operation.like_stock(1), 4 * batches * (filters + units)

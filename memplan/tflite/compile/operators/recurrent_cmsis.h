@@ -5,8 +5,8 @@ HELPER void cmsis_gate(const struct gate *gate, const int8_t *in, int depth, voi
 }
 
 /* A gate's two products stay apart, as each saturates before they are added. */
-KERNEL void cmsis_lstm(const struct lstm *p, const int8_t *in, int8_t *out, int8_t *hidden,
-                       void *cells, void *scratch, int row, int rows)
+KERNEL void cmsis_lstm(const struct lstm *restrict p, const int8_t *in, int8_t *out,
+                       int8_t *hidden, void *cells, void *scratch, int row, int rows)
 {
     const int units = p->units;
     arena_int16 *from_input = scratch, *from_hidden = from_input + 4 * units;
@@ -18,9 +18,10 @@ KERNEL void cmsis_lstm(const struct lstm *p, const int8_t *in, int8_t *out, int8
             cmsis_gate(&p->from_hidden[i], hidden + start, units, from_hidden + i * units, units);
         }
         for (int unit = 0; unit < units; unit++) {
-            int32_t sums[4];
-            for (int i = 0; i < 4; i++)
-                sums[i] = to_int16(from_input[i * units + unit] + from_hidden[i * units + unit]);
+            const arena_int16 *x = from_input + unit, *h = from_hidden + unit;
+            const int32_t sums[4] = {
+                to_int16(x[0] + h[0]), to_int16(x[units] + h[units]),
+                to_int16(x[2 * units] + h[2 * units]), to_int16(x[3 * units] + h[3 * units])};
             out[unit] = lstm_unit(p, sums, (arena_int16 *)cells + start + unit);
         }
         slide(hidden + start, out, (size_t)units);
