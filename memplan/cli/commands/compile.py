@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,15 +11,18 @@ import typer
 
 from memplan.cli import console, options
 from memplan.core.errors import MemplanError
+from memplan.core.units import counted, quote
 
 if TYPE_CHECKING:
     from memplan.tflite.compile.result import CompileResult
+    from memplan.tflite.shrink.result import ShrinkResult
 
 EXAMPLES = [
     "memplan compile model.tflite --target cortex-m7 -o model --check",
     "memplan compile model.tflite --target cortex-m55 --stream-input --capacity 32KiB -o model",
     "memplan compile model.tflite --target cortex-m7 --bank dtcm=16KiB --bank sram=64KiB -o model",
 ]
+_SHRINK_WORK = 2000  # about two seconds
 _SHARED = ("target", "bank", "keep_inputs", "reuse_inputs")
 
 
@@ -68,8 +73,8 @@ def command(
     The code gives TFLite Micro's outputs bit for bit, on the chip that --target must name. Nothing
     is written, and the exit code is 1, if it does not fit or --check fails.
     """
-    from memplan.tflite.compile.check import CANNOT_CHECK, OUTPUTS_DIFFER
     from memplan.tflite.compile.compiling import compile
+    from memplan.tflite.interpreter import CANNOT_CHECK, OUTPUTS_DIFFER
 
     own: dict[str, Any] = {"capacity": capacity, "max_slowdown": max_slowdown, "prefix": prefix}
     try:
@@ -84,11 +89,40 @@ def command(
     if as_json:
         console.print_json(result.to_dict())
     else:
-        _show(result)
+        _show(result, _shrunk(model, flags))
     console.finish(console.OK if result.fits else console.FAILED)
 
 
-def _show(result: CompileResult) -> None:
-    console.say(f"arena on {result.target}: {result.arena:,} bytes")
-    for path in result.files:
-        console.say(f"wrote {path}")
+def _shrunk(model: str, flags: options.Flags) -> ShrinkResult | None:
+    """What `shrink` makes of the same model in a short search. Standard input has been read."""
+    from memplan.tflite.shrink.shrinking import shrink
+
+    same = {name: value for name, value in flags.items() if name != "bank"}
+    with suppress(MemplanError), warnings.catch_warnings(action="ignore"):
+        return None if model == "-" else shrink(model, work_limit=_SHRINK_WORK, **same)
+    return None
+
+
+def _show(result: CompileResult, shrunk: ShrinkResult | None) -> None:
+    table = console.table(f"on {result.target}", "RAM", "stack", "flash", "slowdown")
+    stock = result.arena_before, result.stack_before, result.flash_before
+    table.add_row(*console.cells("TFLite Micro", *stock, None))
+    if shrunk and shrunk.model:
+        flash = result.flash_before + len(shrunk.model) - shrunk.file_bytes_before
+        figures = shrunk.arena_after, result.stack_before, flash, f"{shrunk.slowdown:+.1f}%"
+        table.add_row(*console.cells("shrink, briefly", *figures))
+    figures = result.arena, result.stack, result.flash, f"{result.slowdown:+.1f}%"
+    table.add_row(*console.cells("compiled", *figures))
+    console.show(table)
+    console.say("Sizes are in bytes. RAM is exact; the rest are estimates.")
+    for name, size in result.banks.items():
+        console.say(f"bank {quote(name)}: {size:,} bytes")
+    if result.checked_tensors:
+        tensors = counted(result.checked_tensors, "tensor")
+        console.say(f"checked: with the portable kernels, {tensors} equal the interpreter's")
+    if not result.fits:
+        console.say("It does not fit, so nothing is written.")
+    elif not result.files:
+        console.say("Nothing is written: name a folder with -o.")
+    for line in (*result.notes, *(f"wrote {path}" for path in result.files)):
+        console.say(line)

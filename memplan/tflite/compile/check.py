@@ -25,17 +25,16 @@ from memplan.tflite.compile.operation import size
 from memplan.tflite.compile.placement import Placed
 from memplan.tflite.compile.source import Source, render
 from memplan.tflite.file.records import ModelFile
+from memplan.tflite.interpreter import CANNOT_CHECK, OUTPUTS_DIFFER, RUNS, open_interpreter, require_interpreter, set_random_input, silence_log
 from memplan.tflite.targets.target import Target
 
-RUNS = 3
-OUTPUTS_DIFFER, CANNOT_CHECK = "OutputsDiffer", "Check"
 Expected = list[dict[int, bytes]]  # for each run, the tensors by their numbers
 _HEAD = struct.Struct("=4i")
 
 
 def check(model: ModelFile, placed: Placed, target: Target) -> int:
     """Return how many tensors were compared, or raise an error. The compiler is $CC, or `cc`."""
-    require("tflite_micro", "--check", "tflite-micro")
+    require_interpreter()
     tensors = compared_tensors(model, placed)
     child = Child()  # the interpreter aborts on some models
     try:
@@ -67,35 +66,22 @@ def compared_tensors(model: ModelFile, placed: Placed) -> dict[int, int]:
 
 
 def _quietly(model: bytes, tensors: Mapping[int, int]) -> Expected:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the interpreter logs there
+    silence_log()
     return interpreted(model, tensors)
 
 
 def interpreted(model: bytes, tensors: Mapping[int, int]) -> Expected:
     """Run the model on random inputs, with every tensor in a place of its own."""
-    runtime = require("tflite_micro", "--check").runtime
     arena = 4 * sum(tensors.values()) + 4 * len(model) + (1 << 20)
-    with contextlib.redirect_stdout(io.StringIO()):
-        interpreter = runtime.Interpreter.from_bytes(
-            model,
-            arena_size=arena,
-            intrepreter_config=runtime.InterpreterConfig.kPreserveAllTensors,
-        )
-    random, runs = np.random.default_rng(0), []
-    for _ in range(RUNS):
-        for port in range(runtime.schema_fb.Model.GetRootAs(model).Subgraphs(0).InputsLength()):
-            details = interpreter.get_input_details(port)
-            interpreter.set_input(_values(random, details["shape"], details["dtype"]), port)
+    preserving = require_interpreter().InterpreterConfig.kPreserveAllTensors
+    interpreter, ports = open_interpreter(model, arena, intrepreter_config=preserving)
+    runs = []
+    for run in range(RUNS):
+        for port in ports:
+            set_random_input(interpreter, port, run)
         interpreter.invoke()
         runs.append({x: interpreter.GetTensor(x, 0)["tensor_data"].tobytes() for x in tensors})
     return runs
-
-
-def _values(random: np.random.Generator, shape: list[int], dtype: Any) -> NDArray[Any]:
-    if np.issubdtype(dtype, np.floating):
-        return random.uniform(-1, 1, shape).astype(dtype)
-    limits = np.iinfo(dtype)
-    return random.integers(limits.min, limits.max + 1, shape).astype(dtype)
 
 
 def write_harness(

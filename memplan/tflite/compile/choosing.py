@@ -12,12 +12,13 @@ from memplan.tflite.compile.placement import Placed, place
 from memplan.tflite.compile.search import RunSearch
 
 _LEEWAY = 1.02  # over the fastest design, if even that is slower than was allowed
-_ATTEMPTS = 3  # at a capacity; on the corpus the first has always fitted
+_ATTEMPTS = 3  # at a capacity; each costs a solve
 
 
 class Choice(NamedTuple):
     placed: Placed
     fits: bool
+    would_fit: float | None = None  # the instructions of a design that fits but is too slow
 
 
 def choose(
@@ -29,20 +30,30 @@ def choose(
     assert fastest
     if fastest.instructions > instructions:
         instructions = fastest.instructions * _LEEWAY
-    unfused = search.smallest(instructions)
-    search.fuse(max(unfused.ram, min(capacity or 0, fastest.ram)))
-    limit = capacity or 0
-    for _ in range(_ATTEMPTS if capacity else 0):
+    search.fuse(max(search.smallest(instructions).ram, min(capacity or 0, fastest.ram)))
+    if capacity is not None and (placed := _fastest_within(search, capacity, instructions)):
+        return Choice(placed, True)
+    smallest = search.smallest(instructions)
+    placed = place(program, smallest, banks)
+    if placed and (capacity is None or placed.ram <= capacity):
+        return Choice(placed, True)
+    placed = placed or place(program, smallest)
+    assert placed
+    slower = search.fastest(capacity or sum(bank.capacity or 0 for bank in banks))
+    too_slow = slower.instructions if slower and slower.instructions > instructions else None
+    return Choice(placed, False, too_slow)
+
+
+def _fastest_within(search: RunSearch, capacity: int, instructions: float) -> Placed | None:
+    """Estimates leave out the gaps between buffers, so a cut may need more than it seems to."""
+    limit = capacity
+    for _ in range(_ATTEMPTS):
         cut = search.fastest(limit)
         if cut is None or cut.instructions > instructions:
             break
-        # Estimates leave out the gaps between buffers.
-        if (placed := place(program, cut, banks)) and placed.ram <= (capacity or 0):
-            return Choice(placed, True)
-        limit = cut.ram - max(placed.ram - (capacity or 0) if placed else cut.ram // 16, 1)
-    smallest = search.smallest(instructions)
-    placed = place(program, smallest, banks)
-    fits = placed is not None and (capacity is None or placed.ram <= capacity)
-    placed = placed or place(program, smallest, ())
-    assert placed
-    return Choice(placed, fits)
+        placed = place(search.program, cut)
+        assert placed
+        if placed.ram <= capacity:
+            return placed
+        limit = cut.ram - (placed.ram - capacity)
+    return None

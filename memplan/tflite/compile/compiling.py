@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -91,12 +92,17 @@ def compile(
     stock = max(chip.model_instructions(file), 1)
     banks = [Bank(name, _usable(size)) for name, size in options.bank.items()]
     room = None if options.capacity is None else _usable(options.capacity)
-    placed, fits = choose(program, stock * (1 + max_slowdown / 100), room, banks)
+    placed, fits, would_fit = choose(program, stock * (1 + max_slowdown / 100), room, banks)
     source = Source(file, placed, prefix, chip)
     slowdown = round(100 * (placed.timetable.instructions / stock - 1), 1)
     notes = []
     if slowdown > max_slowdown:
-        notes.append(f"No design is within --max-slowdown {max_slowdown:g} on {chip.name}.")
+        notes.append(
+            f"On {chip.name}, no code is within --max-slowdown {max_slowdown:g}, so this is nearly"
+            " the fastest. `memplan shrink` keeps the chip's own kernels."
+        )
+    if would_fit:
+        notes.append(f"--max-slowdown {math.ceil(100 * (would_fit / stock - 1))} would make it fit.")
     rows = np.arange(len(placed.problem))
     result = CompileResult(
         target=chip.name,
@@ -124,6 +130,7 @@ def _checked_target(options: Options, max_slowdown: float, stream_input: bool) -
     faults = {
         f"compile needs a target, which decides its kernels: one of {chips}": not options.target,
         f"max_slowdown must be 0 or more, not {quote(max_slowdown)}": not is_percent,
+        "give --capacity or --bank, not both": options.capacity is not None and options.bank,
         "a streamed input never exists whole, so it cannot be kept": stream_input
         and options.keep_inputs,
     }

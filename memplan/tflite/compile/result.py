@@ -19,6 +19,8 @@ class CompileResult:
         arena_before: The arena of TFLite Micro, or `None` if the model does not run there.
         flash: An estimate of the code and the constants, with what they take from CMSIS-NN.
         stack: The stack to allow for it.
+        flash_before: An estimate of the model's file, the interpreter and its kernels.
+        stack_before: An estimate of the interpreter's stack.
         slowdown: The estimated instructions beyond those of TFLite Micro, in percent.
         fits: Whether it keeps to the capacity and the banks. If not, nothing was written.
         banks: The size of each bank's array, if banks were given.
@@ -33,6 +35,8 @@ class CompileResult:
     arena_before: int | None
     flash: int
     stack: int
+    flash_before: int
+    stack_before: int
     slowdown: float
     fits: bool
     banks: Mapping[str, int]

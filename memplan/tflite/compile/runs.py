@@ -8,6 +8,7 @@ to its start before new rows are added. Every other value is whole.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,8 @@ class Run:
         self._passing: Counter[int] = Counter()  # for each layer, bytes that it needs only briefly
         self._handed: dict[int, int] = {}  # those of them that are its input
         self._readers: dict[Value, list[_Reader]] = defaultdict(list)
-        self._outputs: list[int] = []  # the layers that make whole values
+        self._outputs: dict[int, Ints] = {}  # by layer, the bytes of a whole value after each call
+        self._known_times: dict[int, Ints] = {}
         self._state: set[Value] = set()
 
     @classmethod
@@ -101,8 +103,8 @@ class Run:
         if self.program.lifetimes[layer.output][1] < self.stop:
             self._add_window(readers, written, due)
         elif not layer.output.is_state:
-            self._outputs.append(position)
-        self.order = np.insert(self.order, due, position)
+            self._outputs[position] = written.stops
+        self.order, self._known_times = np.insert(self.order, due, position), {}
         self.paces[position], self.bounds[position] = pace, bounds
         self._state |= layer.touched_state
         for value, spans in zip(layer.inputs, kernel.reads, strict=True):
@@ -111,7 +113,9 @@ class Run:
                 self._readers[value].append(_Reader(position, np.append(starts, value.size), stops))
 
     def _times(self, position: int) -> Ints:
-        return np.flatnonzero(self.order == position)
+        if position not in self._known_times:
+            self._known_times[position] = (self.order == position).nonzero()[0]
+        return self._known_times[position]
 
     def _due(self, readers: list[_Reader], starts: Ints) -> Ints:
         """For each new call, the call that it comes before. With no reader, it keeps in step."""
@@ -126,10 +130,8 @@ class Run:
 
     def _needed_from(self, readers: list[_Reader], times: Ints, size: int) -> Ints:
         """The first byte of a value that the calls from each of these times on will read."""
-        first = np.full(len(times), size)
-        for each in readers:
-            first = np.minimum(first, each.starts[self._times(each.position).searchsorted(times)])
-        return first
+        starts = [each.starts[self._times(each.position).searchsorted(times)] for each in readers]
+        return reduce(np.minimum, starts) if starts else np.full(len(times), size)
 
     def _add_window(self, readers: list[_Reader], written: Spans, due: Ints) -> None:
         value = self.program.layers[self.first].output
@@ -155,8 +157,7 @@ class Run:
         """For each input that an output can follow through memory, the bytes that this saves."""
         lifetimes, savings = self.program.lifetimes, []
         for value, readers in self._readers.items():
-            for position in self._outputs if lifetimes[value][1] < self.stop else ():
-                stops = self.paces[position].kernel.writes.stops[self.bounds[position][1:] - 1]
+            for position, stops in self._outputs.items() if lifetimes[value][1] < self.stop else ():
                 freed = self._needed_from(readers, self._times(position), value.size)
                 lead = aligned(max(int((stops - freed).max()), 0))
                 savings.append((min(int(stops[-1]) - lead, value.size), position, value))

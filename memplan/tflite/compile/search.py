@@ -47,7 +47,7 @@ class Cut(NamedTuple):
 
 class RunSearch:
     def __init__(self, program: Program) -> None:
-        self._program = program
+        self.program = program
         changes = [0] * (len(program.layers) + 2)
         for value, (first, last) in program.lifetimes.items():
             changes[first + 1] += aligned(value.size)
@@ -73,7 +73,7 @@ class RunSearch:
         )
         for stop in self._useful_stops():
             for paces in dict.fromkeys(each[:stop] for each in choices):
-                run = Run.of(self._program, stop, paces[stop - 1 : stop])
+                run = Run.of(self.program, stop, paces[stop - 1 : stop])
                 while run.can_grow and len(run.paces) < _LONGEST_RUN and run.own_bytes <= ceiling:
                     run.prepend(paces[run.first - 1])
                     self._add(run, ceiling)
@@ -91,14 +91,15 @@ class RunSearch:
                 yield stop
 
     def _add(self, run: Run, ceiling: float) -> None:
-        ram = self._held[run.first] + run.own_bytes
-        if max(self._held[run.first], run.own_bytes) > ceiling:
+        held = self._held[run.first]
+        ram = held + run.own_bytes
+        if max(held + run.lasting, ram - held) > ceiling:
             return
         paces = tuple(reversed(run.paces.values()))
         found = [Candidate(run.first, paces, ram, run.instructions)]
         if overlaps := run.overlaps():
             # An input may first have to move up, to leave room below it.
-            made = [each for each in overlaps if self._program.lifetimes[each][0] >= 0]
+            made = [each for each in overlaps if self.program.lifetimes[each][0] >= 0]
             moving = sum(slide_instructions(each.size) for each in made)
             ram -= sum(overlaps.values())
             found.append(Candidate(run.first, paces, ram, run.instructions + moving, (*overlaps,)))
