@@ -27,6 +27,7 @@ from memplan.tflite.compile.source import ARENA_ALIGNMENT, Source
 from memplan.tflite.file.c_array import tflite_bytes
 from memplan.tflite.model import read_model_file
 from memplan.tflite.targets import CHIPS, target_named
+from memplan.tflite.targets.footprint import INVOKE_STACK, runtime_flash
 from memplan.tflite.targets.target import Target
 
 _REPORTS = (".html", ".svg")
@@ -110,6 +111,8 @@ def compile(
         arena_before=judge(data, place, Options(target=chip.name)).arena,
         flash=source.flash,
         stack=source.stack,
+        flash_before=len(data) + runtime_flash((x.name for x in file.operators), chip.core),
+        stack_before=INVOKE_STACK,
         slowdown=slowdown,
         fits=fits,
         banks=dict(zip(source.banks, source.sizes, strict=False)),

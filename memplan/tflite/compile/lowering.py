@@ -37,9 +37,11 @@ def lower(model: ModelFile, target: Target, *, keep_inputs: bool, stream_input: 
     _check_sizes(model)
     for index in main.inputs:
         try:
+            require(min(model.tensors[index].shape, default=1) > 0, "that is empty")
             lowered.values[index] = Value(model.tensors[index].id, size(model.tensors[index]))
-        except NotCompilableError:
-            refused[f"an input of type {model.tensors[index].dtype}"] += 1
+        except NotCompilableError as error:
+            refused[f"an input {error}".replace(" on ", " of ")] += 1
+            lowered.values[index] = Value("", _MOST_BYTES)
     if stream_input and not refused:
         lowered.layers.append(_reader(lowered))
     for number, record in _needed(model):
@@ -123,7 +125,6 @@ def _in_arena(lowered: Lowered, port: int) -> Value:
     value = lowered.value(lowered.model.subgraphs[0].outputs[port])
     if value.data is None:
         return value
-    require(value.size, "an empty output")
     copy = Value(value.name, value.size)
     lowered.layers.append(Layer("a copy", f"output{port}", [value], copy, [whole_copy(value.size)]))
     return copy

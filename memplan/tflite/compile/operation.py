@@ -102,6 +102,8 @@ class Operation:
         tensor = self.lowered.model.tensors[index]
         require(tensor.dtype in (types or _TYPES), f"on {tensor.dtype}")
         require(min(tensor.shape, default=1) > 0, "on a tensor that is empty or has no fixed size")
+        limits = np.iinfo("int32" if tensor.dtype in ("float32", "int64") else tensor.dtype)
+        require(limits.min <= zero_point(tensor) <= limits.max, "with a zero point out of range")
         return tensor
 
     def constant(self, port: int, *types: str) -> NDArray[Any]:
