@@ -104,16 +104,14 @@ def _shrunk(model: str, flags: options.Flags) -> ShrinkResult | None:
 
 
 def _show(result: CompileResult, shrunk: ShrinkResult | None) -> None:
-    table = console.table(f"on {result.target}", "RAM", "stack", "flash", "slowdown")
     stock = result.arena_before, result.stack_before, result.flash_before
-    table.add_row(*console.cells("TFLite Micro", *stock, None))
+    rows: list[tuple[object, ...]] = [("TFLite Micro", *stock, None)]
     if shrunk and shrunk.model:
         flash = result.flash_before + len(shrunk.model) - shrunk.file_bytes_before
         figures = shrunk.arena_after, result.stack_before, flash, f"{shrunk.slowdown:+.1f}%"
-        table.add_row(*console.cells("shrink, briefly", *figures))
-    figures = result.arena, result.stack, result.flash, f"{result.slowdown:+.1f}%"
-    table.add_row(*console.cells("compiled", *figures))
-    console.show(table)
+        rows.append(("shrink, briefly", *figures))
+    rows.append(("compiled", result.arena, result.stack, result.flash, f"{result.slowdown:+.1f}%"))
+    console.table((f"on {result.target}", "RAM", "stack", "flash", "slowdown"), rows)
     console.say("Sizes are in bytes. RAM is exact; the rest are estimates.")
     for name, size in result.banks.items():
         console.say(f"bank {quote(name)}: {size:,} bytes")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import os
 import shlex
 import struct
@@ -12,20 +10,23 @@ import tempfile
 from collections.abc import Collection, Mapping
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from memplan.core.errors import MemplanError
-from memplan.core.extras import require
 from memplan.core.processes import Child
 from memplan.core.units import quote
 from memplan.tflite.compile.operation import size
 from memplan.tflite.compile.placement import Placed
 from memplan.tflite.compile.source import Source, render
 from memplan.tflite.file.records import ModelFile
-from memplan.tflite.interpreter import CANNOT_CHECK, OUTPUTS_DIFFER, RUNS, open_interpreter, require_interpreter, set_random_input, silence_log
+from memplan.tflite.interpreter import (
+    CANNOT_CHECK,
+    OUTPUTS_DIFFER,
+    RUNS,
+    open_interpreter,
+    require_interpreter,
+    set_random_input,
+    silence_log,
+)
 from memplan.tflite.targets.target import Target
 
 Expected = list[dict[int, bytes]]  # for each run, the tensors by their numbers

@@ -103,7 +103,9 @@ def compile(
             " the fastest. `memplan shrink` keeps the chip's own kernels."
         )
     if would_fit:
-        notes.append(f"--max-slowdown {math.ceil(100 * (would_fit / stock - 1))} would make it fit.")
+        notes.append(
+            f"--max-slowdown {math.ceil(100 * (would_fit / stock - 1))} would make it fit."
+        )
     rows = np.arange(len(placed.problem))
     result = CompileResult(
         target=chip.name,

@@ -19,14 +19,14 @@ def rolled(statements: Sequence[Statement]) -> Iterator[str]:
     """Yield lines that do the same, with the loop that saves the most at each point."""
     start = 0
     while start < len(statements):
-        lengths = range(1, min(_LONGEST_BODY, (len(statements) - start) // 2) + 1)
+        lengths = range(1, min(_LONGEST_BODY, (len(statements) - start) // 3) + 1)
         loops = ((length, _turns(statements, start, length)) for length in lengths)
-        length, turns = max(loops, key=lambda loop: loop[0] * (loop[1] - 1), default=(1, 1))
-        if length * (turns - 1) < 2:
-            length = turns = 1
+        regular = (loop for loop in loops if loop[1] >= 3)  # any two turns differ by some step
+        length, turns = max(regular, key=lambda loop: loop[0] * (loop[1] - 1), default=(1, 1))
+        if turns == 1:
             yield statements[start].text.format(*statements[start].numbers)
         else:
-            yield f"for (int i = 0; i < {turns}; i++) {{"
+            yield f"for (volatile int i = 0; i < {turns}; i++) {{"
             for at in range(start, start + length):
                 terms = map(_term, statements[at].numbers, _steps(statements, at, length))
                 yield "    " + statements[at].text.format(*terms)

@@ -23,6 +23,7 @@ from memplan.tflite.compile.placement import Address, Call, Placed, Region, Slid
 from memplan.tflite.compile.runs import Run
 from memplan.tflite.file.records import ModelFile, TensorRecord
 from memplan.tflite.rows import zero_point
+from memplan.tflite.targets.instructions import Core
 from memplan.tflite.targets.target import Target
 
 ARENA_ALIGNMENT = 16  # more than the kernels need, so that the arena suits vector loads and DMA
@@ -30,7 +31,7 @@ _VENDOR = "cmsis_"  # starts the name of each kernel that calls CMSIS-NN
 
 # Bytes on a Cortex-M with GCC 12 at -O2, rounded up from the corpus.
 _FLASH_PER_LINE, _FLASH_PER_KERNEL, _FLASH_PER_VENDOR_KERNEL = 26, 600, 2500
-_STACK, _STACK_WITH_VENDOR = 384, 768
+_STACK = {None: 448, Core.DSP: 768, Core.HELIUM: 896}
 
 
 class Source:
@@ -70,7 +71,7 @@ class Source:
 
     @property
     def stack(self) -> int:
-        return _STACK_WITH_VENDOR if self.uses_cmsis else _STACK
+        return _STACK[self._target.core if self.uses_cmsis else None]
 
     def files(self) -> dict[str, str]:
         """Return the text of each file by its name."""

@@ -25,13 +25,13 @@ def random_network(seed, length=12):
         shape[1:3] = 1, 2 * shape[1]  # a sound
     tensors = [net.converted_input(shape, EDGE_TYPES[seed % len(EDGE_TYPES)])]
     for place in range(length):
-        x = tensors[-1] if chance.random() < 0.8 else chance.choice(tensors)
+        x = tensors[-1] if place % 4 else tensors[0]  # long chains end in constant tensors
         layer = OWN[(seed * length + place) // 2 % len(OWN)] if place % 2 else chance.choice(COMMON)
         small = math.prod(net.shape(x)) <= 2000
         if (small or layer not in ENLARGING) and (made := layer(net, x)) is not None:
             tensors.append(made)
     read = {index for operator in net.graph.operators for index in operator.inputs}
-    ends = [x for x in tensors if x not in read]
+    ends = [x for x in dict.fromkeys(tensors[::-1]) if x not in read] or tensors[-1:]
     net.graph.outputs = [*ends, net.converted_output(ends[-1], seed)]
     return build(net.graph, *net.starts)
 
@@ -41,6 +41,9 @@ class QuantisedNet(Net):
 
     def apply(self, name, inputs, shape, options=None, *, rescale=False):
         return super().apply(name, inputs, list(shape), options, rescale=rescale)
+
+    def binary(self, x, other=None):
+        return super().binary(x, self.constant(self.shape(x)[2:]) if other is None else other)
 
     def scaled(self, name, inputs, quantization, options=None, **changes):
         return self.graph.apply(name, inputs, "", options, quantization=quantization, **changes)
@@ -63,6 +66,7 @@ class QuantisedNet(Net):
         return self.scaled("QUANTIZE", [x], (0.03, 100 * (dtype == "uint8")), dtype=dtype)
 
     def curves(self, x):
+        x = self.convolution(x, 5)
         for name in self.chance.sample(list(FIXED_OUTPUTS), 4):
             options = ("SoftmaxOptions", {"Beta": 0.7}) if name == "SOFTMAX" else None
             y = self.scaled(name, [x], FIXED_OUTPUTS[name], options)
@@ -82,6 +86,7 @@ class QuantisedNet(Net):
         return self.graph.apply("MINIMUM", [x, self.depthwise(x, same_size=True)])
 
     def reductions(self, x):
+        x = self.convolution(x, 3)
         for name in ("SUM", "REDUCE_MAX", "MEAN"):
             axes = self.chance.choice([[1, 2], [1, 2], [1], [2], [-1]])
             shape = [1 if {n, n - 4} & {*axes} else size for n, size in enumerate(self.shape(x))]

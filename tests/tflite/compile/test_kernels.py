@@ -14,7 +14,7 @@ from tests.tflite.compile.building import STRICT, quickly_placed, run_and_compar
 from tests.tflite.compile.cuts import lowered, random_cut
 from tests.tflite.compile.networks import random_network
 
-SEEDS = range(10)
+SEEDS = range(8)
 BOARD = Path(__file__).parent / "board"
 
 

@@ -110,7 +110,7 @@ def test_statements_that_step_evenly_become_a_loop():
     statements = [Statement("g({});", (5,)), *itertools.chain(*body), Statement("g({});", (9,))]
     assert list(rolled(statements)) == [
         "g(5);",
-        "for (int i = 0; i < 4; i++) {",
+        "for (volatile int i = 0; i < 4; i++) {",
         "    f(7, 9 - 2 * i);",
         "    g(i);",
         "}",

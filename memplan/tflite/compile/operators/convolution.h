@@ -25,7 +25,8 @@ HELPER void two_dots(int32_t sums[2], const int8_t *x, int32_t offset, const int
 
 struct convolution {
     struct axis y, x;
-    int32_t channels, groups, offset;
+    int32_t channels, offset;
+    int32_t groups; /* 0 if it is depthwise */
     const int8_t *weights;
     struct sums sums;
 };

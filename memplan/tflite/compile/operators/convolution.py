@@ -191,7 +191,9 @@ def _depthwise(operation: Operation, image: Image, parameters: Parameters) -> It
         return
     if operation.cmsis is Core.HELIUM and 4 * fours == outputs:
         vectors = 130 + fours * (35 + 8 * lines + 8 * taps)
-        yield _kernel("cmsis_helium_depthwise", image, parameters, lambda n: 60 + n * width * vectors)
+        yield _kernel(
+            "cmsis_helium_depthwise", image, parameters, lambda n: 60 + n * width * vectors
+        )
     if not same or image.dilation != (1, 1):
         yield _cmsis("depthwise_conv_s8", operation, image, parameters)
         return

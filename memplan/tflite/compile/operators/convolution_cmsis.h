@@ -1,44 +1,67 @@
 /* CMSIS-NN's wrappers choose a kernel, and so a size of scratch, by shape. These do not. */
 
-/* What all its convolutions take, for the short image of one call. */
-#define CMSIS_BAND(type, filter_n, filter_c)                                                   \
-    const struct axis y = band(&p->y, row, rows);                                              \
-    const cmsis_nn_context context = {scratch, 0};                                             \
-    const cmsis_nn_per_channel_quant_params quant = {(int32_t *)p->sums.multipliers,           \
-                                                     (int32_t *)p->sums.shifts};               \
-    const cmsis_nn_dims from = {1, y.size, p->x.size, p->channels};                            \
-    const cmsis_nn_dims filter = {filter_n, y.taps, p->x.taps, filter_c};                      \
-    const cmsis_nn_dims to = {1, rows, p->x.outputs, p->sums.count};                           \
-    type params = {.input_offset = p->offset,                                                  \
-                   .output_offset = p->sums.zero,                                              \
-                   .stride = {p->x.stride, y.stride},                                          \
-                   .padding = {p->x.padding, y.padding},                                       \
-                   .dilation = {p->x.dilation, y.dilation},                                    \
-                   .activation = {p->sums.min, p->sums.max}}
+/* What its convolutions take, for the short image of one call. */
+struct cmsis_band {
+    cmsis_nn_context context;
+    cmsis_nn_per_channel_quant_params quant;
+    cmsis_nn_dims from, filter, to;
+    union {
+        cmsis_nn_conv_params dense;
+        cmsis_nn_dw_conv_params depthwise;
+    } params;
+};
+
+/* A function of its own, so that its locals leave the stack before CMSIS-NN's come. */
+KERNEL void cmsis_fill(struct cmsis_band *b, const struct convolution *p, void *scratch, int row,
+                       int rows)
+{
+    const struct axis y = band(&p->y, row, rows), x = p->x;
+    const int32_t count = p->sums.count;
+    const cmsis_nn_tile stride = {x.stride, y.stride}, padding = {x.padding, y.padding};
+    const cmsis_nn_tile dilation = {x.dilation, y.dilation};
+    const cmsis_nn_activation limits = {p->sums.min, p->sums.max};
+    b->context = (cmsis_nn_context){scratch, 0};
+    b->quant.multiplier = (int32_t *)p->sums.multipliers;
+    b->quant.shift = (int32_t *)p->sums.shifts;
+    b->from = (cmsis_nn_dims){1, y.size, x.size, p->channels};
+    b->to = (cmsis_nn_dims){1, rows, x.outputs, count};
+    if (p->groups) {
+        b->filter = (cmsis_nn_dims){count, y.taps, x.taps, p->channels};
+        b->params.dense =
+            (cmsis_nn_conv_params){p->offset, p->sums.zero, stride, padding, dilation, limits};
+    } else {
+        b->filter = (cmsis_nn_dims){1, y.taps, x.taps, count};
+        b->params.depthwise = (cmsis_nn_dw_conv_params){
+            p->offset, p->sums.zero, count / p->channels, stride, padding, dilation, limits};
+    }
+}
+
 /* Of the bias's shape, only the channels count. */
-#define CMSIS_INPUTS &context, &params, &quant, &from, in, &filter, p->weights, &to, p->sums.bias
+#define CMSIS_INPUTS(kind) \
+    &b.context, &b.params.kind, &b.quant, &b.from, in, &b.filter, p->weights, &b.to, p->sums.bias
 
 KERNEL void cmsis_convolve_s8(const struct convolution *p, const int8_t *in, int8_t *out,
                               void *scratch, int row, int rows)
 {
-    CMSIS_BAND(const cmsis_nn_conv_params, p->sums.count, p->channels);
-    arm_convolve_s8(CMSIS_INPUTS, NULL, &to, out);
+    struct cmsis_band b;
+    cmsis_fill(&b, p, scratch, row, rows);
+    arm_convolve_s8(CMSIS_INPUTS(dense), NULL, &b.to, out);
 }
 
 KERNEL void cmsis_convolve_1x1_s8(const struct convolution *p, const int8_t *in, int8_t *out,
                                   int row, int rows)
 {
-    void *const scratch = NULL;
-    CMSIS_BAND(const cmsis_nn_conv_params, p->sums.count, p->channels);
-    arm_convolve_1x1_s8(CMSIS_INPUTS, &to, out);
+    struct cmsis_band b;
+    cmsis_fill(&b, p, NULL, row, rows);
+    arm_convolve_1x1_s8(CMSIS_INPUTS(dense), &b.to, out);
 }
 
 KERNEL void cmsis_convolve_1x1_s8_fast(const struct convolution *p, const int8_t *in, int8_t *out,
                                        int row, int rows)
 {
-    void *const scratch = NULL;
-    CMSIS_BAND(const cmsis_nn_conv_params, p->sums.count, p->channels);
-    arm_convolve_1x1_s8_fast(CMSIS_INPUTS, &to, out);
+    struct cmsis_band b;
+    cmsis_fill(&b, p, NULL, row, rows);
+    arm_convolve_1x1_s8_fast(CMSIS_INPUTS(dense), &b.to, out);
 }
 
 /* Where a filter is as wide as its image, the windows are overlapping rows of a matrix. */
@@ -71,27 +94,25 @@ KERNEL void cmsis_padded_sequence(const struct convolution *p, const int8_t *in,
 KERNEL void cmsis_depthwise_conv_s8_opt(const struct convolution *p, const int8_t *in, int8_t *out,
                                         void *scratch, int row, int rows)
 {
-    CMSIS_BAND(cmsis_nn_dw_conv_params, 1, p->sums.count);
-    params.ch_mult = 1;
-    arm_depthwise_conv_s8_opt(CMSIS_INPUTS, &to, out);
+    struct cmsis_band b;
+    cmsis_fill(&b, p, scratch, row, rows);
+    arm_depthwise_conv_s8_opt(CMSIS_INPUTS(depthwise), &b.to, out);
 }
 
 KERNEL void cmsis_depthwise_conv_3x3_s8(const struct convolution *p, const int8_t *in, int8_t *out,
                                         int row, int rows)
 {
-    void *const scratch = NULL;
-    CMSIS_BAND(cmsis_nn_dw_conv_params, 1, p->sums.count);
-    params.ch_mult = 1;
-    arm_depthwise_conv_3x3_s8(CMSIS_INPUTS, &to, out);
+    struct cmsis_band b;
+    cmsis_fill(&b, p, NULL, row, rows);
+    arm_depthwise_conv_3x3_s8(CMSIS_INPUTS(depthwise), &b.to, out);
 }
 
 KERNEL void cmsis_depthwise_conv_s8(const struct convolution *p, const int8_t *in, int8_t *out,
                                     int row, int rows)
 {
-    void *const scratch = NULL;
-    CMSIS_BAND(cmsis_nn_dw_conv_params, 1, p->sums.count);
-    params.ch_mult = p->sums.count / p->channels;
-    arm_depthwise_conv_s8(CMSIS_INPUTS, &to, out);
+    struct cmsis_band b;
+    cmsis_fill(&b, p, NULL, row, rows);
+    arm_depthwise_conv_s8(CMSIS_INPUTS(depthwise), &b.to, out);
 }
 
 #if defined(ARM_MATH_MVEI)
@@ -127,19 +148,19 @@ KERNEL void cmsis_helium_depthwise(const struct convolution *p, const int8_t *in
 }
 
 /* With no input offset, the sums that Helium's kernels read from the context are just the bias. */
-#define CMSIS_DENSE                                                                            \
+#define CMSIS_DENSE(function)                                                                  \
     const cmsis_nn_context context = {(void *)p->sums.bias, 0};                                \
     const cmsis_nn_fc_params params = {0, 0, p->sums.zero, {p->sums.min, p->sums.max}};        \
     const cmsis_nn_dims from = {rows, 1, 1, p->depth}, to = {rows, 1, 1, p->sums.count};       \
     const cmsis_nn_dims filter = {p->depth, 1, 1, p->sums.count};                              \
-    (void)row
+    (void)row;                                                                                 \
+    function(&context, &params, &quant, &from, in, &filter, p->weights, &to, p->sums.bias, &to, out)
 
 KERNEL void cmsis_fully_connected_s8(const struct dense *p, const int8_t *in, int8_t *out, int row,
                                      int rows)
 {
     const cmsis_nn_per_tensor_quant_params quant = {*p->sums.multipliers, *p->sums.shifts};
-    CMSIS_DENSE;
-    arm_fully_connected_s8(CMSIS_INPUTS, &to, out);
+    CMSIS_DENSE(arm_fully_connected_s8);
 }
 
 KERNEL void cmsis_fully_connected_per_channel_s8(const struct dense *p, const int8_t *in,
@@ -147,6 +168,5 @@ KERNEL void cmsis_fully_connected_per_channel_s8(const struct dense *p, const in
 {
     const cmsis_nn_per_channel_quant_params quant = {(int32_t *)p->sums.multipliers,
                                                      (int32_t *)p->sums.shifts};
-    CMSIS_DENSE;
-    arm_fully_connected_per_channel_s8(CMSIS_INPUTS, &to, out);
+    CMSIS_DENSE(arm_fully_connected_per_channel_s8);
 }

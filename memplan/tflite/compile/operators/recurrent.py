@@ -74,7 +74,9 @@ def _lstm(operation: Operation) -> None:
         quick = 300.0 + 330 * units
         quick += sum(4 * kernel_instructions("arm_fully_connected_s8", core, x) for x in products)
         kernels.append(
-            Kernel("cmsis_lstm", "lstm", parameters, [reads], writes, lambda n: n * quick, 16 * units)
+            Kernel(
+                "cmsis_lstm", "lstm", parameters, [reads], writes, lambda n: n * quick, 16 * units
+            )
         )
     operation.add([operation.value()], *kernels, states=states)
 

@@ -3,6 +3,7 @@ SECTIONS
 {
     .vectors 0 : { KEEP(*(.vectors)) }
     .text 0x60000000 : { *(.text*) KEEP(*(.init)) KEEP(*(.fini)) *(.rodata*) }
+    .ARM.exidx : { *(.ARM.exidx*) }
     .data : ALIGN(4096) { *(.data*) }
     .bss : { __bss_start__ = .; *(.bss*) *(COMMON) __bss_end__ = .; }
     end = ALIGN(8);
