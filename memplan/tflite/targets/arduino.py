@@ -76,12 +76,17 @@ def _one_scale(node: Node, needs: Needs) -> Needs:
 
 def _lstm(node: Node) -> Needs:
     cells = node.input(19).shape[0] * node.input(19).shape[1]
-    needs = _today(node)._replace(state=[384], lasting=())
+    weights, biases = node.inputs(*range(1, 9)), node.inputs(*range(12, 16))
+    borrowed = [*node.at("i0 o0 i1 i18 i19"), *weights, *biases]
+    needs = _today(node)._replace(state=[384], lasting=(), borrowed=borrowed)
     if node.output.dtype == "float32":
         return needs._replace(scratch=[4 * WORD * cells])
     # It keeps the sums of the rows of all eight weight matrices.
     sums = [WORD * node.input(19).shape[1]] * 8
-    needs = needs._replace(lasting=sums, scratch=[*[2 * cells] * 4, cells])
+    # Two further steps of Prepare borrow most tensors again, and the last intermediate one.
+    again = [*node.at("i0 i18 i18"), *weights]
+    borrowed = [*borrowed, *again, *again, *node.at("o0 i19"), *biases]
+    needs = needs._replace(lasting=sums, scratch=[*[2 * cells] * 4, cells], borrowed=borrowed)
     if node.output.dtype == "int8" and len(node.operator.intermediates) == 5:
         return needs
     return needs.failing(Effect.REFUSED, f"is quantized in a way that {_LIBRARY} lacks")

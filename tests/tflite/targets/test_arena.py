@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 import memplan
-from memplan.core.options import Options
 from memplan.tflite.arena.allocator import operator_tail, tensor_tail
 from memplan.tflite.arena.use import Tenant, arena_use, shared_arena_use
 from memplan.tflite.targets.kernels.reference import REFERENCE_RULES
