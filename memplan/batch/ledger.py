@@ -20,6 +20,7 @@ from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_MODEL_BYTES
 from memplan.core.units import format_size, quote
 from memplan.core.verdict import Verdict
+from memplan.formats import format_named, identify
 from memplan.io.text import place_of
 from memplan.stored_plans import read_plan
 from memplan.verifying import verify
@@ -58,17 +59,20 @@ class Ledger:
             self._enter_record(index, record)
 
     def _renewed(self, job: Job, record: Record) -> Record | None:
-        """Keep another version's result only if it still holds: sizes and arenas can change."""
-        if record.figures or record.details:
-            return None
-        if record.plan_sha256 is not None:
-            try:
-                plan = read_plan(self._folder.path / file_of(job.name, "plans"))
-                if plan.verdict or not verify(job.input, plan, format=job.settings.format):
-                    return None
-            except MemplanError:
+        """Keep another version's result only if it still holds: a model's sizes can change."""
+        format, planned = job.settings.format, record.plan_sha256 is not None
+        try:
+            kind, _ = identify(job.input, None if format is None else format_named(format))
+            checkable = not kind.has_runtime and (planned or not kind.binary)
+            if not checkable or job.settings.request.command != "solve":
                 return None
-            record = record.model_copy(update={"banks": plan.banks})
+            if planned:
+                plan = read_plan(self._folder.path / file_of(job.name, "plans"))
+                if not verify(job.input, plan, format=format):
+                    return None
+                record = record.model_copy(update={"banks": plan.banks})
+        except MemplanError:
+            return None
         record = record.model_copy(update={"version": __version__})
         self._folder.renew(job.name, record)
         return record
@@ -219,7 +223,9 @@ def _missed(row: BatchJob, expected: Expectation) -> str | None:
 
 
 def _failure(job: Job, status: str, code: str, message: str) -> BatchJob:
+    """Make the row of a job with no result. It passes only as a model that is expected to fail."""
     options, axes = job.settings.shown, job.settings.axes
+    ok = code == "CannotRun" and (job.expectation or Expectation()).verdict == "fails"
     return BatchJob(
-        job.name, job.input, options, status, None, None, None, False, code, message, axes=axes
+        job.name, job.input, options, status, None, None, None, ok, code, message, axes=axes
     )

@@ -180,6 +180,49 @@ def test_a_conflict_with_rules_needs_each_of_its_rules():
     assert seen == set(PAIR_KINDS)
 
 
+def chain(links):
+    """A graph from 'a' to 'd', whose steps have these further keys."""
+    tensors = [{"id": name, "bytes": 4, "source": name == "a"} for name in "abcd"]
+    steps = [
+        {"id": f"to {new}", "inputs": [old], "outputs": [new]}
+        | ({key: [{"output": new, "input": old}]} if key else {})
+        for old, new, key in zip("abc", "bcd", links, strict=True)
+    ]
+    return {"tensors": tensors, "steps": steps}
+
+
+def test_no_rule_is_blamed_for_an_alias_that_a_plan_need_not_take():
+    graph, rules = chain(["in_place", "in_place", None]), [("same_offset", "b", "d")]
+    assert memplan.solve(graph, constraints=constraints(rules)).peak == 8
+    conflict = memplan.explain(graph, constraints=constraints(rules), capacity=7).conflict
+    assert [each.kind for each in conflict.members] == ["capacity", "buffer", "buffer"]
+
+
+def test_a_conflict_in_a_graph_needs_each_of_its_rules():
+    chance, seen = random.Random(1), 0
+    for _ in range(25):
+        graph = chain(["in_place", *chance.choices(["in_place", "views", None], k=2)])
+        kinds = chance.choices(["same_offset", "apart"], k=3)
+        stated = [(kind, *sorted(chance.sample("abcd", 2))) for kind in kinds]
+        capacity = chance.choice([4, 8, 12])
+        found = memplan.explain(graph, constraints=constraints(stated), capacity=capacity).conflict
+        if found is None:
+            continue
+        rules = [(each.kind, each.buffer, each.other) for each in found.members if each.other]
+        room = capacity if any(each.kind == "capacity" for each in found.members) else None
+        for dropped in (None, *rules):
+            kept = constraints(each for each in rules if each != dropped)
+            result = memplan.solve(graph, constraints=kept, capacity=room, workers=1)
+            assert (result.status == "infeasible") == (dropped is None)
+        seen += len(rules) > 1
+    assert seen > 3
+
+
+def test_a_view_that_a_rule_names_is_listed_with_its_storage():
+    explained = memplan.explain(chain([None, "views", None]), constraints={"c": {"apart": ["b"]}})
+    assert explained.conflict.members[-1].text.startswith("'b', which holds 'c', takes")
+
+
 def constraints(rules):
     stated = {}
     for kind, one, other in rules:

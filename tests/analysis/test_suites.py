@@ -155,7 +155,24 @@ def test_an_unreadable_plan_costs_only_its_own_row(files, content):
     assert [row["peak"] for row in own_rows(ran, "memplan")] == [80, 80]
 
 
-def test_no_row_fits_unless_its_whole_arena_does():
-    rows = memplan.compare(MODEL, capacity=90_000).rows
+def test_a_model_that_cannot_load_costs_only_its_own_rows(cases, files):
+    files({"x.csv": INPUT})
+    inputs = (cases / "defaults" / "flex_rnn.tflite", "x.csv")
+    ran = run("compare", *inputs, "-o", "gaps.svg", "-o", "gaps.md", "--json")
+    refused, planned = own_rows(ran, "memplan")
+    assert (ran.code, refused["status"], planned["peak"]) == (1, "infeasible", 80)
+    assert refused["reason"].startswith("The model does not run")
+    assert refused["reason"] in run("compare", *inputs).out
+
+
+def test_no_row_fits_unless_the_runtime_has_room_in_the_last_bank():
+    rows = memplan.compare(MODEL, bank={"tcm": 20_000, "sram": 72_000}, work_limit=50).rows[1:]
+    assert all(row.overflow == {"sram": row.arena - row.peaks[0] - 72_000} for row in rows)
+    assert any(row.peaks[1] < 50_000 for row in rows)
+
+
+@pytest.mark.parametrize("room", [{"capacity": 90_000}, {"bank": {"sram": 90_000}}])
+def test_no_row_fits_unless_its_whole_arena_does(room):
+    rows = memplan.compare(MODEL, **room).rows
     assert all(row.valid == (row.arena <= 90_000) for row in rows)
     assert any(not row.valid and row.peaks[0] < 70_000 for row in rows)

@@ -179,12 +179,23 @@ def test_another_versions_job_is_kept_only_if_its_plan_holds_and_it_states_no_ar
     plan = tmp_path / "out/plans/wrong.json"
     plan.write_text(re.sub(r'"offset": \d+', '"offset": 0', plan.read_text()))
     for path in (tmp_path / "out/.batch/jobs").iterdir():
-        digest = hashlib.sha256((plan.parent / path.name).read_bytes()).hexdigest()
+        stored = plan.parent / path.name
+        stored.write_text(json.dumps(json.loads(stored.read_text()) | {"details": None}))
+        digest = hashlib.sha256(stored.read_bytes()).hexdigest()
         record = json.loads(path.read_text()) | {"plan_sha256": digest}
         del record["version"], record["details"]
         path.write_text(json.dumps(record))
     assert [memplan.run_batch(inputs, "out").reused for _ in range(2)] == [1, 3]
     assert memplan.verify("wrong.csv", plan)
+
+
+def test_another_versions_word_that_a_model_cannot_fit_is_not_taken(cases, tmp_path):
+    small(tmp_path / "m.csv")
+    inputs = ["m.csv", cases / "defaults" / "resize_scale.onnx"]
+    memplan.run_batch(inputs, "out", capacity=1)
+    for path in (tmp_path / "out/.batch/jobs").iterdir():
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": None}))
+    assert memplan.run_batch(inputs, "out", capacity=1).reused == 1
 
 
 def test_a_folder_that_lost_its_hidden_records_is_still_a_batchs(tmp_path):

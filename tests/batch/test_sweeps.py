@@ -177,6 +177,13 @@ def test_only_an_expected_verdict_lets_a_model_that_does_not_run_pass(
     assert memplan.run_batch("s.toml", "out", allow_infeasible=True).jobs[0].code == code
 
 
+def test_a_model_that_does_not_even_load_can_be_expected_to_fail(cases, tmp_path):
+    model = cases / "defaults" / "flex_rnn.tflite"
+    assert not memplan.run_batch(model, "out").ok
+    (tmp_path / "s.toml").write_text(f'inputs = "{model}"\nexpect.verdict = "fails"')
+    assert memplan.run_batch("s.toml", "out").ok
+
+
 def test_a_sweep_of_capacities_plots_the_bytes_moved(tmp_path):
     scenario = ROOT / "scenarios" / "spilling.toml"
     batch = memplan.run_batch(scenario, ["out", "plot.svg"])

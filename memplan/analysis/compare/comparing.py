@@ -17,7 +17,7 @@ from memplan.analysis.compare.methods import (
     compare_input,
 )
 from memplan.analysis.compare.picture import comparison_chart, plans_side_by_side
-from memplan.analysis.compare.result import Comparison, ComparisonRow, summarise
+from memplan.analysis.compare.result import OWN_METHOD, Comparison, ComparisonRow, summarise
 from memplan.analysis.compare.text import comparison_csv, comparison_markdown, short_names
 from memplan.analysis.documents import to_json
 from memplan.core.budget import Budget
@@ -34,6 +34,7 @@ from memplan.loading import Source, option_files, read_source
 from memplan.stored_plans import PlanSource, as_plan, prepare_with_plan
 
 Allocator = Callable[[Problem], PlanSource | Sequence[int] | None]
+_Input = tuple[Problem | Graph, Options, dict[str, GivenPlan]]
 
 _PLAN_ENDINGS = (".json", ".csv", ".plan.json", ".plan.csv")
 _WRITERS: dict[str, Callable[[Comparison], str]] = {
@@ -67,8 +68,9 @@ def compare(
         **options: Those of `solve`. The time limit is for each input, and the work limit for all.
 
     Returns:
-        A row for each input and method, and a summary of each method. A plan that is invalid, or
-        is in a folder and cannot be read, is a row that says why. Ctrl-C returns the rows so far.
+        A row for each input and method, and a summary of each method. A model that cannot load, or
+        a plan that is invalid, or is in a folder and cannot be read, is a row that says why.
+        Ctrl-C returns the rows so far.
 
     Raises:
         MemplanError: If an input, an option or an output is bad.
@@ -90,10 +92,15 @@ def compare(
 
     # Every file is read before any input is solved, so that a bad one costs no waiting.
     settings = read_options(**options)
-    loaded = {}
+    loaded: dict[str, _Input | MemplanError] = {}
     for name, source in named.items():
         own = {label: by_input.get(name) for label, by_input in given.items()}
-        loaded[name] = _read(source, own, folders, settings, format)
+        try:
+            loaded[name] = _read(source, own, folders, settings, format)
+        except MemplanError as error:
+            if error.code != "CannotRun":
+                raise
+            loaded[name] = error
     drawings = {} if pictures is None else _picture_paths(pictures, list(named))
     check_outputs([*paths, *drawings.values()], read)
 
@@ -102,13 +109,18 @@ def compare(
     for done, (name, inputs) in enumerate(loaded.items()):
         share = budget.share(1 / (len(loaded) - done))
         try:
+            if isinstance(inputs, MemplanError):
+                raise inputs
             rows += compare_input(name, *inputs, allocators, share, bool(drawings))
         except KeyboardInterrupt:
             if not rows:
                 raise
             budget.interrupt()
         except MemplanError as error:
-            raise MemplanError(error.code, f"{name}: {error.message}") from None
+            reason = error.message.removeprefix(f"{place_of(name)}: ")
+            if error.code != "CannotRun":
+                raise MemplanError(error.code, f"{name}: {reason}") from None
+            rows.append(ComparisonRow(name, OWN_METHOD, "infeasible", None, 0, None, reason=reason))
         if budget.interrupted:
             break
     unasked = (row.method for row in rows if row.method not in RESERVED_METHODS - {INPUT_METHOD})
@@ -203,7 +215,7 @@ def _read(
     from_folders: Collection[str],
     options: Options,
     format: str | None,
-) -> tuple[Problem | Graph, Options, dict[str, GivenPlan]]:
+) -> _Input:
     """Read an input and its plans. The options that a plan recorded apply to every row.
 
     A folder's plan that cannot be used costs only its own row.

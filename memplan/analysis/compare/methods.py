@@ -13,7 +13,13 @@ from operator import attrgetter
 
 import numpy as np
 
-from memplan.analysis.compare.result import NO_PLAN, NOT_GIVEN, OWN_METHOD, ComparisonRow
+from memplan.analysis.compare.result import (
+    BREAKS_A_RULE,
+    NO_PLAN,
+    NOT_GIVEN,
+    OWN_METHOD,
+    ComparisonRow,
+)
 from memplan.core.budget import Budget
 from memplan.core.errors import InternalError, MemplanError
 from memplan.core.options import Options
@@ -24,7 +30,7 @@ from memplan.core.result import Result
 from memplan.core.solvers.heuristics import HEURISTICS
 from memplan.core.solvers.native import Effort, Stop
 from memplan.core.units import counted
-from memplan.core.verdict import bank_title
+from memplan.core.verdict import Verdict, bank_title
 from memplan.graph import Graph
 from memplan.graph.layout import Layout
 from memplan.graph.planning import baseline
@@ -116,9 +122,8 @@ class _Scorer:
         }
         arena = verdict.arena_with_plan or verdict.arena if verdict and verdict.arena else None
         # The head can fit where the whole arena does not. Of memplan's plan, its verdict says so.
-        limit = self.prepared.options.capacity
-        if arena and limit is not None and arena > limit and method != OWN_METHOD:
-            overflow = {"whole arena": arena - limit}
+        if verdict is not None and method != OWN_METHOD:
+            overflow = _whole_overflow(verdict, arena, self.prepared.options) or overflow
         excess = " and ".join(f"{id!r} by {counted(over, 'byte')}" for id, over in overflow.items())
         return replace(
             row,
@@ -145,6 +150,18 @@ class _Scorer:
             return plan, None
         layout = baseline.oversized_layout(self.prepared, self._roomy, plan)
         return layout.plan, layout
+
+
+def _whole_overflow(verdict: Verdict, arena: int | None, options: Options) -> dict[str, int]:
+    """Return the bytes by which a model passes each capacity, with the runtime's own counted."""
+    if verdict.banks:
+        excess = {id: size - options.bank.get(id, size) for id, size in verdict.banks.items()}
+    else:
+        limits = [size for id, size in options.bank.items() if id != options.weights]
+        limit = limits[-1] if limits else options.capacity
+        needed = arena or verdict.at_least or 0
+        excess = {} if limit is None else {"whole arena": needed - limit}
+    return {name: over for name, over in excess.items() if over > 0}
 
 
 def _heuristics(
@@ -180,7 +197,7 @@ def _heuristics(
             if row.status == "invalid" and not row.overflow:
                 if not problem.rules:
                     raise InternalError(f"the plan of {method} failed verification: {row.reason}")
-                row = replace(row, status="unknown", reason="its plan breaks a rule")
+                row = replace(row, status="unknown", reason=BREAKS_A_RULE)
             yield replace(row, status="unknown", peak=None) if row.overflow else row
 
 

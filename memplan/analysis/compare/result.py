@@ -15,6 +15,7 @@ from memplan.graph.layout import Layout
 OWN_METHOD = "memplan"
 NO_PLAN = "found no plan"
 NOT_GIVEN = "no plan was given"
+BREAKS_A_RULE = "its plan breaks a rule"
 
 RowStatus = Literal["optimal", "feasible", "infeasible", "unknown", "invalid"]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
 from memplan.analysis.compare.result import (
+    BREAKS_A_RULE,
     NO_PLAN,
     OWN_METHOD,
     Comparison,
@@ -38,6 +39,9 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     """Give a table for each input and, if there are several, one for the whole suite."""
     inputs = comparison.by_input()
     for name, rows in inputs.items():
+        if len(rows) == 1:  # a model that does not load
+            yield from (Heading(name), Lines([str(rows[0].reason)]))
+            continue
         yield Heading(f"{name}: lower bound {_bound(rows)}")
         ranked = rows[:1] + sorted(
             rows[1:], key=lambda row: (not row.valid, not row.peaks, row.objective)
@@ -94,7 +98,11 @@ def short_names(inputs: list[str]) -> dict[str, str]:
 
 
 def status_text(row: ComparisonRow) -> str:
-    return "too large" if row.overflow else "no plan" if row.status == "unknown" else row.status
+    if row.overflow:
+        return "too large"
+    if row.reason == BREAKS_A_RULE:
+        return "rule broken"
+    return "no plan" if row.status == "unknown" else row.status
 
 
 def measure_of(rows: Sequence[ComparisonRow]) -> str:
@@ -116,7 +124,9 @@ def _bound(rows: Sequence[ComparisonRow]) -> str:
 
 
 def _needs_reason(row: ComparisonRow) -> bool:
-    return row.reason not in (None, NO_PLAN) and not (row.overflow and row.status == "unknown")
+    """Whether the row's reason says more than its status does."""
+    plain = row.reason in (None, NO_PLAN, BREAKS_A_RULE)
+    return not (plain or (row.overflow and row.status == "unknown"))
 
 
 def _gap(row: ComparisonRow) -> str | None:

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from memplan.analysis.explain import edits
 from memplan.analysis.explain.result import Conflict, Member, MemberKind, count_bytes
 from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import InternalError
@@ -25,6 +26,10 @@ from memplan.core.solvers.bounds import live_bytes
 from memplan.core.units import quote
 from memplan.core.verdict import Verdict, bank_phrase
 from memplan.core.verifier import check_plan
+from memplan.graph import Graph
+from memplan.graph.planning.baseline import as_buffers
+from memplan.graph.planning.prepared import Prepared
+from memplan.graph.planning.solving import solve_prepared
 
 Item = TypeVar("Item")
 Fits = bool | None  # whether a problem fits; None if the budget did not settle it
@@ -40,6 +45,51 @@ class _Condition(NamedTuple):
     row: int = NONE
     bank: int = NONE
     rule: Rule | None = None
+
+
+def conflict_in(prepared: Prepared, budget: Budget, verdict: Verdict | None) -> Conflict | None:
+    """Find a conflict in an input that is proved infeasible, if its lifetimes or rules show one."""
+    graph, options = prepared.shaped, prepared.options
+    if isinstance(graph, Problem):
+        return find_conflict(prepared.objective.problem, options, budget)
+    may_share = any(step.in_place or step.parts or step.overlaps for step in graph.steps.values())
+    if may_share and prepared.objective.problem.rules:
+        if (conflict := _rules_in_graph(prepared, graph, budget, verdict)) is not None:
+            return conflict
+        prepared = Prepared(edits.with_rules(graph, ()), edits.after_shaping(options))
+    buffers = as_buffers(prepared)
+    # A graph can fail for a reason that its lifetimes do not show, such as shared repeats.
+    if fits(buffers.problem, options, budget.share(0.5)) is not False:
+        return None
+    return find_conflict(buffers.problem, options, budget, buffers.step_at, verdict)
+
+
+def _rules_in_graph(
+    prepared: Prepared, graph: Graph, budget: Budget, verdict: Verdict | None
+) -> Conflict | None:
+    """Return the rules and capacities that conflict, or `None` if no rule is to blame.
+
+    A rule may need one alias and forbid another, so no one set of lifetimes stands for the graph.
+    """
+    tensors, options = prepared.objective.problem, prepared.options
+
+    def fits_under(kept: list[_Condition], share: Budget) -> Fits:
+        ruled = edits.with_rules(graph, [each.rule for each in kept if each.rule])
+        banks = [
+            bank if _Condition("capacity", bank=index) in kept else replace(bank, capacity=None)
+            for index, bank in enumerate(graph.banks)
+        ]
+        asked = Prepared(ruled.copy(banks=banks), replace(options.after_shaping(), fit=True))
+        result = solve_prepared(asked, budget=share)
+        share.charge(len(tensors) / _BUFFERS_A_UNIT)
+        return None if result.status == "unknown" else result.peak is not None
+
+    # The capacities go first, so that rules which contradict each other are found alone.
+    listed = [each for each in _conditions(tensors) if each.rule or each.kind == "capacity"]
+    kept, minimal = _shrink(listed[::-1], fits_under, budget, chunk=1)
+    if not any(each.rule for each in kept):
+        return None
+    return Conflict(tuple(_member(tensors, each, verdict) for each in kept), minimal)
 
 
 def find_conflict(
@@ -71,7 +121,7 @@ def find_conflict(
         len(conditions) // 2,
     )
     members = [_member(core, condition, verdict) for condition in reversed(conditions)]
-    members += _buffer_members(core, step_at)
+    members += _buffer_members(_under(core, conditions), step_at)
     return Conflict(tuple(members), minimal=fewest_buffers and fewest_conditions)
 
 
@@ -219,6 +269,7 @@ def _buffer_members(problem: Problem, step_at: Callable[[int], int]) -> list[Mem
     whole = (pieces.size == problem.size[pieces.buffer]) & (
         pieces.upper - pieces.lower == (problem.upper - problem.lower)[pieces.buffer]
     )
+    windows = [window for rule in problem.rules for window in rule.windows]
     steady = set(pieces.buffer[whole].tolist())
     for row in np.argsort(-problem.size, kind="stable").tolist():
         name = problem.ids[row]
@@ -226,7 +277,10 @@ def _buffer_members(problem: Problem, step_at: Callable[[int], int]) -> list[Mem
         life = f"at step {first}" if first == last else f"from step {first} to {last}"
         life = life if first <= last else "but is never live"
         takes = "takes" if row in steady else "takes up to"
-        text = f"{quote(name)} {takes} {count_bytes(int(problem.size[row]))} {life}"
+        named = (each.id for each in windows if each.buffer == row and each.id != name)
+        inside = " and ".join(map(quote, dict.fromkeys(named)))
+        subject = quote(name) + f", which holds {inside}," * bool(inside)
+        text = f"{subject} {takes} {count_bytes(int(problem.size[row]))} {life}"
         members.append(Member("buffer", name, None, text))
     return members
 

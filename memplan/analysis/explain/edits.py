@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from memplan.core.options import Options
 from memplan.core.problem import ALL_BANKS, NONE, Bank, Ints, Problem
+from memplan.core.rules import PAIR_KINDS, Rule
 from memplan.graph import Graph
 from memplan.graph.items import Alias, Step, Tensor
 
@@ -68,6 +69,19 @@ def with_bank_order(source: Source, banks: Sequence[Bank]) -> Source:
         fixed_bank=renumbered[source.fixed_bank],
         hint_bank=renumbered[source.hint_bank],
     )
+
+
+def with_rules(graph: Graph, rules: Iterable[Rule]) -> Graph:
+    """Replace all of a graph's rules between tensors."""
+    stated: dict[str, dict[str, Any]] = {
+        each.id: dict.fromkeys(PAIR_KINDS, ()) | {"boundary": None}
+        for each in graph.tensors.values()
+        if each.states_rules
+    }
+    for rule in rules:
+        own = stated.setdefault(rule.one.id, {})
+        own[rule.kind] = (*own.get(rule.kind, ()), rule.other.id) if rule.other else rule.boundary
+    return _with_tensors(graph, stated, lambda tensor: replace(tensor, **stated[tensor.id]))
 
 
 def _chosen(problem: Problem, ids: Collection[str]) -> NDArray[np.bool_]:

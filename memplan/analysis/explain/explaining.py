@@ -7,7 +7,7 @@ from typing import Unpack
 
 from memplan.analysis.explain import remedies
 from memplan.analysis.explain.capacities import Capacities
-from memplan.analysis.explain.conflict import find_conflict, fits
+from memplan.analysis.explain.conflict import conflict_in
 from memplan.analysis.explain.result import Explanation, Remedy
 from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import InternalError
@@ -17,7 +17,6 @@ from memplan.core.verdict import Verdict
 from memplan.formats import shrunk_arena
 from memplan.graph import Graph
 from memplan.graph.layout import Layout
-from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
 from memplan.loading import Source, read_source
@@ -134,16 +133,11 @@ def explain_failure(
         notes.append("No capacity would be enough.")
     elif not capacities.needs:
         notes.append("The budget ended before a capacity that would do was found.")
-    conflict = None
-    if proved:
-        buffers = as_buffers(prepared)
-        # A graph can fail for a reason that its lifetimes do not show, such as shared repeats.
-        if prepared.flow is None or fits(buffers.problem, options, budget.share(0.5)) is False:
-            conflict = find_conflict(
-                buffers.problem, options, budget, buffers.step_at, result.verdict
-            )
-        if conflict is not None and options.reorder:
-            notes.append("The conflict is that of the order given; every other order has one too.")
+    conflict = conflict_in(prepared, budget, result.verdict) if proved else None
+    if conflict is not None and not any(each.kind == "buffer" for each in conflict.members):
+        notes.append("The conflict holds for these tensors and pins, however they share bytes.")
+    elif conflict is not None and options.reorder:
+        notes.append("The conflict is that of the order given; every other order has one too.")
     explanation = Explanation(
         status=result.status,
         peak=None,
