@@ -1,7 +1,7 @@
 """The bytes that `memplan schedule` moves, beside evictors and one joint CP-SAT model.
 
-Run as `python -m benchmarks.scheduling`. It takes the rows of `spill/EXPECTED.tsv` in
-MEMPLAN_CORPUS, then runs the whole command on a generated training step of 100,000 steps.
+Run as `python -m benchmarks.scheduling`. It runs the whole command on a generated training step of
+100,000 steps, then takes the rows of `spill/EXPECTED.tsv` in MEMPLAN_CORPUS.
 `--sweep N` tries N capacities for each graph instead, from one step's need up to max-live.
 """
 
@@ -194,6 +194,9 @@ def main() -> None:
     parser.add_argument("--joint-seconds", type=float, default=5)
     parser.add_argument("--steps", type=int, default=100_000)
     arguments = parser.parse_args()
+    if arguments.steps:  # first, as a child's peak memory counts what its parent held
+        whole_command(arguments.steps, [0, 0.5])
+        print()
     if corpus := os.environ.get("MEMPLAN_CORPUS"):
         folder = Path(corpus, "spill")
         with (folder / "EXPECTED.tsv").open(encoding="utf-8") as table:
@@ -209,8 +212,6 @@ def main() -> None:
                 )
             ]
         compare(rows, arguments.joint_seconds)
-    if arguments.steps:
-        whole_command(arguments.steps, [0, 0.5])
 
 
 if __name__ == "__main__":

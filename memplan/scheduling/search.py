@@ -101,6 +101,8 @@ class ScheduleSearch:
             self.no_room = fault
             return
         if self.no_room is not None:
+            if not flow.optional:  # then each step needs the same in any order
+                return
             self.no_room = NoRoom(f"{self.no_room.reason} in the order given", proved=False)
         most = min(_MOST_ORDERS, _MOST_STEPS_IN_ALL_ORDERS // max(1, len(flow.step_ids)))
         if len(space.schedule.segments()) == len(flow.step_ids):

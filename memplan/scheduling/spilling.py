@@ -87,7 +87,9 @@ class Spilling:
         while not self._over(budget):
             choice, packing = self._choose(budget.share(0.6).limited(_GROWTH * work)), None
             if self._is_cheaper(choice) and not budget.interrupted:
-                packing = self._realise(choice.reloaded, turn, budget.share(0.7).limited(work))
+                # With no time at all, the solvers would only stack the buffers.
+                effort = budget.share(0.7).limited(work).at_least(self.pass_work / 3000)
+                packing = self._realise(choice.reloaded, turn, effort)
             if not turn:  # The first packing gains so much that it may run to the deadline.
                 budget = budget.leaving(_SECONDS_PER_USE * len(self.uses.uses))
             if choice.cost == choice.bound or self._is_cheaper(choice):
