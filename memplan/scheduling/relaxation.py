@@ -26,7 +26,7 @@ _FIRST_STEPS = 4  # enough for a transformer's training step; the number doubles
 _MOST_PASSES = 40  # over the steps, to drop those that a neighbour implies; few need over ten
 _MOST_TERMS = 3_000_000  # CP-SAT takes about 300 bytes for each
 _WORK_PER_GAP = 0.003
-_ROUND_WORK = 200  # several times what a round takes on the networks of the benchmark
+_ROUND_WORK = 200.0  # several times what a round takes on the networks of the benchmark
 _GROWTH = 4  # of that, when a round ends with neither a proof nor a step to add
 
 
@@ -127,7 +127,9 @@ class Relaxation:
         gaps = self._gaps
         excess = int(gaps.excess().max(initial=0))
         least = excess if (gaps.load >= gaps.size).all() else 0
-        return self._choice(_completed(gaps, gaps.ending_at(start)), least)
+        spilled = gaps.ending_at(start)
+        tries = (_completed(gaps, spilled, stored_first=each) for each in (False, True))
+        return self._choice(min(tries, key=gaps.cost), least)
 
     def best(self, budget: Budget, seed: int) -> Choice:
         """The cheapest choice so far. Another call goes on from where this budget ended."""
@@ -184,8 +186,12 @@ def _binding(gaps: Candidates) -> Candidates:
     return gaps
 
 
-def _completed(gaps: Candidates, spilled: Mask) -> Mask:
-    """Spill the gaps that end furthest off until every step fits, then keep those that still do."""
+def _completed(gaps: Candidates, spilled: Mask, *, stored_first: bool = False) -> Mask:
+    """Spill the gaps that end furthest off until every step fits, then keep those that still do.
+
+    With `stored_first`, those that need no store go before all others.
+    """
+    rank = ((gaps.store > 0) * stored_first * len(gaps.room) - gaps.past).tolist()
     first, past, size = gaps.first.tolist(), gaps.past.tolist(), gaps.size.tolist()
     spilled, excess = spilled.copy(), gaps.excess(spilled)
     staying = np.flatnonzero(~spilled)
@@ -194,11 +200,12 @@ def _completed(gaps: Candidates, spilled: Mask) -> Mask:
     for step in np.flatnonzero(excess > 0).tolist():
         while waiting and first[waiting[-1]] <= step:
             gap = waiting.pop()
-            heapq.heappush(present, (-past[gap], gap))
+            heapq.heappush(present, (rank[gap], gap))
         while excess[step] > 0:
             _, gap = heapq.heappop(present)
-            spilled[gap] = True
-            excess[first[gap] : past[gap]] -= size[gap]
+            if past[gap] > step:
+                spilled[gap] = True
+                excess[first[gap] : past[gap]] -= size[gap]
     full = 0  # the step that stopped the latest gap is likely to stop the next one
     dearest = np.lexsort((gaps.steps, -gaps.load - gaps.store))
     for gap in dearest[spilled[dearest]].tolist():

@@ -54,7 +54,8 @@ def command(
     """Fit a graph into a small scratchpad, with the fewest bytes moved.
 
     Tensors are stored to a backing memory and loaded again. Exits 0 with a verified schedule, 1 if
-    one step alone does not fit, and 2 on bad input. Ctrl-C writes the best so far and exits 130.
+    one step alone does not fit, 2 on bad input, and 3 with neither a schedule nor a proof. Ctrl-C
+    writes the best schedule so far and exits 130.
     """
     from memplan.core.collector import collector_paused
     from memplan.io.option_files import read_options
