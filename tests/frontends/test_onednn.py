@@ -97,6 +97,7 @@ def test_unknown_shapes_are_inferred(kind, shapes, attributes, expected):
     [
         ("Wildcard", tensor(1), "does not follow"),
         ("ReLU", tensor(1, [4], layout_type="opaque"), "opaque"),
+        ("ReLU", tensor(1, [4], layout_type="any"), "may pad it"),
         ("ReLU", tensor(1, [4], dtype="undef"), "no dtype"),
     ],
 )
@@ -105,6 +106,14 @@ def test_an_unknown_size_names_its_cause_and_the_flag(kind, output, cause):
     with refused("UnknownShape", "tensor '1'", "'maker'", kind, cause, "--size 1=SIZE"):
         solve(graph)
     assert solve(graph, size={"1": 100}, alignment=1).peak == 116
+
+
+def test_one_strided_use_settles_a_layout_that_another_leaves_to_onednn():
+    source = document(
+        op("ReLU", [tensor(0, [16])], [tensor(1, [16], layout_type="any")]),
+        op("End", [tensor(1, [16])], []),
+    )
+    assert solve(source).peak == 128
 
 
 def test_in_place_is_found_only_when_asked_for():

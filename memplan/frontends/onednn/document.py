@@ -60,6 +60,12 @@ class LogicalTensor:
     stride: Dimensions | None = None
     layout_type: str | None = None
     property_type: str | None = None
+    free_layout: bool = False  # some use says `any`
+
+    @property
+    def may_be_padded(self) -> bool:
+        """Whether oneDNN chooses its layout, so that its shape does not give its size."""
+        return self.layout_type == "opaque" or (self.free_layout and self.layout_type is None)
 
     def learn(self, key: str, value: Any) -> bool:
         """Merge a stated value into the field `key`. Return False if they contradict each other."""
@@ -109,6 +115,7 @@ def _learn_use(tensor: LogicalTensor, row: _LogicalTensorRow, where: str) -> Non
     if row["dtype"] != "undef":
         dtype_bits(row["dtype"], where)
     layout, role = row.get("layout_type"), row.get("property_type")
+    tensor.free_layout |= layout == "any"
     stated = {
         "dtype": known_dtype(row["dtype"]),
         "shape": _dimensions(row["shape"], "shape", where),

@@ -90,8 +90,9 @@ def _infer_shapes(logical: Mapping[str, LogicalTensor], steps: Sequence[Step]) -
             tensor = logical[tensor_id]
             if not _is_known(tensor.shape):
                 causes.setdefault(tensor_id, f"its shape does not follow from the inputs of {name}")
-            elif tensor.layout_type == "opaque":
-                causes.setdefault(tensor_id, f"{name} has it in an opaque layout")
+            elif tensor.may_be_padded:
+                layout = f"the layout {tensor.layout_type or 'any'!r}, not 'strided'"
+                causes.setdefault(tensor_id, f"{name} has it in {layout}, so oneDNN may pad it")
             elif tensor.dtype is None:
                 causes.setdefault(tensor_id, f"{name} gives it no dtype")
     return causes
@@ -99,7 +100,7 @@ def _infer_shapes(logical: Mapping[str, LogicalTensor], steps: Sequence[Step]) -
 
 def _sized(tensor: Tensor, logical: LogicalTensor) -> Tensor:
     shape, dtype = logical.shape, logical.dtype
-    if not _is_known(shape) or dtype is None or logical.layout_type == "opaque":
+    if not _is_known(shape) or dtype is None or logical.may_be_padded:
         return tensor
     strides = logical.stride if _is_known(logical.stride) and shape else None
     size = shape_bytes(shape, dtype, strides, where=f"tensor {tensor.id!r}")

@@ -20,7 +20,7 @@ from memplan.frontends.onnx.values import SHAPE_SIZED, ValueInfo
 from memplan.graph.sizes import element_count
 
 _LARGEST_FOLDED = 2**16  # elements: position ids, say
-_ALL_FOLDED = 2**24
+_ALL_FOLDED = 2**24  # elements in a whole model, which keeps them within 128 MiB
 
 _LITERALS = {
     "value_int": np.int64,

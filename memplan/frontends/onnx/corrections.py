@@ -97,22 +97,24 @@ def _resize(attributes: Attributes, inputs: Inputs) -> Sequence[Dimension] | Non
     shape = list(_shape(inputs, 0))
     axes = attributes.get("axes", range(len(shape)))
     if scales:
-        factors = dict(zip(axes, scales, strict=True))
-        rounding = 0.0
-    elif (policy := attributes.get("keep_aspect_ratio_policy", "stretch")) != "stretch":
-        sizes, sides = _data(inputs, 3), [shape[axis] for axis in axes]
-        if not sizes or not all(isinstance(each, int) and each for each in sides):
-            return None
-        ratios = np.array(sizes, np.float32) / np.array(sides, np.float32)
-        factors = dict.fromkeys(axes, ratios.min() if policy == "not_larger" else ratios.max())
-        rounding = 0.5
-    else:
+        for axis, scale in zip(axes, scales, strict=True):
+            if isinstance(side := shape[axis], int):
+                shape[axis] = int(np.float32(scale) * np.float32(side))
+            elif scale != 1:
+                shape[axis] = UNNAMED
+        return shape
+    policy, sizes = attributes.get("keep_aspect_ratio_policy", "stretch"), _data(inputs, 3)
+    sides = {axis: side for axis in axes if isinstance(side := shape[axis], int) and side}
+    if policy == "stretch" or not sizes or len(sides) < len(axes):
         return None
-    for axis, factor in factors.items():
-        if isinstance(side := shape[axis], int):
-            shape[axis] = int(float(np.float32(factor) * np.float32(side)) + rounding)
-        elif factor != 1:
-            shape[axis] = UNNAMED
+    pairs = zip(sides.items(), sizes, strict=True)
+    ratios = {axis: float(np.float32(size) / np.float32(side)) for (axis, side), size in pairs}
+    choose = min if policy == "not_larger" else max
+    for axis, side in sides.items():
+        # ONNX Runtime leaves a negative axis out of the policy, and at its old size.
+        runtime = choose(ratios[each] for each in sides if each >= 0) if axis >= 0 else 1
+        scale = max(choose(ratios.values()), runtime)
+        shape[axis] = int(float(np.float32(scale) * np.float32(side)) + 0.5)
     return shape
 
 
@@ -212,6 +214,12 @@ def _attention(attributes: Attributes, inputs: Inputs, outputs: list[ValueInfo])
     return outputs
 
 
+def _batch_norm(_: Attributes, inputs: Inputs, outputs: list[ValueInfo]) -> list[ValueInfo]:
+    """Each statistic is like the running mean. Old versions infer none of them."""
+    mean = inputs[3] or ValueInfo()
+    return [outputs[0], *(ValueInfo(mean.element, mean.shape) for _ in outputs[1:])]
+
+
 def _split_to_sequence(
     attributes: Attributes, inputs: Inputs, outputs: list[ValueInfo]
 ) -> list[ValueInfo]:
@@ -274,6 +282,7 @@ _SHAPES: dict[str, Callable[[Attributes, Inputs], Sequence[Dimension] | None]] =
 }
 _OUTPUTS: dict[str, Callable[[Attributes, Inputs, list[ValueInfo]], list[ValueInfo]]] = {
     "Attention": _attention,
+    "BatchNormalization": _batch_norm,
     "ConcatFromSequence": _concat_sequence,
     "SequenceAt": _sequence_at,
     "SequenceConstruct": _sequence_construct,

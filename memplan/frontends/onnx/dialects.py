@@ -13,10 +13,17 @@ from memplan.frontends.onnx.bodies import OnnxNode
 from memplan.frontends.onnx.values import TYPE_NAMES, Inputs, ValueInfo
 
 _NEGATIVE_AXES_SINCE = 11
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_NARROW_INTEGERS = ("INT2", "INT4", "INT8", "INT16")
 
 
 def as_runtimes_accept(node: OnnxNode, inputs: Inputs, opset: int) -> tuple[OnnxNode, Inputs]:
-    """Correct the wrong ranks and axes that runtimes accept from exporters and onnx does not."""
+    """Correct the ranks, axes and pads that runtimes accept from exporters and onnx misreads."""
+    if node.attributes.get("auto_pad", "NOTSET") not in ("NOTSET", "") and (
+        node.op.endswith("Pool") or not any(node.attributes.get("pads", [1]))
+    ):  # `auto_pad` overrules a pool's `pads`, and any that are just zeros
+        node = _with_attributes(node, [i for i in node.proto.attribute if i.name != "pads"])
+        node = replace(node, attributes={k: v for k, v in node.attributes.items() if k != "pads"})
     first = inputs[0] if inputs else None
     if node.op == "Range":
         return node, [_scalar(each) if each and each.shape == (1,) else each for each in inputs]
@@ -126,10 +133,15 @@ def _with_allowed_types(inputs: Inputs, schema: OpSchema) -> Inputs:
 def with_own_types(
     outputs: Sequence[ValueInfo], inputs: Inputs, schema: OpSchema
 ) -> list[ValueInfo]:
-    """Undo `standard_readings`: an output that shares its type with inputs gets their widest."""
+    """Undo `standard_readings`: an output that shares its type with inputs gets their widest.
+
+    A sum of products of narrow integers gets 32 bits, as in the standard's `MatMulInteger`.
+    """
     typed = []
     for port, value in enumerate(outputs):
         element = _widest(inputs, schema, _formal(schema.outputs, port).type_str) or value.element
+        if schema.name in _PRODUCTS and TYPE_NAMES[element].lstrip("U") in _NARROW_INTEGERS:
+            element = onnx.TensorProto.INT32
         same = element == value.element
         typed.append(value if same else replace(value, element=element, data=None))
     return typed

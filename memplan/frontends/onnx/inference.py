@@ -192,7 +192,7 @@ def _is_opaque(value: ValueInfo) -> bool:
 
 
 def without_rule(node: OnnxNode, inputs: Inputs) -> list[ValueInfo]:
-    if node.op in DATA_DEPENDENT:
+    if node.proto.op_type in DATA_DEPENDENT:  # in any domain: toolchains have their own copies
         return [ValueInfo(origin=_origin(node, ())) for _ in node.outputs]
     varying = (i.origin for i in inputs if i and i.origin and i.origin.kind != "opaque")
     origin = next(varying, Origin("opaque", f"memplan has no shape rule for {node}"))
@@ -233,7 +233,7 @@ def _inherited_bytes(node: OnnxNode, inputs: Sequence[ValueInfo], output: ValueI
 
 
 def _origin(node: OnnxNode, inputs: Sequence[ValueInfo]) -> Origin:
-    if node.op not in DATA_DEPENDENT:
+    if node.proto.op_type not in DATA_DEPENDENT:
         inherited = [each.origin for each in inputs if each.origin]
         if inherited:
             return min(inherited, key=lambda origin: origin.kind == "opaque")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import repeat
 
 from memplan.frontends.onnx.bodies import Body, OnnxNode, bodies_in
-from memplan.frontends.onnx.values import UNNAMED, Dimension, Open, ValueInfo, from_type
+from memplan.frontends.onnx.values import MAX_RANK, UNNAMED, Dimension, Open, ValueInfo, from_type
+from memplan.graph.sizes import element_count
 
 
 class NotedShapes:
@@ -26,7 +28,10 @@ class NotedShapes:
             made = (i for node in body.nodes if node.op == "Constant" for i in node.outputs)
             self._literals.update(body.weights, made)
         self._dims, self._dimension = dims, dimension
+        self._inputs = set(main.inputs)
+        input_axes = {f"{i}.{axis}" for i in main.inputs for axis in range(MAX_RANK)}
         self._input_dims = self._names(main.inputs)
+        self._open_dims = self._input_dims | (dims.keys() - input_axes)
         self._confirmed: set[str] = set()  # the tensors whose noted shape is the true one
         # Shapes saved while a dimension was still a number are stale, and never name it.
         inner = main.declared.keys() - {*main.inputs, *main.outputs}
@@ -40,12 +45,44 @@ class NotedShapes:
             each.name for shape in shapes for each in shape if isinstance(each, Open) and each.name
         }
 
-    def hold_for(self, node: OnnxNode, values: Mapping[str, ValueInfo]) -> bool:
-        """Tell whether all notes seem current, or else those of the node's own inputs are right."""
-        # A computed constant, such as a list of sizes, can change though its shape does not.
-        return self.current or all(
-            each in self._literals or (each in self._confirmed and values[each].data is None)
-            for each in node.reads
+    def holds(self, node: OnnxNode, output: str, values: Mapping[str, ValueInfo]) -> bool:
+        """Tell whether an output's note was made for the inputs that its node has now.
+
+        If a `--dim` reaches an input, the note must name it too: a number may be left from tracing.
+        """
+        named = self._names([output])
+
+        def accounted_for(read: str) -> bool:
+            value = values[read]
+            right = read in self._confirmed or (self.current and read in self._inputs)
+            # A computed constant, such as a list of sizes, can change though its shape does not.
+            if right and value.data is None and self._names([read]) <= named:
+                return True
+            varies = value.shape_varies or value.data_varies
+            return self.current and (not varies or self._open_dims <= named)
+
+        return all(each in self._literals or accounted_for(each) for each in node.reads)
+
+    def as_noted(self, tensor_id: str, value: ValueInfo) -> ValueInfo:
+        """Return a value with the shape that it had when the notes were made, if that is known."""
+        if not value.shape_varies and (self.current or value.constant):
+            return value
+        return replace(value, shape=self._noted.get(tensor_id, ValueInfo()).shape, data=None)
+
+    def exceeds(self, tensor_id: str, value: ValueInfo) -> bool:
+        """Tell whether the tensor's note gives another shape, which may have more elements."""
+        if not self._contradicts(tensor_id, value):
+            return False
+        noted, found = self._noted[tensor_id].numbers, value.numbers
+        return noted is None or found is None or element_count(noted) > element_count(found)
+
+    def _contradicts(self, tensor_id: str, value: ValueInfo) -> bool:
+        noted = self._noted.get(tensor_id, ValueInfo()).shape
+        if noted is None or value.shape is None:
+            return False
+        return len(value.shape) != len(noted) or any(
+            isinstance(found, int) and isinstance(stated, int) and found != stated
+            for found, stated in zip(value.shape, noted, strict=True)
         )
 
     def completed(self, tensor_id: str, value: ValueInfo, trusted: bool) -> ValueInfo:
@@ -57,12 +94,8 @@ class NotedShapes:
             value = replace(value, element=noted.element, container=noted.container)
         if noted.shape is None:
             return value
-        shape = (UNNAMED,) * len(noted.shape) if value.shape is None else value.shape
-        pairs = list(zip(shape, noted.shape, strict=False))
-        if len(shape) != len(noted.shape) or any(
-            isinstance(found, int) and isinstance(stated, int) and found != stated
-            for found, stated in pairs
-        ):
+        self._confirmed.discard(tensor_id)  # a loop may come back with another shape
+        if self._contradicts(tensor_id, value):
             self.current = False
             return value
 
@@ -75,8 +108,10 @@ class NotedShapes:
                 return self._dimension(stated.name) if trusted else found
             return self._dimension(stated.name) if stated.name in self._dims else found
 
-        shape = tuple(filled(*pair) for pair in pairs)
-        if shape == noted.numbers:
+        shape = tuple(map(filled, value.shape or repeat(UNNAMED), noted.shape))
+        if shape == tuple(
+            self._dims.get(i.name) if isinstance(i, Open) else i for i in noted.shape
+        ):
             self._confirmed.add(tensor_id)
         learnt = value.shape is not None or trusted or any(each != UNNAMED for each in shape)
         return replace(value, shape=shape) if learnt else value

@@ -49,12 +49,14 @@ def _skip_normalization(attributes: Attributes, inputs: Inputs) -> list[ValueInf
 
 
 def _layer_normalization(attributes: Attributes, inputs: Inputs) -> list[ValueInfo]:
-    if (shape := _input(inputs, 0).shape) is None:
-        return _like_first(attributes, inputs)
+    shape = _input(inputs, 0).shape
+    result = ValueInfo(_input(inputs, 1).element, shape)  # the scale's type may be the wider
+    if shape is None:
+        return [result]
     kept = shape[: attributes.get("axis", -1)]
     ones = (1,) * (len(shape) - len(kept))
     statistic = ValueInfo(attributes.get("stash_type", TensorProto.FLOAT), (*kept, *ones))
-    return [*_like_first(attributes, inputs), statistic, statistic]
+    return [result, statistic, statistic]
 
 
 def _embed_normalization(_: Attributes, inputs: Inputs) -> list[ValueInfo]:
@@ -119,8 +121,9 @@ def _multi_head_attention(attributes: Attributes, inputs: Inputs) -> list[ValueI
     if _optional(inputs, 2) is None:  # packed with the key, or with the query
         return [ValueInfo(element, (*query[:2], heads * query[4] if len(query) == 5 else query[2]))]
     key, value = _shape(inputs, 1), _shape(inputs, 2)
-    if len(value) == 4:
-        return [ValueInfo(element, (*query[:2], heads * value[3]))]
+    if len(value) == 4:  # already split by head, so they are the present keys and values
+        shapes = (*query[:2], heads * value[3]), key, value, (query[0], heads, query[1], key[2])
+        return [ValueInfo(element, shape) for shape in shapes]
     result = ValueInfo(element, (*query[:2], value[2]))
     if _optional(inputs, 8):  # past and present share a buffer of a fixed length
         return [

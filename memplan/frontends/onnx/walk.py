@@ -33,7 +33,7 @@ from memplan.frontends.onnx.values import (
 from memplan.graph.sizes import element_count
 
 _VISITS_A_NODE = 16  # a loop's body is visited again when a shape changes, and loops nest
-_SPARE_VISITS = 2_000
+_SPARE_VISITS = 2_000  # so that a small model may nest deeply, in well under a second
 
 
 class ShapeWalk:
@@ -68,7 +68,13 @@ class ShapeWalk:
         self._resized: list[str] = []  # the inputs whose fixed shape `--dim` has changed
         for tensor_id in main.inputs:
             self._name_dims_given_by_axis(main, tensor_id)
-        self._run(main, [self._declared_input(main, each) for each in main.inputs])
+        inputs = [self._declared_input(main, each) for each in main.inputs]
+        believed = self._noted.current
+        self._run(main, inputs)
+        if believed and self.doubts and not self._noted.current:
+            # A note proved stale only after others had been believed.
+            self.doubts.clear()
+            self._run(main, inputs)
 
     def _run(self, body: Body, inputs: Sequence[ValueInfo]) -> list[ValueInfo]:
         if len(inputs) != len(body.inputs):
@@ -188,11 +194,18 @@ class ShapeWalk:
         varies = node.op in DATA_DEPENDENT or any(
             each.origin and each.origin.kind == "data" for each in nearest or ()
         )
-        trusted = excusable and not varies and self._noted.hold_for(node, self.values)
+        trusted = [
+            excusable and not varies and self._noted.holds(node, each, self.values)
+            for each in node.outputs
+        ]
+        if nearest and not varies and not all(trusted) and self._may_exceed_standard(node):
+            nearest = None
         unknown = ValueInfo(origin=Origin("data", f"{node} is not standard ONNX"))
         outputs = [
-            _safer(guess, self._noted.completed(tensor_id, unknown, trusted))
-            for tensor_id, guess in zip(node.outputs, nearest or repeat(unknown), strict=False)
+            _safer(guess, self._noted.completed(tensor_id, unknown, trust))
+            for tensor_id, guess, trust in zip(
+                node.outputs, nearest or repeat(unknown), trusted, strict=False
+            )
         ]
         unsized = [
             tensor_id
@@ -204,13 +217,22 @@ class ShapeWalk:
         self.doubts[node.id] = f"{node} is not standard ONNX ({first_line(error)})"
         return outputs
 
+    def _may_exceed_standard(self, node: OnnxNode) -> bool:
+        """Tell whether the notes, stale or not, show larger outputs than the standard gives."""
+        then = [self._noted.as_noted(i, self.values[i]) if i else None for i in node.inputs]
+        standard = self._inference.nearest_standard(node, then) or ()
+        return any(map(self._noted.exceeds, node.outputs, standard))
+
     def _refusal(
         self, error: Exception, node: OnnxNode, inputs: Inputs, unsized: Sequence[str] = ()
     ) -> MemplanError:
         shapes = ", ".join(str(list(each.numbers or ())) for each in inputs[:8] if each) or "none"
         cause = f"{node}, with inputs of shape {shapes}, is not valid: {first_line(error)}"
         message = f"{self._place}: {cause}"
-        if self._resized:
+        flags = " ".join(flag("--size", each, "SIZE") for each in unsized[:8])
+        if flags and (not self.bound or isinstance(error, onnx.checker.ValidationError)):
+            message += f"; if your runtime accepts it, add {flags}"
+        elif self._resized:
             message += (
                 "; check that the values of --dim agree. If they do, the model has the old shape"
                 f" of its input {quote(self._resized[0])} built in,"
@@ -218,9 +240,6 @@ class ShapeWalk:
             )
         elif self.bound:
             message += "; check the values of --dim"
-        elif unsized:
-            flags = " ".join(flag("--size", each, "SIZE") for each in unsized[:8])
-            message += f"; if your runtime accepts it, add {flags}"
         if not isinstance(error, ShapeError | onnx.shape_inference.InferenceError):
             return MemplanError("Model", message)
         refusal = CannotRunError("Model", message)
@@ -230,9 +249,8 @@ class ShapeWalk:
     def _completed(self, node: OnnxNode, tensor_id: str, value: ValueInfo) -> ValueInfo:
         """Fill in from the file's notes what inference left open, unless data is the cause."""
         origin = value.origin
-        trusted = bool(origin and origin.kind == "opaque") and self._noted.hold_for(
-            node, self.values
-        )
+        opaque = origin is not None and origin.kind == "opaque"
+        trusted = opaque and self._noted.holds(node, tensor_id, self.values)
         completed = self._noted.completed(tensor_id, value, trusted)
         if origin and trusted and completed.exact:
             self.doubts.setdefault(node.id, origin.sentence)

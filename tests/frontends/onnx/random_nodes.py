@@ -117,6 +117,7 @@ def pool(c):
     sides, attributes = window(c, dilated)
     if attributes["auto_pad"].startswith("SAME"):
         attributes["dilations"] = None  # ONNX Runtime then makes less than the standard says
+    attributes["pads"] = attributes["pads"] or c.maybe([0] * 2 * len(sides))  # beside auto_pad too
     outputs = c.dice.randint(1, 2) if c.op == "MaxPool" else 1
     c.node(c.input([1, 2, *sides]), outputs=outputs, ceil_mode=c.maybe(1, ceiled), **attributes)
 
@@ -187,7 +188,7 @@ def resize(c):
     x, chosen = c.input(shape), axes or range(4)
     if c.maybe(True, 11):
         sizes = [c.dice.randint(1, 40) if axis % 4 > 1 else shape[axis] for axis in chosen]
-        # ONNX Runtime applies no policy along a negative axis, and so does not resize at all.
+        # Along a negative axis, ONNX Runtime's policy is not the standard's.
         policy = axes and c.dice.choice(["not_larger", "not_smaller"] * (axes[0] > 0) + ["stretch"])
         none = c.constant([] if c.opset < 13 else c.maybe([]), "f4")
         c.node(x, none, none, c.constant(sizes), axes=axes, keep_aspect_ratio_policy=policy)
@@ -447,7 +448,14 @@ def recurrence(c):
 def normalization(c):
     shape, axis = c.ints(3, 1, 4), c.dice.randint(-3, 2)
     outputs = c.dice.randint(1, 2 if "Simplified" in c.op else 3)
-    c.node(c.input(shape), c.input(shape[axis:]), axis=axis, outputs=outputs)
+    x = c.input(shape, "f2" if c.opset < 17 and outputs == 1 else "f4")
+    c.node(x, c.input(shape[axis:]), axis=axis, outputs=outputs)
+
+
+@makes("BatchNormalization", 9, 15)
+def batch_normalization(c):
+    x, each = c.input([2, 3, c.dice.randint(1, 4)]), [c.input([3]) for _ in range(4)]
+    c.node(x, *each, outputs=5 if c.opset < 14 else 3, training_mode=1 if c.opset >= 14 else None)
 
 
 @makes("Attention", 23, 24)
@@ -479,7 +487,7 @@ def multi_head_attention(c):
     shapes = ([1, 2, new, size] if split else [1, new, 2 * size] for size in (8, width))
     cache = not split and c.maybe(True) and [c.input([1, 2, past, size]) for size in (8, width)]
     inputs = c.input([1, length, 16]), *map(c.input, shapes), "", "", "", *(cache or ())
-    c.node(*inputs, outputs=1 if split else c.dice.choice([3, 4]), num_heads=2)
+    c.node(*inputs, outputs=c.dice.choice([1, 3, 4] if split else [3, 4]), num_heads=2)
 
 
 @makes("com.microsoft.GroupQueryAttention", 17)

@@ -68,7 +68,8 @@ def test_a_forbidden_type_is_planned_from_the_noted_shapes_with_a_warning():
 @pytest.mark.parametrize(
     ("inputs", "noted", "node", "opset", "size"),
     [
-        ("int8[1,4] x, int8[4,3] w", "", "Gemm(x, w)", 13, 3),
+        ("int8[1,4] x, int8[4,3] w", "", "Gemm(x, w)", 13, 12),
+        ("int8[1,4] x, int8[4,3] w", "int8[1,3]", "Gemm(x, w)", 13, 3),
         ("int8[1,4] x, int8[4,3] w, int32[3] b", "", "Gemm(x, w, b)", 13, 12),
         ("int8[1,4] x, int8[4,3] w", "int32[1,3]", "MatMul(x, w)", 13, 12),
         ("int8[5,4] x, int8[4,3] w", "int8[1,3]", "MatMul(x, w)", 13, 15),
@@ -100,7 +101,12 @@ def test_noted_shapes_do_not_excuse_a_wrong_dimension_or_count():
 
 @pytest.mark.parametrize(
     ("node", "opset"),
-    [("Compress(x, keep)", 9), ("Compress<own = 1>(x, keep)", 13), ("Tile<own = 1>(x, n)", 13)],
+    [
+        ("own.NonZero(x)", 13),
+        ("Compress(x, keep)", 9),
+        ("Compress<own = 1>(x, keep)", 13),
+        ("Tile<own = 1>(x, n)", 13),
+    ],
 )
 def test_a_noted_shape_never_stands_for_one_that_depends_on_data(node, opset):
     text = f"g (float[8] x, bool[8] keep, int64[1] n) => (float[2] y) {{ y = {node} }}"
@@ -119,6 +125,45 @@ def test_notes_made_for_one_size_hold_only_at_that_size():
     with pytest.warns(MemplanWarning):
         assert sizes(model, dim={"n": 1})["y"] == 32
     assert "--size y=SIZE" in refusal(model, dim={"n": 2}).message
+
+
+@pytest.mark.parametrize(
+    ("source", "h", "y", "dim", "size"),
+    [
+        ("[n,4]", "[n,4]", "[1,8]", {"n": 9}, None),
+        ("[n,m]", "[n,m]", "[n,8]", {"n": 2, "m": 9}, None),
+        ("[n,m]", "[n,m]", "[m,n,2]", {"n": 2, "m": 9}, 144),
+        ("[n,m]", "[n,4]", "[n,8]", {"n": 2, "m": 9}, None),
+        ("[n,m]", "[n,4]", "[n,8]", {"n": 2, "m": 4}, 64),
+        ("[n,4]", "[n,4]", "[n,8]", {"n": 2, "x.1": 9}, None),
+        ("[9,4]", "[1,4]", "[1,8]", {}, None),
+    ],
+)
+def test_a_note_counts_only_if_it_follows_each_dimension_of_its_inputs(source, h, y, dim, size):
+    model = f"g (float{source} x) => (float{y} y) <float{h} h> {{ h = Relu(x) y = own.Op(h) }}"
+    if size is None:
+        assert "--size y=SIZE" in refusal(model, dim=dim).message
+    else:
+        with pytest.warns(MemplanWarning):
+            assert sizes(model, dim=dim)["y"] == size
+
+
+def test_a_note_is_not_believed_if_a_later_one_shows_that_the_input_was_resized():
+    model = "g (float[9,4] x) => (float[1,8] y, float[1,4] z) { y = own.Op(x) z = Relu(x) }"
+    assert "--size y=SIZE" in refusal(model).message
+
+
+def test_a_note_is_not_believed_after_a_dimension_given_for_what_depends_on_data():
+    model = "g (float[8] x) => (int64[1,3] y) { i = NonZero(x) y = own.Op(i) }"
+    assert "--size y=SIZE" in refusal(model, dim={"i.1": 8}).message
+
+
+@pytest.mark.parametrize(("source", "dim"), [("[1,1,5]", {"x.0": 8}), ("[n,1,5]", {"n": 8})])
+def test_the_standard_shape_does_not_replace_a_stale_note_that_departs_from_it(source, dim):
+    model = f"g (float{source} x, float[2,1,3] w) => (float[1,2,3] y) {{ y = Conv<own = 1>(x, w) }}"
+    with pytest.warns(MemplanWarning):
+        assert sizes(model, dim=dim)["y"] == 192
+    assert "--size y=SIZE" in refusal(model.replace("[1,2,3]", "[1,2,5]"), dim=dim).message
 
 
 def test_a_quantized_weight_has_its_size():

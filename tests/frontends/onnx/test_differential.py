@@ -49,6 +49,22 @@ def test_a_dilated_pool_with_same_padding_has_the_standards_larger_size():
     assert sizes(text)["y"] == 32
 
 
+@pytest.mark.parametrize("axes", [[-2, -1], [2, -1], [-2, 3]])
+@pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
+@pytest.mark.parametrize("wanted", [[10, 6], [50, 33]])
+def test_a_policy_on_negative_axes_has_the_larger_of_the_runtimes_and_the_standards_sides(
+    axes, policy, wanted
+):
+    def model(axes):
+        node = f'Resize<axes = {axes}, keep_aspect_ratio_policy = "{policy}">(x, , , s)'
+        weights = f"<int64[2] s = {{{wanted[0]}, {wanted[1]}}}>"
+        return parse(f"g (float[1,1,20,30] x) => (y) {weights} {{ y = {node} }}")
+
+    feeds = {"x": np.ones((1, 1, 20, 30), "f4")}
+    shapes = [real_tensors(model(each), feeds)["y"].shape for each in (axes, [2, 3])]
+    assert read(model(axes)).tensors["y"].shape == tuple(map(max, *shapes))
+
+
 def _operator_tests():
     from onnx.backend.test.case.node import collect_testcases
 

@@ -41,6 +41,7 @@ def test_a_file_cut_off_anywhere_is_refused():
 
 
 @pytest.mark.parametrize("text", [BRANCHES, loop(), FILTER, WEIGHTED], ids=range(4))
+@pytest.mark.filterwarnings("ignore::memplan.MemplanWarning")
 def test_a_damaged_file_is_read_or_refused(text):
     data, dice, refused = parse(text).SerializeToString(), random.Random(0), 0
     for _ in range(400):
