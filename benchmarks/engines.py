@@ -29,22 +29,38 @@ def of_rows(rows):
     return memplan.Problem.from_arrays(*np.array(rows).T)
 
 
+def hard_core(seed):
+    """Ten buffers that cannot reach max-live, in one component with too many for the search."""
+    core = memplan.load(Path(__file__).parents[1] / "tests/cases/gap_n10_4_5.csv")
+    rows, end = np.column_stack([core.lower, core.upper, core.size]).tolist(), int(core.upper.max())
+    rows += [(step, step + 2, 1) for step in range(end, end + 4000)] + [(0, end + 4000, 3)]
+    return of_rows(generators.mirrored(rows, seed))
+
+
 HARD, LARGE = corpus("the hard problems", "hard"), corpus("the large traces", "large")
 CHAINS = Family("chains of 20,000", lambda seed: of_rows(generators.chain(seed, 20_000)), 10, 3)
+SHORT_TRAFFIC = Family(
+    "a fast bank over 8 steps",
+    lambda seed: generators.scratchpad(seed, 8),
+    10,
+    3,
+    objective="traffic",
+)
+HARD_CORE = Family("a hard core in a long problem", hard_core, 10, 3)
 # By the name of each subsolver's class: its problems, and the work for each.
 TRIALS = {
     "Skylines": (LARGE, 1000),
     "FreshRepairs": (CHAINS, 1000),
     "Dives": (HARD, 1000),
     "ExactSearch": (FAMILIES["aligned20"], 500),
-    "WindowProofs": (FAMILIES["aligned50"], 1000),
-    "Repairs": (HARD, 1000),
+    "WindowProofs": (HARD_CORE, 1000),
+    "Repairs": (FAMILIES["aligned500"], 1000),
     "Ejections": (FAMILIES["ruled"], 1000),
     "PeakFirst": (FAMILIES["aligned500"], 1000),
     "Stitches": (FAMILIES["longer"], 4000),
     "Stretches": (FAMILIES["longer"], 4000),
     "Annealing": (FAMILIES["traffic"], 1000),
-    "BankChoices": (SMALL_FAMILIES["few-traffic"], 1000),
+    "BankChoices": (SHORT_TRAFFIC, 500),
     "WholeProblem": (SMALL_FAMILIES["pieces"], 1000),
 }
 

@@ -22,7 +22,8 @@ from memplan.core.solvers.state import SearchState, with_capacity, within
 
 _MOST_UNSTOPPABLE = 2000  # buffers; set by hand: so few get their plan whatever the clock says
 _PATIENCE = 200  # work; first fit places the largest public trace within it
-_QUICK = 20  # work; up to this, a second order saved skyline passes on graphs of training steps
+_MOST_FOR_TWO_ORDERS = 500  # buffers in one bank; among more, the skyline passes do better
+_FEW_SIZES = 16  # ties then decide the order; a transformer's training step has 8
 _BUFFERS_PER_WORK = 200  # as first fit places on the public traces
 
 
@@ -85,6 +86,13 @@ def _with_better_banks_filled(
     return Instance(replace(problem, fixed_bank=plan.bank, fixed_offset=pins))
 
 
+def _is_worth_two_orders(problem: Problem, ranked: Ints) -> bool:
+    """Whether `largest_first` often beats the order by size, at less cost than a search."""
+    if len(problem) <= _MOST_FOR_TWO_ORDERS or len(problem.banks) > 1:
+        return True
+    return int(np.count_nonzero(np.diff(problem.size[ranked]))) < _FEW_SIZES
+
+
 class Greedy(Subsolver):
     """Always gives a plan, which may overflow the capacities.
 
@@ -116,7 +124,8 @@ class Greedy(Subsolver):
             plan = instance.first_fit(capacities, order, own)
         if plan is not None and by_peaks and not isinstance(problem, LoweredProblem):
             self.peaks = plan.peaks
-        if by_peaks and own.used < _QUICK and not (plan and within(plan.peaks, ideal)):
+        may_gain = by_peaks and own.used < _PATIENCE and not (plan and within(plan.peaks, ideal))
+        if may_gain and _is_worth_two_orders(problem, order):
             with effort.lend(_PATIENCE, stoppable=stoppable) as own:
                 second = instance.first_fit(capacities, largest_first(problem), own)
             plan = min(filter(None, (second, plan)), key=state.rank, default=None)

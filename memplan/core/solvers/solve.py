@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from memplan.core.result import ProgressCallback
 from memplan.core.solvers.bounds import BankBounds
 from memplan.core.solvers.greedy import Greedy, Hinted, cheapest_bank_first
 from memplan.core.solvers.native import Assignment, BankPrices, Instance
-from memplan.core.solvers.outcome import Outcome
 from memplan.core.solvers.portfolio import Portfolio, Subsolver
 from memplan.core.solvers.state import SearchState, SpillState, TotalState, TrafficState
 from memplan.core.solvers.subsolvers import for_peaks, for_traffic
@@ -27,6 +26,17 @@ from memplan.core.units import quote
 _SHARE_FOR_CHEAPEST = 0.75  # set by hand: most of it, as a plan found there is optimal
 _SHARE_FOR_TRAFFIC = 0.96  # the rest of the budget lowers the peaks
 _WORK_FOR_PEAKS = 100  # in each bank, and more for many buffers; enough for most hard problems
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The best plan found, which is not verified yet, and what is proved about all plans."""
+
+    plan: Plan | None
+    bound: Bound
+    found_by: str | None = None
+    greedy_peaks: tuple[int, ...] | None = None
+    shortfall: str | None = None  # with neither a plan nor a proof, how near the search came
 
 
 def solve_problem(
