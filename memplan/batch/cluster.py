@@ -17,7 +17,7 @@ from importlib import metadata
 from typing import Any
 
 from memplan.batch.commands import JobTask
-from memplan.batch.pool import Pool, Stop
+from memplan.batch.pool import Pool, ShouldStop
 from memplan.batch.worker import STOPPED, Answer, confirm
 from memplan.core.errors import MemplanError
 from memplan.core.extras import require
@@ -28,6 +28,7 @@ _log = logging.getLogger(__name__)
 
 MOST_IN_FLIGHT = 1024
 
+# Set by hand: a wrong address should fail soon, but a busy cluster must not be taken for lost.
 CONNECT_SECONDS = 4.0
 GREETING_SECONDS = 2.0
 _SILENT_SECONDS = 30.0
@@ -119,7 +120,7 @@ class Cluster:
         """The most tasks to have in flight, which changes as workers come and go."""
         return min(max(2 * self._count_threads(), 1), self._jobs or MOST_IN_FLIGHT, MOST_IN_FLIGHT)
 
-    def run(self, task: JobTask, stop: Stop) -> Answer:
+    def run(self, task: JobTask, stop: ShouldStop) -> Answer:
         try:
             payload = pickle.dumps(replace(task, data=task.content()))
         except MemplanError as error:
@@ -137,7 +138,7 @@ class Cluster:
             return answer
         return self._checker.call(confirm, task, answer, stop=stop)
 
-    def _ask(self, payload: bytes, stop: Stop) -> Any:
+    def _ask(self, payload: bytes, stop: ShouldStop) -> Any:
         """Wait for the reply, or return None if stopped. Dask itself replaces a dead worker."""
         done = threading.Event()
         future = self._client.submit(self._entry, payload, pure=False)

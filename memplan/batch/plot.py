@@ -73,7 +73,7 @@ def _facts(job: Job) -> dict[str, str]:
 
 def _total(row: BatchJob, x: float | str, measure: str) -> Point:
     if measure == "bytes moved":
-        return Point(x, row.moved, None, job=row.job)
+        return Point(x, row.moved, None, 0, row.job)
     if measure == "arena" and row.verdict is not None:
         capacity = None if row.verdict.banks else row.verdict.capacity
         fits = row.verdict.status == "runs"

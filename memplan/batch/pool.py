@@ -28,7 +28,7 @@ _ENVIRONMENT = {
     "PYTHONFAULTHANDLER": "",  # a crash is reported in its job's row
 }
 
-Stop = Callable[[], bool]
+ShouldStop = Callable[[], bool]
 
 
 class Pool:
@@ -41,11 +41,11 @@ class Pool:
             self._idle.put(worker)
         self.width = 2 * size  # tasks in flight, so that no process idles while a result is saved
 
-    def run(self, task: JobTask, stop: Stop) -> Answer:
+    def run(self, task: JobTask, stop: ShouldStop) -> Answer:
         return self.call(perform, task, stop=stop)
 
     def call(
-        self, function: Callable[..., Answer], task: JobTask, *more: Any, stop: Stop
+        self, function: Callable[..., Answer], task: JobTask, *more: Any, stop: ShouldStop
     ) -> Answer:
         worker = self._idle.get()
         try:
@@ -68,7 +68,7 @@ class Worker:
         self._warm: set[str] = set()  # the formats whose code the process has loaded
 
     def call(
-        self, function: Callable[..., Answer], task: JobTask, *more: Any, stop: Stop
+        self, function: Callable[..., Answer], task: JobTask, *more: Any, stop: ShouldStop
     ) -> Answer:
         try:
             if stop() or (child := self._ready(task.kind, stop)) is None:
@@ -89,7 +89,7 @@ class Worker:
         if child is not None:
             child.kill()
 
-    def _ready(self, kind: str, stop: Stop) -> Child | None:
+    def _ready(self, kind: str, stop: ShouldStop) -> Child | None:
         """Return a process that can start on such an input at once, or None if told to stop."""
         if self._child is None or not self._size():
             self.close()
@@ -104,7 +104,7 @@ class Worker:
             self._wait_to_start(self._child.submit(warm_up, kind), stop)
         return self._child
 
-    def _wait_to_start(self, future: Future[Any], stop: Stop) -> bool:
+    def _wait_to_start(self, future: Future[Any], stop: ShouldStop) -> bool:
         deadline = time.monotonic() + _START_SECONDS
         while not wait([future], _POLL_SECONDS).done:
             if stop():
@@ -114,7 +114,7 @@ class Worker:
                 raise TimeoutError(f"it gave no answer in {_START_SECONDS:g} s")
         return True
 
-    def _watch(self, future: Future[Answer], task: JobTask, stop: Stop) -> Answer:
+    def _watch(self, future: Future[Answer], task: JobTask, stop: ShouldStop) -> Answer:
         began, stopping = time.monotonic(), None
         while not wait([future], _POLL_SECONDS).done:
             now, outcome = time.monotonic(), None

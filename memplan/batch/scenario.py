@@ -50,11 +50,11 @@ _OptionsTable = closed(
 )
 
 
-class _Table(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-class Matrix(_Table):
+class Matrix(_Section):
     """Each input is solved for every combination of a board, dimensions and options."""
 
     board: dict[Id, Banks] = {}
@@ -63,7 +63,7 @@ class Matrix(_Table):
     shrink: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
 
 
-class Expect(_Table):
+class Expect(_Section):
     """What is expected of the jobs that `where` selects, or of all."""
 
     where: dict[str, Any] = {}
@@ -74,7 +74,7 @@ class Expect(_Table):
     max_moved: TypedSize | None = None
 
 
-class Scenario(_Table):
+class Scenario(_Section):
     """Jobs for `memplan batch`. Paths are relative to the scenario's own file."""
 
     version: Schema = Field(SCHEMA, alias="schema")
@@ -149,7 +149,7 @@ def _parse(data: bytes, place: str) -> dict[str, Any]:
         raise MemplanError(code, f"{place}: not valid TOML: {reason}") from None
 
 
-class _Point(NamedTuple):
+class _AxisValue(NamedTuple):
     """One value on an axis of the matrix."""
 
     label: str
@@ -240,7 +240,7 @@ def _beside(scenario: Path, text: str) -> Path:
     return short if same else joined
 
 
-def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
+def _axes(scenario: Scenario, place: str) -> dict[str, list[_AxisValue]]:
     matrix = scenario.matrix
     found: list[tuple[str, list[tuple[Any, Mapping[str, Any]]]]] = []
     if matrix.board:
@@ -251,7 +251,7 @@ def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
         found.append((name, [(value, {name: value}) for value in choices]))
     for name, choices in matrix.shrink.items():
         found.append((name, [(value, {}) for value in choices]))
-    axes: dict[str, list[_Point]] = {}
+    axes: dict[str, list[_AxisValue]] = {}
     for name, points in found:
         where = f"{place}: matrix: {quote(name)}"
         if name in axes or name == "input":
@@ -259,7 +259,9 @@ def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
         if any(isinstance(value, dict | list) for value, _ in points):
             raise MemplanError("Scenario", f"{where} must list numbers, text or Booleans")
         axes[name] = [
-            _point(name, value, check_options(options, f"{place}: matrix"), name in matrix.shrink)
+            _axis_value(
+                name, value, check_options(options, f"{place}: matrix"), name in matrix.shrink
+            )
             for value, options in points
         ]
         if len({point.label for point in axes[name]}) < len(points):
@@ -267,14 +269,16 @@ def _axes(scenario: Scenario, place: str) -> dict[str, list[_Point]]:
     return axes
 
 
-def _point(axis: str, written: object, options: Options, of_shrink: bool) -> _Point:
+def _axis_value(axis: str, written: object, options: Options, of_shrink: bool) -> _AxisValue:
     """A size that is written as `64KiB` is a number in the summary and in a picture."""
     value = getattr(options, axis) if axis in options.named - {"dim", "bank"} else written
     shrink = {axis: written} if of_shrink else {}
-    return _Point(label_of(written), "inf" if value == math.inf else value, options, shrink)
+    return _AxisValue(label_of(written), "inf" if value == math.inf else value, options, shrink)
 
 
-def _selector(expect: Expect, axes: Mapping[str, list[_Point]], path: Path) -> dict[str, set[str]]:
+def _selector(
+    expect: Expect, axes: Mapping[str, list[_AxisValue]], path: Path
+) -> dict[str, set[str]]:
     where = f"{place_of(path)}: expect"
     limited = any(getattr(expect, name) is not None for name in LIMITS)
     if not (expect.status or expect.verdict or limited):

@@ -12,6 +12,7 @@ from rich.cells import cell_len, set_cell_size
 from memplan.report.escape import one_line
 
 _WORD = re.compile(r"[^\W_]+(?:[_.:-][0-9]+)*")  # a number stays with its word, as in `layer.3`
+_INDEX = re.compile(r"(?<=\w)#[0-9]+\.[0-9]+$")  # makes a name unique, but says less than it
 _LEAST_CUT = 7  # a shorter scrap of an id says nothing
 _CELL_EMS = 0.62  # the width of a character
 
@@ -38,6 +39,7 @@ class Abbreviator:
             return text
         if cells < _LEAST_CUT:
             return ""
+        text = _INDEX.sub("", text)
         words = list(_WORD.finditer(text))
         texts = [word[0] for word in words]
         rarest = sorted(dict.fromkeys(texts), key=self._counts.__getitem__)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
+from memplan.core.units import format_size
 from memplan.report.axes import Scale, byte_ticks, decimal_ticks
 from memplan.report.labels import text_width
 from memplan.report.templating import render
@@ -42,7 +43,7 @@ class SweepPanel:
         self.series.setdefault(name, []).append(point)
 
 
-class _Limit(NamedTuple):
+class _CapacityLine(NamedTuple):
     """A capacity that holds from one pixel to another."""
 
     capacity: int
@@ -54,7 +55,7 @@ def sweep_chart(measure: str, axis: str, panels: Sequence[SweepPanel]) -> str:
     """Draw the panels one above another. The first must have every series and every x."""
     names = list(islice(panels[0].series, _MOST_SERIES))
     xs = list(dict.fromkeys(point.x for name in names for point in panels[0].series[name]))
-    place, ticks = _x_axis(xs)
+    place, ticks = _x_axis(xs, in_bytes=axis == "capacity")
     column = min(max((text_width(name, _FONT) for name in names), default=0) + 60, _WIDTH - 48)
     columns = (_WIDTH - 48) // column
     top = 68 + _LEGEND_ROW * math.ceil(len(names) / columns) * (names != [""])
@@ -70,9 +71,7 @@ def sweep_chart(measure: str, axis: str, panels: Sequence[SweepPanel]) -> str:
         title=measure.capitalize(),
         names=names,
         left_out=len(panels[0].series) - len(names),
-        unplanned=any(
-            p.value is None and p.bound for name in names for p in panels[0].series[name]
-        ),
+        crosses={p.bound for name in names for p in panels[0].series[name] if p.value is None},
         column=column,
         columns=columns,
         left=_LEFT,
@@ -85,7 +84,9 @@ def sweep_chart(measure: str, axis: str, panels: Sequence[SweepPanel]) -> str:
     )
 
 
-def _x_axis(xs: list[float | str]) -> tuple[dict[float | str, float], list[tuple[float, str]]]:
+def _x_axis(
+    xs: list[float | str], *, in_bytes: bool
+) -> tuple[dict[float | str, float], list[tuple[float, str]]]:
     """Place numbers by their value, and names side by side. Return the pixels and the ticks."""
     numbers = sorted(x for x in xs if not isinstance(x, str))
     if len(numbers) < 2:
@@ -93,11 +94,15 @@ def _x_axis(xs: list[float | str]) -> tuple[dict[float | str, float], list[tuple
         place = {x: scale(float(index)) for index, x in enumerate(xs)}
         return place, [(place[x], _number(x)) for x in xs[:: len(xs) // 10 + 1]]
     scale = Scale(numbers[0], numbers[-1], _LEFT + 24, _WIDTH - _RIGHT - 24)
-    room = text_width(_number(numbers[-1]), _FONT) + 6
+    label = (lambda x: format_size(int(x))) if in_bytes else _number
+    room = max(text_width(label(x), _FONT) for x in numbers) + 6
     marked: Sequence[float] = numbers
     if any(scale(float(high)) - scale(float(low)) < room for low, high in pairwise(numbers)):
-        marked = decimal_ticks(math.ceil(numbers[0]), math.floor(numbers[-1]), 8)
-    return {x: scale(float(x)) for x in numbers}, [(scale(float(x)), _number(x)) for x in marked]
+        low, high = math.ceil(numbers[0]), math.floor(numbers[-1])
+        stride = 2 ** ((high - low) // 8).bit_length()
+        binary = range(low + -low % stride, high + 1, stride)
+        marked = binary if in_bytes else decimal_ticks(low, high, 8)
+    return {x: scale(float(x)) for x in numbers}, [(scale(float(x)), label(x)) for x in marked]
 
 
 def _number(x: float | str) -> str:
@@ -109,7 +114,7 @@ def _drawn(
 ) -> dict[str, object]:
     series = [sorted(panel.series.get(name, ()), key=lambda p: place[p.x]) for name in names]
     highest = max((point.height or 0 for points in series for point in points), default=0)
-    owners: dict[_Limit, list[str]] = {}
+    owners: dict[_CapacityLine, list[str]] = {}
     for name, points in zip(names, series, strict=True):
         for limit in _limits(points, place):
             owners.setdefault(limit, []).append(name)
@@ -117,7 +122,7 @@ def _drawn(
     near = [limit for limit in limits if alone or not highest or limit.capacity <= _FAR * highest]
     high = max(highest, *(limit.capacity for limit in near), 1) * _HEADROOM
     y = Scale(0, high, top + _PLOT, top)
-    labelled: list[_Limit] = []
+    labelled: list[_CapacityLine] = []
     for limit in near:
         if not any(
             abs(y(limit.capacity) - y(o.capacity)) < 13 and o.start == limit.start for o in labelled
@@ -144,7 +149,7 @@ def _in_common(some: list[str], names: list[str]) -> str:
     )
 
 
-def _limits(points: list[Point], place: dict[float | str, float]) -> Iterator[_Limit]:
+def _limits(points: list[Point], place: dict[float | str, float]) -> Iterator[_CapacityLine]:
     """Yield a series' capacities. Each reaches halfway to a neighbour that has another."""
     pixels = [place[point.x] for point in points]
     edges = [_LEFT, *((low + high) / 2 for low, high in pairwise(pixels)), _WIDTH - _RIGHT]
@@ -152,4 +157,4 @@ def _limits(points: list[Point], place: dict[float | str, float]) -> Iterator[_L
     for capacity, run in groupby(point.capacity for point in points):
         start, at = at, at + len(list(run))
         if capacity is not None:
-            yield _Limit(capacity, edges[start], edges[at])
+            yield _CapacityLine(capacity, edges[start], edges[at])

@@ -209,6 +209,11 @@ def test_a_heuristic_that_breaks_a_rule_has_no_plan():
     )
 
 
+def test_a_recorded_allocator_that_reserved_more_than_the_capacity_does_not_fit():
+    own, theirs, *_ = memplan.compare(recorded(), capacity=150).rows
+    assert (own.valid, theirs.valid, theirs.overflow) == (True, False, {"arena": 50})
+
+
 def test_a_recorded_allocator_is_a_row_with_what_it_reserved():
     own, theirs = memplan.compare(recorded()).rows[:2]
     assert (own.peak, theirs.method, theirs.status, theirs.peak) == (90, "pytorch", "feasible", 200)

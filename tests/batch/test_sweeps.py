@@ -191,6 +191,7 @@ def test_a_sweep_of_capacities_plots_the_bytes_moved(tmp_path):
     assert batch.ok and jobs[0].moved > jobs[-1].moved == 0
     assert jobs[0].moved == memplan.schedule(jobs[0].input, **jobs[0].options).moved
     found = marks(tmp_path / "plot.svg")
-    assert len(found) == 2 * len(jobs)
+    assert found.pop(f"{batch.jobs[0].job}: no plan") and len(found) == 2 * len(jobs)
+    assert ">48 KiB<" in (tmp_path / "plot.svg").read_text()
     assert all(f"{job.job}: {job.moved:,} bytes" in found for job in jobs)
     assert memplan.run_batch(scenario, "out").jobs == batch.jobs

@@ -53,6 +53,7 @@ def layer_ids(pattern):
 
 # A pattern of ids, the room for a label, and the label of the last id.
 SHORTENED = [
+    ("net/{1}_1/Relu band#0.{0}", 8, "value_1"),
     ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 18, "Conv2d_13_value"),
     ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 10, "Conv2d_13"),
     ("MobilenetV1/MobilenetV1/Conv2d_{}_{}/Relu6", 13, "Conv2d_13_va…"),

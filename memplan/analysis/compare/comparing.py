@@ -33,7 +33,7 @@ from memplan.io.text import FilePath, place_of
 from memplan.loading import Source, option_files, read_source
 from memplan.stored_plans import PlanSource, as_plan, prepare_with_plan
 
-Allocator = Callable[[Problem], PlanSource | Sequence[int] | None]
+Method = Callable[[Problem], PlanSource | Sequence[int] | None]
 _Input = tuple[Problem | Graph, Options, dict[str, GivenPlan]]
 
 _PLAN_ENDINGS = (".json", ".csv", ".plan.json", ".plan.csv")
@@ -49,7 +49,7 @@ def compare(
     sources: Source | Sequence[Source],
     *,
     plans: Mapping[str, PlanSource] | None = None,
-    methods: Mapping[str, Allocator] | None = None,
+    methods: Mapping[str, Method] | None = None,
     output: FilePath | Sequence[FilePath] = (),
     format: str | None = None,
     pictures: FilePath | None = None,
@@ -254,7 +254,7 @@ def _picture_paths(folder: FilePath, inputs: list[str]) -> dict[str, Path]:
     return {name: Path(folder, f"{short.replace('/', '_')}.svg") for name, short in names}
 
 
-def _allocate(name: str, allocator: Allocator, problem: Problem) -> Plan | None:
+def _allocate(name: str, allocator: Method, problem: Problem) -> Plan | None:
     answer = allocator(problem)
     if answer is None:
         return None

@@ -42,7 +42,7 @@ from memplan.report.blocks import percent
 INPUT_METHOD = "input"
 RESERVED_METHODS = frozenset({OWN_METHOD, INPUT_METHOD, *HEURISTICS})
 
-Allocator = Callable[[Problem], Plan | None]
+Placer = Callable[[Problem], Plan | None]
 GivenPlan = Plan | MemplanError | None  # the error is why its file could not be used
 
 _USUAL_METHOD = "greedy-by-size"
@@ -56,7 +56,7 @@ def compare_input(
     source: Problem | Graph,
     options: Options,
     plans: Mapping[str, GivenPlan],
-    allocators: Mapping[str, Allocator],
+    allocators: Mapping[str, Placer],
     budget: Budget,
     pictured: bool = False,
 ) -> list[ComparisonRow]:
@@ -84,7 +84,7 @@ def compare_input(
     first = replace(first, status=result.status, reason=result.reason, verdict=result.verdict)
     rows = [_beside_bound(row, result) for row in (first, *rows)]
     if (recording := buffers.problem.recording) is not None:
-        rows.insert(1, _recorded(rows[0], recording, options))
+        rows.insert(1, _recorded(rows[0], recording, prepared))
     return rows
 
 
@@ -201,9 +201,7 @@ def _heuristics(
             yield replace(row, status="unknown", peak=None) if row.overflow else row
 
 
-def _allocate(
-    scorer: _Scorer, buffers: Storages, method: str, allocate: Allocator
-) -> ComparisonRow:
+def _allocate(scorer: _Scorer, buffers: Storages, method: str, allocate: Placer) -> ComparisonRow:
     """Score a function's plan for the buffers, and then the input's plan that follows from it."""
     began = time.perf_counter()
     plan = allocate(buffers.problem)
@@ -233,22 +231,26 @@ def _gap(row: ComparisonRow) -> float | None:
     return 100 * row.excess / row.score_bound
 
 
-def _recorded(own: ComparisonRow, recording: Recording, options: Options) -> ComparisonRow:
+def _recorded(own: ComparisonRow, recording: Recording, prepared: Prepared) -> ComparisonRow:
     """Make the row of a program's own allocator, which has a figure but no plan to verify."""
     reserved, needed = recording.reserved, own.peak or own.lower_bound
     share = f"{percent(needed, reserved)} of the {reserved:,} bytes that it reserved"
-    one_peak = len(own.objective_bound) == 1 and options.objective != "traffic"
+    one_peak = len(own.objective_bound) == 1 and prepared.objective.by_peaks
+    banks = prepared.objective.problem.banks
+    over = reserved - sum(reserved if bank.capacity is None else bank.capacity for bank in banks)
+    doubt = "at least " if own.peak is None else "at most " * (own.status != "optimal")
     row = ComparisonRow(
         own.input,
         recording.allocator,
-        "feasible",
+        "unknown" if over > 0 else "feasible",
         reserved,
         own.lower_bound,
         0.0,
         peaks=(reserved,),
         objective=(reserved,) if one_peak else (),
         objective_bound=own.objective_bound,
-        reason=f"{'at least ' * (own.peak is None)}{share} was needed",
+        overflow={banks[-1].id: over} if over > 0 else {},
+        reason=f"{doubt}{share} was needed",
     )
     return replace(row, gap=_gap(row))
 

@@ -126,7 +126,7 @@ def _bound(rows: Sequence[ComparisonRow]) -> str:
 def _needs_reason(row: ComparisonRow) -> bool:
     """Whether the row's reason says more than its status does."""
     plain = row.reason in (None, NO_PLAN, BREAKS_A_RULE)
-    return not (plain or (row.overflow and row.status == "unknown"))
+    return not (plain or (row.overflow and row.status == "unknown" and row.plan is not None))
 
 
 def _gap(row: ComparisonRow) -> str | None:

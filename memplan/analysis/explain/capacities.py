@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from memplan.analysis.explain import edits
-from memplan.analysis.explain.edits import Source
+from memplan.analysis.explain.edits import Shaped
 from memplan.analysis.explain.result import LeastCapacity
 from memplan.core.budget import Budget
 from memplan.core.options import Options
@@ -17,10 +17,10 @@ from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
 
 
-class Capacities:
+class CapacitySearch:
     """Finds how far each bank alone must grow, or, if none alone will do, several together."""
 
-    def __init__(self, shaped: Source, options: Options) -> None:
+    def __init__(self, shaped: Shaped, options: Options) -> None:
         self._shaped = shaped
         self._options = replace(edits.after_shaping(options), objective="spill")
         self._bounded = [bank for bank in shaped.banks if bank.capacity is not None]

@@ -15,7 +15,7 @@ from memplan.core.rules import PAIR_KINDS, Rule
 from memplan.graph import Graph
 from memplan.graph.items import Alias, Step, Tensor
 
-Source = Problem | Graph
+Shaped = Problem | Graph
 
 
 def after_shaping(options: Options) -> Options:
@@ -23,23 +23,23 @@ def after_shaping(options: Options) -> Options:
     return replace(options.after_shaping(), fit=False)
 
 
-def halved(source: Source, ids: Collection[str]) -> Source:
+def halved(source: Shaped, ids: Collection[str]) -> Shaped:
     return _resized(source, ids, lambda size: (size + 1) // 2)
 
 
-def emptied(source: Source, ids: Collection[str]) -> Source:
+def emptied(source: Shaped, ids: Collection[str]) -> Shaped:
     """Give the buffers no bytes, as if they lived in a memory outside the plan."""
     return _resized(unpinned(source, ids), ids, lambda size: size * 0)
 
 
-def unpinned(source: Source, ids: Collection[str]) -> Source:
+def unpinned(source: Shaped, ids: Collection[str]) -> Shaped:
     """Lift the buffers' fixed offsets, but keep their banks."""
     if isinstance(source, Graph):
         return _with_tensors(source, ids, lambda tensor: replace(tensor, fixed_offset=None))
     return replace(source, fixed_offset=np.where(_chosen(source, ids), NONE, source.fixed_offset))
 
 
-def in_any_bank(source: Source, ids: Collection[str]) -> Source:
+def in_any_bank(source: Shaped, ids: Collection[str]) -> Shaped:
     source = unpinned(source, ids)
     if isinstance(source, Graph):
         every = tuple(bank.id for bank in source.banks)
@@ -52,7 +52,7 @@ def in_any_bank(source: Source, ids: Collection[str]) -> Source:
     )
 
 
-def with_bank_order(source: Source, banks: Sequence[Bank]) -> Source:
+def with_bank_order(source: Shaped, banks: Sequence[Bank]) -> Shaped:
     """Replace the banks by others that have the same ids, in any order."""
     if isinstance(source, Graph):
         return source.copy(banks=banks)
@@ -96,7 +96,7 @@ def _with_tensors(graph: Graph, ids: Collection[str], edit: Callable[[Tensor], T
     )
 
 
-def _resized(source: Source, ids: Collection[str], scale: Callable[[Any], Any]) -> Source:
+def _resized(source: Shaped, ids: Collection[str], scale: Callable[[Any], Any]) -> Shaped:
     """Resize the buffers. `scale` gives the new position of each old position in a buffer."""
     if isinstance(source, Graph):
         return _resized_tensors(source, set(ids), scale)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from memplan.analysis.explain import remedies
-from memplan.analysis.explain.capacities import Capacities
+from memplan.analysis.explain.capacities import CapacitySearch
 from memplan.analysis.explain.conflict import conflict_in
 from memplan.analysis.explain.result import Explanation, Remedy
 from memplan.core.budget import Budget, stoppable
@@ -115,12 +115,12 @@ def explain_plan(
 
 def explain_failure(
     prepared: Prepared, result: Result, budget: Budget
-) -> tuple[Explanation, Capacities]:
+) -> tuple[Explanation, CapacitySearch]:
     """Explain a result that has no plan. Return the search for capacities that would do, too."""
     options = prepared.options
     proved = result.status == "infeasible"
     proof = _proof(prepared, result, budget)
-    capacities = Capacities(prepared.shaped, options)
+    capacities = CapacitySearch(prepared.shaped, options)
     with stoppable(budget):
         capacities.search(budget.share(_FOR_CAPACITIES if proved else 1))
     if capacities.plan is not None:

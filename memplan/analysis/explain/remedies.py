@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from memplan.analysis.explain import edits
-from memplan.analysis.explain.edits import Source
+from memplan.analysis.explain.edits import Shaped
 from memplan.analysis.explain.result import Remedy, RemedyKind, count_bytes
 from memplan.core.budget import Budget, stoppable
 from memplan.core.errors import MemplanError
@@ -31,6 +31,7 @@ from memplan.report.peak import BankPeak
 
 logger = logging.getLogger(__name__)
 
+# Set by hand: each change costs a solve, and a longer table goes unread.
 _BUFFERS_A_BANK = 3
 _SINGLE_PINS = 3
 
@@ -48,7 +49,7 @@ class Change:
     buffer: str | None
     action: str
     bank: int  # the bank that it is meant to help
-    edit: Callable[[], Source]
+    edit: Callable[[], Shaped]
     options: Options
 
 
@@ -124,7 +125,7 @@ def remedy(change: Change, objective: Objective, before: Plan, after: Result) ->
     )
 
 
-def _flags(source: Source, options: Options, bank: int) -> Iterator[Change]:
+def _flags(source: Shaped, options: Options, bank: int) -> Iterator[Change]:
     if not isinstance(source, Graph):
         return
 
@@ -138,7 +139,7 @@ def _flags(source: Source, options: Options, bank: int) -> Iterator[Change]:
         yield flag("reorder", "run the steps in another order, with --reorder")
 
 
-def _pins(shaped: Source, options: Options, layout: Layout) -> Iterator[Change]:
+def _pins(shaped: Shaped, options: Options, layout: Layout) -> Iterator[Change]:
     plan = layout.plan
     pinned = np.flatnonzero(layout.problem.fixed_offset != NONE)
     highest = pinned[np.argsort(-(plan.offset + plan.size)[pinned], kind="stable")]
@@ -155,7 +156,7 @@ def _pins(shaped: Source, options: Options, layout: Layout) -> Iterator[Change]:
 
 
 def _for_traffic(
-    shaped: Source, options: Options, layout: Layout, problem: Problem
+    shaped: Shaped, options: Options, layout: Layout, problem: Problem
 ) -> Iterator[Change]:
     """Let more traffic into the cheap banks: enlarge them, or free buffers that are kept out."""
     plan, costs = layout.plan, np.array(problem.costs)
@@ -194,7 +195,7 @@ def _sharing(layout: Layout, row: int) -> list[int]:
 
 
 def _for_buffers(
-    shaped: Source, options: Options, layout: Layout, bank: int, peak: BankPeak
+    shaped: Shaped, options: Options, layout: Layout, bank: int, peak: BankPeak
 ) -> Iterator[Change]:
     """Change the largest buffers at the bank's peak. Tensors that share bytes change together."""
     plan = layout.plan
@@ -219,7 +220,7 @@ def _for_buffers(
         others = len(ids) - 1
         along = f", and the {counted(others, 'tensor')} sharing its bytes" if others else ""
 
-        tries: list[tuple[RemedyKind, str, Callable[[Source, list[str]], Source]]] = []
+        tries: list[tuple[RemedyKind, str, Callable[[Shaped, list[str]], Shaped]]] = []
         if size > 1:
             tries += [
                 ("shrink", f"halve {quote(name)} to {count_bytes((size + 1) // 2)}", edits.halved)

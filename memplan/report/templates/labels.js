@@ -1,5 +1,6 @@
 // The same rule as in labels.py, which says why. Here it runs again at every zoom.
 const WORD = /[\p{L}\p{N}]+(?:[_.:-]\d+)*/gu;
+const INDEX = /(?<=[\p{L}\p{N}_])#\d+\.\d+$/u;
 const LEAST_CUT = 7;
 
 /** Count monospaced cells. Characters of East Asian scripts take two. */
@@ -15,9 +16,10 @@ class Abbreviator {
     }
   }
 
-  shorten(id, cells) {
-    if (cellCount(id) <= cells) return id;
+  shorten(whole, cells) {
+    if (cellCount(whole) <= cells) return whole;
     if (cells < LEAST_CUT) return "";
+    const id = whole.replace(INDEX, "");
     const words = [...id.matchAll(WORD)];
     const texts = words.map(([text]) => text);
     const rarest = [...new Set(texts)].sort((a, b) => this.counts.get(a) - this.counts.get(b));
