@@ -72,7 +72,7 @@ def main() -> None:
     )
     for target in TARGETS:
         truth = {row["file"]: int(row["least"]) for row in rows if row["target"] == target}
-        command = [SCRIPTS / "memplan", "arena", "--target", target]
+        command = [SCRIPTS / "memplan", "arena", "--target", f"{target}-size"]
         ours = {file: ask([*command, corpus / file], "arena") for file in truth}
         for tool, answers in ("memplan", ours), ("mcufit", peer):
             cells = summary([(answers[file], least) for file, least in truth.items()])

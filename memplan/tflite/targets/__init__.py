@@ -79,11 +79,6 @@ CHIPS = (
 _TARGETS = {target.name: target for chip in CHIPS for target in (*chip.builds, chip)}
 
 
-def all_targets() -> dict[str, Target]:
-    """Every chip and every build, by name."""
-    return dict(_TARGETS)
-
-
 def target_named(name: str | None) -> Target:
     """The target for `CHIP` or `CHIP-BUILD`, where a part's name may stand for its chip.
 

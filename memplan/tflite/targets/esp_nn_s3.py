@@ -49,9 +49,14 @@ def convolution_scratch(shape: Convolution, newest: bool) -> int:
 
 
 def convolution_faults(shape: Convolution) -> Iterator[Fault]:
-    """In 1.2.3, the kernel takes the padding after the input to equal that before it."""
-    uneven = any(axis.trailing > axis.padding for axis in (shape.height, shape.width))
-    if shape.padded and uneven and not _joins_rows(shape):
+    """The faults of 1.2.3, whose general kernel pads the input's end as much as its start."""
+    axes = shape.height, shape.width
+    if _joins_rows(shape):
+        if all(map(_has_interior, axes)) and any(axis.input < axis.filter for axis in axes):
+            yield Fault(
+                "has an input shorter than its filter, which ESP-NN 1.2 reads past", Effect.WRONG
+            )
+    elif shape.padded and any(axis.trailing > axis.padding for axis in axes):
         yield Fault(
             "has more padding after its input than before it, so ESP-NN 1.2 gets its last rows"
             " or columns wrong",
@@ -62,6 +67,12 @@ def convolution_faults(shape: Convolution) -> Iterator[Fault]:
 def _joins_rows(shape: Convolution) -> bool:
     """Whether the filter's rows are so short that the kernel copies one window at a time."""
     return shape.width.filter * shape.input_channels < _VECTOR <= shape.window
+
+
+def _has_interior(axis: Axis) -> bool:
+    """Whether the kernel takes some window to need no padding. Its division rounds towards 0."""
+    last = int((axis.input - axis.filter + axis.padding) / axis.stride)
+    return rounded(axis.padding, axis.stride) // axis.stride <= last
 
 
 def _pointwise_scratch(shape: Convolution, newest: bool) -> int:

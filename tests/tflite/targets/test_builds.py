@@ -72,9 +72,10 @@ def test_a_chip_has_room_for_the_scratch_of_each_build():
         (models.depthwise("int8", [1, 49, 20, 32], [3, 3], 1, [2, 2]), Effect.OVERRUNS, 32_944),
         (models.conv("int8", [1, 8, 8, 8], [4, 4], 4), Effect.WRONG, None),
         (models.conv("int8", [1, 9, 8, 8], [3, 3], 4, [2, 2]), Effect.WRONG, None),
+        (models.conv("int8", [1, 2, 8, 3], [3, 3], 4, [2, 2]), Effect.WRONG, None),
         (models.depthwise("int8", [1, 32, 32, 24], [5, 5], zero=-128), Effect.WRONG, None),
     ],
-    ids=["large", "one axis", "even filter", "odd height", "in rows"],
+    ids=["large", "one axis", "even filter", "odd height", "short", "in rows"],
 )
 def test_the_s3s_faults_are_in_the_old_esp_nn_alone(model, effect, asks):
     assert effects(model, "esp32-s3-nn1.2") == effects(model, "esp32-s3") == [effect]
