@@ -35,14 +35,14 @@ _PLAIN = (
 )
 _DSP = (
     Build("speed", _MAKEFILE, cmsis_nn.DSP_RULES),
-    Build("size", _MAKEFILE, cmsis_nn.DSP_RULES),
-    replace(_ZEPHYR_BUILD, rules=zephyr.rules(cmsis_nn.DSP_RULES)),
+    Build("size", _MAKEFILE, cmsis_nn.DSP_RULES_FOR_SIZE),
+    replace(_ZEPHYR_BUILD, rules=zephyr.rules(helium=False)),
     replace(_ARDUINO_BUILD, rules=arduino.DSP_RULES),
 )
 _HELIUM = (
     Build("speed", _MAKEFILE, cmsis_nn.HELIUM_RULES_FOR_SPEED),
-    Build("size", _MAKEFILE, cmsis_nn.HELIUM_RULES),
-    replace(_ZEPHYR_BUILD, rules=zephyr.rules(cmsis_nn.HELIUM_RULES)),
+    Build("size", _MAKEFILE, cmsis_nn.HELIUM_RULES_FOR_SIZE),
+    replace(_ZEPHYR_BUILD, rules=zephyr.rules(helium=True)),
 )
 
 

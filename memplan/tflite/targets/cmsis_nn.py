@@ -25,6 +25,7 @@ class _Kernels:
     # With Helium, dense layers need the sum of each row of their weights. A build for speed
     # computes the sums once and keeps them; any other computes them in scratch on each run.
     keeps_sums: bool = False
+    asserts: bool = True  # whether it is built without NDEBUG
 
     def rules(self) -> dict[str, Rule]:
         rules: dict[Rule, str] = {
@@ -60,7 +61,9 @@ class _Kernels:
         units = output.shape[-1]
         if len(output.shape) > 2 and weights.shape[-1] % 4 == 0:
             # This runs as a 1x1 convolution, which needs a multiplier and a shift for each unit.
-            return needs if per_channel else needs._replace(scratch=[2 * WORD * units])
+            if per_channel:
+                return needs
+            return needs._replace(scratch=[2 * WORD * units], earlier_requests=4 * self.asserts)
         constant = all(tensor.stored_bytes for tensor in node.inputs(1, 2))
         return self._with_sums(needs, units, keep=self.keeps_sums and constant)
 
@@ -134,5 +137,7 @@ def _lstm(node: Node) -> Needs:
 
 
 DSP_RULES = _Kernels(helium=False).rules()
+DSP_RULES_FOR_SIZE = _Kernels(helium=False, asserts=False).rules()
 HELIUM_RULES = _Kernels(helium=True).rules()
+HELIUM_RULES_FOR_SIZE = _Kernels(helium=True, asserts=False).rules()
 HELIUM_RULES_FOR_SPEED = _Kernels(helium=True, keeps_sums=True).rules()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
@@ -15,10 +16,14 @@ from memplan.tflite.file.records import ModelFile, OperatorRecord, TensorRecord
 from memplan.tflite.targets.instructions import Core, estimate
 from memplan.tflite.targets.kernels.custom import CUSTOM_RULES
 from memplan.tflite.targets.kernels.reference import REFERENCE_RULES
-from memplan.tflite.targets.kernels.rule import Needs, Node, Rule
+from memplan.tflite.targets.kernels.rule import Effect, Fault, Needs, Node, Rule
 
 # How `flexbuffers` meets damaged options, and a rule an operator with too few parts.
 MALFORMED = (LookupError, ArithmeticError, TypeError, ValueError, AssertionError, struct.error)
+_ASSERTION = (
+    "has more than two dimensions and a single scale, so that a mistaken assertion stops it; build"
+    " the runtime with NDEBUG, and name the build `size`"
+)
 
 
 class Target(ABC):
@@ -99,6 +104,20 @@ class Build(Target):
                 f"{place}: operator {quote(operator.id)} lacks an input, a dimension or an option"
                 " that it needs",
             ) from None
+
+    def faults_of_order(
+        self, operators: Sequence[OperatorRecord], tensors: Sequence[TensorRecord]
+    ) -> Iterator[tuple[OperatorRecord, Fault]]:
+        """The faults that depend on which operators the runtime has set up before."""
+        if all(operator.name != "FULLY_CONNECTED" for operator in operators):
+            return
+        requests = 0
+        for operator in operators:
+            with suppress(MemplanError):
+                needs = self.needs(operator, tensors) or Needs()
+                if requests < needs.earlier_requests:
+                    yield operator, Fault(_ASSERTION, Effect.WRONG)
+                requests += len(needs.scratch)
 
 
 class Chip(Target):

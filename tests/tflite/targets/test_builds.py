@@ -8,7 +8,14 @@ import memplan
 from memplan.tflite.targets import CHIPS, target_named
 from memplan.tflite.targets.kernels.rule import Effect
 from tests.tflite.targets import vendor_models as models
-from tests.tflite.targets.operators import every_operator, needs_of
+from tests.tflite.targets.operators import (
+    every_operator,
+    needs_of,
+    one_operator,
+    records,
+    tensor,
+    weights,
+)
 
 DOORBELL = Path(__file__).parents[3] / "models" / "doorbell.tflite"
 IMAGE = [1, 4, 4, 8]
@@ -115,3 +122,54 @@ def test_arduino_lacks_the_newer_operators():
     (fault,) = memplan.arena(model, target="cortex-m7").verdict.faults
     assert "cortex-m7-arduino" in fault and "BATCH_MATMUL" in fault
     assert memplan.arena(model, target="cortex-m7-zephyr").fits
+
+
+@pytest.mark.parametrize(
+    ("build", "model", "words"),
+    [
+        ("m7-zephyr", models.depthwise("int8", [2, 4, 4, 8], [3, 3]), "has a batch"),
+        ("m7-zephyr", models.pool("int8", "MAX_POOL_2D", [2, 4, 4, 8], [2, 2]), "first image"),
+        ("m7-zephyr", models.pad("int8", [2, 3, 5]), "4 dimensions"),
+        ("m7-zephyr", models.binary("int8", "MAXIMUM", IMAGE, [8]), "one dimension"),
+        ("m7-zephyr", models.conv("int8", IMAGE, [1, 1], 4, groups=2), "too little scratch"),
+        ("m55-zephyr", models.conv("int8", [1, 1, 12, 8], [1, 3], 4, groups=2), "too little"),
+        ("m55-zephyr", models.svdf("int8", 1, 16, 4, 1, 4), "KERNELS_OPTIMIZED_FOR"),
+        ("m7-arduino", models.pool("int8", "AVERAGE_POOL_2D", [2, 4, 4, 8], [2, 2]), "first image"),
+        ("m7-arduino", models.conv("int8", IMAGE, [3, 3], 4, groups=2), "has groups"),
+        ("m7-arduino", models.binary("int16", "MUL", IMAGE, IMAGE), "no kernel for int16"),
+        ("m7-arduino", every_operator("int8")["CONV_2D of one pixel"], "no bias"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_an_older_library_got_wrong_in_the_emulator(build, model, words):
+    (fault,) = needs_of(model, f"cortex-{build}").faults
+    assert words in fault.reason
+    assert needs_of(model, f"cortex-{build.split('-')[0]}-speed").faults == ()
+
+
+def test_arduino_reads_one_scale_of_a_dense_layer():
+    for scales, expected in ([0.01, 0.02], [Effect.WRONG]), ([0.01, 0.01], []):
+        inputs = [tensor([1, 6], "int8"), weights([2, 6], "int8", quantization=(scales, [0, 0]))]
+        model = one_operator("FULLY_CONNECTED", inputs, [tensor([1, 2], "int8")])
+        assert effects(model, "cortex-m4-arduino") == expected
+
+
+def test_arduino_borrows_more_for_an_lstm_and_while_it_branches(corpus, cases):
+    """These are the least arenas in which the models ran in the emulator."""
+    least = {corpus / "tflite/mnist_lstm.tflite": 5776, cases / "tflite/if_twice.tflite": 3664}
+    for path, size in least.items():
+        assert 0 <= memplan.arena(path, target="cortex-m7-arduino").arena - size <= 16
+
+
+def test_an_assertion_stops_an_early_dense_layer_of_three_dimensions():
+    model = records(models.dense("int8", [1, 2, 24], 4))
+    stops = {
+        build.name.removeprefix("cortex-m7-")
+        for build in target_named("cortex-m7").builds
+        if list(build.faults_of_order(model.operators, model.tensors))
+    }
+    assert stops == {"speed", "zephyr"}
+    fifth = list(
+        target_named("cortex-m7-speed").faults_of_order(model.operators * 5, model.tensors)
+    )
+    assert len(fifth) == 4

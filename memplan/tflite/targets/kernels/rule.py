@@ -48,6 +48,7 @@ class Needs(NamedTuple):
     borrowed_to_run: Sequence[TensorRecord] = ()  # descriptions that Invoke borrows, above the head
     reference: bool = True  # whether the reference kernel does the arithmetic
     shares_bytes: bool = True  # whether the aliases of the reference kernel are safe with this one
+    earlier_requests: int = 0  # an assertion stops Invoke if fewer scratch requests precede its own
     faults: tuple[Fault, ...] = ()  # those that this library has and the runtime's own kernels lack
 
     def failing(self, effect: Effect, reason: str) -> Needs:
