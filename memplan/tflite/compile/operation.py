@@ -117,8 +117,11 @@ class Operation:
         return self.constant(port, "int32").reshape(count)
 
     def value(self, port: int = 0) -> Value:
-        self.input(port)
-        return self.lowered.value(self.record.inputs[port])
+        is_narrow = element_size(self.input(port)) == 1
+        value = self.lowered.value(self.record.inputs[port])
+        # Constants are arrays of bytes, with no alignment.
+        require(is_narrow or not value.is_constant, f"on a constant {self.input(port).dtype}")
+        return value
 
     def limits(self) -> dict[str, int]:
         """Return the least and the greatest int8 output that the fused activation lets through."""

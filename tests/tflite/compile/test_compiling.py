@@ -133,6 +133,13 @@ def test_several_inputs_are_kept_and_a_streamed_one_is_never_whole():
         memplan.compile(two, target="host", stream_input=True)
 
 
+def test_a_model_that_only_reshapes_needs_no_call():
+    net = QuantisedNet(random.Random(0), "int8")
+    net.graph.outputs = [net.reshaped(net.input([1, 4, 8]), 32)]
+    result = memplan.compile(build(net.graph), target="cortex-m7", check=True)
+    assert (result.arena, result.checked_tensors) == (32, 2)
+
+
 def test_a_refusal_names_every_operator_and_points_to_shrink(tmp_path):
     net = small_net("float32")
     last = net.graph.apply("MyOwnOperator", [net.graph.apply("COS", net.graph.outputs)])
