@@ -161,7 +161,8 @@ def _write(result: CompileResult, paths: list[Path], model: FilePath | bytes) ->
         try:
             path.mkdir(parents=True, exist_ok=True)
         except (OSError, ValueError) as error:
-            raise MemplanError("Write", f"{place_of(path)}: cannot be a folder: {error}") from None
+            reason = getattr(error, "strerror", error)
+            raise MemplanError("Write", f"{place_of(path)}: cannot be a folder: {reason}") from None
         for name, text in result.sources.items():
             _refuse_to_replace(path / name)
             files[path / name] = text.encode()

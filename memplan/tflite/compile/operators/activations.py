@@ -56,7 +56,7 @@ def _convert(operation: Operation) -> None:
     parameters |= {"zero": zero, "min": limits.min, "max": limits.max}
     if source.dtype == "float32":
         operation.output(0, *_INTEGERS[:3])
-        _add(operation, "quantize", "convert", parameters | {"scale": float(scale(output))}, 36)
+        _add(operation, "quantize", "convert", parameters | {"scale": float(scale(output))}, 29)
         return
     by = Rescale.of(float(scale(source)) / float(scale(output)))
     if element_size(source) == element_size(output) == 1:

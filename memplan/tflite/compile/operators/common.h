@@ -58,9 +58,13 @@ HELPER int32_t rescaled(int32_t x, struct rescale by) { return scaled(x, by.mult
 HELPER int32_t dot(const int8_t *x, const int8_t *weights, int count)
 {
     int32_t sum = 0;
-    for (int i = count / 4; i; i--, x += 4, weights += 4)
-        sum += x[0] * weights[0] + x[1] * weights[1] + x[2] * weights[2] + x[3] * weights[3];
-    for (int i = 0; i < count % 4; i++) sum += x[i] * weights[i];
+    for (const int8_t *end = x + (count & ~3); x != end; x += 4, weights += 4) {
+        sum += x[0] * weights[0];
+        sum += x[1] * weights[1];
+        sum += x[2] * weights[2];
+        sum += x[3] * weights[3];
+    }
+    for (int i = 0; i < (count & 3); i++) sum += x[i] * weights[i];
     return sum;
 }
 

@@ -20,7 +20,7 @@ def _pool(operation: Operation) -> None:
     kind = {"kind": "POOL_MAX" if is_max else "POOL_AVERAGE"} | operation.limits()
     taps, channels, width = math.prod(image.taps), image.channels, image.x.outputs
 
-    row = width * (50 + channels * (25 + 7 * image.taps[0] + 7 * taps))
+    row = width * (50 + channels * (30 + 12 * image.taps[0] + 7 * taps))
     plain = Kernel("pool", "pool", image.parameters | kind, *image.spans, lambda n: 90 + n * row)
     kernels = [plain]
     if operation.cmsis and image.suits_cmsis:

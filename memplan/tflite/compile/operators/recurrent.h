@@ -14,29 +14,36 @@ struct lstm {
     const uint16_t *sigmoid;                    /* of i / 24, times 65536 */
 };
 
-HELPER int32_t to_int16(int32_t x) { return (int16_t)x == x ? x : x < 0 ? INT16_MIN : INT16_MAX; }
+HELPER int32_t to_int16(int32_t x)
+{
+#if defined(__GNUC__) && defined(__ARM_FEATURE_SAT)
+    return (int32_t)__builtin_arm_ssat(x, 16);
+#else
+    return clamp(x, INT16_MIN, INT16_MAX);
+#endif
+}
 
 /* The table's value at |x| / 2^bits, times 2^bits, by linear interpolation. */
-HELPER int32_t interpolated(const uint16_t *table, int32_t x, int bits, int32_t beyond)
+HELPER int32_t interpolated(const uint16_t *table, int32_t x, int bits)
 {
     const int32_t size = x < 0 ? -x : x, at = size >> bits;
-    if (at >= 255) return beyond;
     return (table[at] << bits) + (size - (at << bits)) * (table[at + 1] - table[at]);
 }
 
-/* From Q3.12 to Q0.15. */
+/* From Q3.12, which never reaches the table's end, to Q0.15. */
 HELPER int32_t lstm_sigmoid(const uint16_t *table, int32_t x)
 {
-    const int32_t upper = interpolated(table, 3 * x, 9, INT16_MAX << 10);
-    return (x >= 0 ? upper + 512 : (1 << 25) - upper + 511) >> 10;
+    const int32_t upper = (interpolated(table, 3 * x, 9) + 512) >> 10;
+    return x >= 0 ? upper : 32768 - upper;
 }
 
 /* To Q0.15, from x * 2^shift in Q3.12. */
 HELPER int32_t lstm_tanh(const uint16_t *table, int32_t x, int shift)
 {
     x = shift >= 0 ? x * (3 << shift) : (3 * x + (1 << (-shift - 1))) >> -shift;
-    const int32_t size = interpolated(table, x, 8, 0xFFFF << 8) - (1 << 23);
-    return (int16_t)((x >= 0 ? size + 128 : 127 - size) >> 8);
+    const int32_t near = x > -(255 << 8) && x < 255 << 8;
+    const int32_t size = near ? (interpolated(table, x, 8) - (1 << 23) + 128) >> 8 : INT16_MAX;
+    return x >= 0 ? size : -size;
 }
 
 /* Update one unit's cell from the sums of its four gates, and return its output. */
@@ -87,18 +94,21 @@ struct svdf {
 #define SVDF_FILTER(name, type, low, high)                                                     \
     HELPER uint32_t name(const struct svdf *p, type *held, const type *times, int32_t feature) \
     {                                                                                          \
-        uint32_t sum = 0;                                                                      \
-        const type newest = (type)(clamp(feature, low, high) + p->state_zero);                 \
-        for (int i = 0; i < p->memory; i++) {                                                  \
-            held[i] = i + 1 < p->memory ? held[i + 1] : newest;                                \
-            sum += (uint32_t)times[i] * (uint32_t)(held[i] - p->state_zero);                   \
+        const int32_t zero = p->state_zero, last = p->memory - 1;                              \
+        const type newest = (type)(clamp(feature, low, high) + zero);                          \
+        uint32_t sum = (uint32_t)times[last] * (uint32_t)(newest - zero);                      \
+        for (int i = 0; i < last; i++) {                                                       \
+            held[i] = held[i + 1];                                                             \
+            sum += (uint32_t)times[i] * (uint32_t)(held[i] - zero);                            \
         }                                                                                      \
+        held[last] = newest;                                                                   \
         return sum;                                                                            \
     }
 SVDF_FILTER(svdf_filter_int8, int8_t, INT8_MIN, INT8_MAX)
 SVDF_FILTER(svdf_filter_int16, arena_int16, INT16_MIN, INT16_MAX)
 
-KERNEL void svdf(const struct svdf *p, const int8_t *in, int8_t *out, void *state, int row, int rows)
+KERNEL void svdf(const struct svdf *restrict p, const int8_t *in, int8_t *out, void *state, int row,
+                 int rows)
 {
     (void)row, (void)rows;
     for (int batch = 0, held = 0; batch < p->batches; batch++, in += p->depth)

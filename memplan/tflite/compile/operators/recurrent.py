@@ -67,11 +67,11 @@ def _lstm(operation: Operation) -> None:
     require(abs(cell_shift) < 14, "whose cell's scale is out of range")
     reads, writes = Spans.sliding(first * second, depth), Spans.sliding(first * second, units)
 
-    step = 600 + units * (720 + 15 * (depth + units))
+    step = 600 + units * (620 + 15.5 * (depth + units))
     kernels = [Kernel("lstm", "lstm", parameters, [reads], writes, lambda rows: rows * step)]
     if core := operation.cmsis:
         products = (matrix_product(1, each, units) for each in (depth, units))
-        quick = 300.0 + 330 * units
+        quick = 300.0 + 175 * units
         quick += sum(4 * kernel_instructions("arm_fully_connected_s8", core, x) for x in products)
         kernels.append(
             Kernel(
@@ -109,7 +109,7 @@ def _svdf(operation: Operation) -> None:
     }
     reads, writes = Spans.sliding(1, batches * depth), Spans.sliding(1, batches * units)
 
-    total = 200 + batches * filters * (90 + 3.5 * depth + 9 * memory)
+    total = 200 + batches * filters * (115 + 3.9 * depth + 12 * memory)
     kernels = [Kernel("svdf", "svdf", parameters, [reads], writes, lambda _: total)]
     if operation.cmsis and not zero_point(state):
         estimate, scratch = operation.like_stock(1), 4 * batches * (filters + units)
