@@ -31,7 +31,7 @@ from .graph.items import Alias as Alias
 from .graph.items import Port as Port
 from .graph.items import Step as Step
 from .graph.items import Tensor as Tensor
-from .graph.repeats import Repeat as Repeat
+from .graph.repeats.finding import Repeat as Repeat
 from .loading import load as load
 from .solving import solve as solve
 from .tflite.arena.measuring import Arena as Arena

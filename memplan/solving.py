@@ -52,7 +52,7 @@ def solve(
         check_outputs([path], [source, *option_files(options)])
     loaded, result = solve_loaded(loaded, largest, on_progress)
     if proof:
-        from memplan.proofs.files import proof_file, with_proof
+        from memplan.proofs.proving import proof_file, with_proof
 
         result = with_proof(loaded.prepared, result)
         write_all(proof_file(result, path))

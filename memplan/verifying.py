@@ -75,7 +75,7 @@ def verify(
         prepared, given = prepare_with_plan(source, stated, options, format)
         report = prepared.verify(given) and _check_figures(prepared, given, stated)
     if report and proof is not None:
-        from memplan.proofs.files import verify_proof
+        from memplan.proofs.proving import verify_proof
 
         report = verify_proof(prepared, given, proof)
     if given is None:

@@ -7,7 +7,7 @@ from typing import Any
 from memplan.core.errors import MemplanError
 from memplan.graph import Graph
 from memplan.graph.planning.prepared import Prepared
-from memplan.graph.repeats import DEFAULT_MIN_LENGTH, Repeat, find_repeats
+from memplan.graph.repeats.finding import DEFAULT_MIN_LENGTH, Repeat, find_repeats
 from memplan.graph.shapes import ShapeRule, set_rule
 from memplan.loading import Source, read_source
 

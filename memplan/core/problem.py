@@ -271,7 +271,7 @@ def check_problem(
     """Raise a MemplanError for the first rule that is broken. Pins that collide break none."""
     check_banks(problem.banks, place)
     check_buffer_count(len(problem), place)
-    rows = _Rows(problem, locate or (lambda _: place))
+    rows = _RowErrors(problem, locate or (lambda _: place))
     _check_ids(rows, located=locate is not None)
     _check_columns(rows, place)
     _check_pieces(rows, place)
@@ -314,7 +314,7 @@ def check_pins(problem: Problem, place: str = "problem", *, locate: Locate | Non
     pinned = offset != NONE
     if not pinned.any():
         return
-    rows = _Rows(problem, locate or (lambda _: place))
+    rows = _RowErrors(problem, locate or (lambda _: place))
 
     def refuse(broken: NDArray[np.bool_], complaint: Callable[[int], str]) -> None:
         rows.refuse(
@@ -349,7 +349,7 @@ def check_pins(problem: Problem, place: str = "problem", *, locate: Locate | Non
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _RowErrors:
     problem: Problem
     locate: Locate
 
@@ -380,7 +380,7 @@ def _all_sound(ids: Sequence[str]) -> bool:
     return len(distinct) == len(ids) and "" not in distinct and longest <= limits.MAX_ID_LENGTH
 
 
-def _check_ids(rows: _Rows, *, located: bool) -> None:
+def _check_ids(rows: _RowErrors, *, located: bool) -> None:
     if _all_sound(rows.problem.ids):
         return
     first_rows: dict[str, int] = {}
@@ -393,7 +393,7 @@ def _check_ids(rows: _Rows, *, located: bool) -> None:
             raise rows.error(row, "BufferId", f"the id is used twice{other}")
 
 
-def _check_columns(rows: _Rows, place: str) -> None:
+def _check_columns(rows: _RowErrors, place: str) -> None:
     problem = rows.problem
     rows.keep_within(problem.size, 0, limits.MAX_SIZE, "BufferSize", "size")
     rows.keep_within(problem.lower, 0, limits.MAX_TIME, "Lifetime", "start")
@@ -412,7 +412,7 @@ def _check_columns(rows: _Rows, place: str) -> None:
         raise MemplanError("BufferSize", f"{place}: all sizes together are more than 2^61 bytes")
 
 
-def _check_pieces(rows: _Rows, place: str) -> None:
+def _check_pieces(rows: _RowErrors, place: str) -> None:
     problem, pieces = rows.problem, rows.problem.pieces
     if pieces is None:
         return

@@ -20,8 +20,7 @@ from memplan.core.rules import RULE_KEYS
 from memplan.core.units import quote
 from memplan.io.columns import TRAFFIC_COLUMNS, Columns, check_as_read
 from memplan.io.csv_gaps import pieces_of
-from memplan.io.csv_header import column_name
-from memplan.io.csv_table import CsvRows, CsvTable
+from memplan.io.csv_table import CsvRows, CsvTable, column_name
 
 _HINT = Whole(high=limits.MAX_SIZE)
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)

@@ -19,9 +19,8 @@ from memplan.core.problem import ARENA, NONE, Ints, Problem, make_problem
 from memplan.core.units import quote
 from memplan.io.columns import TRAFFIC_COLUMNS, chunks, divided_rows, traffic_columns
 from memplan.io.csv_gaps import gaps_of
-from memplan.io.csv_header import COLUMNS, column_name
 from memplan.io.csv_problem import CsvOrigin, checksum
-from memplan.io.csv_table import CsvTable
+from memplan.io.csv_table import COLUMNS, CsvTable, column_name
 from memplan.io.spreadsheet import guard, guard_all
 from memplan.io.text import FilePath, place_of
 

@@ -36,7 +36,7 @@ class _Line(TypedDict):
     given: NotRequired[dict[Id, Number]]
 
 
-class Stack(_Line):
+class StackLine(_Line):
     """These buffers are live at one step, and there is no room for them all."""
 
     rule: Literal["stack"]
@@ -114,7 +114,7 @@ class Lowest(_Line):
     cases: Cases
 
 
-Line = Stack | NoPlace | Cycle | Traffic | BankSplit | PeakSplit | AliasSplit | Lowest
+Line = StackLine | NoPlace | Cycle | Traffic | BankSplit | PeakSplit | AliasSplit | Lowest
 
 
 @_closed

@@ -12,7 +12,7 @@ import numpy as np
 
 from memplan.core.problem import NONE, Ints
 from memplan.graph.alias_kinds import IN_PLACE
-from memplan.graph.alias_rules import reused_bytes, same_window
+from memplan.graph.aliases.rules import reused_bytes, same_window
 from memplan.graph.flow import Link
 from memplan.scheduling.uses import Uses
 

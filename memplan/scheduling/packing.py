@@ -14,7 +14,7 @@ from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.core.problem import ARENA, Ints, Pieces, Problem, make_problem
 from memplan.core.solvers import solve_problem
-from memplan.graph.demands import Demands, Disagreement
+from memplan.graph.aliases.group import Demands, Disagreement
 from memplan.scheduling.aliases import Share
 from memplan.scheduling.uses import Uses, demands_of
 

@@ -16,9 +16,9 @@ from memplan.core.options import Options
 from memplan.graph.alias_kinds import PART
 from memplan.graph.flow import Flow
 from memplan.graph.numbering import positions
+from memplan.graph.orders.heuristics import quick_orders
 from memplan.graph.planning.search import search_graph
 from memplan.graph.planning.space import SearchSpace, portion
-from memplan.graph.quick_orders import quick_orders
 from memplan.scheduling.relaxation import Candidates, Relaxation
 from memplan.scheduling.result import ScheduleProgress
 from memplan.scheduling.spilling import NoRoom, Spilling

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from memplan.core.errors import MemplanError
 from memplan.core.problem import ARENA, NONE
-from memplan.graph.demands import Demands, Disagreement
+from memplan.graph.aliases.group import Demands, Disagreement
 from memplan.graph.flow import Flow
 
 

@@ -32,11 +32,11 @@ from memplan.core.solvers.native import Effort, Stop
 from memplan.core.units import counted
 from memplan.core.verdict import Verdict, bank_title
 from memplan.graph import Graph
+from memplan.graph.aliases.storages import Storages
 from memplan.graph.layout import Layout
 from memplan.graph.planning import baseline
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.solving import solve_prepared
-from memplan.graph.storages import Storages
 from memplan.report.blocks import percent
 
 INPUT_METHOD = "input"

@@ -11,7 +11,7 @@ import typer
 from memplan.cli import console, options
 
 if TYPE_CHECKING:
-    from memplan.graph.repeats import Repeat
+    from memplan.graph.repeats.finding import Repeat
 
 EXAMPLES = [
     "memplan repeats model.tflite",

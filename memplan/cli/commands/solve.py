@@ -82,7 +82,7 @@ def command(
         if result.peak is None or code == console.FAILED:
             paths = []
         if proof is not None:
-            from memplan.proofs.files import proof_file, with_proof
+            from memplan.proofs.proving import proof_file, with_proof
 
             result = with_proof(loaded.prepared, result)
             others |= proof_file(result, proof)

@@ -31,7 +31,7 @@ class Rectangles(NamedTuple):
         return Rectangles(*(column[chosen] for column in self))
 
 
-class _Side(NamedTuple):
+class _Ranking(NamedTuple):
     """Which rectangles lie wholly on one side of each: those with `rank` under its `clear`."""
 
     rank: _Counts
@@ -77,7 +77,7 @@ def overlaps_of_each(rectangles: Rectangles) -> Ints:
     return np.asarray(len(rectangles.buffer) - 1 - apart + twice, dtype=np.int64)
 
 
-def _sides(start: Ints, end: Ints) -> tuple[_Side, _Side]:
+def _sides(start: Ints, end: Ints) -> tuple[_Ranking, _Ranking]:
     """The low side and the high side of each interval."""
     count = len(start)
     (starts, by_start), (ends, by_end) = _sort(start), _sort(end)
@@ -85,8 +85,8 @@ def _sides(start: Ints, end: Ints) -> tuple[_Side, _Side]:
     ended = np.searchsorted(ends, starts, side="right")
     begun = np.bincount(ended, minlength=count)[:count].cumsum(dtype=np.int32)
     return (
-        _Side(_scatter(ascending, by_end), _scatter(ended.astype(np.int32), by_start)),
-        _Side(_scatter(ascending[::-1], by_start), _scatter(count - begun, by_end)),
+        _Ranking(_scatter(ascending, by_end), _scatter(ended.astype(np.int32), by_start)),
+        _Ranking(_scatter(ascending[::-1], by_start), _scatter(count - begun, by_end)),
     )
 
 
@@ -108,7 +108,7 @@ def _scatter(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return scattered
 
 
-def _on_both(one: _Side, other: _Side) -> _Counts:
+def _on_both(one: _Ranking, other: _Ranking) -> _Counts:
     """How many rectangles lie on both of these sides of each."""
     return _count_smaller(_scatter(other.rank, one.rank), one.clear, other.clear)
 

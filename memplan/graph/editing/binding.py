@@ -18,7 +18,7 @@ from memplan.graph.alias_kinds import PART, VIEW
 from memplan.graph.columns import Records, column
 from memplan.graph.editing.graph import Graph, check_structure
 from memplan.graph.editing.item_checks import ItemError, check_tensor, describe
-from memplan.graph.editing.store import Store, free_id
+from memplan.graph.editing.store import ItemStore, free_id
 from memplan.graph.items import Tensor
 from memplan.graph.sizes import shape_bytes
 
@@ -134,7 +134,7 @@ def _sized(tensor: Tensor, options: Options, prefix: str) -> Tensor:
     return tensor
 
 
-def _check_windows(store: Store, size: Ints) -> None:
+def _check_windows(store: ItemStore, size: Ints) -> None:
     """Each view must lie within its input, and each part within its output."""
     for kind, noun in (VIEW, "view"), (PART, "part"):
         step, output, source, offset = store.numbering.aliases[kind]

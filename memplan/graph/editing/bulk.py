@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from memplan.core.problem import Bank
 from memplan.graph.columns import Columns, Records
 from memplan.graph.editing.graph import Graph, check_structure
-from memplan.graph.editing.store import Store, by_id
+from memplan.graph.editing.store import ItemStore, by_id
 from memplan.graph.items import Step, Tensor
 
 _INTERDEPENDENT = ("shape", "strides", "banks", "fixed_offset")
@@ -17,7 +17,9 @@ def checked_graph(
     tensors: Columns, steps: Columns, banks: Sequence[Bank] | None, place: str
 ) -> Graph:
     """Make and check the graph of a reader that has checked each value's own type and range."""
-    store = Store(Records(Tensor, None, tensors), Records(Step, None, steps), place, unchecked=[])
+    store = ItemStore(
+        Records(Tensor, None, tensors), Records(Step, None, steps), place, unchecked=[]
+    )
     for table, kind in (store.tensor_table, Tensor), (store.step_table, Step):
         if len(set(table)) < len(table):
             by_id(table.at(range(len(table))), kind, place)  # type: ignore[type-var]  # it raises

@@ -13,7 +13,7 @@ from memplan.core.rules import PAIR_KINDS
 from memplan.graph.editing import wiring
 from memplan.graph.editing.item_checks import ItemError, check_id, check_step, check_tensor
 from memplan.graph.editing.order import cycle_error, prerequisites
-from memplan.graph.editing.store import Store, check_count
+from memplan.graph.editing.store import ItemStore, check_count
 from memplan.graph.items import Step, Tensor
 
 Value = TypeVar("Value")
@@ -66,7 +66,7 @@ class Overlay(MutableMapping[str, Value]):
 class Edit:
     """The graph as it would be after an edit."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: ItemStore) -> None:
         self.tensors = Overlay(store.tensors)
         self.steps = Overlay(store.steps)
 
@@ -101,7 +101,7 @@ def _look_up(items: Mapping[str, Value], item_id: str, kind: str) -> Value:
 class Editor:
     """Keeps the indexes that let an edit or a query cost only what it touches."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: ItemStore) -> None:
         self.store = store
         self.owners = store.owners
         self._readers: dict[str, set[str]] = {}

@@ -11,7 +11,7 @@ from memplan.core.problem import ARENA, Bank, check_banks
 from memplan.graph.editing import edits, inference, rewiring
 from memplan.graph.editing.edges import items_of_edges
 from memplan.graph.editing.editor import Edit, Editor
-from memplan.graph.editing.store import Store, by_id
+from memplan.graph.editing.store import ItemStore, by_id
 from memplan.graph.items import Port, Step, StepKeywords, Tensor, TensorKeywords, Unconnected
 from memplan.graph.numbering import Numbering
 from memplan.graph.runtime import Runtime
@@ -51,7 +51,7 @@ class Graph:
         place: str = "",
     ) -> None:
         """`place` names the file in errors. It and `model` are for memplan's own readers."""
-        self._store = Store(by_id(tensors, Tensor, place), by_id(steps, Step, place), place)
+        self._store = ItemStore(by_id(tensors, Tensor, place), by_id(steps, Step, place), place)
         self._banks: tuple[Bank, ...] = (ARENA,) if banks is None else tuple(banks)
         self._origin: ModelOrigin | None = None  # unlike `model`, it outlasts edits
         self.model = model

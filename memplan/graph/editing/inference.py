@@ -10,7 +10,7 @@ from memplan.graph.editing.editor import Edit, Editor, extent
 from memplan.graph.editing.item_checks import ItemError, check_tensor
 from memplan.graph.editing.order import sorted_steps
 from memplan.graph.editing.rewiring import without_distances
-from memplan.graph.editing.store import RuleInputs, Store
+from memplan.graph.editing.store import ItemStore, RuleInputs
 from memplan.graph.items import Step, Tensor
 from memplan.graph.reach import reachable
 from memplan.graph.shapes import ShapeRule, find_rule
@@ -102,7 +102,9 @@ def _downstream(editor: Editor, tensor_ids: Iterable[str]) -> list[Step]:
     return editor.in_order(reachable(starts, lambda step: readers(steps[step].outputs)))
 
 
-def _infer_step(draft: Edit, store: Store, step: Step, stated: set[str], *, always: bool) -> None:
+def _infer_step(
+    draft: Edit, store: ItemStore, step: Step, stated: set[str], *, always: bool
+) -> None:
     now, usual = (
         RuleInputs(step, tuple(draft.tensors[each] for each in step.inputs)),
         store.call(step),

@@ -64,7 +64,7 @@ class RuleInputs(NamedTuple):
     inputs: tuple[Tensor, ...]
 
 
-class Store:
+class ItemStore:
     """The items of a graph, by id. It remembers the checks that they passed since the last edit."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Store:
         tensors: Iterable[Tensor] | None = None,
         steps: Iterable[Step] | None = None,
         order: Iterable[str] | None = None,
-    ) -> Store:
+    ) -> ItemStore:
         unchecked: list[Tensor | Step] = []
 
         def table(
@@ -115,7 +115,7 @@ class Store:
             return new
 
         tables = table(self.tensor_table, tensors, Tensor), table(self.step_table, steps, Step)
-        copy = Store(*tables, self.place, None if self.unchecked else unchecked)
+        copy = ItemStore(*tables, self.place, None if self.unchecked else unchecked)
         copy.made_by, copy.resized, copy.edited = dict(self.made_by), set(self.resized), True
         if tensors is None and steps is None:
             copy.edited, copy._complete, copy._ordered = self.edited, self._complete, self._ordered
@@ -238,7 +238,7 @@ class Store:
         self._ordered = True
         return True
 
-    def same_items(self, other: Store) -> bool:
+    def same_items(self, other: ItemStore) -> bool:
         def saved(step: Step) -> tuple[Step, str]:
             return replace(step, attributes={}), attributes_key(step)
 

@@ -14,13 +14,13 @@ import numpy as np
 
 from memplan.core.budget import Budget
 from memplan.core.solvers.bounds import live_bytes
+from memplan.graph.aliases.grouping import Grouping
+from memplan.graph.aliases.storages import Storages, storages_of
 from memplan.graph.flow import Link
-from memplan.graph.grouping import Grouping
 from memplan.graph.lifetimes import Lifetimes
-from memplan.graph.pressure import Pressure
+from memplan.graph.orders.costs import OrderCosts
+from memplan.graph.orders.pressure import Pressure
 from memplan.graph.reach import reachable
-from memplan.graph.schedule import OrderCosts
-from memplan.graph.storages import Storages, storages_of
 
 _WORK_PER_TENSOR = 0.02
 

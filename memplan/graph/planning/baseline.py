@@ -12,10 +12,10 @@ from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.solvers.greedy import by_size, first_fit
 from memplan.core.solvers.native import Effort
+from memplan.graph.aliases.storages import Storages
 from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
-from memplan.graph.storages import Storages
 
 _MOST_WORK = 600  # first fit can take quadratic time; this covers every public trace
 _BUFFERS_PER_WORK = 200  # its usual pace

@@ -16,7 +16,7 @@ from memplan.core.options import Options
 from memplan.core.result import Progress, ProgressCallback
 from memplan.core.solvers import Outcome, solve_problem
 from memplan.core.solvers.bounds import max_live
-from memplan.graph.storages import Storages
+from memplan.graph.aliases.storages import Storages
 
 _MORE_THAN_ANY_PEAK = 2**62
 _MOST_COMPARED_IN_PAIRS = 256

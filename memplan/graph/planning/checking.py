@@ -14,7 +14,7 @@ from memplan.core.verifier import check_plan
 from memplan.core.verifier.findings import Findings
 from memplan.graph.flow import Flow
 from memplan.graph.lifetimes import Lifetimes
-from memplan.graph.sharing import find_sharing
+from memplan.graph.repeats.sharing import find_sharing
 from memplan.graph.verifier.play import check_order, play
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from memplan.core.result import Result
 from memplan.graph.alias_kinds import ALIAS_KINDS, OVERLAP
-from memplan.graph.alias_rules import links_taken
+from memplan.graph.aliases.rules import links_taken
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
 

@@ -18,15 +18,15 @@ from memplan.core.result import Report
 from memplan.core.shaping import shape_problem
 from memplan.core.verifier import check_plan
 from memplan.graph import Graph, has_model_aliases, sized_graph, topological_order
-from memplan.graph.alias_rules import links_taken
-from memplan.graph.copies import with_copies
+from memplan.graph.aliases.copies import with_copies
+from memplan.graph.aliases.grouping import Grouping
+from memplan.graph.aliases.rules import links_taken
+from memplan.graph.aliases.storages import storages_of
 from memplan.graph.flow import Flow
-from memplan.graph.grouping import Grouping
 from memplan.graph.layout import Layout
 from memplan.graph.planning.checking import check_graph_plan, completed, lifetimes_in
 from memplan.graph.planning.shaping import shape_graph
 from memplan.graph.runtime import Description, Runtime
-from memplan.graph.storages import storages_of
 from memplan.graph.updates import state_of, with_updates_guarded
 
 

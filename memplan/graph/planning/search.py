@@ -12,10 +12,10 @@ from memplan.core.objective import Objective
 from memplan.core.result import ProgressCallback
 from memplan.core.solvers import Outcome, solve_problem
 from memplan.graph.lifetimes import Lifetimes
+from memplan.graph.orders.costs import OrderCosts
 from memplan.graph.planning.alias_branching import resolve_conflicts
 from memplan.graph.planning.candidates import Candidates, for_a_first_plan
 from memplan.graph.planning.space import Order, SearchSpace
-from memplan.graph.schedule import OrderCosts
 
 logger = logging.getLogger(__name__)
 

@@ -19,16 +19,16 @@ from memplan.core.options import Options
 from memplan.core.solvers.bounds import BankBounds, live_bytes, max_live
 from memplan.core.solvers.native import Instance
 from memplan.graph.alias_kinds import PART
+from memplan.graph.aliases.grouping import Grouping
+from memplan.graph.aliases.storages import Storages, relaxed_storages, storages_of
 from memplan.graph.columns import column
 from memplan.graph.flow import Flow, Link
-from memplan.graph.grouping import Grouping
 from memplan.graph.lifetimes import Lifetimes
-from memplan.graph.order import LARGEST_SUBGRAPH, Ordering, best_order
-from memplan.graph.order_search import OrderSearch, OutOfBudget, subgraph_of
-from memplan.graph.pressure import Pressure
-from memplan.graph.schedule import OrderCosts
-from memplan.graph.sharing import Sharing, find_sharing
-from memplan.graph.storages import Storages, relaxed_storages, storages_of
+from memplan.graph.orders.costs import OrderCosts
+from memplan.graph.orders.exact import OrderSearch, OutOfBudget, subgraph_of
+from memplan.graph.orders.pressure import Pressure
+from memplan.graph.orders.search import LARGEST_SUBGRAPH, Ordering, best_order
+from memplan.graph.repeats.sharing import Sharing, find_sharing
 
 _ORDER_PORTION = 0.4
 _SAMPLED_ORDERS = 12

@@ -27,14 +27,14 @@ _PADDINGS = {
 }
 
 
-class _Image(NamedTuple):
+class _FeatureMap(NamedTuple):
     batch: int | str
     channels: int | str
     space: Shape
     channels_last: bool
 
     @classmethod
-    def read(cls, shape: Shape, given: Attributes) -> _Image:
+    def read(cls, shape: Shape, given: Attributes) -> _FeatureMap:
         if len(shape) < 3:
             raise ValueError("it needs a batch, channels and at least one more dimension")
         if given.choice("layout", "data_format", among=_LAYOUTS, default="first") == "last":
@@ -47,7 +47,7 @@ class _Image(NamedTuple):
         return (self.batch, channels, *space)
 
 
-class _Window(NamedTuple):
+class _Kernel(NamedTuple):
     """How a window slides along one axis. `pads` is `None` for "same" padding."""
 
     span: int
@@ -87,12 +87,12 @@ def _pads(given: Attributes, rank: int) -> Sequence[tuple[int, int] | None]:
     return list(zip(pads[:rank], pads[-rank:], strict=True))
 
 
-def _windows(kernel: Sequence[int | str], given: Attributes) -> list[_Window]:
+def _windows(kernel: Sequence[int | str], given: Attributes) -> list[_Kernel]:
     rank = len(kernel)
     strides = _per_axis(given, rank, 1, "strides", "stride")
     dilations = _per_axis(given, rank, 1, "dilations", "dilation")
     return [
-        _Window((number(size) - 1) * dilation + 1, stride, pads)
+        _Kernel((number(size) - 1) * dilation + 1, stride, pads)
         for size, stride, dilation, pads in zip(
             kernel, strides, dilations, _pads(given, rank), strict=True
         )
@@ -100,8 +100,8 @@ def _windows(kernel: Sequence[int | str], given: Attributes) -> list[_Window]:
 
 
 def _filters(
-    weights: Shape, image: _Image, given: Attributes, default: str
-) -> tuple[int, int, list[_Window]]:
+    weights: Shape, image: _FeatureMap, given: Attributes, default: str
+) -> tuple[int, int, list[_Kernel]]:
     """The output channels and the input channels of the weights, and their windows."""
     same(len(image.space) + 2, len(weights), "the ranks of the input and the weights")
     layout = given.choice("weights_layout", among=_WEIGHT_LAYOUTS, default=default)
@@ -124,7 +124,7 @@ def _groups(given: Attributes, channels: int) -> int:
 def convolution(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Output]:
     shape, weights, *_ = shapes_of(inputs, 2, 3)
     given = Attributes(attributes)
-    image = _Image.read(shape, given)
+    image = _FeatureMap.read(shape, given)
     made, taken, windows = _filters(weights, image, given, "OXI" if image.channels_last else "OIX")
     same(image.channels, taken * _groups(given, made), "the channels of the input and the weights")
     given.refuse_others()
@@ -135,7 +135,7 @@ def convolution(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list
 def transposed_convolution(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Output]:
     shape, weights, *_ = shapes_of(inputs, 2, 3)
     given = Attributes(attributes)
-    image = _Image.read(shape, given)
+    image = _FeatureMap.read(shape, given)
     made, taken, windows = _filters(weights, image, given, "OXI" if image.channels_last else "IOX")
     same(image.channels, taken, "the channels of the input and the weights")
     channels = made * _groups(given, taken)
@@ -156,7 +156,7 @@ def pool(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Output
     """With `ceil_mode`, a last window that holds only padding is counted: some runtimes make it."""
     (shape,) = shapes_of(inputs, 1, 1)
     given = Attributes(attributes)
-    image = _Image.read(shape, given)
+    image = _FeatureMap.read(shape, given)
     names = ("kernel", "kernel_shape", "kernel_size")
     if given.get(*names) is None:
         raise ValueError("it needs the attribute 'kernel'")
@@ -172,6 +172,6 @@ def pool(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Output
 def global_pool(inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> list[Output]:
     (shape,) = shapes_of(inputs, 1, 1)
     given = Attributes(attributes)
-    image = _Image.read(shape, given)
+    image = _FeatureMap.read(shape, given)
     given.refuse_others()
     return [(image.shaped(image.channels, [1] * len(image.space)), inputs[0].dtype)]

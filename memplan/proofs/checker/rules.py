@@ -11,7 +11,7 @@ from memplan.proofs.certificate import (
     Cases,
     Certificate,
     Line,
-    Stack,
+    StackLine,
     Traffic,
     WindowName,
 )
@@ -183,7 +183,7 @@ def _assuming(given: dict[str, int], context: Case) -> Case:
     return case
 
 
-def _apart(line: Stack | CapacityPrice, case: Case) -> list[ByteRange]:
+def _apart(line: StackLine | CapacityPrice, case: Case) -> list[ByteRange]:
     windows = [window_named(case.source, name) for name in line["buffers"]]
     if not case.source.are_apart(windows, line["step"], case.unused):
         raise Refusal(f"the buffers are not all live and apart at step {line['step']!r}")

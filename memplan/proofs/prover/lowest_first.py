@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memplan.proofs.certificate import Stack, StepName
+from memplan.proofs.certificate import StackLine, StepName
 from memplan.proofs.checker.case import Case
 from memplan.proofs.checker.inputs import ByteRange
 from memplan.proofs.checker.weights import AddressWeights
@@ -152,7 +152,12 @@ class LowestFirst:
         )
         given = self._premises(dict.fromkeys(chosen, least))
         names = [self._names[i] for i in chosen]
-        line: Stack = {"given": self._named(given), "rule": "stack", "step": step, "buffers": names}
+        line: StackLine = {
+            "given": self._named(given),
+            "rule": "stack",
+            "step": step,
+            "buffers": names,
+        }
         if weighing is not None:
             line["weights"] = list(weighing.weights)
         return _Lemma(self._draft.add(line), given)

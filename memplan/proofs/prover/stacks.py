@@ -16,7 +16,7 @@ _WORK_PER_WINDOW = 0.003
 _FEW = 32  # among more windows, fewer subsets are tried
 
 
-class _Placed(NamedTuple):
+class _Stacked(NamedTuple):
     """A window, with its lowest start and its highest end in one case."""
 
     bottom: int
@@ -51,7 +51,7 @@ def _overflowing(case: Case, windows: Sequence[ByteRange]) -> list[ByteRange] | 
         anchor, shift = case.locate(name)
         banks, modulus, _, _ = case.groups[anchor]
         bottom, top = case.low[anchor] + shift + start, case.high[anchor] + shift + end
-        placed.append(_Placed(bottom, top, end - start, modulus, banks, window))
+        placed.append(_Stacked(bottom, top, end - start, modulus, banks, window))
     placed.sort(reverse=True, key=lambda each: each.bottom)
     for banks in _bank_sets({each.banks for each in placed}):
         confined = [each for each in placed if each.banks <= banks]
@@ -81,7 +81,7 @@ def _bank_sets(allowed: set[frozenset[int]]) -> list[frozenset[int]]:
     return sorted({*allowed, *unions, every}, key=lambda banks: (-len(banks), sorted(banks)))
 
 
-def _subsets(placed: list[_Placed], *, by_top: bool) -> Iterator[list[_Placed]]:
+def _subsets(placed: list[_Stacked], *, by_top: bool) -> Iterator[list[_Stacked]]:
     """Yield all the windows, those that share an alignment, and those that must end low."""
     if placed:
         yield placed

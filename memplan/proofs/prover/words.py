@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from memplan.core.units import counted, quote
-from memplan.proofs.certificate import Certificate, Least, Stack
+from memplan.proofs.certificate import Certificate, Least, StackLine
 from memplan.proofs.checker.case import Case
 from memplan.proofs.checker.graphs import GraphInput
 from memplan.proofs.checker.inputs import Input
@@ -76,7 +76,7 @@ def proof_in_words(source: Input, certificate: Certificate) -> str:
     )
 
 
-def _stack(source: Input, line: Stack, least: Least | None, noun: str) -> str:
+def _stack(source: Input, line: StackLine, least: Least | None, noun: str) -> str:
     windows = [window_named(source, name) for name in line["buffers"]]
     windows.sort(key=lambda window: window.start - window.end)
     sizes = [f"{quote(name)} ({end - start:,})" for name, start, end in windows]

@@ -12,7 +12,7 @@ from memplan.core.problem import NONE
 from memplan.core.result import Finding
 from memplan.core.units import quote
 from memplan.graph import Graph
-from memplan.graph.copies import with_copies
+from memplan.graph.aliases.copies import with_copies
 from memplan.graph.items import Alias, GraphData
 from memplan.graph.verifier.play import play
 from memplan.tflite.arena.flatten import FlatModel, flatten

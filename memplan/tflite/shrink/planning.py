@@ -15,7 +15,7 @@ from memplan.core.plan import Plan
 from memplan.core.rules import PAIR_KINDS
 from memplan.core.verdict import Verdict
 from memplan.graph import Graph
-from memplan.graph.copies import with_copies
+from memplan.graph.aliases.copies import with_copies
 from memplan.graph.items import Alias, Step, Tensor
 from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared

@@ -11,7 +11,8 @@ from memplan import MemplanError
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.core.solvers.bounds import max_live
-from memplan.graph import group, pressure
+from memplan.graph.aliases import group
+from memplan.graph.orders import pressure
 from memplan.graph.planning import search as choosing
 from memplan.graph.planning.alias_branching import resolve_conflicts
 from memplan.graph.planning.prepared import flow_of

@@ -10,9 +10,9 @@ import numpy as np
 
 from memplan.core.budget import Budget
 from memplan.core.collector import collector_paused
-from memplan.graph.order_search import OrderSearch, OutOfBudget, Subgraph, subgraph_of
-from memplan.graph.quick_orders import quick_orders
-from memplan.graph.schedule import OrderCosts
+from memplan.graph.orders.costs import OrderCosts
+from memplan.graph.orders.exact import OrderSearch, OutOfBudget, Subgraph, subgraph_of
+from memplan.graph.orders.heuristics import quick_orders
 
 LARGEST_SUBGRAPH = 4000
 _SMALLEST_SUBGRAPH = 16
@@ -156,7 +156,7 @@ class _Reorder:
         if peak == self._cut_at.get(start) or peak <= self._goal:
             return
         self._cut_at[start] = peak
-        from memplan.graph.min_cuts import MinCuts  # OR-Tools is slow to import
+        from memplan.graph.orders.min_cuts import MinCuts
 
         window = self._around_peak(start, stop, _MOST_STEPS_CUT)
         cuts = MinCuts(self._best, (start, stop), *window)

@@ -8,18 +8,11 @@ from functools import partial
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
 from memplan.graph.alias_kinds import IN_PLACE, PART, VIEW
-from memplan.graph.alias_rules import (
-    Writes,
-    allows,
-    possible_links,
-    reads_last,
-    same_window,
-)
-from memplan.graph.demands import Demands, Disagreement
+from memplan.graph.aliases.group import Demands, Disagreement, Group
+from memplan.graph.aliases.overlaps import Overlap
+from memplan.graph.aliases.rules import Writes, allows, possible_links, reads_last, same_window
 from memplan.graph.flow import Link
-from memplan.graph.group import Group
 from memplan.graph.lifetimes import Lifetimes
-from memplan.graph.ticks import Overlap
 
 _LINKS_AT_ONCE = 2000  # between looks at the clock
 _WORK_PER_LINK = 0.003

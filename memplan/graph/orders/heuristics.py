@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from memplan.graph.flow import Flow
-from memplan.graph.pressure import Pressure
+from memplan.graph.orders.pressure import Pressure
 
 
 def quick_orders(pressure: Pressure, given: Sequence[int]) -> Iterator[Sequence[int]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from memplan.graph.lifetimes import Lifetimes
-from memplan.graph.repeats import find_repeats
+from memplan.graph.repeats.finding import find_repeats
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import heapq
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from memplan.graph.step_codes import StepCodes
+from memplan.graph.repeats.step_codes import StepCodes
 
 Runs = tuple[int, list[int]]
 """A length, and the ascending starts of equal runs of that length."""

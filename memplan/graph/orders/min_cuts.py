@@ -14,9 +14,9 @@ import numpy as np
 from ortools.graph.python import max_flow  # type: ignore[import-untyped]
 
 from memplan.core.budget import Budget
-from memplan.graph.pressure import saving
+from memplan.graph.orders.costs import OrderCosts
+from memplan.graph.orders.pressure import saving
 from memplan.graph.reach import reachable
-from memplan.graph.schedule import OrderCosts
 
 _FULLEST_STEPS = 8  # their cuts come first, as a high start spares most of the others
 _SLACK = 20  # a gain of less than this part of the gap to the schedule's peak is passed over

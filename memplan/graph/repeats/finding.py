@@ -8,9 +8,9 @@ from itertools import accumulate
 
 from memplan.core.collector import collector_paused
 from memplan.graph import Graph
-from memplan.graph.equal_runs import choose_runs, saving
 from memplan.graph.items import Step, Tensor
-from memplan.graph.step_codes import StepCodes
+from memplan.graph.repeats.equal_runs import choose_runs, saving
+from memplan.graph.repeats.step_codes import StepCodes
 
 DEFAULT_MIN_LENGTH = 2
 

@@ -11,12 +11,12 @@ import numpy as np
 from memplan.core.plan import Plan
 from memplan.core.problem import NONE, Ints, Pieces, Problem
 from memplan.core.rules import Window
-from memplan.graph.alias_rules import reads_last
+from memplan.graph.aliases.grouping import Grouping
+from memplan.graph.aliases.overlaps import Overlap, in_ticks
+from memplan.graph.aliases.rules import reads_last
 from memplan.graph.columns import column
 from memplan.graph.flow import Link
-from memplan.graph.grouping import Grouping
 from memplan.graph.numbering import flattened
-from memplan.graph.ticks import Overlap, in_ticks
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from memplan.core.problem import NONE
 from memplan.graph.alias_kinds import PART
-from memplan.graph.alias_rules import reused_bytes
+from memplan.graph.aliases.rules import reused_bytes
 from memplan.graph.flow import Flow, Link
 
 _ALLOWANCE = 200_000  # of references to values, on top of `_FEW` for each use of a tensor
@@ -50,7 +50,7 @@ def saving(overwrites: Sequence[Overwrite], dying: Mapping[int, int]) -> int:
     return min(sum(by_output.values()), unlisted + sum(dying[value] for value in reused))
 
 
-class _Run(NamedTuple):
+class _SharedRun(NamedTuple):
     """Bytes `start` to `end` of a tensor are those that `origin` holds `shift` further on."""
 
     start: int
@@ -103,9 +103,9 @@ class Pressure:
                 self.at_start += size
                 self.unread += 0 if self.kept[value] or self.readers[value] else size
 
-    def _trace(self, parts: Sequence[Link]) -> dict[int, list[_Run]]:
+    def _trace(self, parts: Sequence[Link]) -> dict[int, list[_SharedRun]]:
         """Where the bytes of each view, and of each output with parts, come from."""
-        runs: dict[int, list[_Run]] = {}
+        runs: dict[int, list[_SharedRun]] = {}
         by_output: defaultdict[int, list[Link]] = defaultdict(list)
         for link in sorted((*self.flow.views, *parts), key=lambda each: (each.step, -each.shift)):
             by_output[link.output].append(link)
@@ -115,25 +115,27 @@ class Pressure:
                 if link.input in self._rough:
                     self._rough.add(output)
                 if reached < -link.shift:
-                    found.append(_Run(reached, -link.shift, output, 0))
+                    found.append(_SharedRun(reached, -link.shift, output, 0))
                 inherited = self._window(runs, link.input, link.shift, link.shift + size)
                 for start, end, origin, shift in inherited[: self._afford(output, len(inherited))]:
                     move = link.shift
-                    found.append(_Run(start - move, end - move, origin, shift + move))
+                    found.append(_SharedRun(start - move, end - move, origin, shift + move))
                 reached = self._rounded[link.input] - link.shift
             if reached < size:
-                found.append(_Run(reached, size, output, 0))
+                found.append(_SharedRun(reached, size, output, 0))
             runs[output] = found
         return runs
 
-    def _window(self, runs: dict[int, list[_Run]], tensor: int, low: int, high: int) -> list[_Run]:
+    def _window(
+        self, runs: dict[int, list[_SharedRun]], tensor: int, low: int, high: int
+    ) -> list[_SharedRun]:
         own = runs.get(tensor)
         if own is None:
-            own = [_Run(0, self._rounded[tensor], tensor, 0)]
+            own = [_SharedRun(0, self._rounded[tensor], tensor, 0)]
         first = bisect_right(own, low, key=lambda run: run.end)
         past = bisect_left(own, high, key=lambda run: run.start)
         clipped = [
-            _Run(max(low, start), min(high, end), origin, shift)
+            _SharedRun(max(low, start), min(high, end), origin, shift)
             for start, end, origin, shift in own[first:past]
         ]
         return [run for run in clipped if run.start < run.end]

@@ -11,7 +11,7 @@ from memplan import Alias, Graph, Step, Tensor
 from tests.graph.machine import runs_correctly
 from tests.graph.planning.graphs import overlapping, random_graph, transposed
 
-CASES = Path(__file__).parents[1] / "cases" / "faults"
+CASES = Path(__file__).parents[2] / "cases" / "faults"
 
 
 def test_an_input_that_was_built_inside_another_is_a_second_window():

@@ -8,13 +8,13 @@ from memplan import Graph, MemplanError, Step, Tensor
 from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.core.solvers.bounds import max_live
-from memplan.graph.min_cuts import MinCuts
-from memplan.graph.order import best_order
-from memplan.graph.order_search import OrderSearch, subgraph_of
+from memplan.graph.orders.costs import OrderCosts
+from memplan.graph.orders.exact import OrderSearch, subgraph_of
+from memplan.graph.orders.min_cuts import MinCuts
+from memplan.graph.orders.search import best_order
 from memplan.graph.planning.baseline import as_buffers
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
-from memplan.graph.schedule import OrderCosts
 from memplan.graph.verifier.play import check_order
 from tests.graph import solving
 from tests.graph.planning.graphs import legal_orders, overlapping, random_graph

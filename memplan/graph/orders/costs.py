@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from memplan.core.problem import NONE
-from memplan.graph.pressure import Pressure, saving
+from memplan.graph.orders.pressure import Pressure, saving
 
 _PLACES_TRIED = 4
 

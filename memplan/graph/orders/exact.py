@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from memplan.core.budget import Budget
-from memplan.graph.pressure import Overwrite, saving
-from memplan.graph.schedule import OrderCosts
+from memplan.graph.orders.costs import OrderCosts
+from memplan.graph.orders.pressure import Overwrite, saving
 
 _MOVES_PER_WORK = 700
 _MOST_DEAD_END_BITS = 2**31  # about 256 MiB
 
 
-class Move(NamedTuple):
+class OrderMove(NamedTuple):
     """One step, after any that are best run just before it. A set of moves is a bit mask."""
 
     places: tuple[int, ...]  # counted from the start of the subgraph
@@ -29,7 +29,7 @@ class Move(NamedTuple):
 class Subgraph:
     """Neighbouring steps to put in order. Equal blocks of a graph give equal subgraphs."""
 
-    moves: tuple[Move, ...]
+    moves: tuple[OrderMove, ...]
     held: int  # as it begins
     unread: int  # needed by its first step alone
 
@@ -75,7 +75,7 @@ def subgraph_of(schedule: OrderCosts, start: int, stop: int, *, fold: bool = Tru
             for each in pressure.overwrites[steps[owner]]
         )
         moves.append(
-            Move(
+            OrderMove(
                 tuple(places),
                 sum(waits - {bit[owner]}),
                 sum(pressure.written[steps[at]] for at in places),
