@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import multiprocessing
 import pickle
 import re
 import threading
@@ -21,7 +20,6 @@ from memplan.batch.pool import Pool, ShouldStop
 from memplan.batch.worker import STOPPED, Answer, confirm
 from memplan.core.errors import MemplanError
 from memplan.core.extras import require
-from memplan.core.processes import cores
 from memplan.core.units import quote
 
 _log = logging.getLogger(__name__)
@@ -36,9 +34,6 @@ _WORKERLESS_SECONDS = 30.0
 _RECOUNT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
 _DASK_LOGS = ("distributed.", "tornado.")
-
-_pools: dict[str, Pool] = {}  # in a Dask worker's process, by worker
-_lock = threading.Lock()
 
 
 @contextmanager
@@ -200,28 +195,8 @@ def _entry(version: str) -> Callable[[bytes | None], tuple[str | None, bytes]]:
             return None, b""
         if found != version or payload is None:
             return found, b""
-        from memplan.batch.cluster import serve
+        from memplan.batch.remote import serve
 
         return found, serve(payload)
 
     return memplan_job
-
-
-def serve(payload: bytes) -> bytes:
-    """Run a task in a Dask worker, which hands it to a watched process as one machine does."""
-    worker = require("distributed", "A cluster").get_worker()
-    threads = worker.state.nthreads
-    with _lock:
-        if worker.id not in _pools:
-            # A daemon may have no children, lest they outlive it. These end with their parent.
-            multiprocessing.current_process().daemon = False
-            _pools[worker.id] = Pool(threads)
-    key = worker.get_current_task()
-
-    def cancelled() -> bool:
-        return bool(getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled")
-
-    task: JobTask = pickle.loads(payload)
-    share = min(task.options.workers or 1, max(1, cores() // threads))
-    task = replace(task, options=replace(task.options, workers=share))
-    return pickle.dumps(_pools[worker.id].run(task, cancelled))
