@@ -97,12 +97,8 @@ def _merged(problem: Problem, groups: list[dict[int, int]]) -> tuple[Problem, In
     traffic = columns["traffic"] = problem.bytes_moved.copy()
     for group in groups:
         rows = np.array(list(group))
-        first, (alignment, base) = rows[0], _common_alignment(problem, group)
+        first, (alignment, base, banks) = rows[0], _common_alignment(problem, group)
         leader[rows], shift[rows] = first, [base + distance for distance in group.values()]
-        banks = int(np.bitwise_and.reduce(problem.usable[rows]))
-        banks &= _banks_that_align(problem, group, alignment, base)
-        if not banks:
-            raise _cannot_share(problem, group, "no bank suits them all")
         pins = set((problem.fixed_offset[rows] - shift[rows])[problem.fixed_offset[rows] >= 0])
         if len(pins) > 1 or any(pin < 0 or pin % alignment for pin in pins):
             raise _cannot_share(problem, group, "no offset suits their pins and alignments")
@@ -133,31 +129,38 @@ def _cannot_share(problem: Problem, rows: Iterable[int], why: str) -> Contradict
     return Contradiction(f"{', '.join(others)} and {last} cannot start at the same offset: {why}")
 
 
-def _common_alignment(problem: Problem, group: dict[int, int]) -> tuple[int, int]:
-    """Find a step, and what the group's offset must be modulo it, by the Chinese remainders."""
+def _common_alignment(problem: Problem, group: dict[int, int]) -> tuple[int, int, int]:
+    """Find a step, the group's least aligned offset, and the mask of the banks that suit it."""
     step, base = 1, 0
     for row, distance in group.items():
         own = int(problem.alignment[row])
-        shared = math.gcd(step, own)
-        if (base + distance) % shared:
+        if (aligned := _first_aligned(base + distance, step, own)) is None:
             raise _cannot_share(problem, group, "no offset suits their alignments")
-        turns = -(base + distance) // shared * pow(step // shared, -1, own // shared)
-        step, base = math.lcm(step, own), base + turns % (own // shared) * step
-    if step > MAX_ALIGNMENT:
+        step, base = math.lcm(step, own), aligned - distance
+    usable, spacing = (
+        int(np.bitwise_and.reduce(problem.usable[list(group)])),
+        math.gcd(*group.values()),
+    )
+    bases = {
+        index: _first_aligned(base, step, bank.alignment)
+        for index, bank in enumerate(problem.banks)
+        if usable >> index & 1 and spacing % bank.alignment == 0
+    }
+    least = {each for each in bases.values() if each is not None}
+    if not least:
+        raise _cannot_share(problem, group, "no bank suits them all")
+    if step > MAX_ALIGNMENT or len(least) > 1:
         raise _too_coarse(problem.ids[min(group)])
-    return step, base
+    return step, least.pop(), sum(1 << index for index in bases if bases[index] is not None)
 
 
-def _banks_that_align(problem: Problem, group: dict[int, int], step: int, base: int) -> int:
-    """Give the mask of the banks whose own alignment suits every buffer of the group."""
-    mask = 0
-    for index, bank in enumerate(problem.banks):
-        if math.gcd(*group.values()) % bank.alignment or base % math.gcd(step, bank.alignment):
-            continue
-        if base % bank.alignment:
-            raise _too_coarse(problem.ids[min(group)])
-        mask |= 1 << index
-    return mask
+def _first_aligned(start: int, step: int, alignment: int) -> int | None:
+    """Find the first multiple of `alignment` among start, start + step and so on, if any is."""
+    shared = math.gcd(step, alignment)
+    if start % shared:
+        return None
+    period = alignment // shared
+    return start + -start // shared * pow(step // shared, -1, period) % period * step
 
 
 def _too_coarse(name: str) -> MemplanError:
