@@ -23,7 +23,7 @@ from memplan.core.budget import Budget
 from memplan.core.options import Options
 from memplan.scheduling.evictor import Evictor
 from memplan.scheduling.joint import JointModel
-from memplan.scheduling.relaxation import Candidates
+from memplan.scheduling.relaxation import SpillGaps
 from memplan.scheduling.scheduling import workload_of
 from memplan.scheduling.spilling import Spilling
 from memplan.scheduling.terms import read_terms
@@ -109,7 +109,6 @@ class Largest(Evictor):
 
 
 EVICTORS = {
-    "furthest, best fit": Evictor,
     "furthest, first fit": FirstFit,
     "least recent": LeastRecent,
     "largest": Largest,
@@ -125,7 +124,7 @@ def capacity_range(source) -> tuple[int, int]:
     """The most bytes that one step needs, and the least capacity at which nothing must move."""
     spilling = spilling_of(source, 2**50)
     needs = spilling.aliases.needs
-    return int(needs.max()), int(Candidates.of(spilling.uses, -needs, {}).excess().max())
+    return int(needs.max()), int(SpillGaps.of(spilling.uses, -needs, {}).excess().max())
 
 
 def joint(spilling: Spilling, seconds: float) -> str:
@@ -138,7 +137,7 @@ def joint(spilling: Spilling, seconds: float) -> str:
 
 
 def compare(rows: list[tuple[Path, int]], joint_seconds: float) -> None:
-    headings = ["capacity", "bound", "memplan", "status", "s", *EVICTORS, "joint model"]
+    headings = ["capacity", "bound", "memplan", "status", "s", "furthest", *EVICTORS, "joint model"]
     print(f"| graph | {' | '.join(headings)} |\n|---{'|--:' * len(headings)}|")
     ratios, proved = [], 0
     for path, capacity in rows:
@@ -147,7 +146,8 @@ def compare(rows: list[tuple[Path, int]], joint_seconds: float) -> None:
         runs = [
             kind(spilling.uses, spilling.aliases, spilling.layout) for kind in EVICTORS.values()
         ]
-        evicted = [spilling.uses.moved(each.run().reloaded) for each in runs]
+        evicted = [result.furthest_next_use]
+        evicted += [spilling.uses.moved(each.run().reloaded) for each in runs]
         cells = [f"{each:,}" for each in (capacity, result.lower_bound, result.moved)]
         cells += [result.status, f"{result.stats.solve_seconds:.2f}"]
         cells += [*(f"{each:,}" for each in evicted), joint(spilling, joint_seconds)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -77,15 +77,37 @@ class Aliases:
 
     @cached_property
     def weightless_in_any_order(self) -> dict[int, int]:
-        """The storages that some order could read again after they have become a part."""
-        flow = self._flow
+        """The storages that some order could leave inside another one, or build on such a one."""
+        flow, shared = self._flow, set[int]()
         readers = np.bincount(flow.read.item, minlength=len(flow.ids))
-        return {
-            flow.root[link.input]: NONE
-            for link in flow.optional
-            if not link.kind.overwrites
-            and (readers[link.input] > 1 or flow.root[link.input] in flow.views_of)
-        }
+        parts = [link for link in flow.optional if not link.kind.overwrites]
+        outputs = Counter(flow.root[link.input] for link in parts)
+        for link in parts:
+            if outputs[root := flow.root[link.input]] > 1 or root in shared:
+                shared.add(link.output)
+        shared.update(
+            flow.root[link.input]
+            for link in parts
+            if readers[link.input] > 1 or flow.root[link.input] in flow.views_of
+        )
+        return dict.fromkeys(shared, NONE)
+
+    def inputs_may_nest(self, time: int) -> bool:
+        """Whether two inputs of the step may share bytes, as one part went into both."""
+        flow, parts_of = self._flow, defaultdict(list)
+        for link in flow.optional:
+            if not link.kind.overwrites:
+                parts_of[link.output].append(flow.root[link.input])
+        holder: dict[int, int] = {}
+        for index in self._uses.at(time):
+            waiting = [use.root] if (use := self._uses.uses[index]).loads else []
+            while waiting:
+                if (storage := waiting.pop()) not in holder:
+                    holder[storage] = index
+                    waiting += parts_of[storage]
+                elif holder[storage] != index and (self.weightless.keys() & holder):
+                    return True
+        return False
 
     def least_needs(self, *, any_order: bool = False) -> Ints:
         """Bytes that each step needs in every schedule, leaving out the weightless storages."""
@@ -128,8 +150,11 @@ class Aliases:
     def _add_shares(self, time: int, links: Sequence[Link]) -> None:
         use_of, flow, shares = self._use_of(time), self._flow, []
         for link in links:
-            if not link.kind.overwrites and self._uses.gaps_after[use_of[link.input]]:
-                self.weightless.setdefault(flow.root[link.input], time)
+            if not link.kind.overwrites:
+                if self.weightless.get(root := flow.root[link.input], time) < time:
+                    self.weightless[link.output] = time  # it may overlap an earlier output
+                if self._uses.gaps_after[use_of[link.input]]:
+                    self.weightless.setdefault(root, time)
             if self._most_saved(link, use_of, any_order=False):
                 if share := self._share(link, use_of):
                     shares.append(share)
@@ -147,8 +172,10 @@ class Aliases:
 
         Bytes that another window reads too are no saving, as that window then needs its own copy.
         """
+        alignment = self._uses.workload.alignment
         if not link.kind.overwrites:
-            return self._flow.size[link.input]
+            misaligned = link.shift % math.gcd(alignment[link.input], alignment[link.output])
+            return 0 if misaligned else self._flow.size[link.input]
         written = self._overwritten(link, use_of[link.input], any_order=any_order)
         if link.slides:
             return written

@@ -13,6 +13,7 @@ from memplan.scheduling.uses import Residency, Use, Uses
 StepLayout = Callable[[int], Sequence[int]]
 """Gives, for a time, addresses at which that step's uses fit into an empty scratchpad."""
 
+_MOST_SPARED = 200  # bounds the work of a placement; more saves under 0.1% in training steps
 _BLOCKS_SEARCHED = 150  # on each side of an address; more found nothing cheaper in training steps
 
 
@@ -56,11 +57,22 @@ class Blocks:
 class Evictor:
     """Takes the smallest hole that fits, and makes one by evicting what is next used furthest off.
 
+    With `outwards`, it takes the end of a hole that is nearer to an end of the scratchpad. With
+    `sparing`, a victim stays after all unless it lies in the place that is taken.
     A block belongs to a gap, by its number, or to a use of the running step, by its complement.
     """
 
-    def __init__(self, uses: Uses, aliases: Aliases, layout: StepLayout) -> None:
+    def __init__(
+        self,
+        uses: Uses,
+        aliases: Aliases,
+        layout: StepLayout,
+        *,
+        outwards: bool = False,
+        sparing: bool = False,
+    ) -> None:
         self.uses, self._aliases, self._layout = uses, aliases, layout
+        self._outwards, self._sparing = outwards, sparing
         self.blocks = Blocks(uses.workload.capacity)
         self.reloaded: set[int] = set()
         self._address = [NONE] * len(uses.uses)
@@ -89,17 +101,30 @@ class Evictor:
         for index in range(bisect_left(holes, (use.size, 0)), len(holes)):
             size, start = holes[index]
             if (padding := (use.residue - start) % use.modulus) + use.size <= size:
-                return start + padding
+                spare = size - padding - use.size
+                high = self._outwards and 2 * start + size > self.uses.workload.capacity
+                return start + padding + high * (spare - spare % use.modulus)
         return None
 
     def room_for(self, index: int) -> int | None:
         """Find an address that no other use of the step needs."""
         for address in self.shared_addresses(index):
             return address
-        use = self.uses.uses[index]
+        use, gaps = self.uses.uses[index], self.uses.gaps
+        lifted: list[tuple[int, int]] = []
         while (hole := self.hole(use)) is None and self._victims:
-            if (gap := heapq.heappop(self._victims)[1]) in self._present:
-                self._evict(self.uses.gaps[gap].after)
+            if (gap := heapq.heappop(self._victims)[1]) not in self._present:
+                continue
+            if self._sparing and len(lifted) < _MOST_SPARED:
+                lifted.append((gap, start := self._present.pop(gap)))
+                self.blocks.free(start)
+            else:
+                self._evict(gaps[gap].after)
+        for gap, start in lifted:  # the claim evicts those that are in its way
+            if gaps[gap].after not in self.reloaded:
+                self._present[gap] = start
+                self.blocks.take(start, start + gaps[gap].size, gap)
+                heapq.heappush(self._victims, (self.urgency(gap), gap))
         return hole
 
     def shared_addresses(self, index: int) -> Iterator[int]:

@@ -19,7 +19,7 @@ from memplan.scheduling.aliases import Share
 from memplan.scheduling.uses import Uses, demands_of
 
 
-class Packing(NamedTuple):
+class PackedUses(NamedTuple):
     address: list[int]  # of each use
     overflow: Ints  # at each step, how far the highest buffer ends past the capacity
     plain: bool  # no buffer has parts that could collide, so this is a schedule unless it overflows
@@ -38,7 +38,7 @@ class _Stretch:
 
 def pack(
     uses: Uses, reloaded: Collection[int], shares: Iterable[Share], options: Options, budget: Budget
-) -> Packing:
+) -> PackedUses:
     """Place the uses as low as the budget allows, but stop as soon as they fit the capacity."""
     capacity = uses.workload.capacity
     stretches, stretch_of, ties = _stretches(uses, reloaded, shares)
@@ -52,7 +52,27 @@ def pack(
         steps = overflow[stretches[index].first : stretches[index].last + 1]
         np.maximum(steps, past[index], out=steps)
     plain = problem.pieces is None and not ties
-    return Packing(start[stretch_of].tolist(), overflow, plain)
+    return PackedUses(start[stretch_of].tolist(), overflow, plain)
+
+
+def stack(uses: Uses, time: int, shares: Iterable[Share]) -> list[int] | None:
+    """Addresses for one step's uses, each on the last but for these shares, if they fit so."""
+    numbers, capacity = uses.at(time), uses.workload.capacity
+    own = uses.uses[numbers.start : numbers.stop]
+    stretches = [_Stretch(time, time, use.size, use.modulus, use.residue) for use in own]
+    ties = [(each.input - numbers[0], each.output - numbers[0], each.shift) for each in shares]
+    ties += [(index, index, 0) for index in range(len(own))]
+    groups = sorted(_groups(stretches, ties, capacity).values(), key=lambda group: -group[0].size)
+    # The topmost needs no padding, so it is the one that would need the most.
+    groups.sort(key=lambda group: (-group[0].modulus, -group[0].size % group[0].modulus))
+    address, top = [0] * len(own), 0
+    for demands, members in groups:
+        top += (demands.residue - top) % demands.modulus
+        low = min(members.values())
+        for index, start in members.items():
+            address[index] = top + start - low
+        top += demands.size
+    return address if top <= capacity else None
 
 
 def _stretches(

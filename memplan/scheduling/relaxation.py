@@ -31,7 +31,7 @@ _GROWTH = 4  # of that, when a round ends with neither a proof nor a step to add
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class SpillGaps:
     """Gaps over the steps from `first` to just before `past`, of which each has `room` bytes.
 
     Spilling one costs its `load`. Those with the same `value` also cost one `store` together.
@@ -50,7 +50,7 @@ class Candidates:
     @classmethod
     def of(
         cls, uses: Uses, room: Ints, weightless: Mapping[int, int], *, whole: bool = False
-    ) -> Candidates:
+    ) -> SpillGaps:
         """With `whole`, loads and stores take whole tensors, as they do in a schedule."""
         time = np.array([use.time for use in uses.uses], dtype=np.int64)
         gaps = np.array(uses.gaps, dtype=np.int64).reshape(-1, 6)
@@ -75,11 +75,11 @@ class Candidates:
             room, after, first, past, size + -size % uses.unit, load, value, cost, past - first
         )
 
-    def where(self, kept: Mask) -> Candidates:
+    def where(self, kept: Mask) -> SpillGaps:
         columns = {name: each[kept] for name, each in vars(self).items() if name != "room"}
         return replace(self, **columns)
 
-    def at_steps(self, steps: Ints) -> Candidates:
+    def at_steps(self, steps: Ints) -> SpillGaps:
         """The same gaps, with all but these steps left out."""
         first, past = np.searchsorted(steps, self.first), np.searchsorted(steps, self.past)
         return replace(self, room=self.room[steps], first=first, past=past)
@@ -102,7 +102,7 @@ class Candidates:
         return sum(self.load[spilled].tolist()) + sum(self.store[spilled][once].tolist())
 
 
-class Choice(NamedTuple):
+class SpillChoice(NamedTuple):
     reloaded: frozenset[int]  # uses
     cost: int
     bound: int  # on the cost of every choice
@@ -111,18 +111,18 @@ class Choice(NamedTuple):
 class Relaxation:
     """The candidates that are in doubt, and the steps that can bind. No room may be negative."""
 
-    def __init__(self, gaps: Candidates) -> None:
+    def __init__(self, gaps: SpillGaps) -> None:
         forced = gaps.size > _least_between(gaps.room, gaps.first, gaps.past)
         self._forced, self._forced_cost = gaps.use[forced].tolist(), gaps.cost(forced)
         paid = np.isin(gaps.value, gaps.value[forced])
         self._work = _WORK_PER_GAP * (len(gaps.use) + len(gaps.room))
         self._gaps = _binding(replace(gaps, store=gaps.store * ~paid).where(~forced))
-        self._best: Choice | None = None
+        self._best: SpillChoice | None = None
         self._steps = np.empty(0, dtype=np.int64)  # those in CP-SAT's model
         self._excess = self._gaps.excess()  # under its latest answer
         self._round_work = _ROUND_WORK
 
-    def greedy(self, start: Collection[int] = ()) -> Choice:
+    def greedy(self, start: Collection[int] = ()) -> SpillChoice:
         """A quick choice near the reloads `start`. Its bound is what the fullest step shows."""
         gaps = self._gaps
         excess = int(gaps.excess().max(initial=0))
@@ -131,7 +131,7 @@ class Relaxation:
         tries = (_completed(gaps, spilled, stored_first=each) for each in (False, True))
         return self._choice(min(tries, key=gaps.cost), least)
 
-    def best(self, budget: Budget, seed: int) -> Choice:
+    def best(self, budget: Budget, seed: int) -> SpillChoice:
         """The cheapest choice so far. Another call goes on from where this budget ended."""
         gaps, best = self._gaps, self._best or self.greedy()
         budget.charge(self._work)
@@ -155,10 +155,10 @@ class Relaxation:
                 break  # the model is too large
         return best
 
-    def _choice(self, spilled: Mask, bound: int) -> Choice:
+    def _choice(self, spilled: Mask, bound: int) -> SpillChoice:
         reloaded = frozenset(self._forced + self._gaps.use[spilled].tolist())
         cost = self._gaps.cost(spilled)
-        return Choice(reloaded, self._forced_cost + cost, self._forced_cost + bound)
+        return SpillChoice(reloaded, self._forced_cost + cost, self._forced_cost + bound)
 
 
 def _least_between(values: Ints, first: Ints, past: Ints) -> Ints:
@@ -170,7 +170,7 @@ def _least_between(values: Ints, first: Ints, past: Ints) -> Ints:
     return least
 
 
-def _binding(gaps: Candidates) -> Candidates:
+def _binding(gaps: SpillGaps) -> SpillGaps:
     """Leave out the steps that fit whenever a neighbour does, and the gaps over no other."""
     kept, idle = gaps.excess() > 0, 0
     for turn in range(_MOST_PASSES):
@@ -186,7 +186,7 @@ def _binding(gaps: Candidates) -> Candidates:
     return gaps
 
 
-def _completed(gaps: Candidates, spilled: Mask, *, stored_first: bool = False) -> Mask:
+def _completed(gaps: SpillGaps, spilled: Mask, *, stored_first: bool = False) -> Mask:
     """Spill the gaps that end furthest off until every step fits, then keep those that still do.
 
     With `stored_first`, those that need no store go before all others.
@@ -218,7 +218,7 @@ def _completed(gaps: Candidates, spilled: Mask, *, stored_first: bool = False) -
     return spilled
 
 
-def _alike(gaps: Candidates) -> list[list[list[int]]]:
+def _alike(gaps: SpillGaps) -> list[list[list[int]]]:
     """Group the gaps by their store, and those groups by all that the steps can tell of them.
 
     The longest come first, as spilling them helps most with the steps that are left out.
@@ -236,7 +236,7 @@ def _alike(gaps: Candidates) -> list[list[list[int]]]:
     return list(alike.values())
 
 
-def _solved(gaps: Candidates, budget: Budget, seed: int) -> tuple[Mask | None, int]:
+def _solved(gaps: SpillGaps, budget: Budget, seed: int) -> tuple[Mask | None, int]:
     """The gaps that CP-SAT spills, and its bound on the cost."""
     from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 

@@ -77,7 +77,8 @@ class ScheduleResult:
         moved: The bytes of all loads and stores, less those that no schedule avoids. It is `None`
             with no schedule.
         lower_bound: No schedule moves fewer bytes.
-        furthest_next_use: What it moves to evict the tensor whose next use is furthest off.
+        furthest_next_use: The bytes moved by evicting the tensor whose next use is furthest off,
+            in the order given. But for very long graphs, it is the best of four such evictors.
         backing_peak: The size that the backing memory needs.
         actions: The loads, runs and stores in their order, as dicts with the keys of the file.
         backing: Where each source starts, and each retained tensor ends, in the backing memory.

@@ -19,7 +19,7 @@ from memplan.graph.numbering import positions
 from memplan.graph.orders.heuristics import quick_orders
 from memplan.graph.planning.search import search_graph
 from memplan.graph.planning.space import SearchSpace, portion
-from memplan.scheduling.relaxation import Candidates, Relaxation
+from memplan.scheduling.relaxation import Relaxation, SpillGaps
 from memplan.scheduling.result import ScheduleProgress
 from memplan.scheduling.spilling import NoRoom, Spilling
 from memplan.scheduling.uses import Residency, Workload
@@ -53,31 +53,37 @@ class ScheduleSearch:
         with stoppable(budget):
             given = self._spilling(range(len(self._workload.flow.step_ids)))
             try:
-                self.furthest_next_use = given.evict_furthest()
+                self.furthest_next_use = given.evict_furthest(every_way=True)
             except NoRoom as fault:
                 self.no_room = fault
+            holding = given.uses.stored_once()
             if self._moved > 0 and (given.aliases.weightless or given.aliases.incomplete):
-                self._fit_without_moving(portion(budget, self._options, 0.25))
+                effort = portion(budget, self._options, 0.25)
+                self._fit_without_moving(holding or self._workload, effort)
+            if self._moved > 0 and holding is not None:
+                with suppress(NoRoom):
+                    other = self._spilling(given.uses.order, holding)
+                    self._try(other, portion(budget, self._options, 0.4))
             if self._options.reorder and self._moved > 0:
                 self._reorder(given, budget)
             elif self.no_room is None:
                 given.improve(budget, rival=self._moved)
 
-    def _spilling(self, order: Sequence[int]) -> Spilling:
-        spilling = Spilling(self._workload, order, self._options)
+    def _spilling(self, order: Sequence[int], workload: Workload | None = None) -> Spilling:
+        spilling = Spilling(workload or self._workload, order, self._options)
         spilling.bound, spilling.on_change = self.bound, self._note
         return spilling
 
     def _note(self, spilling: Spilling) -> None:
         if spilling.moved is not None and spilling.moved < self._moved:
             self.best = spilling
-        if not self._options.reorder:
+        if not self._options.reorder and spilling.uses.workload is self._workload:
             self.bound = max(self.bound, spilling.bound)
         if self._on_progress is not None:
             moved = None if self.best is None else self.best.moved
             self._on_progress(ScheduleProgress(moved, self.bound))
 
-    def _fit_without_moving(self, budget: Budget) -> None:
+    def _fit_without_moving(self, workload: Workload, budget: Budget) -> None:
         """Take any plan of `solve` that fits, as that shares bytes in more ways than we do here."""
         flow, graph = self._workload.flow, self._workload.flow.graph
         written = {flow.root[each] for own in self._workload.updates.values() for each in own}
@@ -88,7 +94,8 @@ class ScheduleSearch:
         space = SearchSpace(bounded, replace(self._options, fit=True))
         if (plan := search_graph(space, budget, None).plan) is not None:
             number, offset = positions(flow.step_ids), plan.offset.tolist()
-            spilling = self._spilling([number[step] for step in plan.order or flow.step_ids])
+            order = [number[step] for step in plan.order or flow.step_ids]
+            spilling = self._spilling(order, workload)
             address = [offset[use.tensors[0]] for use in spilling.uses.uses]
             spilling.offer(Residency(address, frozenset()))
 
@@ -124,7 +131,7 @@ class ScheduleSearch:
         """The relaxation at just those steps that have the same steps before them in any order."""
         room, weightless = given.least_room(any_order=True), given.aliases.weightless_in_any_order
         fixed = [start for start, stop in space.schedule.segments() if stop - start == 1]
-        gaps = Candidates.of(given.uses, room, weightless).at_steps(np.array(fixed, dtype=np.int64))
+        gaps = SpillGaps.of(given.uses, room, weightless).at_steps(np.array(fixed, dtype=np.int64))
         relaxation = Relaxation(gaps.where(gaps.first < gaps.past))
         return relaxation.best(budget, self._options.seed).bound
 

@@ -7,7 +7,7 @@ import math
 import random
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,14 +16,15 @@ from memplan.core.options import Options
 from memplan.core.problem import Ints
 from memplan.scheduling.aliases import Aliases, Share
 from memplan.scheduling.evictor import Evictor, GuidedEvictor
-from memplan.scheduling.packing import Packing, pack
-from memplan.scheduling.relaxation import Candidates, Choice, Relaxation
+from memplan.scheduling.packing import PackedUses, pack, stack
+from memplan.scheduling.relaxation import Relaxation, SpillChoice, SpillGaps
 from memplan.scheduling.uses import Residency, Uses, Workload
 
 logger = logging.getLogger(__name__)
 
 _WORK_PER_USE = 0.01  # of one pass over the uses, as measured on training steps
 _SECONDS_PER_USE = 1.5e-5  # likewise, to spell out the actions and verify them
+_MOST_USES_EVERY_WAY = 10_000  # in longer training steps, the evictors are within 1% of each other
 # The rest were set by hand on random graphs. No network tried needs more than the first packing.
 _FIRST_WORK, _GROWTH = 300, 3  # for each stage of the first round, and its factor for the next
 _MOST_USES_JOINT = 400  # in a graph whose steps all go into one joint model
@@ -70,10 +71,18 @@ class Spilling:
             raise NoRoom(f"{self._step(time)} alone needs at least {least:,} bytes", proved=True)
         return aliases.room - needs
 
-    def evict_furthest(self) -> int:
-        """Find a first schedule, and return what it moves. Raises `NoRoom`."""
+    def evict_furthest(self, *, every_way: bool = False) -> int:
+        """Find a first schedule, and return what it moves. Raises `NoRoom`.
+
+        With `every_way`, it is the best of four evictors, unless the graph is very long.
+        """
         self.least_room()
-        return self.offer(Evictor(self.uses, self.aliases, self.layout).run())
+        evictor = partial(Evictor, self.uses, self.aliases, self.layout)
+        moved = self.offer(evictor().run())
+        if every_way and moved and len(self.uses.uses) <= _MOST_USES_EVERY_WAY:
+            for outwards, sparing in ((False, True), (True, False), (True, True)):
+                moved = min(moved, self.offer(evictor(outwards=outwards, sparing=sparing).run()))
+        return moved
 
     def estimate(self) -> int:
         """About what the best schedule in this order moves. Raises `NoRoom`."""
@@ -102,20 +111,20 @@ class Spilling:
                     return
             work, turn = work * _GROWTH, turn + 1
 
-    def _choose(self, budget: Budget) -> Choice:
+    def _choose(self, budget: Budget) -> SpillChoice:
         """Raise the bound by the relaxation, and choose the gaps to spill."""
         bounding, choosing = self._relaxations
         choice = bounding.best(budget.share(1 if bounding is choosing else 0.5), self._options.seed)
         self._raise_bound(choice.bound)
         return choice if bounding is choosing else choosing.best(budget, self._options.seed)
 
-    def _is_cheaper(self, choice: Choice) -> bool:
+    def _is_cheaper(self, choice: SpillChoice) -> bool:
         return self.moved is None or self.uses.moved(choice.reloaded) < self.moved
 
     def _over(self, budget: Budget) -> bool:
         return budget.spent or self.settled or self.bound >= self._rival
 
-    def _cut_off(self, choice: Choice, packing: Packing, turn: int, budget: Budget) -> None:
+    def _cut_off(self, choice: SpillChoice, packing: PackedUses, turn: int, budget: Budget) -> None:
         """Choose again with less room at the steps that overflowed, until a choice fits."""
         gaps, is_easy = self._candidates, choice.cost == choice.bound
         while packing.overflow.any() and not self._over(budget):
@@ -131,7 +140,7 @@ class Spilling:
                 return
             packing = self._realise(choice.reloaded, turn, budget)
 
-    def _mend(self, choice: Choice, turn: int, budget: Budget) -> None:
+    def _mend(self, choice: SpillChoice, turn: int, budget: Budget) -> None:
         """Give the joint model the steps around each short gap that only the addresses spill."""
         from memplan.scheduling.joint import JointModel
 
@@ -157,12 +166,9 @@ class Spilling:
     def layout(self, time: int) -> Sequence[int]:
         """Addresses at which a step's uses fit into an empty scratchpad. Raises `NoRoom`."""
         numbers, uses = self.uses.at(time), self.uses.uses
-        address, top = {}, 0
-        for use in sorted(numbers, key=lambda use: (-uses[use].modulus, -uses[use].size)):
-            address[use] = top + (uses[use].residue - top) % uses[use].modulus
-            top = address[use] + uses[use].size
-        if top <= self.uses.workload.capacity:
-            return [address[use] for use in numbers]
+        for taken in ((), self.aliases.taken.get(time, ())):
+            if (address := stack(self.uses, time, taken)) is not None:
+                return address
         shares = self.aliases.shares.get(time, ())
         looks = (
             *((use.size, use.modulus, use.residue) for use in uses[numbers.start : numbers.stop]),
@@ -186,16 +192,16 @@ class Spilling:
         if found is not None:
             return found.address[numbers.start : numbers.stop]
         own = self.uses.uses[numbers.start : numbers.stop]
-        proved &= time not in self.aliases.incomplete and not any(
-            use.residue or self.aliases.weightless.get(use.root, time) < time for use in own
-        )
-        if proved:
-            raise NoRoom(f"the tensors of {self._step(time)} alone do not fit, once aligned", True)
+        if proved and self.aliases.inputs_may_nest(time):
+            reason = "fits only if its inputs share a part, and no such schedule was found"
+            raise NoRoom(f"{self._step(time)} {reason}", proved=False)
+        if proved and time not in self.aliases.incomplete and not any(use.residue for use in own):
+            raise NoRoom(f"the tensors of {self._step(time)} alone do not fit", proved=True)
         raise NoRoom(f"no way was found to fit the tensors of {self._step(time)}", proved=False)
 
     @cached_property
-    def _relaxed(self) -> Candidates:
-        return Candidates.of(self.uses, self.least_room(), self.aliases.weightless)
+    def _relaxed(self) -> SpillGaps:
+        return SpillGaps.of(self.uses, self.least_room(), self.aliases.weightless)
 
     @cached_property
     def _relaxation_is_real(self) -> bool:
@@ -204,11 +210,11 @@ class Spilling:
         return same_room and self.uses.whole_views and not self.aliases.weightless
 
     @cached_property
-    def _candidates(self) -> Candidates:
+    def _candidates(self) -> SpillGaps:
         if self._relaxation_is_real:
             return self._relaxed
         room = np.maximum(self.aliases.room - self.aliases.needs, 0)
-        return Candidates.of(self.uses, room, {}, whole=True)
+        return SpillGaps.of(self.uses, room, {}, whole=True)
 
     @cached_property
     def _relaxations(self) -> tuple[Relaxation, Relaxation]:
@@ -216,7 +222,7 @@ class Spilling:
         bounding = Relaxation(self._relaxed)
         return bounding, bounding if self._relaxation_is_real else Relaxation(self._candidates)
 
-    def _realise(self, reloaded: Collection[int], turn: int, budget: Budget) -> Packing:
+    def _realise(self, reloaded: Collection[int], turn: int, budget: Budget) -> PackedUses:
         """Pack a choice, and have the evictor mend whatever does not fit."""
         shares = self._shares_for(reloaded, every=turn % 2 == 0)
         reloaded = frozenset(reloaded).union(*map(self.aliases.displaces, shares))

@@ -10,7 +10,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -30,6 +30,7 @@ class Workload:
     alignment: list[int]
     retained: list[bool]
     updates: Mapping[int, Sequence[int]]  # by step
+    holds: Mapping[int, Sequence[int]] = field(default_factory=dict)  # see `Uses.stored_once`
 
 
 class Use(NamedTuple):
@@ -94,8 +95,9 @@ class Uses:
         flow = workload.flow
         self._slices = _slices(workload)
         for time, step in enumerate(order):
-            written = (*flow.makes[step], *workload.updates.get(step, ()))
-            for use in self._uses_of(time, flow.reads[step], flow.makes[step]):
+            held = workload.holds.get(step, ())
+            written = (*flow.makes[step], *workload.updates.get(step, ()), *held)
+            for use in self._uses_of(time, (*flow.reads[step], *held), flow.makes[step]):
                 self._add(use, written, flow.makes[step])
             self._first_use.append(len(self.uses))
         final = [
@@ -108,6 +110,7 @@ class Uses:
         self.final_values = {each.value for each in final}
         self.final_stores = {each.store for each in final}
         self._final_bytes = sum(each.size for each in final)
+        self._patched = dict(self._patched_stores())
         del self._slices
 
     def at(self, time: int) -> range:
@@ -148,6 +151,25 @@ class Uses:
             for root, views in flow.views_of.items()
             for view in views
         )
+
+    def stored_once(self) -> Workload | None:
+        """The workload in which no retained tensor is stored whole and then in part again.
+
+        The last step to write any of it holds all of it. That takes room, so it may not be better.
+        """
+        holds = defaultdict(list)
+        for tensor, store in self._patched.items():
+            holds[self.order[self.uses[self.stores[store].use].time]].append(tensor)
+        return replace(self.workload, holds=dict(holds)) if holds else None
+
+    def _patched_stores(self) -> Iterable[tuple[int, int]]:
+        """Each tensor whose final store is overwritten in part, with the last store to do so."""
+        flow = self.workload.flow
+        for store in sorted(self.final_stores) if flow.views else ():
+            slices = self._slices_of(tensor := self.stores[store].tensor)
+            last = max(each.store for each in slices)
+            if last > store and all(each.retained for each in slices):
+                yield tensor, last
 
     def load_bytes(self, use: int) -> int:
         size = self.workload.flow.size
@@ -215,10 +237,12 @@ class Uses:
                 self.gaps.append(Gap(each.use, index, each.low, each.size, each.value, each.store))
             each.use = index
         self._first_gap.append(len(self.gaps))
+        saved = 0  # where the bytes end that this step's stores have so far
         for tensor in use.tensors:
-            if tensor not in written:
+            end = flow.within_root[tensor] + flow.size[tensor]
+            if tensor not in written or end <= saved:
                 continue
-            slices = self._within(use.root, flow.within_root[tensor], flow.size[tensor])
+            slices = self._slices_of(tensor)
             new_view = tensor != use.root and tensor in made
             if new_view and not self._is_stored_apart(tensor, slices):
                 continue
@@ -227,6 +251,7 @@ class Uses:
                 if not new_view:
                     each.value, self._values = self._values, self._values + 1
             self.stores.append(Store(index, tensor))
+            saved = saved if new_view else end
 
     def _is_stored_apart(self, view: int, slices: Sequence[_Slice]) -> bool:
         """Whether to save a view by a store of its own, and not with more of its storage."""
@@ -234,7 +259,12 @@ class Uses:
         if len(stores) > 1 or NONE in stores:
             return False
         wider = self.stores[stores.pop()].tensor
-        return size[view] < size[wider] and not self.workload.retained[wider]
+        kept = all(each.retained for each in self._slices_of(wider))
+        return size[view] < size[wider] and not kept
+
+    def _slices_of(self, tensor: int) -> Sequence[_Slice]:
+        flow = self.workload.flow
+        return self._within(flow.root[tensor], flow.within_root[tensor], flow.size[tensor])
 
     def _within(self, root: int, low: int, size: int) -> Sequence[_Slice]:
         slices = self._slices[root]

@@ -23,7 +23,7 @@ from memplan.scheduling.result import ScheduleDocument, StepRun, Transfer
 Span = tuple[int, int]
 
 
-class _Window(NamedTuple):
+class _StorageRange(NamedTuple):
     """A tensor as the bytes `low`..`high` of `storage`, the tensor that it is or is a view of."""
 
     storage: str
@@ -90,7 +90,7 @@ class _Machine:
         self._bases: dict[str, set[int]] = defaultdict(set)  # of a storage in the backing memory
         self._transferred = self._backing_peak = 0
         self._window = {
-            name: _Window(name, 0, tensor.bytes or 0)
+            name: _StorageRange(name, 0, tensor.bytes or 0)
             for name, tensor in self._tensors.items()
             if stream_weights or not tensor.constant
         }
@@ -100,7 +100,7 @@ class _Machine:
             own, whole = self._window.pop(view.output), self._window.get(view.input)
             if whole is not None:
                 low = whole.low + view.offset
-                self._window[view.output] = _Window(whole.storage, low, low + own.high)
+                self._window[view.output] = _StorageRange(whole.storage, low, low + own.high)
                 self._names.setdefault(whole.storage, [whole.storage]).append(view.output)
         self._last_reader = {name: step.id for step in steps for name in step.inputs}
         self._done: set[str] = set()

@@ -10,7 +10,7 @@ import pytest
 import memplan
 from benchmarks.scheduling import capacity_range, training_step
 from memplan.core.budget import Budget
-from memplan.scheduling.relaxation import Candidates, Relaxation
+from memplan.scheduling.relaxation import Relaxation, SpillGaps
 from tests.scheduling.brute_force import least_moved, random_graph
 from tests.scheduling.graphs import alias, fragmented, graph_of
 
@@ -86,7 +86,7 @@ def test_the_relaxation_is_that_of_trying_every_choice():
         size = np.array([chance.choice((2, 2, 3, 7)) for _ in range(6)])[value]
         room = np.array([chance.randint(2, 14) for _ in range(9)])
         store = size * (value > 1)
-        gaps = Candidates(room, np.arange(8), first, past, size, size, value, store, past - first)
+        gaps = SpillGaps(room, np.arange(8), first, past, size, size, value, store, past - first)
         choices = map(np.array, itertools.product((False, True), repeat=8))
         least = min(gaps.cost(each) for each in choices if gaps.excess(each).max() <= 0)
         choice = Relaxation(gaps).best(Budget(None, None), 0)
@@ -118,6 +118,35 @@ def test_what_solve_fits_moves_nothing_even_if_a_part_is_read_again():
     assert (result.capacity, result.status, result.moved) == (72, "optimal", 0)
 
 
+@pytest.mark.parametrize("reorder", [False, True])
+def test_two_outputs_that_may_share_a_part_are_not_both_counted(reorder):
+    sizes = {"k": 1, "m": 4, "n": 1, "a": 1, "b": 1, "c": 2, "d": 1, "e": 2, "y": 1}
+    first = "ba>c", {"parts": alias("c", "b", offset=0) + alias("c", "a", offset=1)}
+    second = "ad>e", {"parts": alias("e", "a", offset=0) + alias("e", "d", offset=1)}
+    graph = graph_of(sizes, ">k", "k>n", ">m", "k>a", ">b", first, ">d", second, "ce>y")
+    for index, step in enumerate(graph["steps"]):
+        step |= {"scratch": [], "after": [f"s{index - 1}"] * bool(index)}
+    result = memplan.schedule(graph, capacity=4, reorder=reorder)
+    assert result.status != "infeasible"
+    assert result.lower_bound <= least_moved(graph, 4) == 2
+
+
+def test_a_part_far_from_its_output_does_not_keep_a_step_from_being_proved_too_large():
+    sizes = {"x": 8, "a": 8, "c": 8, "y": 16}
+    graph = graph_of(sizes, "x>a", ("a>c", {"parts": alias("c", "a", offset=0)}), "a>y")
+    assert memplan.schedule(graph, capacity=23).status == "infeasible"
+
+
+@pytest.mark.parametrize("made", [False, True])
+def test_a_retained_tensor_that_is_written_whole_and_then_in_part_is_stored_once(made):
+    views, updates = {"views": alias("v", "a", offset=16)}, {"updates": ["v"] * made}
+    steps = [*[">a"] * made, ("a>v", views), ("v>y", updates)]
+    graph = graph_of({"a": 64, "v": 8, "y": 8}, *steps, sources="a" * (not made), retain="a")
+    result = memplan.schedule(graph, capacity=72)
+    assert (result.status, result.moved) == ("optimal", 0)
+    assert memplan.schedule(graph, capacity=64).moved == 8
+
+
 def test_huge_sizes_stay_exact():
     sizes = {"x": 1, "a": 2**48 + 1, "b": 2**48 + 3, "c": 2**48 + 7, "d": 5, "y": 1}
     graph = graph_of(sizes, "x>a", "a>b", "b>c", "c>d", "ad>y")
@@ -142,3 +171,4 @@ def test_the_corpus_reaches_its_bounds(corpus):
             result = memplan.schedule(path, capacity=row["capacity"], work_limit=5000)
             assert result.status == "optimal"
             assert result.moved == int(row["bound"] or result.moved) <= int(row["belady"])
+            assert result.furthest_next_use <= 1.1 * int(row["belady"])

@@ -1,5 +1,6 @@
 """What `memplan.schedule` does with each feature of a graph, and with its budget."""
 
+import itertools
 import random
 from pathlib import Path
 
@@ -31,6 +32,20 @@ def test_a_step_that_only_its_alignments_keep_from_fitting_is_infeasible():
     graph = graph_of({"x": 3, "a": 1, "y": 3}, "x>ay", x=aligned, y=aligned)
     assert memplan.schedule(graph, capacity=10).status == "infeasible"
     assert memplan.schedule(graph, capacity=11).status == "optimal"
+
+
+@pytest.mark.parametrize("as_parts", [False, True])
+def test_a_step_of_many_tensors_is_laid_out_with_no_byte_and_no_time_to_spare(as_parts):
+    names = [chr(256 + index) for index in range(300)]
+    sizes = {name: 16 * (1 + at % 7) - at % 13 * (not as_parts) for at, name in enumerate(names)}
+    starts = [0, *itertools.accumulate(size + -size % 16 for size in sizes.values())]
+    parts = [alias("y", name, offset=at)[0] for name, at in zip(names, starts, strict=False)]
+    step = f"{''.join(names)}>y", {"parts": parts * as_parts}
+    graph = graph_of(sizes | {"y": starts[-1]}, step, sources=names)
+    capacity = starts[-1] if as_parts else 2 * starts[-1] - 12
+    result = memplan.schedule(graph, capacity=capacity, alignment=16, time_limit=0)
+    assert (result.status, result.moved) == ("optimal", 0)
+    assert memplan.schedule(graph, capacity=capacity - 1, alignment=16).status == "infeasible"
 
 
 def test_the_only_bank_gives_the_capacity_and_an_alignment():
