@@ -113,10 +113,15 @@ def _with_advice(result: Result, loaded: Loaded) -> Result:
     held_back = flow.timeless.rules or (flow.timeless.fixed_offset >= 0).any()
     if held_back or len(result.banks) > 1 or flow.graph.runtime is not None:
         return result
-    advice = (
-        f"With a backing memory to spill to, `memplan schedule --capacity "
-        f"{result.banks[0].capacity}` finds the fewest bytes to move."
-    )
+    if (capacity := result.banks[0].capacity) is None:
+        return result
+    command = f"`memplan schedule --capacity {capacity}`"
+    advice = f"With a backing memory to spill to, {command} finds the fewest bytes to move."
+    if (needs := flow.step_needs()) > capacity:
+        advice = (
+            "`memplan schedule` spills to a backing memory, but one step or tensor alone needs "
+            f"{needs:,} bytes."
+        )
     return replace(result, notes=(*result.notes, advice))
 
 
