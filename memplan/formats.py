@@ -19,7 +19,8 @@ from memplan.core.limits import MAX_MODEL_BYTES, MAX_TEXT_BYTES
 from memplan.core.options import Options
 from memplan.core.problem import Problem
 from memplan.core.units import quote
-from memplan.frontends.pytorch import is_pytorch, read_program, refuse_file
+from memplan.frontends.pytorch import is_pytorch, read_program
+from memplan.frontends.pytorch.refusals import refuse_file
 from memplan.io import signatures
 from memplan.io.text import FilePath, check_schema, parse_object, place_of, read_bytes
 

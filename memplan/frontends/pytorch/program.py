@@ -12,8 +12,8 @@ from torch.export.graph_signature import InputKind
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.units import quote
-from memplan.frontends.pytorch import refuse
 from memplan.frontends.pytorch.dimensions import Dimensions
+from memplan.frontends.pytorch.refusals import refuse
 from memplan.frontends.pytorch.storages import FakeRun, NodeCall, Storage
 from memplan.graph import Graph, bind_graph, check_dim_names
 from memplan.graph.editing.store import free_id
