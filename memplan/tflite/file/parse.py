@@ -5,10 +5,8 @@ from __future__ import annotations
 import struct
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import tflite
-from flatbuffers.number_types import Int32Flags, Uint32Flags
 
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_ID_LENGTH, MAX_ITEMS
@@ -23,7 +21,7 @@ from memplan.tflite.file.records import (
     SubgraphRecord,
     TensorRecord,
 )
-from memplan.tflite.file.tables import CheckedBytes, TableReader, field
+from memplan.tflite.file.tables import FlatBuffer, FlatTable
 
 _MAX_RANK = 64
 _SCHEMA_VERSION = 3
@@ -42,14 +40,25 @@ _TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"} | _na
 )
 _CALLS = {"IF": ("then", "else"), "WHILE": ("cond", "body"), "CALL_ONCE": ("init",)}
 
+# The fields of the schema's tables, in order.
+_MODEL = "version codes subgraphs description buffers metadata_buffer metadata signatures"
+_CODE = "old_number custom_name version number"
+_SUBGRAPH = "tensors inputs outputs operators name"
+_TENSOR = "shape type buffer name quantization variable sparsity signature rank variants external"
+_QUANTIZATION = "min max scale zero_point details_type details dimension"
+_OPERATOR = """
+    code inputs outputs options_type options custom_options format mutating intermediates
+    offset size
+"""
+
 
 def is_model(data: bytes) -> bool:
     """Whether the bytes start as a model does. The runtime does not ask for the identifier."""
     if data[4:8] == b"TFL3":
         return True
     try:
-        root = tflite.Model.GetRootAs(CheckedBytes(data))
-        return bool(root.Version() == _SCHEMA_VERSION and root.SubgraphsLength())
+        root = FlatBuffer(data, "").root(_MODEL)
+        return root.scalar("version") == _SCHEMA_VERSION and root.span("subgraphs", 4)[1] > 0
     except _OUTSIDE_THE_FILE:
         return False
 
@@ -87,42 +96,28 @@ class _Parser:
     def __init__(self, data: bytes, place: str) -> None:
         self._data = data
         self._place = place
-        self._read = TableReader(len(data), place)
-        self._root = tflite.Model.GetRootAs(CheckedBytes(data))
+        self._root = FlatBuffer(data, place).root(_MODEL)
         self._tensors: list[TensorRecord] = []
-        self._buffers = Buffers(
-            data, self._read.tables(self._root.BuffersLength(), self._root.Buffers)
-        )
+        self._buffers = Buffers(data, self._root.tables("buffers", "data offset size"))
         self._old_codes: set[str] = set()
-        self._codes = [
-            self._operator_code(code)
-            for code in self._read.tables(
-                self._root.OperatorCodesLength(), self._root.OperatorCodes
-            )
-        ]
+        self._codes = list(map(self._operator_code, self._root.tables("codes", _CODE)))
+        self._subgraphs = self._root.tables("subgraphs", _SUBGRAPH)
 
     def model(self) -> ModelFile:
-        root = self._root
         metadata, plans = [], []
-        for entry in self._read.tables(root.MetadataLength(), root.Metadata):
-            name = self._read.text(entry.Name())
-            where = f"metadata {quote(name)}"
-            self._check_index(entry.Buffer(), len(self._buffers.contents), where, "buffer")
-            metadata.append(entry.Name() or b"")
+        for entry in self._root.tables("metadata", "name buffer"):
+            where, buffer = f"metadata {quote(entry.text('name'))}", entry.scalar("buffer")
+            self._check_index(buffer, len(self._buffers.contents), where, "buffer")
+            metadata.append(entry.raw("name"))
             if metadata[-1] == PLAN_METADATA:
-                plans.append(self._buffers.plan_offsets(entry.Buffer()))
+                plans.append(self._buffers.plan_offsets(buffer))
         if b"vela_version" in metadata or ("ethos-u", True) in self._codes:
             raise MemplanError(
                 "Unsupported",
                 f"{self._place}: the model was compiled by Vela for Ethos-U, which has already"
                 " fixed its addresses and overlaps its tensors on purpose; deploy it as it is",
             )
-        subgraphs = tuple(
-            self._subgraph(subgraph, number)
-            for number, subgraph in enumerate(
-                self._read.tables(root.SubgraphsLength(), root.Subgraphs)
-            )
-        )
+        subgraphs = tuple(self._subgraph(each, at) for at, each in enumerate(self._subgraphs))
         if not subgraphs:
             raise MemplanError("Model", f"{self._place}: the model has no subgraph")
         lists = [subgraph.operators_position for subgraph in subgraphs if subgraph.operators]
@@ -146,17 +141,14 @@ class _Parser:
 
     def _touch_unplanned_parts(self) -> None:
         """A file that ends inside these is cut off too."""
-        root, read = self._root, self._read
-        root.Version()
-        read.text(root.Description())
-        read.array(root.MetadataBufferAsNumpy())
-        for signature in read.tables(root.SignatureDefsLength(), root.SignatureDefs):
-            read.text(signature.SignatureKey())
-            for port in (
-                *read.tables(signature.InputsLength(), signature.Inputs),
-                *read.tables(signature.OutputsLength(), signature.Outputs),
-            ):
-                read.text(port.Name())
+        root = self._root
+        root.scalar("version")
+        root.span("description", 1)
+        root.span("metadata_buffer", 4)
+        for signature in root.tables("signatures", "inputs outputs key"):
+            signature.span("key", 1)
+            for port in (*signature.tables("inputs", "name"), *signature.tables("outputs", "name")):
+                port.span("name", 1)
 
     def _check_index(self, index: int, count: int, where: str, kind: str) -> None:
         if not 0 <= index < count:
@@ -166,56 +158,51 @@ class _Parser:
                 f" there are {count}",
             )
 
-    def _operator_code(self, code: Any) -> tuple[str, bool]:
-        # The bindings' own accessor reads a file that sets only the newer field as ADD.
-        newer = code._tab.GetSlot(field(3), 0, Int32Flags)
-        number = max(code.DeprecatedBuiltinCode(), newer)
+    def _operator_code(self, code: FlatTable) -> tuple[str, bool]:
+        newer = code.scalar("number", "<i")
+        number = max(code.scalar("old_number", "<b"), newer)
         if number == tflite.BuiltinOperator.CUSTOM:
-            return self._read.text(code.CustomCode()) or "CUSTOM", True
+            return code.text("custom_name") or "CUSTOM", True
         name = _OPERATORS.get(number, f"BUILTIN_{number}")
         if newer != number:
             self._old_codes.add(name)
         return name, False
 
-    def _subgraph(self, subgraph: Any, number: int) -> SubgraphRecord:
-        read = self._read
-        read.text(subgraph.Name())
+    def _subgraph(self, subgraph: FlatTable, number: int) -> SubgraphRecord:
+        subgraph.span("name", 1)
         start = len(self._tensors)
-        if start + subgraph.TensorsLength() > MAX_ITEMS:
+        if start + subgraph.span("tensors", width=0)[1] > MAX_ITEMS:
             raise MemplanError(
                 "GraphLimit", f"{self._place}: the model declares more than {MAX_ITEMS:,} tensors"
             )
-        for index, tensor in enumerate(read.tables(subgraph.TensorsLength(), subgraph.Tensors)):
+        for index, tensor in enumerate(subgraph.tables("tensors", _TENSOR)):
             self._tensors.append(self._tensor(tensor, number, index))
         tensors = range(start, len(self._tensors))
         operators = tuple(
             self._operator(operator, tensors, number, index)
-            for index, operator in enumerate(
-                read.tables(subgraph.OperatorsLength(), subgraph.Operators)
-            )
+            for index, operator in enumerate(subgraph.tables("operators", _OPERATOR))
         )
+        inputs, outputs = subgraph.integers("inputs"), subgraph.integers("outputs")
         return SubgraphRecord(
             tensors,
-            self._references(subgraph.InputsAsNumpy(), tensors, f"an input of subgraph {number}"),
-            self._references(subgraph.OutputsAsNumpy(), tensors, f"an output of subgraph {number}"),
+            self._references(inputs, tensors, f"an input of subgraph {number}"),
+            self._references(outputs, tensors, f"an output of subgraph {number}"),
             operators,
-            subgraph._tab.Vector(subgraph._tab.Offset(field(3))) if operators else 0,
+            subgraph.span("operators", 4)[0] if operators else 0,
         )
 
     def _references(
-        self, vector: Any, tensors: range, where: str, optional: bool = False
+        self, indices: tuple[int, ...], tensors: range, where: str, optional: bool = False
     ) -> tuple[int, ...]:
-        indices = self._read.numbers(vector)
         for index in indices:
             if not (optional and index == ABSENT):
                 self._check_index(index, len(tensors), where, "tensor")
         return tuple(ABSENT if index == ABSENT else tensors[index] for index in indices)
 
-    def _tensor(self, tensor: Any, subgraph: int, index: int) -> TensorRecord:
-        read = self._read
-        name = read.text(tensor.Name())
+    def _tensor(self, tensor: FlatTable, subgraph: int, index: int) -> TensorRecord:
+        name, shape = tensor.text("name"), tensor.integers("shape")
         where = f"tensor {quote(name or _numbered(name, subgraph, index))}"
-        buffer, dtype, shape = tensor.Buffer(), tensor.Type(), read.array(tensor.ShapeAsNumpy())
+        buffer, dtype = tensor.scalar("buffer"), tensor.scalar("type", "<b")
         self._check_index(buffer, len(self._buffers.contents), where, "buffer")
         if dtype not in _TYPES:
             raise MemplanError("Model", f"{self._place}: {where} has the unknown type {dtype}")
@@ -224,73 +211,63 @@ class _Parser:
                 "GraphLimit",
                 f"{self._place}: {where} has {len(shape):,} dimensions; the limit is {_MAX_RANK}",
             )
-        if tensor._tab.GetSlot(field(10), 0, Uint32Flags):
+        if tensor.scalar("external"):
             raise MemplanError(
                 "Unsupported",
                 f"{self._place}: {where} has its value in another file, which TFLite Micro"
                 " cannot read",
             )
-        read.array(tensor.ShapeSignatureAsNumpy())
-        quantization = tensor.Quantization()
+        tensor.span("signature", 4)
+        scales, dimension = (b"", b""), 0
+        if (table := tensor.table("quantization", _QUANTIZATION)) is not None:
+            table.span("min", 4)
+            table.span("max", 4)
+            scales = table.raw("scale", 4), table.raw("zero_point", 8)
+            dimension = table.scalar("dimension", "<i")
         return TensorRecord(
             name,
-            tuple(shape.tolist()),
+            shape,
             _TYPES[dtype].lower(),
-            self._quantization(quantization),
+            scales,
             buffer,
             len(self._buffers.contents[buffer]),
-            tensor.IsVariable(),
+            bool(tensor.scalar("variable", "<B")),
             self._buffers.contents[buffer],
-            quantization.QuantizedDimension() if quantization else 0,
-            bool(tensor._tab.Offset(field(6))),
+            dimension,
+            bool(tensor.at("sparsity")),
         )
 
-    def _quantization(self, table: Any) -> tuple[bytes, bytes]:
-        if table is None:
-            return b"", b""
-        array = self._read.array
-        array(table.MinAsNumpy())
-        array(table.MaxAsNumpy())
-        return array(table.ScaleAsNumpy()).tobytes(), array(table.ZeroPointAsNumpy()).tobytes()
-
-    def _operator(self, operator: Any, tensors: range, subgraph: int, index: int) -> OperatorRecord:
-        code = operator.OpcodeIndex()
+    def _operator(
+        self, operator: FlatTable, tensors: range, subgraph: int, index: int
+    ) -> OperatorRecord:
+        code = operator.scalar("code")
         where = f"operator {index} of subgraph {subgraph}"
         self._check_index(code, len(self._codes), where, "operator code")
         name, custom = self._codes[code]
         operator_id = _numbered(name, subgraph, index)
         where = f"operator {quote(operator_id)}"
-        options = self._options(operator)
+        table = operator.table("options", "")
+        binding = getattr(tflite, _OPTIONS.get(operator.scalar("options_type", "<B"), ""), None)
+        options = {} if table is None or binding is None else table.fields(binding)
         calls = {}
         for role in () if custom else _CALLS.get(name, ()):
             if (callee := options.get(f"{role}_subgraph_index")) is None:
                 raise MemplanError("Model", f"{self._place}: {where} names no subgraph to call")
-            self._check_index(callee, self._root.SubgraphsLength(), where, "subgraph")
+            self._check_index(callee, len(self._subgraphs), where, "subgraph")
             calls[role] = callee
-        self._buffers.appended_size(
-            operator, 9, operator.LargeCustomOptionsOffset(), operator.LargeCustomOptionsSize()
-        )
+        self._buffers.appended_span(operator)
         return OperatorRecord(
             operator_id,
             name,
             custom,
-            self._references(operator.InputsAsNumpy(), tensors, where, optional=True),
-            self._references(operator.OutputsAsNumpy(), tensors, where),
+            self._references(operator.integers("inputs"), tensors, where, optional=True),
+            self._references(operator.integers("outputs"), tensors, where),
             options,
-            self._read.array(operator.CustomOptionsAsNumpy()).tobytes(),
+            operator.raw("custom_options"),
             calls,
-            operator._tab.Pos,
-            self._references(operator.IntermediatesAsNumpy(), tensors, where),
+            operator.position,
+            self._references(operator.integers("intermediates"), tensors, where),
         )
-
-    def _options(self, operator: Any) -> dict[str, Any]:
-        table = operator.BuiltinOptions()
-        table_type = getattr(tflite, _OPTIONS.get(operator.BuiltinOptionsType(), ""), None)
-        if table is None or table_type is None:
-            return {}
-        options = table_type()
-        options.Init(table.Bytes, table.Pos)
-        return self._read.fields(options)
 
     def _uniquely_named(self, subgraphs: tuple[SubgraphRecord, ...]) -> tuple[TensorRecord, ...]:
         numbered = [

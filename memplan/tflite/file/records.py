@@ -60,6 +60,8 @@ class OperatorRecord:
     calls: Mapping[str, int]  # subgraphs by their role, in the order that the runtime visits them
     position: int  # of its table in the file
     intermediates: tuple[int, ...] = ()
+    # What each kernel was found to need. Builds share most kernels, and each is asked many times.
+    known: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

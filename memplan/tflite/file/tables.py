@@ -1,14 +1,19 @@
-"""Reading flatbuffer tables from a file that may be damaged, at a cost bounded by its size."""
+"""Reading flatbuffer tables from a file that may be damaged, at a cost bounded by its size.
+
+The generated bindings take several times as long, and reading is much of a small solve. So they
+read only an operator's options, of which there are over a hundred kinds.
+"""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+import struct
 from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_ITEMS
@@ -17,6 +22,7 @@ from memplan.core.limits import MAX_ITEMS
 # at least 8 bytes, and converters share only short strings and vectors.
 _ALLOWANCE_PER_BYTE = 16
 _TABLE_COST = 8 * _ALLOWANCE_PER_BYTE
+_OFFSET = struct.Struct("<I")
 
 
 def field(number: int) -> int:
@@ -24,65 +30,108 @@ def field(number: int) -> int:
     return 4 + 2 * number
 
 
-class CheckedBytes(bytes):
-    """Bytes that refuse a slice past their end, where `flatbuffers` would cut a string short."""
+class FlatBuffer:
+    """A file's bytes, and how much more may be read from them."""
 
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice) and key.stop is not None and key.stop > len(self):
-            raise IndexError(key)
-        return super().__getitem__(key)
+    def __init__(self, data: bytes, place: str) -> None:
+        self.data, self.place = data, place
+        self._allowance = _ALLOWANCE_PER_BYTE * len(data)
 
+    def root(self, schema: str) -> FlatTable:
+        return FlatTable(self, self.follow(0), schema)
 
-class TableReader:
-    def __init__(self, size: int, place: str) -> None:
-        self._allowance = _ALLOWANCE_PER_BYTE * size
-        self._place = place
+    def follow(self, position: int) -> int:
+        """Where the offset that is stored here leads."""
+        return position + int(_OFFSET.unpack_from(self.data, position)[0])
 
-    def _charge(self, cost: int) -> None:
+    def charge(self, cost: int) -> None:
         self._allowance -= cost
         if self._allowance < 0:
             raise MemplanError(
                 "GraphLimit",
-                f"{self._place}: the file declares far more than its size can hold; it is damaged",
+                f"{self.place}: the file declares far more than its size can hold; it is damaged",
             )
 
-    def tables(self, count: int, table_at: Callable[[int], Any]) -> Iterator[Any]:
-        if count:
-            table_at(count - 1)  # a list that runs past the end is damage, not a large model
+
+class FlatTable:
+    """A table, whose `schema` names its fields in order. An absent field is 0 or empty.
+
+    What lies outside the file raises `IndexError`, `ValueError` or `struct.error`.
+    """
+
+    def __init__(self, file: FlatBuffer, position: int, schema: str) -> None:
+        self._file, self.position = file, position
+        (distance,) = struct.unpack_from("<i", file.data, position)
+        if (vtable := position - distance) < 0:
+            raise IndexError(vtable)
+        names, (size,) = schema.split(), struct.unpack_from("<H", file.data, vtable)
+        count = min(max(size - field(0), 0) // 2, len(names))
+        offsets = struct.unpack_from(f"<{count}H", file.data, vtable + field(0))
+        self._offsets = dict(zip(names, offsets, strict=False))
+
+    def at(self, name: str) -> int:
+        """Where the field is stored, or 0 if it is absent."""
+        return self.position + offset if (offset := self._offsets.get(name)) else 0
+
+    def scalar(self, name: str, code: str = "<I") -> int:
+        at = self.at(name)
+        return at and int(struct.unpack_from(code, self._file.data, at)[0])
+
+    def span(self, name: str, width: int) -> tuple[int, int]:
+        """Where a vector's items start, and their number."""
+        if not (at := self.at(name)):
+            return 0, 0
+        start = self._file.follow(at) + 4
+        (count,) = _OFFSET.unpack_from(self._file.data, start - 4)
+        if start + count * width > len(self._file.data):
+            raise IndexError(start)
+        return start, count
+
+    def raw(self, name: str, width: int = 1) -> bytes:
+        """The bytes of a string, or of a vector whose items have this width."""
+        start, count = self.span(name, width)
+        self._file.charge(count)
+        return self._file.data[start : start + count * width]
+
+    def view(self, name: str) -> NDArray[np.uint8]:
+        """A vector of bytes, uncopied."""
+        start, count = self.span(name, 1)
+        return np.frombuffer(self._file.data, np.uint8, count, start)
+
+    def text(self, name: str) -> str:
+        return self.raw(name).decode(errors="backslashreplace")
+
+    def integers(self, name: str) -> tuple[int, ...]:
+        raw = self.raw(name, 4)
+        return struct.unpack(f"<{len(raw) // 4}i", raw)
+
+    def table(self, name: str, schema: str) -> FlatTable | None:
+        at = self.at(name)
+        return FlatTable(self._file, self._file.follow(at), schema) if at else None
+
+    def tables(self, name: str, schema: str) -> list[FlatTable]:
+        file, (start, count) = self._file, self.span(name, 4)
         if count > MAX_ITEMS:
             raise MemplanError(
                 "GraphLimit",
-                f"{self._place}: a list has {count:,} entries; the limit is {MAX_ITEMS:,}",
+                f"{file.place}: a list has {count:,} entries; the limit is {MAX_ITEMS:,}",
             )
-        self._charge(count * _TABLE_COST)
-        return map(table_at, range(count))
+        file.charge(count * _TABLE_COST)
+        return [FlatTable(file, file.follow(start + 4 * each), schema) for each in range(count)]
 
-    def array(self, vector: Any) -> Any:
-        """The result of an `...AsNumpy` accessor, which gives 0 for an absent vector."""
-        if not isinstance(vector, np.ndarray):
-            return np.empty(0, dtype=np.int32)
-        self._charge(len(vector))
-        return vector
-
-    def numbers(self, vector: Any) -> tuple[int, ...]:
-        return tuple(self.array(vector).tolist())
-
-    def text(self, string: bytes | None) -> str:
-        self._charge(len(string or b""))
-        return (string or b"").decode(errors="backslashreplace")
-
-    def fields(self, table: Any) -> dict[str, Any]:
-        """Every field of an operator's options, as JSON values."""
-        table_type: type = type(table)
-        values = {}
-        for key, accessor in _accessors(table_type):
+    def fields(self, binding: type) -> dict[str, Any]:
+        """Every field as a JSON value, as this class of the generated bindings reads it."""
+        table, values = binding(), {}
+        table.Init(self._file.data, self.position)
+        for key, accessor in _accessors(binding):
             value = getattr(table, accessor)()
             if accessor.endswith("AsNumpy"):
-                value = list(self.numbers(value))
+                value = value.tolist() if isinstance(value, np.ndarray) else []
             elif isinstance(value, bytes):
-                value = self.text(value)
+                value = value.decode(errors="backslashreplace")
             elif isinstance(value, float) and not math.isfinite(value):
                 value = str(value)
+            self._file.charge(len(value) if isinstance(value, list | str) else 0)
             values[key] = value
         return values
 
