@@ -242,10 +242,16 @@ def _greatest(verdicts: Sequence[Verdict]) -> Verdict:
 
 def _faults_by_target(failing: Sequence[Verdict], total: int) -> Iterator[str]:
     """Each distinct fault once, with the targets that have it unless all `total` do."""
-    for fault in dict.fromkeys(fault for chip in failing for fault in chip.faults):
-        names = [str(chip.target) for chip in failing if fault in chip.faults]
-        says_where = fault.startswith("On ")  # it has been joined before, and names its builds
-        yield fault if says_where or len(names) == total else f"On {', '.join(names)}: {fault}"
+    targets: dict[str, list[str]] = {}
+    for each in failing:
+        for fault in each.faults:
+            where = str(each.target)
+            if fault.startswith("On "):  # it has been joined before, and names its builds
+                where, _, fault = fault.removeprefix("On ").partition(": ")
+            targets.setdefault(fault, []).append(where)
+    everywhere = [each.target for each in failing] if len(failing) == total else None
+    for fault, names in targets.items():
+        yield fault if names == everywhere else f"On {', '.join(names)}: {fault}"
 
 
 def bank_title(bank_id: str, verdict: Verdict | None) -> str:

@@ -34,6 +34,8 @@ class TfliteModel:
         key = Options(
             target=options.target,
             constraints=options.constraints,
+            bank=options.bank,
+            weights=options.weights,
             size=options.size,
             scratch=options.scratch,
             alignment=options.alignment,

@@ -18,7 +18,7 @@ from memplan.tflite.arena.aliases import BINARY, UNARY
 from memplan.tflite.file.records import OperatorRecord, TensorRecord
 from memplan.tflite.targets.kernels.rule import Node
 from memplan.tflite.targets.target import MALFORMED
-from memplan.tflite.windows import CONVOLUTIONS, POOLS, Window, windows, zeros_add_nothing
+from memplan.tflite.windows import CONVOLUTIONS, POOLS, SlidingWindow, windows, zeros_add_nothing
 
 _MOST_ROWS = 1 << 16
 _MOST_DIMENSIONS = 4  # the broadcasting kernels and STRIDED_SLICE take no more
@@ -200,7 +200,7 @@ def _windowed(node: Node, axis: int) -> list[Rows]:
     return _pointwise(node, axis) if along.extent == along.stride == 1 else rules
 
 
-def _without_padding(window: Window, side_padding: tuple[int, int] | None) -> Rows:
+def _without_padding(window: SlidingWindow, side_padding: tuple[int, int] | None) -> Rows:
     rows = np.arange(window.outputs)
     (starts, stops), origins = window.reads, rows * window.stride - window.padding[0]
     firsts = _edges(starts, rows, starts - origins)
@@ -208,7 +208,7 @@ def _without_padding(window: Window, side_padding: tuple[int, int] | None) -> Ro
     return Rows((0,), firsts, lasts, window.size, side_padding=side_padding)
 
 
-def _with_own_padding(window: Window) -> Rows:
+def _with_own_padding(window: SlidingWindow) -> Rows:
     """SAME pads a band as it does the whole if the band's edges move by whole strides."""
     exact, stride = _without_padding(window, None), window.stride
     start = exact.firsts[:, 0] // stride * stride
@@ -258,12 +258,12 @@ def _space_to_depth(node: Node, axis: int) -> list[Rows]:
     source, block = node.input(0), node.option("block_size")
     if axis != 1 or row_axis(source) != 1 or source.shape[1] != block * node.output.shape[1]:
         return []
-    return [_without_padding(Window(source.shape[1], block, block, same=False), None)]
+    return [_without_padding(SlidingWindow(source.shape[1], block, block, same=False), None)]
 
 
 def _transpose_conv(node: Node, axis: int) -> list[Rows]:
     stride, extent = node.option("stride_h"), node.input(1).shape[1]
-    forward = Window(node.output.shape[1], extent, stride, not node.option("padding"))
+    forward = SlidingWindow(node.output.shape[1], extent, stride, not node.option("padding"))
     rows = node.input(2).shape[1] * stride + (0 if forward.same else extent - stride)
     if not 0 < stride <= extent or rows != forward.size:
         return []

@@ -16,7 +16,7 @@ CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
     """How an operator moves along one axis of its input."""
 
     size: int  # of the input
@@ -46,7 +46,7 @@ class Window(NamedTuple):
 
 def windows(
     operator: OperatorRecord, tensors: Sequence[TensorRecord]
-) -> tuple[Window, Window] | None:
+) -> tuple[SlidingWindow, SlidingWindow] | None:
     """Return the vertical and the horizontal window of a well-formed convolution or pool."""
     convolves, options = operator.name in CONVOLUTIONS, operator.options
     if operator.custom or not (convolves or operator.name in POOLS) or len(operator.outputs) != 1:
@@ -62,7 +62,9 @@ def windows(
         taps = shapes[1][axis] if convolves else options.get(f"filter_{side}", 0)
         dilation = options.get(f"dilation_{side[0]}_factor", 1)
         stride = options.get(f"stride_{side[0]}", 0)
-        window = Window(shapes[0][axis], (taps - 1) * dilation + 1, stride, not options["padding"])
+        window = SlidingWindow(
+            shapes[0][axis], (taps - 1) * dilation + 1, stride, not options["padding"]
+        )
         if min(taps, dilation, stride) < 1 or window.outputs != shapes[-1][axis]:
             return None
         found.append(window)
@@ -99,3 +101,6 @@ def multiply_adds(operator: OperatorRecord, tensors: Sequence[TensorRecord]) -> 
             summed = weights[-1:] if operator.options.get("adj_y") else weights[-2:-1]
             return math.prod(output + summed)
     return 0
+
+
+Window = SlidingWindow

@@ -223,8 +223,17 @@ def _arena_change(before: Side, after: Side, gate: Gate) -> BankChange | None:
                 " no whole arena; make it with `memplan solve MODEL --target CHIP -o plan.json`",
             )
         return None
-    old, new = before.verdict.arena, after.verdict.arena
-    return None if old is None or new is None else _gated("arena", "whole arena", old, new, limit)
+    old, new = before.verdict, after.verdict
+    if old.arena is None or new.arena is None:
+        return None
+    # The greatest figure of all chips can stay as it is while another chip's grows.
+    earlier = {chip.target: chip.arena for chip in old.chips}
+    changes = [_gated("arena", "whole arena", old.arena, new.arena, limit)] + [
+        _gated("arena", f"whole arena on {chip.target}", size, chip.arena, limit)
+        for chip in new.chips
+        if chip.arena and (size := earlier.get(chip.target))
+    ]
+    return min(changes, key=lambda each: each.passed)
 
 
 def _option_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[OptionChange]:

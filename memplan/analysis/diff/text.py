@@ -61,7 +61,7 @@ def _verdict(diff: Diff, figures: list[BankChange], *, gated: bool) -> str:
     if failed := [each.title for each in figures if not each.passed]:
         verdict = f"failed, too much growth in {', '.join(failed)}"
     elif diff.exit_code == 3:
-        verdict = "not known, as a model has no size"
+        verdict = "not known, as a model has no size, or may not fit"
     elif diff.same_operators and diff.added_operators:
         verdict = "failed, the new model has new operators"
     elif gated or not diff.passed:

@@ -14,7 +14,7 @@ from typing import Any
 
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
-from memplan.core.problem import NONE
+from memplan.core.problem import NONE, Ints
 from memplan.core.units import quote
 from memplan.graph import Graph
 from memplan.graph.items import Alias, Step, Tensor
@@ -51,6 +51,8 @@ class FlatModel:
     held_by: Mapping[str, Sequence[str]]  # the later steps that an operator's scratch lasts to
     # The inputs that are kept only because the model keeps them, and the builds on which it does.
     intact: Mapping[str, frozenset[Build]] = field(default_factory=dict)
+    # The offsets that the runtime finds for each list of buffers. Replays meet the same ones again.
+    offsets_found: dict[bytes, Ints] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def scratch_ids(self) -> frozenset[str]:

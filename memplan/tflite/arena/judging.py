@@ -12,12 +12,13 @@ from typing import NamedTuple
 from memplan.core.options import Options
 from memplan.core.units import quote
 from memplan.core.verdict import Verdict
+from memplan.graph import Graph
 from memplan.graph.items import GraphData
 from memplan.tflite.arena.flatten import EVERY_CHIP, FlatModel, flatten, given_state
-from memplan.tflite.arena.held_plan import HeldPlan, with_retained
+from memplan.tflite.arena.held_plan import HeldPlan, overlaps, with_retained
 from memplan.tflite.arena.placement import ArenaPlacement, offline_plan, run_order
 from memplan.tflite.arena.refusals import refusals
-from memplan.tflite.arena.replay import Replay, overwrite_message
+from memplan.tflite.arena.replay import Replay, overwrite_message, replay
 from memplan.tflite.arena.sizes import rounded, with_prepared_shapes
 from memplan.tflite.arena.use import ArenaUse, Tenant, shared_arena_use
 from memplan.tflite.file.inline import with_weights_inline
@@ -108,12 +109,31 @@ class TargetModel:
         # Constraints may part the tensors that the model's plan joins.
         if self.file.usable_plan is not None and not options.constraints:
             flat = replace(flat, graph=self.held.with_its_aliases(flat.graph))
-        if options.keep_inputs or options.reuse_inputs or not (intact := self.held.intact_inputs):
+        if not (intact := {id: on for id, on in self._intact.items() if id not in self.guarded}):
             return flat
         asked = any(each.get("retain") for each in options.constraints.values())
         return replace(
             flat, graph=with_retained(flat.graph, intact), intact={} if asked else intact
         )
+
+    @property
+    def _intact(self) -> Mapping[str, frozenset[Build]]:
+        options = self.options
+        return {} if options.keep_inputs or options.reuse_inputs else self.held.intact_inputs
+
+    @cached_property
+    def guarded(self) -> Mapping[str, frozenset[Build]]:
+        """The inputs that the model leaves intact only on builds whose scratch is not planned.
+
+        They do not raise the peak. If a plan would spoil one, a written model stays as it is, so
+        there are none where it could not.
+        """
+        options, planned = self.options, set(self.planned_for)
+        found = {id: on for id, on in self._intact.items() if planned.isdisjoint(on)}
+        asks_more = options.alignment or options.constraints or options.bank or options.weights
+        if not found or asks_more or self.file.plan is not None or self.held.run.fault:
+            return {}
+        return found
 
     @cached_property
     def refusals(self) -> Mapping[Build, tuple[str, ...]]:
@@ -121,6 +141,21 @@ class TargetModel:
         own = given_state(self.options).keys()
         custom = {each.id for each in self.file.operators if each.custom}
         return refusals(self.file, self.builds, own & custom)
+
+    def faults_of_new_order(self, order: Sequence[str]) -> dict[Build, str]:
+        """What goes wrong on the builds that run the model in its own order, but not in this."""
+        rank, file = {id: number for number, id in enumerate(order)}, self.file
+        operators = [
+            operator
+            for subgraph in file.subgraphs
+            for operator in sorted(subgraph.operators, key=lambda each: rank.get(each.id, 0))
+        ]
+        return {
+            build: f"operator {quote(operator.id)}, in the new order, {fault.reason}"
+            for build in (self.builds if operators != file.operators else ())
+            for operator, fault in build.faults_of_order(operators, file.tensors)
+            if not self.refusals[build]
+        }
 
     @cached_property
     def unknowns(self) -> tuple[str, ...]:
@@ -161,7 +196,26 @@ class TargetModel:
         if unsafe is None:
             spoilt = {b: overwrite_message(id) for id, on in run.overwritten.items() for b in on}
             unsafe = spoilt or (dict.fromkeys(self.builds, run.fault) if run.fault else {})
+            unsafe = unsafe or self.faults_of_new_order(run.order)
         return ArenaPlacement(run, file, uses, max(uses[b].arena for b in self.planned_for), unsafe)
+
+    def with_guard(self, placement: ArenaPlacement, graph: Graph) -> ArenaPlacement:
+        """The placement, marked as unsafe where it spoils one of the `guarded` inputs."""
+        run, graph = placement.run, with_retained(graph, self.guarded)
+        by_plan = {
+            id for it in overlaps(graph, run.fixed, run.order) for id in (it.buffer, it.other)
+        }
+        by_runtime = replay(self.flat, graph, run.order, run.fixed, run.kept).overwritten
+        spoilt = {
+            build: (
+                f"{quote(id)} would be overwritten, which the given model leaves intact on some"
+                " chips (name yours with --target, or add --reuse-inputs)"
+            )
+            for id, builds in self.guarded.items()
+            for build in self.builds
+            if build in builds and (id in by_plan or build in by_runtime.get(id, ()))
+        }
+        return replace(placement, unsafe={**spoilt, **placement.unsafe})
 
     def as_it_is(self, asked: GraphData | None = None) -> ArenaPlacement:
         """The model with the plan that it holds. `asked` is its graph with the user's options."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +10,13 @@ from typing import Any
 
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
+from memplan.core.units import quote
 from memplan.core.verdict import Verdict
 from memplan.graph import Graph
 from memplan.io.option_files import read_options
 from memplan.io.output import checked_outputs, write_all
 from memplan.io.text import FilePath, place_of
-from memplan.tflite.arena.judging import BuildFigures, TargetModel, verdict_of
+from memplan.tflite.arena.judging import RUNTIME, BuildFigures, TargetModel, verdict_of
 from memplan.tflite.arena.replay import head_without_scratch
 from memplan.tflite.arena.use import shared_arena_use
 from memplan.tflite.file.c_array import tflite_bytes
@@ -178,19 +180,28 @@ def _shared_verdict(
     if len(models) == 1:
         return models[0].verdict_as_given(capacity)
 
+    stateful = tuple(
+        f"Model {n}: it keeps {quote(min(state))} in the head from run to run, where the other"
+        " models overwrite it. Give it an arena of its own."
+        for n, (each, row) in enumerate(zip(models, rows, strict=True), 1)
+        if not row.verdict.faults and (state := each.held.flat.state)
+    )
+
     def on(build: Build) -> BuildFigures:
         figures = [each.given_figures[build] for each in models]
         named = enumerate(figures, 1)
         if faults := tuple(f"Model {n}: {fault}" for n, each in named for fault in each.faults):
             return BuildFigures(None, faults, any(each.unsafe for each in figures))
+        if stateful:
+            return BuildFigures(None, stateful)
         tenants = [each.tenant(build, each.held.run) for each in models]
         return BuildFigures(shared_arena_use(tenants, build), ())
 
-    first = rows[0].verdict
+    alignment = math.lcm(*(row.verdict.alignment for row in rows))
     unknowns = tuple(f"Model {n}: {it}" for n, each in enumerate(models, 1) for it in each.unknowns)
-    common = Verdict(first.runtime, None, None, None, None, first.alignment, capacity)
+    common = Verdict(RUNTIME, None, alignment=alignment, capacity=capacity, unknowns=unknowns)
     figures = {build: on(build) for build in models[0].builds}
-    return verdict_of(models[0].target, figures, replace(common, unknowns=unknowns))
+    return verdict_of(models[0].target, figures, common)
 
 
 def _model_arena(source: Model, model: TargetModel) -> ModelArena:

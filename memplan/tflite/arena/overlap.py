@@ -11,7 +11,7 @@ from memplan.tflite.arena.sizes import exact_bytes, rounded
 from memplan.tflite.file.records import ABSENT, OperatorRecord, TensorRecord
 from memplan.tflite.targets.kernels.rule import element_bytes
 from memplan.tflite.targets.target import Target
-from memplan.tflite.windows import Window, windows
+from memplan.tflite.windows import SlidingWindow, windows
 
 _MOST_PIXELS = 1 << 24
 
@@ -42,7 +42,7 @@ def overlap_lead(
 
 
 def _elements_ahead(
-    name: str, source: TensorRecord, output: TensorRecord, down: Window, along: Window
+    name: str, source: TensorRecord, output: TensorRecord, down: SlidingWindow, along: SlidingWindow
 ) -> int:
     """The kernels write pixel after pixel, and within a pixel channel after channel."""
     images, height, width, depth = source.shape

@@ -69,6 +69,7 @@ class PlacementChoice:
     unplanned: ArenaPlacement
     capacity: int | None
     partial: bool  # whether `planned` leaves out the offsets that a build would misread
+    yields: bool  # whether a fault of `planned` is no error, but lets another placement win
 
     @property
     def written(self) -> ArenaPlacement:
@@ -77,7 +78,7 @@ class PlacementChoice:
         def rank(each: ArenaPlacement) -> tuple[bool, int, int, int]:
             room = self.capacity
             over = sum(room is not None and use.arena > room for use in each.uses.values())
-            return self.partial and each.fault is not None, over, *each.cost
+            return self.yields and each.fault is not None, over, *each.cost
 
         others = [each for each in (self.given, self.unplanned) if each.fault is None]
         return min([self.planned, *others], key=rank)

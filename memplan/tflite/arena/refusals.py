@@ -9,6 +9,7 @@ from contextlib import suppress
 from memplan.core.errors import MemplanError
 from memplan.core.units import quote
 from memplan.tflite.arena.shape_values import run_time_shape, with_shape_values
+from memplan.tflite.arena.sizes import exact_bytes
 from memplan.tflite.file.records import ModelFile, OperatorRecord
 from memplan.tflite.targets.kernels.placeholders import placeholders
 from memplan.tflite.targets.kernels.rule import Effect, Fault, Node
@@ -39,7 +40,10 @@ def refusals(
     tensors, in_loops = with_shape_values(model), _in_loops(model)
     # These are the same in every build. Most other faults cannot be told without a kernel.
     common = [
-        list(_common_faults(Node(each, tensors, builds[0].pointer), each.id in in_loops))
+        [
+            *_common_faults(Node(each, tensors, builds[0].pointer), each.id in in_loops),
+            *_call_faults(model, each),
+        ]
         for each in operators
     ]
     of_file = list(_file_faults(model))
@@ -49,7 +53,8 @@ def refusals(
                 (operator, min(faults, key=lambda each: each.loads))
                 for operator, shared in zip(operators, common, strict=True)
                 if (faults := _faults_in(build, model, operator, shared))
-            ],
+            ]
+            + list(build.faults_of_order(operators, model.tensors)),
             of_file,
         )
         for build in builds
@@ -116,6 +121,27 @@ def _common_faults(node: Node, in_loop: bool) -> Iterator[Fault]:
                 Effect.WRONG,
             )
         yield from placeholders(node)
+
+
+def _call_faults(model: ModelFile, operator: OperatorRecord) -> Iterator[Fault]:
+    """IF and WHILE copy tensors to their subgraphs and back, and stop if the sizes differ."""
+
+    def sizes(indices: Sequence[int]) -> list[int | None]:
+        return [exact_bytes(model.tensors[index], model.place) for index in indices]
+
+    for role, number in operator.calls.items():
+        callee = model.subgraphs[number]
+        copies = [(operator.inputs[operator.name == "IF" :], callee.inputs)]
+        if role != "cond" and callee.outputs:
+            copies.append((callee.outputs, operator.outputs))
+        if role == "body":
+            copies.append((operator.inputs, operator.outputs))
+        if any(sizes(source) != sizes(copy) for source, copy in copies):
+            yield Fault(
+                f"passes on a tensor that has another size in subgraph {number}, and the runtime"
+                " never resizes a tensor; convert the model with fixed shapes",
+                Effect.WRONG,
+            )
 
 
 def _in_loops(model: ModelFile) -> set[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -96,10 +96,10 @@ class _Head:
         for _, id in self._retained:
             if id in outputs or id in kept or id not in flat.graph.tensors:
                 last[id] = self._end
-        self._rows = [
+        self._rows = _table(
             (first.get(id, 0), last.get(id, 0), tensors[id].bytes or 0, fixed.get(id, NONE))
             for id in self.ids
-        ]
+        )
         self._placed: dict[tuple[tuple[int, ...], ...], _FilledHead] = {}
 
     def place(self, requests: Requests) -> _FilledHead:
@@ -112,9 +112,10 @@ class _Head:
             for size in sizes
         )
         if scratch not in self._placed:
-            columns = np.array([*self._rows, *scratch], dtype=np.int64).reshape(-1, 4).T.copy()
-            first, last, size, fixed = columns
-            start = self._first_fit(first, last, size, fixed)
+            rows = np.concatenate((self._rows, _table(scratch)))
+            first, last, size, fixed = rows.T.copy()
+            if (start := self._flat.offsets_found.get(key := rows.tobytes())) is None:
+                start = self._flat.offsets_found[key] = self._first_fit(first, last, size, fixed)
             spoilt = self._overwritten(first, last, start, start + size, fixed == NONE)
             self._placed[scratch] = _FilledHead(start, int((start + size).max(initial=0)), spoilt)
         return self._placed[scratch]
@@ -155,6 +156,11 @@ class _Head:
             if (live & meets & (by_runtime | by_runtime[row])).any():
                 spoilt.append(id)
         return spoilt
+
+
+def _table(buffers: Iterable[tuple[int, int, int, int]]) -> Ints:
+    """A row for each buffer: its first and last step, its size, and any fixed offset."""
+    return np.array(list(buffers), dtype=np.int64).reshape(-1, 4)
 
 
 def _faults(

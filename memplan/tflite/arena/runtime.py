@@ -80,7 +80,8 @@ class TfliteMicro:
 
     def check_held(self, graph: GraphData) -> Report:
         model = self.model
-        if model.file.plan is None:
+        verdict = model.verdict_as_given(self._capacity(graph))
+        if model.file.plan is None and not verdict.faults:
             raise MemplanError(
                 "NoPlan",
                 f"{model.file.place}: holds no offline plan, so the runtime places its tensors"
@@ -88,7 +89,7 @@ class TfliteMicro:
             )
         found = self.held.findings(graph, self.flat.intact).values()
         findings = tuple(dict.fromkeys(finding for each in found for finding in each))
-        return Report(findings, verdict=model.verdict_as_given(self._capacity(graph)))
+        return Report(findings, verdict=verdict)
 
     def completed(self, graph: GraphData, plan: Plan) -> Plan:
         return with_runtime_scratch(self.flat, graph, plan)
@@ -100,6 +101,8 @@ class TfliteMicro:
                 yield Plan.of_offsets(graph.banks[0].id, run.offsets, run.order)
 
     def deploy(self, graph: GraphData, plan: Plan) -> Deployment:
+        for fault in self.model.faults_of_new_order(plan.order or ()).values():
+            return Deployment(plan, fault)
         deployment = Deployment(plan, None)
         if not needs_planner(graph, plan):
             run = self._planned(graph, plan)
@@ -198,7 +201,11 @@ class TfliteMicro:
             planned = model.placement(run)
         else:
             planned = self._without_misread_offsets(graph, run)
-        return PlacementChoice(planned, given, unplanned, self._capacity(graph), partial)
+        yields = partial
+        if model.guarded and planned.fault is None:
+            assert isinstance(graph, Graph)
+            planned, yields = model.with_guard(planned, graph), True
+        return PlacementChoice(planned, given, unplanned, self._capacity(graph), partial, yields)
 
     def written(self, graph: GraphData, plan: Plan) -> ArenaPlacement:
         """The placement that goes into the model."""
@@ -232,6 +239,12 @@ class TfliteMicro:
             yield (
                 f"The whole arena on {verdict.where}: {before:,} bytes before, {after:,}"
                 f" after{saving(before, after)}."
+            )
+        grown = [it for it in verdict.chips if (it.arena or 0) > (it.arena_before or math.inf)]
+        if 0 < len(grown) < len(verdict.chips) and not verdict.banks:
+            yield (
+                f"The arena grows on {', '.join(str(it.target) for it in grown)}. Name your chip"
+                " with --target, for a plan that has room for its kernels' scratch."
             )
         if self.model.has_appended_weights:
             yield (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -59,11 +60,17 @@ def firmware_content(
         return write_tflite(layout)
     if suffix != ".h":
         return _array(write_tflite(layout), verdict, _array_name(prefix, path, ()))
-    file = graph.runtime.written(graph, plan).file
+    written = graph.runtime.written(graph, plan)
+    file = written.file
     refuse_if_it_fails(verdict, file.place)
     banked = BankedPlan(graph.runtime.flat, graph, plan) if needs_planner(graph, plan) else None
     array = _array_name(prefix, path, beside)
-    if verdict.arena is None:
+    # Offsets that the model beside them does not have would send firmware to the wrong bytes.
+    tensors = graph.runtime.flat.planned.values()
+    misleads = not banked and any(written.run.fixed.get(id) != plan[id].offset for id in tensors)
+    with_model = any(Path(each).suffix.lower() in (".tflite", *_ARRAY_SUFFIXES) for each in beside)
+    if verdict.arena is None or (misleads and with_model):
+        verdict = replace(verdict, arena_with_plan=None)
         return _header(file.operators, verdict, prefix, array, None).encode()
     offsets = c_header(layout, prefix or "memplan", plan.options if options is None else options)
     return f"{_header(file.operators, verdict, prefix, array, banked)}\n{offsets}".encode()

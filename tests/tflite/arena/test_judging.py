@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import memplan
+from memplan.io.option_files import read_options
+from memplan.tflite.arena.judging import TargetModel
+from memplan.tflite.file.parse import parse_model
 from memplan.tflite.targets import CHIPS
 from models.tflite_builder import Subgraph, build
 from tests.cli.run import run
@@ -312,3 +315,84 @@ def test_verify_names_the_options_that_only_the_plan_brings(cases):
     assert "--bank sram=4096 --offsets ignore" in run("verify", *files).out
     assert run("verify", *files, "--json").json["options"]["offsets"] == "ignore"
     assert run("verify", *files, "--offsets", "pin").code == 1
+
+
+def test_verify_fails_a_model_that_does_not_run_though_it_holds_no_plan(cases):
+    model = cases / "defaults/softmax.tflite"
+    assert [run("verify", model, "--target", it).code for it in ("esp32", "host")] == [1, 2]
+
+
+def test_a_fault_of_several_chips_builds_is_said_once(cases):
+    (fault,) = memplan.arena(cases / "defaults/softmax.tflite").verdict.sentences[1:]
+    assert fault.startswith("On esp32, esp32-s3-nn1.2: ")
+
+
+def test_a_branch_whose_shapes_are_placeholders_has_no_size():
+    model = with_branches(chain("a0", "a1", width=1), chain("b0", "b1", width=1))
+    (fault,) = memplan.arena(model, target="host").verdict.faults
+    assert "'IF#0.2' passes on a tensor that has another size in subgraph 1" in fault
+    with pytest.raises(RuntimeError):
+        runtime.run(model)
+
+
+def test_a_model_with_state_in_the_head_cannot_share_an_arena():
+    graph = Subgraph()
+    x = graph.input("x", [1, 1, 1, 16], "int8", quantization=(1.0, 0))
+    graph.outputs = [graph.apply("CIRCULAR_BUFFER", [x], "history", shape=[1, 4, 1, 16])]
+    assert memplan.arena(build(graph), target="host").fits
+    (fault,) = memplan.arena([GESTURES, build(graph)], target="host").verdict.faults
+    assert fault.startswith("Model 2: it keeps 'history' in the head")
+
+
+def test_an_input_that_only_other_chips_leave_intact_costs_no_peak_and_stays_so(cases):
+    model = cases / "defaults/custom.tflite"
+    needs = ["--scratch", saved({"MyOp#0.2": {"state": 0}}, "s.json")]
+
+    def intact(path):
+        options = read_options(scratch="s.json")
+        found = TargetModel(parse_model(Path(path).read_bytes(), ""), options).held.intact_inputs
+        return {build.name for build in found.get("t0", ())}
+
+    assert intact(model) and not any(name.startswith("reference") for name in intact(model))
+    peaks = []
+    for flags in ([], ["--reuse-inputs"], ["--alignment", 32], ["--in-place"]):
+        ran = run("solve", model, *needs, *flags, "-o", "new.tflite", "--json")
+        assert ran.code == 0 and (
+            intact("new.tflite") >= intact(model) or flags[0] == "--reuse-inputs"
+        )
+        peaks.append(ran.json["peak"])
+    assert peaks[0] == peaks[1] == 6912
+
+
+def test_with_no_target_diff_gates_every_chip_and_not_only_the_greatest():
+    assert run("solve", GESTURES, "--in-place", "--reorder", "-o", "before.tflite").code == 0
+    found = memplan.diff("before.tflite", GESTURES, max_arena_growth=0)
+    assert memplan.arena(GESTURES).arena < memplan.arena("before.tflite").arena
+    assert (found.passed, found.arena.title) == (False, "whole arena on reference")
+
+
+def test_no_order_is_written_in_which_a_builds_assertion_would_stop_an_operator():
+    graph, unit = Subgraph(), {"quantization": (1.0, 0)}
+    x, y = (
+        graph.input("x", [1, 2, 2, 256], "int8", **unit),
+        graph.input("y", [1, 64, 64], "int8", **unit),
+    )
+    kept = ("ReducerOptions", {"KeepDims": True})
+    graph.outputs = [
+        graph.apply("MEAN", [x, ints(graph, 1, 2)], f"mean{n}", kept, shape=[1, 1, 1, 256])
+        for n in range(4)
+    ]
+    weights = graph.constant("w", np.ones((4, 64), np.int8), **unit)
+    dense = ("FullyConnectedOptions", {})
+    graph.outputs += [
+        graph.apply("FULLY_CONNECTED", [y, weights, -1], "z", dense, shape=[1, 64, 4])
+    ]
+    model, flags = saved(build(graph)), ["--reorder", "--reuse-inputs", "--work-limit", 20]
+    for target, moves in (("cortex-m7-size", True), ("cortex-m7-speed", False)):
+        ran = run("solve", model, "--target", target, *flags, "-o", "new.tflite", "--json")
+        assert (ran.code, ran.json["order"][0].startswith("FULLY")) == (0, moves)
+        assert memplan.arena("new.tflite", target=target).fits
+    run("solve", model, "--target", "cortex-m7-size", *flags, "-o", "moved.json")
+    on = ["--target", "cortex-m7-speed"]
+    assert "in the new order" in run("verify", model, "moved.json", *on).out
+    assert run("export", model, "moved.json", *on, "-o", "bad.tflite").code != 0

@@ -113,16 +113,16 @@ def test_planning_again_keeps_the_gain_of_the_plan_in_the_model():
     assert run("verify", "again.tflite", *capacity).code == 0
 
 
-def test_a_worse_plan_is_not_written_and_its_header_has_its_own_arena():
+def test_a_worse_plan_is_not_written_and_a_header_is_for_what_is():
     run("solve", GESTURES, "--target", "host", "--in-place", "-o", "best.tflite")
     run("solve", GESTURES, "--target", "host", "-o", "plan.json", "-o", "plain.tflite")
     ran = run("export", "best.tflite", "plan.json", "-o", "again.tflite", "-o", "plan.h")
     assert "keeps the plan that it has" in ran.err
     assert Path("again.tflite").read_bytes() == Path("best.tflite").read_bytes()
-    assert (
-        f"_ARENA_SIZE {memplan.arena('plain.tflite', target='host').arena}\n"
-        in Path("plan.h").read_text()
-    )
+    assert run("export", "best.tflite", "plan.json", "-o", "alone.h").code == 0
+    for header, model, has_offsets in (("plan.h", "best", False), ("alone.h", "plain", True)):
+        text, size = Path(header).read_text(), memplan.arena(f"{model}.tflite", target="host").arena
+        assert f"MEMPLAN_ARENA_SIZE {size}\n" in text and ("_OFFSET " in text) == has_offsets
 
 
 def test_a_target_given_to_load_holds_for_the_solve():

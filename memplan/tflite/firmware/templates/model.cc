@@ -16,7 +16,7 @@ extern "C" {
 extern const unsigned char {{ name }}[];
 extern const unsigned int {{ name }}_len;
 const unsigned int {{ name }}_len = {{ length }};
-{% if verdict.arena is not none %}
+{% if verdict.arena is not none and not verdict.banks %}
 extern const unsigned int {{ name }}_arena_bytes;
 const unsigned int {{ name }}_arena_bytes = {{ verdict.arena }};
 {% endif %}
