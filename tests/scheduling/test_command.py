@@ -76,6 +76,8 @@ def test_an_output_that_would_do_harm_or_hold_too_little_is_refused(graph, outpu
 
 def test_an_infeasible_solve_points_here(graph):
     assert "memplan schedule --capacity 96" in run("solve", graph, "--capacity", 96).out
+    too_small = " ".join(run("solve", graph, "--capacity", 95).out.split())
+    assert "but one step or tensor alone needs 96 bytes" in too_small
 
 
 @pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++"]])
