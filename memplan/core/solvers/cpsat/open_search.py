@@ -23,7 +23,7 @@ from memplan.core.budget import Budget, stoppable
 from memplan.core.objective import Objective, Value
 from memplan.core.options import Options
 from memplan.core.plan import Plan
-from memplan.core.problem import NONE, Problem
+from memplan.core.problem import Problem
 from memplan.core.solvers import Outcome, solve_problem
 from memplan.core.solvers.cpsat.neighbourhood import nearest
 from memplan.core.solvers.cpsat.objective import LinearCost, traffic_cost, weighted_peaks
@@ -139,9 +139,9 @@ class OpenSearch:
         model, moves = variables.model, list[cp_model.LinearExprT]()
         for row in named if draft is not None else ():
             assert draft is not None
-            offset, was = variables.offset[row], int(draft.offset[row])
-            distance = model.new_int_var(0, max(was, offset.domain.max()), "distance")
-            model.add_abs_equality(distance, offset - was)
+            now, was = variables.offset[row], int(draft.offset[row])
+            distance = model.new_int_var(0, max(was, now.domain.max()), "distance")
+            model.add_abs_equality(distance, now - was)
             stays = variables.in_bank[row].get(int(draft.bank[row]), 0)
             moves += [distance, (1 - stays) * (1 + int(self._problem.size[row]))]
         costs = [*filter(None, [self._added_cost]), LinearCost(cp_model.LinearExpr.sum(moves), 1)]
@@ -167,7 +167,7 @@ class OpenSearch:
         variables = self._model.in_order_of(draft, free)
         self._budget.charge(WORK_TO_BUILD * len(variables.model.proto.constraints))
         solver, _ = self._minimise(variables, self._costs(variables), presolve=False)
-        return solver and self._offer(variables, solver, "cpsat")
+        return None if solver is None else self._offer(variables, solver, "cpsat")
 
     def _held_as_in(self, problem: Problem, plan: Assignment) -> Problem:
         """Pin what the additions are about to its value in the plan, and hint at the rest."""
@@ -175,9 +175,8 @@ class OpenSearch:
         offsets, banks = list(self._model.named_offsets), list(self._model.named_banks)
         fixed_bank[offsets + banks] = plan.bank[offsets + banks]
         fixed_offset[offsets] = plan.offset[offsets]
-        hints = np.where(fixed_offset == NONE, plan.offset, NONE)
-        columns = {"fixed_bank": fixed_bank, "fixed_offset": fixed_offset, "hint_offset": hints}
-        return replace(problem, hint_bank=plan.bank.copy(), **columns)
+        held = replace(problem, fixed_bank=fixed_bank, fixed_offset=fixed_offset)
+        return replace(held, hint_bank=plan.bank, hint_offset=plan.offset)
 
     def _check(self, outcome: Outcome) -> Assignment | None:
         """Take the engines' plan if it meets the additions, and return it in any case."""
