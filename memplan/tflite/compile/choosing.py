@@ -34,10 +34,10 @@ def choose(
     if capacity is not None and (placed := _fastest_within(search, capacity, instructions)):
         return Choice(placed, True)
     smallest = search.smallest(instructions)
-    placed = place(program, smallest, banks)
+    placed = place(program, smallest, banks, instructions)
     if placed and (capacity is None or placed.ram <= capacity):
         return Choice(placed, True)
-    placed = placed or place(program, smallest)
+    placed = placed or place(program, smallest, (), instructions)
     assert placed
     slower = search.fastest(capacity or sum(bank.capacity or 0 for bank in banks))
     too_slow = slower.instructions if slower and slower.instructions > instructions else None
@@ -51,7 +51,7 @@ def _fastest_within(search: RunSearch, capacity: int, instructions: float) -> Pl
         cut = search.fastest(limit)
         if cut is None or cut.instructions > instructions:
             break
-        placed = place(search.program, cut)
+        placed = place(search.program, cut, (), instructions)
         assert placed
         if placed.ram <= capacity:
             return placed

@@ -78,6 +78,10 @@ class Operation:
     def cmsis(self) -> Core | None:
         return cmsis_core(self.lowered.target)
 
+    def dot_instructions(self, length: float) -> float:
+        """Estimate a call of `dot`, which has a form of its own for Helium."""
+        return 12 + length * (0.35 if self.cmsis is Core.HELIUM else 3.9)
+
     def like_stock(self, rows: int) -> Callable[[int], float]:
         """Estimate calls of the kernel that the interpreter calls once, for all these rows."""
         whole = self.lowered.target.instructions(self.record, self.lowered.model.tensors)

@@ -6,9 +6,11 @@ still needed at each step, so the solver can let an output grow into an input th
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,7 +24,8 @@ from memplan.tflite.compile.layers import Kernel, Layer, Program, Value
 from memplan.tflite.compile.runs import ALIGNMENT, Run, slide_instructions
 from memplan.tflite.compile.search import Cut
 
-_WORK_LIMIT = 1000  # about a second; ten times as much gained nothing on the corpus
+_WORK_LIMIT = 1000  # about a second, for each of up to three solves
+_TIGHT = 0.9  # of the peak; a run below that has room to work around what is in its way
 
 
 @dataclass(eq=False)
@@ -63,10 +66,18 @@ class Slide(NamedTuple):
     size: int
 
 
-class Timetable:
-    """What a cut does, call by call. With `moves`, inputs move before outputs grow into them."""
+class Moves(Enum):
+    """Which whole values get a new place before a run, so that the solver has more freedom."""
 
-    def __init__(self, program: Program, cut: Cut, *, moves: bool) -> None:
+    NONE = auto()
+    OVERLAPPED = auto()  # those that its outputs grow into
+    ALL = auto()  # all that are live, if the run is tight
+
+
+class Timetable:
+    """What a cut does, call by call."""
+
+    def __init__(self, program: Program, cut: Cut, moves: Moves) -> None:
         self.program = program
         self.regions: list[Region] = []
         self.runs: list[tuple[Run, list[Call | Slide]]] = []
@@ -83,7 +94,13 @@ class Timetable:
             run = Run.of(program, candidate.stop, candidate.paces)
             self.runs.append((run, []))
             self.instructions += run.instructions
-            for value in candidate.overlapped if moves else ():
+            moved = [] if moves is Moves.NONE else list(candidate.overlapped)
+            if moves is Moves.ALL and candidate.ram > _TIGHT * cut.ram:
+                live = (
+                    x for x, life in program.lifetimes.items() if life[0] < run.first <= life[1]
+                )
+                moved = [*(x for x in live if x not in moved), *moved]
+            for value in moved:
                 if value not in self.at_start:
                     self._move(value)
             self._play(run)
@@ -215,18 +232,23 @@ class Placed(NamedTuple):
         return sum(self.plan.peaks())
 
 
-def place(program: Program, cut: Cut, banks: Sequence[Bank] = ()) -> Placed | None:
-    """Find the least peak, or in several banks the least traffic. Inputs move only if it helps."""
-    best = None
+def place(
+    program: Program, cut: Cut, banks: Sequence[Bank] = (), instructions: float = math.inf
+) -> Placed | None:
+    """Find the least peak, or in several banks the least traffic. Values move only if it helps."""
+    best: Placed | None = None
+    sizes: set[int] = set()  # of the problems tried so far
     objective: ObjectiveKind = "traffic" if len(banks) > 1 else "spill"
     options = Options(work_limit=_WORK_LIMIT, workers=1, solver="search", objective=objective)
-    for moves in (False, True):
-        timetable = Timetable(program, cut, moves=moves)
+    for moves in Moves:
+        timetable = Timetable(program, cut, moves)
+        if len(timetable.regions) in sizes or (sizes and timetable.instructions > instructions):
+            continue
+        sizes.add(len(timetable.regions))
         problem = timetable.problem(banks or (ARENA,))
         result = solve_buffers(problem, options)
         if result.peak is not None and (best is None or result.peak < best.ram):
             best = Placed(timetable, problem, result.plan)
-        can_move = any(x not in timetable.at_start for run in cut.runs for x in run.overlapped)
-        if not can_move or (best and (len(banks) > 1 or best.ram <= cut.ram)):
+        if best and (len(banks) > 1 or best.ram <= cut.ram):
             break
     return best

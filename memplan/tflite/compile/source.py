@@ -138,7 +138,8 @@ class Source:
 
     def _statements(self, action: Call | Slide) -> Iterator[Statement]:
         if isinstance(action, Slide):
-            yield self._statement("slide", action.to, action.source, action.size)
+            if self._pointer(action.to) != self._pointer(action.source):
+                yield self._statement("slide", action.to, action.source, action.size)
             return
         layer, kernel, inputs, others, row, rows = action
         if self._traced and kernel.function.startswith(_VENDOR):

@@ -4,7 +4,7 @@ from memplan.core.options import Options
 from memplan.core.problem import ARENA
 from memplan.core.solve import solve_buffers
 from memplan.tflite.compile import check
-from memplan.tflite.compile.placement import Placed, Timetable
+from memplan.tflite.compile.placement import Moves, Placed, Timetable
 from memplan.tflite.compile.source import Source
 from memplan.tflite.targets import target_named
 
@@ -12,8 +12,8 @@ STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wvla", "-We
 SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
-def quickly_placed(program, cut, *, moves=True, banks=()):
-    timetable = Timetable(program, cut, moves=moves)
+def quickly_placed(program, cut, *, moves=1, banks=()):
+    timetable = Timetable(program, cut, list(Moves)[moves])
     problem = timetable.problem(banks or (ARENA,))
     result = solve_buffers(problem, Options(work_limit=30, workers=1, solver="search"))
     return Placed(timetable, problem, result.plan)

@@ -23,6 +23,8 @@ def random_cut(program, seed):
             kernel = chance.choice([*kernels, *kernels[1:], *kernels[1:]])
             run.prepend(Pace(kernel, chance.choice([1, 1, 2, 3, kernel.rows])))
         paces = tuple(reversed(run.paces.values()))
-        runs.append(Candidate(run.first, paces, 0, run.instructions, (*run.overlaps(),)))
+        runs.append(
+            Candidate(run.first, paces, run.own_bytes, run.instructions, (*run.overlaps(),))
+        )
         stop = run.first
     return Cut((*runs[::-1],), 0, 0)

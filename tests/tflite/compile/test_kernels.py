@@ -27,7 +27,7 @@ def test_the_networks_hold_every_operator():
 def test_any_cut_gives_the_interpreters_tensors(seed, tmp_path):
     model, program = lowered(random_network(seed), keep=seed % 4 == 1, stream=seed % 4 == 2)
     banks = [Bank("fast one", 400), Bank("sram")] if seed % 3 == 2 else []
-    placed = quickly_placed(program, random_cut(program, seed), moves=seed % 2, banks=banks)
+    placed = quickly_placed(program, random_cut(program, seed), moves=seed // 2 % 3, banks=banks)
 
     first_run = run_and_compare(tmp_path, model, placed)[0]
 

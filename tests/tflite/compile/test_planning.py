@@ -9,7 +9,7 @@ import pytest
 
 from memplan.tflite.compile.layers import Value
 from memplan.tflite.compile.loops import Statement, rolled
-from memplan.tflite.compile.placement import Slide
+from memplan.tflite.compile.placement import Slide, place
 from memplan.tflite.compile.search import RunSearch
 from models.tflite_builder import build
 from tests.tflite.compile.building import quickly_placed
@@ -59,7 +59,24 @@ def replay(placed):
 def test_every_call_finds_its_rows(seed):
     target = ("cortex-m7", "cortex-m55")[seed % 2]
     _, program = lowered(random_network(seed, 6), target, keep=seed % 3 == 1, stream=seed % 3 == 2)
-    replay(quickly_placed(program, random_cut(program, seed), moves=seed % 4 < 2))
+    replay(quickly_placed(program, random_cut(program, seed), moves=seed // 3 % 3))
+
+
+def test_a_shortcut_moves_out_of_the_way():
+    """Each sum lands between its inputs, and would split the room that the next block needs."""
+    net = QuantisedNet(random.Random(0), "int8")
+    x = net.input([1, 32, 1, 8])
+    for _ in range(3):
+        wide = net.graph.apply("RELU", [net.convolution(x, 32)])
+        x = net.binary(net.convolution(wide, 8), x)
+    net.graph.outputs = [x]
+    _, program = lowered(build(net.graph))
+    cut = RunSearch(program).smallest(math.inf)
+
+    placed = place(program, cut)
+
+    assert placed.ram <= cut.ram < quickly_placed(program, cut, moves=1).ram
+    replay(placed)
 
 
 def chain(seed):

@@ -1,6 +1,9 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#if defined(__ARM_FEATURE_MVE)
+#include <arm_mve.h>
+#endif
 
 #if defined(__GNUC__)
 /* One copy of each kernel serves all layers, and the stack holds one kernel's frame at a time. */
@@ -58,6 +61,12 @@ HELPER int32_t rescaled(int32_t x, struct rescale by) { return scaled(x, by.mult
 HELPER int32_t dot(const int8_t *x, const int8_t *weights, int count)
 {
     int32_t sum = 0;
+#if defined(__ARM_FEATURE_MVE)
+    for (; count >= 16; count -= 16, x += 16, weights += 16)
+        sum = vmladavaq_s8(sum, vld1q_s8(x), vld1q_s8(weights));
+    const mve_pred16_t rest = vctp8q((uint32_t)count);
+    sum = vmladavaq_s8(sum, vldrbq_z_s8(x, rest), vldrbq_z_s8(weights, rest));
+#else
     for (const int8_t *end = x + (count & ~3); x != end; x += 4, weights += 4) {
         sum += x[0] * weights[0];
         sum += x[1] * weights[1];
@@ -65,6 +74,7 @@ HELPER int32_t dot(const int8_t *x, const int8_t *weights, int count)
         sum += x[3] * weights[3];
     }
     for (int i = 0; i < (count & 3); i++) sum += x[i] * weights[i];
+#endif
     return sum;
 }
 

@@ -251,7 +251,7 @@ def _fully_connected(operation: Operation) -> None:
     parameters = {"depth": depth, "weights": weights, "sums": sums}
     reads, writes = [Spans.sliding(batches, depth)], Spans.sliding(batches, count)
 
-    each_row = count * (50 + 3.9 * depth)
+    each_row = count * (38 + operation.dot_instructions(depth))
     kernels = [Kernel("dense", "dense", parameters, reads, writes, lambda n: 40 + n * each_row)]
     if (core := operation.cmsis) and depth <= _LARGEST_FOR_CMSIS:
         name = "fully_connected" + ("_s8" if shared else "_per_channel_s8")
@@ -273,7 +273,9 @@ def _fully_connected(operation: Operation) -> None:
                 parameters | {"part": part},
                 [Spans.sliding(parts, part)],
                 Spans.sliding(parts, 0, count),
-                lambda rows: 40 + count * (14 + rows * (4.2 * part + 45 / parts)),
+                lambda rows: (
+                    40 + count * (16 + operation.dot_instructions(rows * part) + 45 * rows / parts)
+                ),
                 scratch=4 * count,
                 accumulates=True,
             )

@@ -85,7 +85,7 @@ struct svdf {
     int32_t wide; /* whether the state and the weights over time are int16 */
     const int8_t *features;
     const void *times;
-    const int32_t *bias, *feature_sums;
+    const int32_t *bias, *feature_sums; /* with the offsets of the state and of the input */
     struct rescale to_state, to_output;
     int32_t offset, state_zero, zero;
 };
@@ -94,12 +94,12 @@ struct svdf {
 #define SVDF_FILTER(name, type, low, high)                                                     \
     HELPER uint32_t name(const struct svdf *p, type *held, const type *times, int32_t feature) \
     {                                                                                          \
-        const int32_t zero = p->state_zero, last = p->memory - 1;                              \
-        const type newest = (type)(clamp(feature, low, high) + zero);                          \
-        uint32_t sum = (uint32_t)times[last] * (uint32_t)(newest - zero);                      \
+        const int32_t last = p->memory - 1;                                                    \
+        const type newest = (type)(clamp(feature, low, high) + p->state_zero);                 \
+        uint32_t sum = (uint32_t)(times[last] * newest);                                       \
         for (int i = 0; i < last; i++) {                                                       \
             held[i] = held[i + 1];                                                             \
-            sum += (uint32_t)times[i] * (uint32_t)(held[i] - zero);                            \
+            sum += (uint32_t)(times[i] * held[i]);                                             \
         }                                                                                      \
         held[last] = newest;                                                                   \
         return sum;                                                                            \

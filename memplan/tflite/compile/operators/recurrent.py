@@ -67,7 +67,7 @@ def _lstm(operation: Operation) -> None:
     require(abs(cell_shift) < 14, "whose cell's scale is out of range")
     reads, writes = Spans.sliding(first * second, depth), Spans.sliding(first * second, units)
 
-    step = 600 + units * (620 + 15.5 * (depth + units))
+    step = 600 + units * (524 + 4 * sum(map(operation.dot_instructions, (depth, units))))
     kernels = [Kernel("lstm", "lstm", parameters, [reads], writes, lambda rows: rows * step)]
     if core := operation.cmsis:
         products = (matrix_product(1, each, units) for each in (depth, units))
@@ -99,7 +99,7 @@ def _svdf(operation: Operation) -> None:
         "wide": times.itemsize - 1,
         "features": features,
         "times": times,
-        "bias": operation.bias(3, units),
+        "bias": folded_bias(operation.bias(3, units), times.reshape(units, -1), -zero_point(state)),
         "feature_sums": folded_bias(np.zeros(filters), features, -zero_point(source)),
         "to_state": Rescale.of(float(scale(source) * scale(operation.input(1)) / scale(state))),
         "to_output": Rescale.of(float(scale(state) * scale(operation.input(2)) / scale(output))),
@@ -109,9 +109,19 @@ def _svdf(operation: Operation) -> None:
     }
     reads, writes = Spans.sliding(1, batches * depth), Spans.sliding(1, batches * units)
 
-    total = 200 + batches * filters * (115 + 3.9 * depth + 12 * memory)
-    kernels = [Kernel("svdf", "svdf", parameters, [reads], writes, lambda _: total)]
-    if operation.cmsis and not zero_point(state):
-        estimate, scratch = operation.like_stock(1), 4 * batches * (filters + units)
-        kernels.append(Kernel("cmsis_svdf", "svdf", parameters, [reads], writes, estimate, scratch))
+    def kernel(function: str, instructions: float, scratch: int = 0) -> Kernel:
+        return Kernel(
+            function, "svdf", parameters, [reads], writes, lambda _: instructions, scratch
+        )
+
+    each_filter = 103 + operation.dot_instructions(depth) + 12 * memory
+    kernels = [kernel("svdf", 200 + batches * filters * each_filter)]
+    if (core := operation.cmsis) and times.itemsize == 1:
+        shape = matrix_product(batches, depth, filters)
+        quick = kernel_instructions("arm_fully_connected_s8", core, shape)
+        quick += batches * filters * (50 + 0.7 * memory + operation.dot_instructions(memory))
+        kernels.append(kernel("cmsis_svdf_int8", quick, filters))
+    elif core and not zero_point(state):
+        scratch = 4 * batches * (filters + units)
+        kernels.append(kernel("cmsis_svdf_int16", operation.like_stock(1)(1), scratch))
     operation.add([operation.value()], *kernels, states=[operation.value(4)])
