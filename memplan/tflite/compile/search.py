@@ -23,7 +23,7 @@ _MOST_CALLS = 512  # of one layer: a row each for any image that a microcontroll
 _NEARLY_LEAST = 1.01  # of the designs this close to the least RAM, the fastest is taken
 
 
-class Candidate(NamedTuple):
+class PricedRun(NamedTuple):
     """A run with its estimates."""
 
     first: int
@@ -40,7 +40,7 @@ class Candidate(NamedTuple):
 class Cut(NamedTuple):
     """Runs that together do the whole program."""
 
-    runs: tuple[Candidate, ...]
+    runs: tuple[PricedRun, ...]
     ram: int
     instructions: float
 
@@ -55,7 +55,7 @@ class RunSearch:
         self._held = list(accumulate(changes))  # the bytes that are live before each layer
         self._floor = max(self._held[0], self._held[len(program.layers)])
         self._paces = [list(_paces(layer)) for layer in program.layers]
-        self.ending: list[list[Candidate]] = [[] for _ in program.layers]  # by their last layer
+        self.ending: list[list[PricedRun]] = [[] for _ in program.layers]  # by their last layer
         for position, paces in enumerate(self._paces):
             for pace in paces:
                 self._add(Run.of(program, position + 1, (pace,)), math.inf)
@@ -96,19 +96,19 @@ class RunSearch:
         if max(held + run.lasting, ram - held) > ceiling:
             return
         paces = tuple(reversed(run.paces.values()))
-        found = [Candidate(run.first, paces, ram, run.instructions)]
+        found = [PricedRun(run.first, paces, ram, run.instructions)]
         if overlaps := run.overlaps():
             # An input may first have to move up, to leave room below it.
             made = [each for each in overlaps if self.program.lifetimes[each][0] >= 0]
             moving = sum(slide_instructions(each.size) for each in made)
             ram -= sum(overlaps.values())
-            found.append(Candidate(run.first, paces, ram, run.instructions + moving, (*overlaps,)))
+            found.append(PricedRun(run.first, paces, ram, run.instructions + moving, (*overlaps,)))
         self.ending[run.stop - 1] += [each for each in found if each.ram <= ceiling]
 
     def fastest(self, limit: float) -> Cut | None:
         """Return the fastest cut whose estimated RAM is within the limit, if there is one."""
         times: list[float] = [0]
-        lasts: list[Candidate | None] = [None]
+        lasts: list[PricedRun | None] = [None]
         for candidates in self.ending:
             fitting = (each for each in candidates if each.ram <= limit)
             last = min(fitting, key=lambda x: times[x.first] + x.instructions, default=None)
@@ -116,7 +116,7 @@ class RunSearch:
             lasts.append(last)
         if times[-1] == math.inf or self._floor > limit:
             return None
-        runs: list[Candidate] = []
+        runs: list[PricedRun] = []
         while last := lasts[runs[-1].first if runs else -1]:
             runs.append(last)
         return Cut((*runs[::-1],), max([self._floor, *(each.ram for each in runs)]), times[-1])

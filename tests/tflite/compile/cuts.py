@@ -4,7 +4,7 @@ import random
 
 from memplan.tflite.compile.lowering import lower
 from memplan.tflite.compile.runs import Pace, Run
-from memplan.tflite.compile.search import Candidate, Cut
+from memplan.tflite.compile.search import PricedRun, Cut
 from memplan.tflite.file.parse import parse_model
 from memplan.tflite.targets import target_named
 
@@ -24,7 +24,7 @@ def random_cut(program, seed):
             run.prepend(Pace(kernel, chance.choice([1, 1, 2, 3, kernel.rows])))
         paces = tuple(reversed(run.paces.values()))
         runs.append(
-            Candidate(run.first, paces, run.own_bytes, run.instructions, (*run.overlaps(),))
+            PricedRun(run.first, paces, run.own_bytes, run.instructions, (*run.overlaps(),))
         )
         stop = run.first
     return Cut((*runs[::-1],), 0, 0)
