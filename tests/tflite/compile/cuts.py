@@ -4,7 +4,7 @@ import random
 
 from memplan.tflite.compile.lowering import lower
 from memplan.tflite.compile.runs import Pace, Run
-from memplan.tflite.compile.search import PricedRun, Cut
+from memplan.tflite.compile.search import Cut, PricedRun
 from memplan.tflite.file.parse import parse_model
 from memplan.tflite.targets import target_named
 

@@ -19,7 +19,7 @@ from memplan.tflite.rows import zero_point
 from memplan.tflite.targets.convolution import Axis, Convolution
 from memplan.tflite.targets.instructions import Core, kernel_instructions
 from memplan.tflite.targets.loops import matrix_product
-from memplan.tflite.windows import Window, windows
+from memplan.tflite.windows import SlidingWindow, windows
 
 _LARGEST_FOR_CMSIS = 2**15 - 1  # its kernels keep some sizes in 16 bits
 _ADAPTER = 80  # the instructions that fill in its structs
@@ -32,8 +32,8 @@ class Image:
     """The geometry of a convolution or a pool."""
 
     source: Value
-    y: Window
-    x: Window
+    y: SlidingWindow
+    x: SlidingWindow
     dilation: tuple[int, int]
     channels: int
     out_channels: int
