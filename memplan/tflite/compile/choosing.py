@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from memplan.core.budget import Budget
 from memplan.core.problem import Bank
 from memplan.tflite.compile.layers import Program
 from memplan.tflite.compile.placement import Placed, place
@@ -22,10 +23,14 @@ class Choice(NamedTuple):
 
 
 def choose(
-    program: Program, instructions: float, capacity: int | None, banks: Sequence[Bank]
+    program: Program,
+    instructions: float,
+    capacity: int | None,
+    banks: Sequence[Bank],
+    budget: Budget | None = None,
 ) -> Choice:
     """If nothing fits, return the smallest design that keeps to the instructions."""
-    search = RunSearch(program)
+    search = RunSearch(program, budget)
     fastest = search.fastest(math.inf)
     assert fastest
     if fastest.instructions > instructions:
@@ -34,10 +39,10 @@ def choose(
     if capacity is not None and (placed := _fastest_within(search, capacity, instructions)):
         return Choice(placed, True)
     smallest = search.smallest(instructions)
-    placed = place(program, smallest, banks, instructions)
+    placed = place(program, smallest, banks, instructions, budget)
     if placed and (capacity is None or placed.ram <= capacity):
         return Choice(placed, True)
-    placed = placed or place(program, smallest, (), instructions)
+    placed = placed or place(program, smallest, (), instructions, budget)
     assert placed
     slower = search.fastest(capacity or sum(bank.capacity or 0 for bank in banks))
     too_slow = slower.instructions if slower and slower.instructions > instructions else None
@@ -51,7 +56,7 @@ def _fastest_within(search: RunSearch, capacity: int, instructions: float) -> Pl
         cut = search.fastest(limit)
         if cut is None or cut.instructions > instructions:
             break
-        placed = place(search.program, cut, (), instructions)
+        placed = place(search.program, cut, (), instructions, search.budget)
         assert placed
         if placed.ram <= capacity:
             return placed
