@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_LONGEST_BODY = 400  # statements: a turn of five halvings has about 200
+_LONGEST_BODY = 400  # statements: enough for a turn of a run that halves its image five times
 
 
 class Statement(NamedTuple):

@@ -17,9 +17,9 @@ from memplan.tflite.compile.layers import Layer, Program, Value
 from memplan.tflite.compile.runs import Pace, Run, aligned, slide_instructions
 
 # What a byte of a window is worth in instructions, if 1 is the whole time over the whole RAM.
-# Finer steps gained under 1% of RAM on the corpus.
+# They go in steps of four, from nearly whole tensors to single rows at any cost.
 _PRICES = (0.004, 0.016, 0.06, 0.25, 1.0, 1000.0)
-_LONGEST_RUN = 64  # layers; the best runs of the corpus have at most 30
+_LONGEST_RUN = 64  # layers; the best runs of the corpus have under 20
 _MOST_CALLS = 512  # of one layer: a row each for any image that a microcontroller takes
 _WORK_PER_RUN = 0.12  # timed, in milliseconds
 _NEARLY_LEAST = 1.01  # of the designs this close to the least RAM, the fastest is taken
