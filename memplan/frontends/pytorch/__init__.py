@@ -6,9 +6,7 @@ Importing this package does not import `torch`.
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
-
-from memplan.core.errors import MemplanError
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from memplan.core.options import Options
