@@ -101,6 +101,3 @@ def multiply_adds(operator: OperatorRecord, tensors: Sequence[TensorRecord]) -> 
             summed = weights[-1:] if operator.options.get("adj_y") else weights[-2:-1]
             return math.prod(output + summed)
     return 0
-
-
-Window = SlidingWindow
