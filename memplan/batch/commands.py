@@ -174,7 +174,7 @@ class Shrunk:
         result = shrink_input(
             task.input, task.content(), task.format, task.options, task.request.own
         )
-        model = result.model if result.is_written else None
+        model = result.model if result.fits else None
         figures = JobFigures(
             "unknown" if model is None else "feasible",  # no rewrite is proved best
             None if model is None else result.head_after,
