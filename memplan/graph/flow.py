@@ -242,6 +242,13 @@ class Flow:
                 about.setdefault(window.buffer, []).append(rule)
         return about
 
+    def asks_for(self, link: Link) -> bool:
+        """Whether a rule gives the link's two tensors the same offset."""
+        return any(
+            rule.kind == "same_offset" and link.input in (each.buffer for each in rule.windows)
+            for rule in self.rules_about.get(link.output, ())
+        )
+
     def _bytes_moved(self) -> Traffic | None:
         stated = self._column("accesses")
         if not self._traffic and stated.count(None) == len(stated):

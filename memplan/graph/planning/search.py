@@ -110,6 +110,8 @@ class _GraphSearch:
             if self._going and (self._space.doubtful or not self._space.sure):
                 candidates.add(self._space.relaxed, self._work, relaxed=True)
         else:
+            if self._going and self._space.flow.timeless.rules:
+                candidates.add(self._space.rules_alone(), self._work, relaxed=True)
             if self._going and any(best.pressure.padding):
                 candidates.needs_at_least(self._space.unrounded_bound(best.order, self._budget))
             if self._going and not self._space.options.share_repeats:

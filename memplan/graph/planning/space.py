@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -55,6 +54,10 @@ class SearchSpace:
         self._found: Ordering | None = None
         self._sharing: dict[tuple[str, ...], Sharing] = {}
         self.links, self.refusals = Grouping(self.given).open_links(any_order=options.reorder)
+        # Where a rule asks for an in-place step, no other alias may take its tensors first.
+        self._asked_for = set(filter(flow.asks_for, self.links if flow.rules_about else ()))
+        if self._asked_for:
+            self.links.sort(key=lambda link: link not in self._asked_for)
         # An overlap ties nothing together, so a step's only one is never worth leaving out.
         overlaps = Counter(link.step for link in self.links if link.slides)
         self.sure = [link for link in self.links if link.slides and overlaps[link.step] == 1]
@@ -118,6 +121,10 @@ class SearchSpace:
         """A problem that bounds every plan in the order given."""
         return relaxed_storages(self._grouping(self.given.order), self.doubtful, self.sure)
 
+    def rules_alone(self) -> Storages:
+        """A problem that bounds every plan in any order: it has the rules, and nothing is live."""
+        return storages_of(Grouping(self.given), self.given.tensors.upper)
+
     def likely_links(self, schedule: OrderCosts) -> Iterator[list[Link]]:
         """The sets of links to try first. More links save bytes, but tie more tensors together."""
         yield self.links
@@ -127,7 +134,7 @@ class SearchSpace:
             self._needed(schedule),
             [link for link in self.links if link.kind.overwrites],
             [link for link in self.links if not link.kind.overwrites],
-            [],
+            [link for link in self.links if link in self._asked_for],
         ]
         for index, links in enumerate(sets):
             if links != self.links and links not in sets[:index]:
@@ -140,7 +147,8 @@ class SearchSpace:
         live = max_live(self.relaxed.problem)
         times, held = live_bytes(self.storages(self.given.order, ()).problem.rectangles)
         at_link = held[np.searchsorted(times, column(self.links, "step"), side="right") - 1]
-        return list(compress(self.links, at_link > live))
+        at_peak = zip(self.links, (at_link > live).tolist(), strict=True)
+        return [link for link, is_needed in at_peak if is_needed or link in self._asked_for]
 
     def every_storages(self, order: Order) -> Iterator[Storages]:
         """The problems of all the sets of links that can be taken together, the largest first."""
