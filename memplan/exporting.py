@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -87,7 +87,7 @@ def export_all(
     format: str | None,
 ) -> Layout:
     """Export to several files, and return the plan together with what it places."""
-    from memplan.stored_plans import prepare_with_plan
+    from memplan.stored_plans import own_options_note, prepare_with_plan
 
     if isinstance(plan, Result) and plan.peak is None:
         raise MemplanError("InvalidPlan", f"no plan to export: the result is {plan.status}")
@@ -98,7 +98,7 @@ def export_all(
     check_plan_outputs(loaded, paths, prefix, source, [plan, *option_files(keywords)])
     planned = Planned(loaded, given, None, title or name_of(source), prefix, paths)
     write_outputs(planned, paths)
-    return planned.layout
+    return replace(planned.layout, notes=own_options_note(given, keywords) + planned.layout.notes)
 
 
 @dataclass(frozen=True, eq=False)

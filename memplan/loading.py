@@ -88,6 +88,8 @@ def read_source(
 ) -> tuple[Problem | Graph, Options]:
     """Read the input and check the options, which are not applied to it yet."""
     loaded, options = read_under(source, read_options(**keywords), format)
+    if loaded is source and isinstance(loaded, Problem) and loaded.origin is None:
+        _refuse_inclusive(options)
     if options.dim and loaded is source and not isinstance(loaded, Problem) and not loaded.model:
         from memplan.graph import check_dim_names, open_dimensions
 
@@ -115,6 +117,14 @@ def read_under(
     # An edited graph has its sizes worked in already.
     kept = Options(target=earlier.target) if source.model is None else earlier
     return source, options.sized_over(kept)
+
+
+def _refuse_inclusive(options: Options) -> None:
+    if options.upper == "inclusive":
+        raise MemplanError(
+            "Option",
+            "upper is for a CSV file; arrays are half-open, so add 1 to an inclusive upper",
+        )
 
 
 def option_files(keywords: Mapping[str, Any]) -> list[object]:

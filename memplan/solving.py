@@ -1,4 +1,13 @@
-"""`memplan.solve`, which takes any input to a verified plan."""
+"""`memplan.solve`, which takes any input to a verified plan.
+
+The way of an input, which `memplan solve` shares:
+
+1. `loading` checks the options, and `formats` finds the reader: a `Problem` or a `Graph` results.
+2. A problem goes to `core.solve`, which applies the options, runs `core.solvers` and verifies.
+3. A graph goes to `graph.planning.solving`, which hands those solvers one problem for each order
+   and set of aliases. It asks a model's `graph.runtime` whether the plan runs, and verifies.
+4. `exporting` writes the result.
+"""
 
 from __future__ import annotations
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from memplan.core.collector import collector_paused
 from memplan.core.errors import MemplanError
+from memplan.core.options import as_flags
 from memplan.core.plan import Plan
 from memplan.core.problem import with_banks
 from memplan.core.result import Result
@@ -44,6 +45,18 @@ def prepare_with_plan(
     banks = [bank.id for bank in with_banks(loaded.banks, options.bank)]
     placements = with_bank_named(placements, banks)
     return Prepared(loaded, options).in_order_of(placements), placements
+
+
+def own_options(plan: Plan, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that only the plan asks for. They may lift a pin or a capacity of its input."""
+    typed = read_options(**keywords).given()
+    return {name: value for name, value in plan.options.items() if name not in typed}
+
+
+def own_options_note(plan: Plan, keywords: Mapping[str, Any]) -> tuple[str, ...]:
+    """A sentence that names those options, if there are any."""
+    own = own_options(plan, keywords)
+    return (f"The plan is valid under its own options {as_flags(own)}.",) if own else ()
 
 
 def check_one_stdin(source: Source, plan: object) -> None:

@@ -14,7 +14,6 @@ from memplan.core.problem import NONE
 from memplan.core.result import Finding, Report, Result
 from memplan.core.verifier.claims import check_claims
 from memplan.graph.planning.prepared import Prepared
-from memplan.io.option_files import read_options
 from memplan.io.plan_files import PlanFile
 from memplan.io.text import FilePath, place_of
 from memplan.loading import Source, read_source
@@ -22,6 +21,7 @@ from memplan.scheduling.result import ScheduleResult
 from memplan.stored_plans import (
     PlanSource,
     check_one_stdin,
+    own_options,
     prepare_with_plan,
     read_plan_or_schedule,
     with_claims,
@@ -80,10 +80,8 @@ def verify(
         report = verify_proof(prepared, given, proof)
     if given is None:
         return report
-    typed = read_options(**options).given()
-    recorded = {name: value for name, value in given.options.items() if name not in typed}
     verdict = prepared.layout(given).verdict if report and prepared.runtime else None
-    report = replace(report, recorded=recorded, verdict=verdict)
+    report = replace(report, recorded=own_options(given, options), verdict=verdict)
     return _unless_it_fails(report) if verdict and verdict.is_asked_for else report
 
 
@@ -110,17 +108,11 @@ def _check_figures(prepared: Prepared, plan: Plan, stated: PlanFile) -> Report:
     sized = whole if (plan.size == NONE).any() else plan
     report, value = check_claims(stated, sized), stated.objective.get("value")
     typed = prepared.options.shaping()
-    same_costs = all(
-        typed.get(key) == plan.options.get(key) for key in ("bank_cost", "constraints")
-    )
     same_terms = (
         stated.objective.get("kind") == prepared.options.objective
-        and same_costs
-        and (
-            whole.bank_ids,
-            whole.peaks(),
-        )
-        == (plan.bank_ids, sized.peaks())
+        and all(typed.get(key) == plan.options.get(key) for key in ("bank_cost", "constraints"))
+        and whole.bank_ids == plan.bank_ids
+        and whole.peaks() == sized.peaks()
     )
     if report and value and same_terms and (real := list(prepared.objective.value(whole))) != value:
         message = f"the plan states an objective of {value}, but its placements give {real}"

@@ -86,3 +86,9 @@ def test_a_tflite_model_is_written_with_its_plan(cases, tmp_path):
     assert ran.code == 0
     assert ran.json["notes"]
     assert b"OfflineMemoryAllocation" in (tmp_path / "planned.tflite").read_bytes()
+
+
+def test_export_names_the_options_by_which_a_plan_lifts_a_pin(cases, tmp_path):
+    files = (cases / "defaults/pin.json", cases / "defaults/pin.plan.json")
+    said = run("export", *files, "-o", tmp_path / "plan.h").out
+    assert "valid under its own options --bank sram=4096 --offsets ignore." in said

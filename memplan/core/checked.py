@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from memplan.core.errors import MemplanError
@@ -23,6 +24,7 @@ T = TypeVar("T")
 Steps = tuple[int | str, ...]
 
 _CHUNK = 4096
+_MOST_COMPARED = 10_000  # words, so that an error about a huge input still comes at once
 _COMPLAINTS = {
     "dict_type": "must be an object",
     "model_type": "must be an object",
@@ -94,7 +96,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """`; did you mean 'x'?` if a known word is close, and nothing otherwise."""
     import difflib
 
-    by_lower_case = {each.lower(): each for each in known}
+    by_lower_case = {each.lower(): each for each in islice(known, _MOST_COMPARED)}
     close = difflib.get_close_matches(word.lower()[:MAX_ID_LENGTH], by_lower_case, n=1)
     return f"; did you mean {quote(by_lower_case[close[0]])}?" if close else ""
 

@@ -14,8 +14,6 @@ from memplan.core.problem import Bank
 from memplan.core.rules import PAIR_KINDS
 from memplan.core.units import quote
 
-_MOST_IDS_TO_SUGGEST_FROM = 10_000
-
 
 class Match(NamedTuple):
     pattern: str
@@ -40,7 +38,7 @@ def match_constraints(
             return [row_of[pattern]]
         fits = re.compile(fnmatch.translate(pattern)).match
         if not (rows := [row for row, name in enumerate(ids) if fits(name)]):
-            hint = suggestion(pattern, ids[:_MOST_IDS_TO_SUGGEST_FROM])
+            hint = suggestion(pattern, ids)
             raise MemplanError(
                 "Constraints", f"--constraints: {quote(pattern)} matches no {noun}{hint}"
             )

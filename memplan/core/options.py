@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -238,6 +239,7 @@ _DEFAULTS = {each.name: getattr(Options(), each.name) for each in fields(Options
 _BUDGET = BudgetOptions.__optional_keys__
 _NOT_APPLIED = ("objective", "weights", "reorder", "share_repeats")
 _PAIRS = {"bank": "ID=SIZE", "bank_cost": "ID=N", "dim": "NAME=N", "size": "TENSOR=SIZE"}
+_LONGEST_OPTION = 200  # characters of a value that a sentence shows
 _CODES = {
     "capacity": "Capacity",
     "bank": "Capacity",
@@ -248,6 +250,21 @@ _CODES = {
     "fixed_bank": "AllowedBanks",
     "fixed_offset": "FixedOffset",
 }
+
+
+def as_flags(options: Mapping[str, Any]) -> str:
+    """Show the options that a plan or a certificate records, as they are typed."""
+    words = []
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if isinstance(value, Mapping) and all(type(each) is int for each in value.values()):
+            words += [f"{flag} {key}={each}" for key, each in value.items()]
+        elif value is True:
+            words.append(flag)
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            words.append(f"{flag} {text[:_LONGEST_OPTION]}{'...' * (len(text) > _LONGEST_OPTION)}")
+    return " ".join(words) or "no options"
 
 
 def parse_options(**keywords: Any) -> Options:

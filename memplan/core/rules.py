@@ -20,8 +20,6 @@ RULE_KEYS = (*PAIR_KINDS, "boundary")
 
 Boundary = Annotated[int, Whole(1, MAX_SIZE, parse_bytes)]
 
-_MOST_IDS_TO_SUGGEST_FROM = 10_000
-
 
 @closed
 class StatedRules(TypedDict, total=False):
@@ -90,7 +88,7 @@ def rules_of(
 
     def window(name: str, where: str) -> Window:
         if name not in rows:
-            hint = suggestion(name, ids[:_MOST_IDS_TO_SUGGEST_FROM])
+            hint = suggestion(name, ids)
             raise MemplanError("Rule", f"{place}: {where} names {quote(name)}, no {noun}{hint}")
         return Window(rows[name], 0, int(size[rows[name]]), name)
 

@@ -27,14 +27,16 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _JSON = ""  # stands for a rule that has no column
 _RULE_WORDS = {
     **dict.fromkeys(RULE_KEYS, _JSON),
-    **dict.fromkeys(("alias", "aliases", "banks", "inplace", "in_place", "retain"), _JSON),
-    **dict.fromkeys(("align", "aligned", "alignment", "algn", "granularity"), "alignment"),
+    **dict.fromkeys(("alias", "banks", "inplace", "in_place", "persistent", "retain"), _JSON),
+    **dict.fromkeys(("align", "alignment", "algn", "granularity"), "alignment"),
     **dict.fromkeys(("bank", "mem_id", "memory_id", "memory_space", "mem_space", "pool"), "bank"),
     "gap": "gaps",
-    **dict.fromkeys(("addr", "address", "base", "fixed", "location", "placement"), "offset"),
+    **dict.fromkeys(("addr", "address", "adr", "base", "fixed", "location", "placement"), "offset"),
     **dict.fromkeys(("offs", "offset", "ofs", "pin", "pinned", "position"), "offset"),
 }
 """The words in a column's name that suggest a rule, and the column that states that rule."""
+_RULE_STEMS = re.compile("addr|alias|align|bank|offset")  # also within a word, as in `vaddr`
+_BANK_NAMES = ("arena", "mem", "memory", "region", "section", "segment")  # only as a whole name
 
 
 @dataclass(frozen=True)
@@ -106,8 +108,8 @@ def read_csv_problem(data: bytes, place: str, options: Options) -> Problem:
         traffic=columns.traffic(1, locate) if states_traffic else None,
     )
     problem = in_given_banks(problem, options, locate)
-    check_as_read(problem, place, locate, options)
     _refuse_totals(problem, locate)
+    check_as_read(problem, place, locate, options)
     _refuse_unread_rules(table, kept, options)
     if options.upper is None:
         _refuse_empty_lifetimes(problem, locate)
@@ -245,13 +247,13 @@ def _refuse_unread_rules(
         name = column_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cell))
         if position in table.index.values() or not any(cells):
             continue
-        words = [name, *re.split(r"[\W_\d]+", name)]
+        words = [name, *re.split(r"[\W_\d]+", name), *_RULE_STEMS.findall(name)]
+        words += ["bank"] * (name in _BANK_NAMES)
         # A short word is one letter away from many others.
-        long = [word for word in meanings if len(word) > 5]
+        long = [word for word in meanings if len(word) > 5 and not word.endswith("_id")]
         words += [close for word in words for close in get_close_matches(word[:64], long, 1, 0.8)]
-        if (
-            meant := next((meanings[word] for word in words if word in meanings), None)
-        ) is not None:
+        meant = next((meanings[word] for word in words if word in meanings), None)
+        if meant is not None:
             advice = f"name it {quote(meant)}" if meant != _JSON else "state it in --constraints"
             raise MemplanError(
                 "Schema",

@@ -7,7 +7,7 @@ import numpy as np
 from memplan.core.errors import MemplanError
 from memplan.core.limits import MAX_ITEMS, MAX_JSON_DEPTH, MAX_REFERENCES
 
-_BLOCK = 2**18
+BLOCK_BYTES = 2**18
 _OTHER_BYTES = bytes(set(range(256)) - set(b'[]{}",'))
 _DEPTH_CHANGE = np.zeros(256, dtype=np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
@@ -20,8 +20,10 @@ def check_json_limits(data: bytes, place: str) -> None:
     marks = unescaped.translate(None, _OTHER_BYTES)
     code, noun, most = _longest_list(data)
     depth = quotes = containers = commas = 0
-    for start in range(0, len(marks), _BLOCK):
-        block = np.frombuffer(marks[start : start + _BLOCK].replace(b'""', b""), dtype=np.uint8)
+    for start in range(0, len(marks), BLOCK_BYTES):
+        block = np.frombuffer(
+            marks[start : start + BLOCK_BYTES].replace(b'""', b""), dtype=np.uint8
+        )
         if not len(block):
             continue
         quoted = (quotes + np.cumsum(block == ord('"'), dtype=np.int32)) & 1

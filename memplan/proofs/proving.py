@@ -12,7 +12,7 @@ from memplan.core.bound import Bound
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanWarning
 from memplan.core.objective import Value
-from memplan.core.options import Options
+from memplan.core.options import Options, as_flags
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.result import Finding, Report, Result
@@ -26,10 +26,11 @@ from memplan.proofs.checker.graphs import GraphInput
 from memplan.proofs.checker.inputs import Input, ProblemInput, Refusal
 from memplan.proofs.checker.rules import check_certificate
 from memplan.proofs.prover import NoProof, Undecided, prove
-from memplan.proofs.prover.words import as_flags, claim_in_words, proof_in_words
+from memplan.proofs.prover.words import claim_in_words, proof_in_words
 
+# Set by hand.
 _SMALL = 24  # with so few buffers, the prover may settle what the solvers left open
-_WORK_FOR_WORDS = 300
+_WORK_FOR_WORDS = 300  # for the proof that `explain` puts into words
 _SECONDS_FOR_WORDS = 1.0
 
 

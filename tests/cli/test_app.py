@@ -66,7 +66,8 @@ def test_a_warning_does_not_split_a_json_error(tmp_path):
 def test_a_crash_is_not_mistaken_for_infeasible(cases, monkeypatch, capsys):
     monkeypatch.setattr("memplan.solving.solve_buffers", lambda *_: 1 / 0)
     monkeypatch.setattr("sys.argv", ["memplan", "solve", str(cases / "gaps.csv")])
-    monkeypatch.setattr(app, "_hasten_start", lambda: None)
+    monkeypatch.setattr("os.environ", {})
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
     monkeypatch.setattr("gc.freeze", lambda: None)
     with pytest.raises(SystemExit) as ended:
         app.main()

@@ -91,7 +91,7 @@ def test_a_quick_start_claims_nothing_false(monkeypatch, reorder):
     cases = [document for _, document in documents(60)]
     options = {"workers": 1, "work_limit": 2000, "reorder": reorder}
     expected = [memplan.solve(each, alignment=2, **options) for each in cases if _even(each)]
-    monkeypatch.setattr(search, "_LARGE", 0)
+    monkeypatch.setattr(search, "LARGE_GRAPH", 0)
     for document, other in zip(filter(_even, cases), expected, strict=True):
         result = memplan.solve(document, alignment=2, **options)
         assert (result.status, result.peak) == (other.status, other.peak)

@@ -61,3 +61,15 @@ def test_updates_are_saved_checked_and_kept_by_edits(tmp_path):
     }
     with pytest.raises(MemplanError, match="updates 'x', but does not read it"):
         memplan.load(document)
+
+
+def test_a_step_that_updates_its_input_repeats_none_that_does_not():
+    def starts(*updating):
+        tensors = [Tensor(f"t{n}", 4, source=not n) for n in range(5)]
+        steps = [
+            Step(f"s{n}", (f"t{n}",), (f"t{n + 1}",), updates=(f"t{n}",) * (n in updating))
+            for n in range(4)
+        ]
+        return [list(each.starts) for each in memplan.repeats(Graph(tensors, steps))]
+
+    assert (starts(0, 2), starts(0)) == ([[0, 2]], [])

@@ -23,6 +23,10 @@ def test_align_is_the_alignment(cases):
         "Align (B)",
         "mem_id",
         "apart",
+        "vaddr",
+        "BYTEOFFSET",
+        "Memory",
+        "section",
     ],
 )
 def test_a_column_that_suggests_a_rule_is_refused_unless_it_is_empty(name, tmp_path):
@@ -34,7 +38,9 @@ def test_a_column_that_suggests_a_rule_is_refused_unless_it_is_empty(name, tmp_p
     assert len(memplan.load(path)) == 1
 
 
-@pytest.mark.parametrize("name", ["rank", "note", "op", "name", "dtype", "shape", "mapping"])
+@pytest.mark.parametrize(
+    "name", ["rank", "note", "op", "name", "dtype", "shape", "mapping", "memory_kb"]
+)
 def test_a_column_of_notes_is_not(name, tmp_path):
     (tmp_path / "in.csv").write_text(f"id,lower,upper,size,{name}\na,0,2,16,3\n")
     assert len(memplan.load(tmp_path / "in.csv")) == 1
@@ -76,3 +82,18 @@ def test_a_file_as_its_own_output_only_gains_the_offsets(before, after, tmp_path
     path.write_bytes(before.encode())
     assert run("solve", path, "-o", path).code == 0
     assert path.read_bytes().decode() == after
+
+
+def test_arrays_are_never_taken_as_half_open_against_the_users_word():
+    problem = memplan.Problem.from_arrays(lower=[0, 1], upper=[1, 2], size=[8, 8])
+    with pytest.raises(MemplanError, match="add 1 to an inclusive upper"):
+        memplan.solve(problem, upper="inclusive")
+
+
+def test_a_row_of_totals_is_named_before_the_faults_that_it_causes(tmp_path):
+    path = tmp_path / "in.csv"
+    path.write_text(
+        "id,lower,upper,size,align,offset\na,0,2,8,4,4\nb,1,3,8,8,16\nTotal,1,5,16,12,20\n"
+    )
+    with pytest.raises(MemplanError, match="holds the totals"):
+        memplan.load(path)

@@ -31,7 +31,7 @@ def test_json_is_strict(data, code, cause):
 
 @pytest.mark.parametrize("block", [1, 7, 2**18])
 def test_limits_count_only_what_is_outside_strings(monkeypatch, block):
-    monkeypatch.setattr(json_limits, "_BLOCK", block)
+    monkeypatch.setattr(json_limits, "BLOCK_BYTES", block)
     monkeypatch.setattr(json_limits, "MAX_ITEMS", 3)
     item = {"x": ['\\"[,' * 70, "\\", "", 1, 2]}
     document = {"banks": [item] * 3, "buffers": [item] * 3, "a": 1, "b": 2}

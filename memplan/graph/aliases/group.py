@@ -123,7 +123,7 @@ def _names(mask: int, banks: Sequence[Bank]) -> str:
     return " or ".join(repr(bank.id) for bit, bank in enumerate(banks) if mask >> bit & 1)
 
 
-_FEW = 32
+FEW_MEMBERS = 32  # set by hand; among more, `near` also looks members up by their addresses
 
 
 class Group:
@@ -163,7 +163,7 @@ class Group:
         born, last = self._life.born, self._life.last
         begin = bisect_left(self.members, born[tensor], key=last.__getitem__)
         end = bisect_right(self.members, last[tensor] + self._longest, key=last.__getitem__)
-        if end - begin > _FEW:
+        if end - begin > FEW_MEMBERS:
             if self._by_width is None:
                 self._by_width = {}
                 for member in self.members:

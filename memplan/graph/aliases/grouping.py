@@ -14,6 +14,7 @@ from memplan.graph.aliases.rules import Writes, allows, possible_links, reads_la
 from memplan.graph.flow import Link
 from memplan.graph.lifetimes import Lifetimes
 
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
 _LINKS_AT_ONCE = 2000  # between looks at the clock
 _WORK_PER_LINK = 0.003
 _WORK_PER_MERGE = 0.017

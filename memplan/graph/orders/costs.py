@@ -10,7 +10,7 @@ import numpy as np
 from memplan.core.problem import NONE
 from memplan.graph.orders.pressure import Pressure, saving
 
-_PLACES_TRIED = 4
+_PLACES_TRIED = 4  # the fullest steps, from which a bound is taken; set by hand
 
 
 class OrderCosts:

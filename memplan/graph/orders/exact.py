@@ -11,7 +11,7 @@ from memplan.core.budget import Budget
 from memplan.graph.orders.costs import OrderCosts
 from memplan.graph.orders.pressure import Overwrite, saving
 
-_MOVES_PER_WORK = 700
+_MOVES_PER_WORK = 700  # set by hand, so that a unit of work takes about a millisecond
 _MOST_DEAD_END_BITS = 2**31  # about 256 MiB
 
 

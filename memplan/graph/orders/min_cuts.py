@@ -18,6 +18,7 @@ from memplan.graph.orders.costs import OrderCosts
 from memplan.graph.orders.pressure import saving
 from memplan.graph.reach import reachable
 
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
 _FULLEST_STEPS = 8  # their cuts come first, as a high start spares most of the others
 _SLACK = 20  # a gain of less than this part of the gap to the schedule's peak is passed over
 _WORK_PER_CUT = 0.03

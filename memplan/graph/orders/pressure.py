@@ -19,8 +19,9 @@ from memplan.graph.alias_kinds import PART
 from memplan.graph.aliases.rules import reused_bytes
 from memplan.graph.flow import Flow, Link
 
-_ALLOWANCE = 200_000  # of references to values, on top of `_FEW` for each use of a tensor
-_FEW = 8
+# Set by hand, to keep memory linear. Past them the bound is weaker, and still holds.
+VALUE_ALLOWANCE = 200_000  # references to values, on top of `FEW_VALUES` for each use of a tensor
+FEW_VALUES = 8
 
 
 class Overwrite(NamedTuple):
@@ -72,7 +73,7 @@ class Pressure:
         own = math.gcd(*flow.timeless.alignment[flow.timeless.size > 0].tolist())
         self.unit = math.lcm(banks, own or 1) if rounded else 1
         self._rounded = [size + -size % self.unit for size in flow.size]
-        self._allowance = _ALLOWANCE + len(flow.ids)
+        self._allowance = VALUE_ALLOWANCE + len(flow.ids)
         self._rough: set[int] = set()  # tensors that list only some of their values
         parts = [each for each in links if each.kind is PART and each.shift % self.unit == 0]
         in_place = [  # a lead is rounded up, as all distances are multiples of the unit
@@ -142,11 +143,11 @@ class Pressure:
 
     def _afford(self, tensor: int, count: int, uses: int = 1) -> int:
         """How many of `count` items to list. Leaving some out only lowers the bound."""
-        if count <= _FEW:
+        if count <= FEW_VALUES:
             return count
         if count * uses > self._allowance:
             self._rough.add(tensor)
-            return _FEW
+            return FEW_VALUES
         self._allowance -= count * uses
         return count
 

@@ -14,14 +14,15 @@ from memplan.graph.orders.costs import OrderCosts
 from memplan.graph.orders.exact import OrderSearch, OutOfBudget, Subgraph, subgraph_of
 from memplan.graph.orders.heuristics import quick_orders
 
-LARGEST_SUBGRAPH = 4000
+# All set by hand, and the charges of work so that a unit takes about a millisecond.
+LARGEST_SUBGRAPH = 4000  # steps in one exact search
 _SMALLEST_SUBGRAPH = 16
 _FIRST_EFFORT = 20.0
 _GROWTH = 4  # of the effort, from round to round
 _WORK_PER_STEP = 0.02
 _WORK_PER_STEP_OF_RIVAL = 0.005
 _ALWAYS_ALL_RIVALS = 2000  # steps
-_MOST_STEPS_CUT = 500
+_MOST_STEPS_CUT = 500  # around the peak, for the bound by minimum cuts
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from memplan.graph.orders.costs import OrderCosts
 from memplan.graph.orders.pressure import Pressure
 from memplan.graph.reach import reachable
 
-_WORK_PER_TENSOR = 0.02
+_WORK_PER_TENSOR = 0.02  # set by hand, so that a unit of work takes about a millisecond
 
 
 def resolve_conflicts(

@@ -17,6 +17,7 @@ from memplan.graph.layout import Layout
 from memplan.graph.planning.prepared import Prepared
 from memplan.graph.planning.space import SearchSpace
 
+# Set by hand.
 _MOST_WORK = 600  # first fit can take quadratic time; this covers every public trace
 _BUFFERS_PER_WORK = 200  # its usual pace
 _MOST_TENSORS = 5000  # past this, grouping the tensors once more would slow a solve down

@@ -19,7 +19,8 @@ from memplan.core.solvers.bounds import max_live
 from memplan.graph.aliases.storages import Storages
 
 _MORE_THAN_ANY_PEAK = 2**62
-_MOST_COMPARED_IN_PAIRS = 256
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
+_MOST_COMPARED_IN_PAIRS = 256  # tensors
 _WORK_PER_CANDIDATE = 0.5
 _WORK_PER_TENSOR = 0.005
 _FIRST_SECONDS_PER_TENSOR = 3e-6

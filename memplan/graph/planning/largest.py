@@ -28,7 +28,7 @@ from memplan.graph.planning.solving import solve_prepared
 _BAD_VALUE = ("Alias", "BufferSize", "FixedOffset", "Model", "ShapeMismatch")
 _FIRST_VALUES = (*(2**power for power in range(21)), *range(3, 1025))
 _SHORTEST_SCAN, _LONGEST_SCAN = 16, 256
-_FASTEST_GROWTH = 8
+_FASTEST_GROWTH = 8  # of the value, from one try to the next; set by hand
 _PROBE_SHARE, _RETRY_SHARE = 0.2, 0.6
 
 

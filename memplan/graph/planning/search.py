@@ -19,13 +19,14 @@ from memplan.graph.planning.space import Order, SearchSpace
 
 logger = logging.getLogger(__name__)
 
+# All set by hand. They decide where the budget goes, and never what is claimed.
 _WORK_FOR_ORDERS = 0.7  # the rest of a work limit goes to the order given
-_FIRST_WORK = 100.0
+_FIRST_WORK = 100.0  # for each candidate at first; each further round has four times as much
 _FIRST_WORK_PER_TENSOR = 0.01
 _MOST_TENSORS_ENUMERATED = 200_000  # summed over the candidates
-_CONFLICT_WORK = 500.0
-_MOST_UNFINISHED = 8
-_LARGE = 5000  # tensors
+_CONFLICT_WORK = 500.0  # for the branching over aliases that exclude each other
+_MOST_UNFINISHED = 8  # candidates; with so many still open, no more are added
+LARGE_GRAPH = 5000  # tensors; such a graph gets a quick plan before the general bound
 _SECONDS_PER_TENSOR = 1.5e-5  # for the steps of `_explore` that cannot be cut short
 
 
@@ -70,7 +71,7 @@ class _GraphSearch:
         self._one_order = True
 
     def run(self) -> None:
-        large, reorder = len(self._space.flow.ids) >= _LARGE, self._space.options.reorder
+        large, reorder = len(self._space.flow.ids) >= LARGE_GRAPH, self._space.options.reorder
         complete = False
         if not large or (reorder and self._time_to_explore):
             complete = self._explore(must=True)

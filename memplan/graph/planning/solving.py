@@ -6,6 +6,7 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
@@ -25,8 +26,7 @@ logger = logging.getLogger(__name__)
 # Shares of the budget, set by hand: the first search nearly always gives the answer.
 _UNSHARED = 0.25  # for the peak without --share-repeats, which only goes into a note
 _BEFORE_DEPLOYING = 0.8  # of a work limit
-_WITH_ALL_FLAGS = 0.7
-_FEWER_FLAGS = (("in_place",), ("reorder",), ("in_place", "reorder"))
+_WITH_ALL_FLAGS = 0.7  # if there are fallbacks
 
 
 def solve_prepared(
@@ -80,15 +80,11 @@ def _solve_graph(
 def _solve_model(
     prepared: Prepared, on_progress: ProgressCallback | None, budget: Budget, start: Plan | None
 ) -> Result:
-    """Solve a model's graph, and then, within the same budget, without `in_place` or `reorder`.
-
-    The views that `in_place` finds bind the search but not the user, and a runtime can spoil the
-    best order. So the plans without those flags count too, until the result is proved.
-    """
+    """Share the budget between the flags as given and, until one is proved, their fallbacks."""
     options = prepared.options
-    fewer = [flags for flags in _FEWER_FLAGS if all(getattr(options, each) for each in flags)]
     try:
-        share = budget.share(_WITH_ALL_FLAGS if fewer else 1)
+        fallbacks = _fallbacks(prepared)
+        share = budget.share(_WITH_ALL_FLAGS if fallbacks else 1)
         result = _solve_graph(prepared, on_progress, share, start)
     except MemplanError as error:
         if not options.in_place:
@@ -96,21 +92,36 @@ def _solve_model(
         result = _solve_model(prepared.under(in_place=False), on_progress, budget, start)
         note = f"--in-place was left out, because of the other options: {error.message}."
         return replace(result, notes=(note, *result.notes))
-    for done, flags in enumerate(fewer):
-        proved = result.proved_by == "bound" if options.in_place else result.proved_by is not None
+    # Of the proofs that count on a model's views, only live bytes also bound the plans that copy.
+    may_copy = ("in_place",) in fallbacks
+    for done, flags in enumerate(fallbacks):
+        proved = result.proved_by == "bound" if may_copy else result.proved_by is not None
         fits = options.fit and result.peak is not None
         if proved or fits or (budget.interrupted and start is None):
             break
         # Options can hold with a flag and not without it, as a cycle-free order does.
         with suppress(MemplanError):
             plainer = prepared.under(**dict.fromkeys(flags, False))
-            other = _solve_graph(plainer, on_progress, budget.share(1 / (len(fewer) - done)), start)
-            # A bound that counts on the views says nothing of the plans without them.
+            share = budget.share(1 / (len(fallbacks) - done))
+            other = _solve_graph(plainer, on_progress, share, start)
             bound = result.bound.either(other.bound) if flags == ("in_place",) else result.bound
             plan = replace(other.plan, options=result.options)
             other = replace(other, plan=plan, options=result.options, stats=result.stats)
             result = min(result, other, key=_rank).under(bound)
     return result
+
+
+def _fallbacks(prepared: Prepared) -> list[tuple[str, ...]]:
+    """The sets of flags without which a model may have a better plan.
+
+    The search takes every view that `in_place` finds, though an operator is free to copy. And a
+    runtime may fail to deploy the best order. In all else, a flag only adds choices.
+    """
+    options, flow, has_runtime = prepared.options, prepared.flow, prepared.runtime is not None
+    assert flow is not None
+    flags = ["in_place"] * (options.in_place and (has_runtime or bool(flow.views)))
+    flags += ["reorder"] * (options.reorder and has_runtime)
+    return [each for count in (1, 2) for each in combinations(flags, count)]
 
 
 def _rank(result: Result) -> tuple[bool, tuple[int, ...], bool]:

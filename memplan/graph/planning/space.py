@@ -29,9 +29,10 @@ from memplan.graph.orders.pressure import Pressure
 from memplan.graph.orders.search import LARGEST_SUBGRAPH, Ordering, best_order
 from memplan.graph.repeats.sharing import Sharing, find_sharing
 
-_ORDER_PORTION = 0.4
+# Set by hand.
+_ORDER_PORTION = 0.4  # of the budget, for the best order; the rest places the tensors
 _SAMPLED_ORDERS = 12
-_SEARCH_WORK = 200
+_SEARCH_WORK = 200  # for each lesser search over orders
 
 Order = Sequence[int]
 

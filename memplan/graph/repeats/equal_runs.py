@@ -16,8 +16,9 @@ from memplan.graph.repeats.step_codes import StepCodes
 Runs = tuple[int, list[int]]
 """A length, and the ascending starts of equal runs of that length."""
 
+# Set by hand, to keep the search near linear in the steps. More would find more repeats.
 _LEAST_VISITS = 32
-_FREE_VISITS = 200_000
+_FREE_VISITS = 200_000  # shared among all the steps
 _VISITS_PER_PERIOD = 8
 _CAREFUL_ROUNDS = 6
 

@@ -37,6 +37,7 @@ def _operation(step: Step, tensors: Mapping[str, Tensor]) -> Hashable:
         tuple([_kind(tensors[each]) for each in step.inputs]),
         tuple([(_kind(each), each.alignment, each.banks) for each in own]),
         len(step.outputs),
+        step.updates and frozenset(map(step.inputs.index, step.updates)),
         aliases,
     )
 

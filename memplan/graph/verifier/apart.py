@@ -14,12 +14,10 @@ from memplan.graph.alias_kinds import IN_PLACE, VIEW
 from memplan.graph.items import GraphData
 from memplan.graph.numbering import numbers, positions
 
-_FEWEST_STEPS = 1000  # below this, playing takes no time
-
 
 def surely_legal(graph: GraphData, order: Sequence[str]) -> bool:
-    """True if the order is long and legal. False says nothing: `check_order` decides."""
-    if not _FEWEST_STEPS <= len(order) == len(graph.steps):
+    """True if the order is legal. False says nothing: `check_order` decides."""
+    if len(order) != len(graph.steps):
         return False
     time, waits = _positions_in(order, list(graph.steps)), graph.numbering.waits()
     return bool((time != NONE).all() and (time[waits.item] < time[waits.step]).all())
@@ -32,8 +30,6 @@ def surely_apart(graph: GraphData, plan: Plan, order: Sequence[str]) -> bool:
     end at the first where an output in its place begins at the second. Every read then finds what
     was written. False says nothing: the play decides.
     """
-    if len(order) < _FEWEST_STEPS:
-        return False
     wiring = graph.numbering
     row = _positions_in(plan.ids, list(graph.tensors))
     time = _positions_in(order, list(graph.steps))

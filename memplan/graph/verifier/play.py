@@ -15,6 +15,7 @@ from memplan.graph.items import GraphData, Step
 from memplan.graph.verifier.apart import surely_apart, surely_legal
 
 _BANK_SPAN = 1 << 64  # the banks are laid end to end, this far apart
+_MANY_STEPS = 1000  # set by hand; playing fewer takes no time, so needs no quick way
 _START = -1  # the time at which sources are written
 
 Window = tuple[int, int]
@@ -60,7 +61,7 @@ class _Memory:
 
 def check_order(graph: GraphData, order: Sequence[str]) -> Report:
     """Whether `order` runs each step once, and after all that it waits for."""
-    if surely_legal(graph, order):
+    if len(order) >= _MANY_STEPS and surely_legal(graph, order):
         return Report()
     findings = Findings()
 
@@ -92,7 +93,7 @@ def check_order(graph: GraphData, order: Sequence[str]) -> Report:
 
 def play(graph: GraphData, plan: Plan, order: Sequence[str]) -> Report:
     """Run a sized graph in a legal order. Tensors that the plan does not place are left out."""
-    if surely_apart(graph, plan, order):
+    if len(order) >= _MANY_STEPS and surely_apart(graph, plan, order):
         return Report()
     findings = Findings()
     try:

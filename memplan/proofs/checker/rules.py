@@ -19,6 +19,7 @@ from memplan.proofs.checker.case import UNBOUNDED, Case
 from memplan.proofs.checker.inputs import AliasChoice, ByteRange, Input, Refusal
 from memplan.proofs.checker.weights import address_weights
 
+# The steps that a check may take, set by hand. The prover's certificates must stay within them.
 _WORK_TO_START = 200_000
 _WORK_PER_BUFFER = 200
 _WORK_PER_ENTRY = 5000

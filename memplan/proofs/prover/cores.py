@@ -15,6 +15,7 @@ from memplan.proofs.checker.case import Case
 from memplan.proofs.prover.draft import NoProof, ProofDraft
 from memplan.proofs.prover.timeline import LiveWindows
 
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
 _WORK_PER_TRY = 0.5
 _WORK_PER_BUFFER = 0.00002  # of the whole problem, from which each try selects
 _FIRST_EFFORT, _FIRST_WIDTH = 10.0, 16

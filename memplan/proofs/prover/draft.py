@@ -11,7 +11,7 @@ from memplan.proofs.checker.case import Case
 from memplan.proofs.checker.inputs import ByteRange, Input, Refusal
 from memplan.proofs.checker.rules import check_line, closers_of, split_case
 
-_CHECKER_STEPS_PER_WORK = 600
+_CHECKER_STEPS_PER_WORK = 600  # set by hand, so that a unit of work takes about a millisecond
 _DEEPEST = 200  # splits within each other; each takes a few of Python's 1,000 frames
 
 

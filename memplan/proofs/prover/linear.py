@@ -8,7 +8,7 @@ from ortools.linear_solver import pywraplp  # type: ignore[import-untyped]
 
 from memplan.core.budget import Budget
 
-_LONGEST_SECONDS = 3600
+_LONGEST_SECONDS = 3600  # stands for no time limit
 
 
 def new_program() -> Any:

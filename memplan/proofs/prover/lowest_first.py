@@ -20,6 +20,7 @@ from memplan.proofs.checker.inputs import ByteRange
 from memplan.proofs.checker.weights import AddressWeights
 from memplan.proofs.prover.draft import ProofDraft
 
+# Charges of work, set by hand so that a unit takes about a millisecond.
 _WORK_PER_CASE = 0.03
 _WORK_PER_LEMMA_SEEN = 0.000005
 

@@ -13,6 +13,7 @@ from memplan.proofs.prover.pairs import PairSearch
 from memplan.proofs.prover.timeline import LiveWindows
 from memplan.proofs.prover.weights import WeightFinder
 
+# Limits on the search, set by hand.
 _FEW_GROUPS = 8  # among more, the kernel first looks for fewer that carry the proof
 _STEPS_ALONE, _MOST_ALONE = 4, 16  # the fullest steps are tried alone, if they have so few windows
 _MOST_WINDOWS = 400

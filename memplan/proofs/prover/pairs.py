@@ -14,7 +14,7 @@ from memplan.proofs.prover.draft import Fits, ProofDraft
 from memplan.proofs.prover.stacks import close_by_stack
 from memplan.proofs.prover.timeline import LiveWindows
 
-_WORK_PER_PAIR = 0.002
+_WORK_PER_PAIR = 0.002  # set by hand, so that a unit of work takes about a millisecond
 
 _Pair = tuple[ByteRange, ByteRange]
 

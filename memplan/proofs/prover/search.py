@@ -16,6 +16,7 @@ from memplan.proofs.prover.packing import refute_packing
 from memplan.proofs.prover.stacks import close_by_stack
 from memplan.proofs.prover.timeline import LiveWindows
 
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
 _WORK_PER_BUFFER = 0.005
 _MOST_STEPS = 256  # to look at first; a packing still fails at any other
 _SHARE_BEFORE_CHOICES = 0.25

@@ -12,6 +12,7 @@ from memplan.proofs.checker.inputs import ByteRange
 from memplan.proofs.prover.draft import ProofDraft
 from memplan.proofs.prover.timeline import LiveWindows
 
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
 _WORK_PER_WINDOW = 0.003
 _FEW = 32  # among more windows, fewer subsets are tried
 

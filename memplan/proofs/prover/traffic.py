@@ -15,10 +15,11 @@ from memplan.proofs.prover.draft import ProofDraft
 from memplan.proofs.prover.linear import new_program, solved
 from memplan.proofs.prover.timeline import LiveWindows
 
-_SCALE = 2**32
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
+_SCALE = 2**32  # turns the linear program's prices into integers
 _MOST_ENTRIES = 200_000  # of the program's matrix; only the fullest steps get a row
 _WORK_PER_ENTRY = 0.002
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-7  # of the program's floats; the certificate itself is exact
 
 
 class TrafficBound:

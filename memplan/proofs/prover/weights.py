@@ -17,6 +17,7 @@ from memplan.proofs.prover.draft import ProofDraft
 from memplan.proofs.prover.lowest_first import FullStep
 from memplan.proofs.prover.timeline import LiveWindows
 
+# Set by hand, and the charges of work so that a unit takes about a millisecond.
 _FULLEST = 4  # so many steps are weighed
 _FEW_WEIGHED, _MOST_WEIGHED = 4, 150  # windows
 _LONGEST_PERIOD = 256

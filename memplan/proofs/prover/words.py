@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from memplan.core.options import as_flags
 from memplan.core.units import counted, quote
 from memplan.proofs.certificate import Certificate, Least, StackLine
 from memplan.proofs.checker.case import Case
@@ -16,7 +16,6 @@ from memplan.proofs.checker.rules import closers_of, window_named
 from memplan.proofs.prover.draft import buffers_in
 
 _MOST_NAMED = 6
-_LONGEST_OPTION = 200
 _QUESTIONS = {
     "lowest": "which of them lies lowest",
     "bank": "which bank each goes to",
@@ -31,21 +30,6 @@ def claim_in_words(source: Input, least: Least | None, options: Mapping[str, Any
     if isinstance(source, GraphInput):
         claim += " in any order of the steps" if source.any_order else " in this order of the steps"
     return f"{claim}, with {as_flags(options)}" if options else claim
-
-
-def as_flags(options: Mapping[str, Any]) -> str:
-    """Show the options that a plan or a certificate records, as they are typed."""
-    words = []
-    for name, value in options.items():
-        flag = f"--{name.replace('_', '-')}"
-        if isinstance(value, Mapping) and all(type(each) is int for each in value.values()):
-            words += [f"{flag} {key}={each}" for key, each in value.items()]
-        elif value is True:
-            words.append(flag)
-        else:
-            text = value if isinstance(value, str) else json.dumps(value, default=str)
-            words.append(f"{flag} {text[:_LONGEST_OPTION]}{'...' * (len(text) > _LONGEST_OPTION)}")
-    return " ".join(words) or "no options"
 
 
 def proof_in_words(source: Input, certificate: Certificate) -> str:

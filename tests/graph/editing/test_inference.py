@@ -5,7 +5,6 @@ import pytest
 
 import memplan
 from memplan import Alias, Graph, Step, Tensor
-from memplan.graph import shapes as rules
 from tests.graph.editing.support import diamond, refused
 
 IMAGE = (1, 4, 9, 9)
@@ -209,19 +208,17 @@ def test_no_offset_is_left_stale():
         graph.infer_shapes({"x": (6, 8)})
 
 
-def test_a_users_rule(monkeypatch):
-    monkeypatch.setattr(rules, "_rules", dict(rules._rules))
-
+def test_a_users_rule():
     def top_k(inputs, attributes):
         if attributes["k"] > inputs[0].shape[-1]:
             raise ValueError("k is too large")
         shape = [*inputs[0].shape[:-1], attributes["k"]]
         return [(shape, inputs[0].dtype), (shape, "int64")]
 
-    memplan.register_shape_rule("top_k", top_k)
-    assert infer("TopK", [(2, 8)], k=3) == [(2, 3), (2, 3)]
+    memplan.register_shape_rule("my_top_k", top_k)
+    assert infer("MyTopK", [(2, 8)], k=3) == [(2, 3), (2, 3)]
     with refused("ShapeMismatch", "'step'", "k is too large"):
-        infer("top_k", [(2, 8)], k=9)
-    memplan.register_shape_rule("top_k", lambda inputs, attributes: (2, 3))
+        infer("my_top_k", [(2, 8)], k=9)
+    memplan.register_shape_rule("my_top_k", lambda inputs, attributes: (2, 3))
     with refused("ShapeRule", "'step'"):
-        infer("top_k", [(2, 8)])
+        infer("my_top_k", [(2, 8)])

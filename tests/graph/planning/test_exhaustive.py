@@ -13,7 +13,6 @@ from memplan.core.options import Options
 from memplan.core.solvers.bounds import max_live
 from memplan.graph.aliases import group
 from memplan.graph.orders import pressure
-from memplan.graph.planning import search as choosing
 from memplan.graph.planning.alias_branching import resolve_conflicts
 from memplan.graph.planning.prepared import flow_of
 from memplan.graph.planning.space import SearchSpace
@@ -97,16 +96,15 @@ def test_the_bound_holds_when_values_are_too_many_to_list(monkeypatch):
     graphs = [random_graph(random.Random(seed), 8, aliases=0.9) for seed in range(80)]
     options = Options(solver="greedy", reorder=True, work_limit=10)
     peaks = [solving.solve(graph, options).peak for graph in graphs]
-    monkeypatch.setattr(pressure, "_FEW", 1)
-    monkeypatch.setattr(pressure, "_ALLOWANCE", -100)
+    monkeypatch.setattr(pressure, "FEW_VALUES", 1)
+    monkeypatch.setattr(pressure, "VALUE_ALLOWANCE", -100)
     for graph, peak in zip(graphs, peaks, strict=True):
         assert solving.solve(graph, options).lower_bound <= peak
 
 
 @pytest.mark.parametrize("few", [0, 32])
 def test_larger_graphs_play_correctly_and_gain_from_each_freedom(monkeypatch, few):
-    monkeypatch.setattr(group, "_FEW", few)
-    monkeypatch.setattr(choosing, "_CONFLICT_WORK", 30)
+    monkeypatch.setattr(group, "FEW_MEMBERS", few)
     for seed in range(few, few + 20):
         graph = random_graph(random.Random(seed), 25, largest=12, aliases=0.8)
         bare = graph.copy(
@@ -114,7 +112,7 @@ def test_larger_graphs_play_correctly_and_gain_from_each_freedom(monkeypatch, fe
         )
         peaks = []
         for source, reorder in (bare, False), (graph, False), (graph, True):
-            result = solving.solve(source, Options(reorder=reorder, solver="greedy"))
+            result = solving.solve(source, Options(reorder=reorder, solver="greedy", work_limit=60))
             assert accepted(graph, result), seed
             peaks.append(result.peak)
         assert peaks == sorted(peaks, reverse=True), seed

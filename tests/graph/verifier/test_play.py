@@ -21,8 +21,7 @@ def faults(graph, offsets, order=None):
 
 
 @pytest.mark.parametrize("aliases", [0, 0.8])
-def test_it_agrees_with_the_reference_on_plans_near_a_valid_one(aliases, monkeypatch):
-    monkeypatch.setattr(apart, "_FEWEST_STEPS", 0)
+def test_it_agrees_with_the_reference_on_plans_near_a_valid_one(aliases):
     verdicts = Counter()
     for seed in range(80):
         chance = random.Random(seed)
@@ -35,14 +34,14 @@ def test_it_agrees_with_the_reference_on_plans_near_a_valid_one(aliases, monkeyp
             valid = reference.accepts(moved)
             plan = plan_of(graph, moved, result.order)
             assert Prepared(graph, Options()).verify(plan).valid == valid, (seed, moved)
-            assert aliases or apart.surely_apart(graph, plan, result.order) == valid
+            quick = apart.surely_apart(graph, plan, result.order)
+            assert quick == valid or (aliases and valid), (seed, moved)
             verdicts[valid] += 1
             where = moved if valid else where
     assert min(verdicts[True], verdicts[False]) > 300
 
 
-def test_the_quick_way_passes_whole_views_and_in_place_steps_only_if_they_are_right(monkeypatch):
-    monkeypatch.setattr(apart, "_FEWEST_STEPS", 0)
+def test_the_quick_way_passes_whole_views_and_in_place_steps_only_if_they_are_right():
     passed = 0
     for seed in range(150):
         chance = random.Random(seed)
@@ -129,14 +128,13 @@ def test_a_view_must_be_where_its_input_is():
     [("gfh", "g"), ("hfg", "h"), ("fg", "h"), ("fghh", "h"), ("fghz", "z")],
     ids=["input", "after", "missing", "twice", "unknown"],
 )
-@pytest.mark.parametrize("fewest", [0, 1000])
-def test_an_illegal_order_is_found(order, step, fewest, monkeypatch):
-    monkeypatch.setattr(apart, "_FEWEST_STEPS", fewest)
+def test_an_illegal_order_is_found(order, step):
     graph = Graph(
         [Tensor("a", 1)],
         [Step("f", outputs=("a",)), Step("g", ("a",)), Step("h", after=("f",))],
     )
     assert [fault[:2] for fault in faults(graph, {"a": 0}, order)] == [("Order", step)]
+    assert apart.surely_legal(graph, "fgh") and not apart.surely_legal(graph, order)
 
 
 def test_a_plan_that_overlaps_everywhere_gets_a_short_report():
