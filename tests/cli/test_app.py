@@ -1,4 +1,4 @@
-import shlex
+import re
 
 import pytest
 import typer
@@ -23,8 +23,8 @@ def test_no_arguments_show_the_commands():
 def test_help_has_examples_whose_flags_exist(name):
     ran = run(name, "--help")
     flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
-    examples = [line for line in ran.out.splitlines() if line.strip().startswith("memplan ")]
-    examples = [shlex.split(line) for line in examples if line.split()[1] == name]
+    listed = ran.out.partition("Examples:")[2]
+    examples = [line.split() for line in re.findall(rf"memplan {name}\b.*", listed)]
     assert examples
     assert {word for words in examples for word in words if word.startswith("--")} <= flags
     assert "--json" in flags

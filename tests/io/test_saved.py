@@ -12,6 +12,7 @@ from memplan.io.json_writer import result_json
 from memplan.stored_plans import read_plan
 
 SAVED = Path(__file__).parent / "saved" / "schema1"
+SCHEDULE = Path(__file__).parents[1] / "scheduling/saved/schedule.json"
 GRAPH_OPTIONS = {
     "dim": {"n": 2},
     "constraints": SAVED / "constraints.json",
@@ -53,6 +54,7 @@ def test_each_schema_accepts_its_own_kind_alone(kind):
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     files = {path.name: json.loads(path.read_text()) for path in SAVED.glob("*.json")}
+    files["schedule.json"] = json.loads(SCHEDULE.read_text())
     accepted = {name for name, document in files.items() if validator.is_valid(document)}
     plans = {"problem.plan.json", "graph.plan.json"}
     assert accepted == (plans if kind == "result" else {f"{kind}.json"})
