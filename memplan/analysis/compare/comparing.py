@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,8 +22,8 @@ from memplan.analysis.compare.result import OWN_METHOD, Comparison, ComparisonRo
 from memplan.analysis.compare.text import comparison_csv, comparison_markdown, short_names
 from memplan.analysis.documents import to_json
 from memplan.core.budget import Budget
-from memplan.core.errors import MemplanError
-from memplan.core.options import Options, SolveOptions
+from memplan.core.errors import MemplanError, MemplanWarning
+from memplan.core.options import Options, SolveOptions, as_flags
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
 from memplan.core.units import quote
@@ -31,7 +32,7 @@ from memplan.io.option_files import read_options
 from memplan.io.output import check_outputs, checked_outputs, write_all
 from memplan.io.text import FilePath, place_of
 from memplan.loading import Source, option_files, read_source
-from memplan.stored_plans import PlanSource, as_plan, prepare_with_plan
+from memplan.stored_plans import PlanSource, as_plan, own_options, prepare_with_plan
 
 Method = Callable[[Problem], PlanSource | Sequence[int] | None]
 _Input = tuple[Problem | Graph, Options, dict[str, GivenPlan]]
@@ -234,6 +235,9 @@ def _read(
             prepared, given[label] = prepare_with_plan(again, stated, joined.given())
             if stated.options:
                 _ = prepared.shaped  # raises if they do not suit the input
+            if own := own_options(stated, options.given()):
+                message = f"every row is under {as_flags(own)}, as the plan {label} records"
+                warnings.warn(message, MemplanWarning, stacklevel=3)
             loaded, options = again, joined
         except MemplanError as error:
             if label not in from_folders:

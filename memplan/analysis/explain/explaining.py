@@ -22,7 +22,7 @@ from memplan.graph.planning.solving import solve_prepared
 from memplan.loading import Source, read_source
 from memplan.proofs.proving import short_proof
 from memplan.report.peak import BankPeak, bank_peaks
-from memplan.stored_plans import PlanSource, prepare_with_plan
+from memplan.stored_plans import PlanSource, own_options_note, prepare_with_plan
 
 # Shares of what is left of the budget, set by hand: every later answer rests on the first solve.
 _TO_SOLVE = 0.6
@@ -57,7 +57,9 @@ def explain(
     """
     if plan is not None:
         prepared, given = prepare_with_plan(source, plan, options, format)
-        return explain_plan(prepared, prepared.layout(given), None, Budget.of(prepared.options))
+        layout = prepared.layout(given)
+        layout = replace(layout, notes=own_options_note(given, options) + layout.notes)
+        return explain_plan(prepared, layout, None, Budget.of(prepared.options))
     prepared = Prepared(*read_source(source, options, format))
     budget = Budget.of(prepared.options)
     result = solve_prepared(prepared, budget=budget.share(_TO_SOLVE))
