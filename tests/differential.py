@@ -50,7 +50,7 @@ def check_rules_against_brute_force(seed, solvers=("search", "cpsat")):
 def search(problem, pruning, seed=0, work=200, capacities=None):
     """Whether the exact search alone fits the problem. Any plan is verified."""
     lowering = lower_rules(problem)
-    instance = Instance(lowering.problem)
+    instance = Instance(lowering.problem, keeps_handovers=seed % 3 == 1)
     banks = colour_banks(lowering.problem, Budget(None, None))
     instance.padded_bound(Effort())  # one kind of pruning needs it
     capacities = capacities or instance.capacities

@@ -98,6 +98,8 @@ class Session:
         )
         if self.instance is None:
             return
+        self.read(self.instance, "keeps_handovers")
+        self.instance.keeps_handovers = self.coin()
         # Well formed, though every buffer that is not pinned overlaps the others.
         self.plan = (
             np.array([int(mask).bit_length() - 1 for mask in problem.usable], dtype=np.int64),

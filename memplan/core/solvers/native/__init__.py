@@ -123,7 +123,8 @@ class Instance:
     It keeps the rules of a `LoweredProblem` only. Any other problem is relaxed by its rules.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, *, keeps_handovers: bool = False) -> None:
+        """With `keeps_handovers`, searches first try buffers where others of the same sum end."""
         self.problem = problem
         self.capacities = tuple(
             ADDRESS_LIMIT if bank.capacity is None else bank.capacity for bank in problem.banks
@@ -147,6 +148,7 @@ class Instance:
                 "the alignments and boundaries of the buffers and their banks have common "
                 "multiples so large that offsets could pass 2^62; use powers of two",
             ) from None
+        self._native.keeps_handovers = keeps_handovers
         self.horizon: int = self._native.horizon  # no bank needs more bytes than this
         self.largest_component: int = self._native.largest_component()
 

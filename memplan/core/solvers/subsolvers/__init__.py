@@ -150,7 +150,7 @@ def _compiled(instance: Instance, state: SearchState, options: Options) -> list[
         # Repair makes the quicker start, so a short budget goes to it.
         draft, wakes_at = SharedPlan(), len(instance.problem) / 15
         for kind in (Stitches, Stretches, Stretches):
-            subsolvers.append(kind(instance, next(seeds), 20, draft))
+            subsolvers.append(kind(instance, next(seeds), 60, draft))
             subsolvers[-1].clock = wakes_at
         # The stretches wait for the first stitched plan, which would replace their work.
         for subsolver in subsolvers[-2:]:

@@ -65,9 +65,10 @@ class Stitches(SeededSubsolver):
         start, seed, last = self._start(state), self._seed(), self.clock >= self._until
 
         def run(effort: Effort) -> TaskResult:
-            stitching = self._stitching = self._stitching or Stitching(
-                self._instance, capacity, start, effort, seed=seed
-            )
+            if self._stitching is None:
+                instance = Instance(self._instance.problem, keeps_handovers=True)
+                self._stitching = Stitching(instance, capacity, start, effort, seed=seed)
+            stitching = self._stitching
             if stitching.run(effort) or last:
                 self._result = stitching.plan(effort)
             return TaskResult(self._result)
@@ -157,7 +158,8 @@ class Stretches(SeededSubsolver):
         part = replace(part, fixed_offset=np.where(held, plan.offset[rows], part.fixed_offset))
         patience = luby(1 + self._failures) * len(rows) / 5
         start_plan = Assignment.of(part, plan.bank[rows], plan.offset[rows])
-        return _StretchSearch(Instance(part), rows, start_plan, aim, patience, self._seed())
+        instance = Instance(part, keeps_handovers=True)
+        return _StretchSearch(instance, rows, start_plan, aim, patience, self._seed())
 
     def _narrow_time(self, time: int, direction: int, high: NDArray[np.bool_]) -> int:
         """Find a time, some way from this one, that few buffers cross and no `high` one does."""

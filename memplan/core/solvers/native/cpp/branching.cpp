@@ -1,6 +1,11 @@
 #include "branching.hpp"
 
 namespace memplan {
+namespace {
+
+constexpr double kHandoverBonus = 6;  // 4 to 12 did alike on windows of long tight packings
+
+}  // namespace
 
 Branching::Branching(const Packing& packing, const PaddingBound& padding, std::vector<Bytes> guide,
                      std::uint64_t seed)
@@ -56,6 +61,8 @@ void Branching::remember(const std::vector<Bytes>& levels, const std::vector<cha
 // No one order suits every problem, so each restart draws its own.
 void Branching::restart(Effort& effort) {
   const double size_power = random_.fraction() * (random_.below(2) ? 0.4 : 2.0);
+  if (packing_.instance->keeps_handovers && !handovers_)
+    handovers_.emplace(packing_, sizes_, effort);
   const double noise = 1.5 * random_.fraction();
   const double flush_bonuses[] = {0, 1.5, 1.5, 6};
   flush_bonus_ = flush_bonuses[random_.below(4)];
@@ -108,6 +115,12 @@ int Branching::choose(const std::vector<Bytes>& levels, const std::vector<char>&
     return spanning;
   }
 
+  if (handovers_) {
+    auto idle = [&](int item) { return handovers_->kept(item, levels, placed) <= 0; };
+    if (!std::all_of(candidates_.begin(), candidates_.end(), idle))
+      candidates_.erase(std::remove_if(candidates_.begin(), candidates_.end(), idle),
+                        candidates_.end());
+  }
   int section = tightest_section(from, to, level, load);
   // A stack whose padding is counted goes first, while its best fillers are still free.
   for (int item : candidates_)
@@ -146,6 +159,7 @@ double Branching::appeal(int item, const std::vector<Bytes>& levels,
                          const std::vector<char>& placed) const {
   double score = priorities_[item];
   if (preferred_ && (*preferred_)[item] == levels[item]) score += loyalty_;
+  if (handovers_) score += kHandoverBonus * handovers_->kept(item, levels, placed);
   for (const auto* beside : {&ending_[from_[item]], &starting_[to_[item]]})
     for (int other : *beside)
       if (placed[other] && levels[other] + sizes_[other] == levels[item] + sizes_[item])

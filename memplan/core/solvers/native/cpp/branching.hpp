@@ -1,6 +1,9 @@
 // Which item the search tries next. Nothing here affects what is proved.
 #pragma once
 
+#include <optional>
+
+#include "handovers.hpp"
 #include "load_bound.hpp"
 #include "padding_bound.hpp"
 
@@ -42,6 +45,7 @@ class Branching {
   std::vector<Bytes> guide_, deepest_;
   const std::vector<Bytes>* preferred_ = nullptr;
   int fewest_unplaced_;
+  std::optional<Handovers> handovers_;
   double flush_bonus_ = 0;
   double loyalty_ = 1000;          // the appeal of an item's preferred address
   double thrift_ = 0, trust_ = 0;  // the weights of PaddingBound's `waste` and `favour`

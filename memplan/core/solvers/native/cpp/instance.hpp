@@ -85,6 +85,7 @@ class Instance {
   Lists<Rect> rects;      // by buffer; those of one buffer do not overlap, and ascend by top
   Lists<int> components;  // no buffer meets, or has a rule with, one of another; in time order
   std::vector<Potential> potentials;  // see `make_potentials`
+  bool keeps_handovers = false;       // whether the exact search tries those first; see Handovers
   int sections = 0;
   Bytes unit = 1;          // divides every rectangle, and every offset of some best plan
   Bytes most_padding = 0;  // how far a rectangle may reach past the end of its buffer

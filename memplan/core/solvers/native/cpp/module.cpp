@@ -42,6 +42,7 @@ NB_MODULE(_memplan_kernel, module) {
       .def("__init__", &make_instance, exact, exact, exact, exact, exact, exact, exact, exact,
            exact, nb::arg(), exact, WithoutGil())
       .def_ro("unit", &Instance::unit)
+      .def_rw("keeps_handovers", &Instance::keeps_handovers)
       .def_ro("horizon", &Instance::horizon)
       .def("largest_component", &Instance::largest_component)
       .def("live_bound", &Instance::live_bound, WithoutGil())
