@@ -89,7 +89,9 @@ def rules_of(
     def window(name: str, where: str) -> Window:
         if name not in rows:
             hint = suggestion(name, ids)
-            raise MemplanError("Rule", f"{place}: {where} names {quote(name)}, no {noun}{hint}")
+            raise MemplanError(
+                "Rule", f"{place}: {where} names the unknown {noun} {quote(name)}{hint}"
+            )
         return Window(rows[name], 0, int(size[rows[name]]), name)
 
     rules: dict[Rule, None] = {}

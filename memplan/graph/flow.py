@@ -15,10 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 from memplan.core.collector import collector_paused
 from memplan.core.errors import MemplanError
 from memplan.core.problem import ALL_BANKS, NONE, Ints, Problem, Traffic, make_problem, traffic_of
-from memplan.core.rules import RULE_KEYS, Rule, rules_among, rules_of
+from memplan.core.rules import Rule, rules_among
 from memplan.graph import Graph
 from memplan.graph.alias_kinds import ALIAS_KINDS, OVERLAP, PART, VIEW, AliasKind
 from memplan.graph.columns import column
+from memplan.graph.editing.graph import graph_rules
 from memplan.graph.items import Step
 from memplan.graph.numbering import References
 
@@ -219,19 +220,18 @@ class Flow:
         return replace(problem, hint_bank=hint_bank, hint_offset=offset)
 
     def _rules(self) -> tuple[Rule, ...]:
-        """A rule about a constant that is not planned says nothing."""
-        if not any(any(self.graph.tensor_column(key)) for key in RULE_KEYS):
-            return ()
-        tensors = self.graph.tensors
-        stated: Any = (
-            (each.id, {key: getattr(each, key) for key in RULE_KEYS})
-            for each in tensors.values()
-            if each.states_rules
-        )
-        rules = rules_of(
-            stated, list(tensors), self.graph.tensor_column("bytes"), "graph", "tensor"
-        )
-        return rules if self._planned is None else rules_among(rules, np.flatnonzero(self._planned))
+        """A constant that is not planned lies outside every bank, and so apart from all else."""
+        rules, planned = graph_rules(self.graph), self._planned
+        if planned is None or not rules:
+            return rules
+        for rule in rules:
+            if rule.kind.startswith("same") and len({planned[w.buffer] for w in rule.windows}) > 1:
+                raise MemplanError(
+                    "Rule",
+                    f"the rule that {rule} is about a constant, and constants are planned only "
+                    "with --weights",
+                )
+        return rules_among(rules, np.flatnonzero(planned))
 
     @cached_property
     def rules_about(self) -> dict[int, list[Rule]]:

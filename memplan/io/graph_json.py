@@ -31,6 +31,7 @@ from memplan.graph.alias_kinds import ALIAS_KINDS
 from memplan.graph.columns import defaults, instances
 from memplan.graph.editing.attributes import plain_attributes
 from memplan.graph.editing.bulk import checked_graph
+from memplan.graph.editing.graph import graph_rules
 from memplan.graph.editing.store import check_count
 from memplan.graph.items import ALIAS_LISTS, Alias, Step, Tensor
 from memplan.io.json_writer import bank_rows
@@ -223,6 +224,7 @@ _STEP_DEFAULTS = {key: getattr(Step(""), key) for key in StepRow.__annotations__
 def graph_document(graph: Graph) -> dict[str, Any]:
     """The graph as JSON values, less what is the default. One that would not load is refused."""
     check_structure(graph)
+    graph_rules(graph)  # raises if one names no tensor
     document: dict[str, Any] = {"schema": SCHEMA}
     if graph.banks[0] is not ARENA or len(graph.banks) > 1:
         document["banks"] = bank_rows(graph.banks)

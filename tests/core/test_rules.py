@@ -48,7 +48,7 @@ def test_a_rule_holds_if_either_names_the_other_and_naming_oneself_says_nothing(
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ({"apart": ["yy"]}, "Rule.*'yy', no buffer; did you mean 'y'"),
+        ({"apart": ["yy"]}, "Rule.*unknown buffer 'yy'; did you mean 'y'"),
         ({"apart": "y"}, "Rule.*must be a list"),
         ({"boundary": 0}, "Rule.*must be from 1"),
         ({"appart": ["y"]}, "did you mean 'apart'"),

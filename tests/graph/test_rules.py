@@ -3,7 +3,7 @@
 import pytest
 
 import memplan
-from memplan import Alias, Graph, Step, Tensor
+from memplan import Alias, Graph, MemplanError, Step, Tensor
 
 
 def sums(count, **rules):
@@ -51,3 +51,20 @@ def test_shared_repeats_cannot_be_kept_apart():
     assert memplan.solve(graph, constraints=apart).peak == 24
     result = memplan.solve(graph, constraints=apart, share_repeats=True)
     assert result.status == "infeasible" and "'relu0' and 'relu1' share no byte" in result.reason
+
+
+def test_a_rule_that_names_no_tensor_is_neither_valid_nor_saved(tmp_path):
+    graph = sums(1, apart=["x1"])
+    for use in (graph.validate, lambda: memplan.save(graph, tmp_path / "graph.json")):
+        with pytest.raises(MemplanError, match="apart of 'z0' names the unknown tensor 'x1'"):
+            use()
+
+
+def test_a_tensor_cannot_follow_a_constant_that_is_not_planned():
+    def graph(**rule):
+        return Graph([Tensor("w", 8, constant=True), Tensor("x", 4, source=True, **rule)])
+
+    assert memplan.solve(graph(other_bank=("w",), apart=("w",))).peak == 4
+    assert memplan.solve(graph(same_bank=("w",)), weights="arena").peak == 12
+    with pytest.raises(MemplanError, match="planned only with --weights"):
+        memplan.solve(graph(same_bank=("w",)))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, Unpack
 
 from memplan.core.options import Options
 from memplan.core.problem import ARENA, Bank, check_banks
+from memplan.core.rules import RULE_KEYS, Rule, rules_of
 from memplan.graph.editing import edits, inference, rewiring
 from memplan.graph.editing.edges import items_of_edges
 from memplan.graph.editing.editor import Edit, Editor
@@ -287,6 +288,7 @@ class Graph:
     def validate(self) -> None:
         """Raise `MemplanError` unless the steps can run in the order listed."""
         check_graph(self)
+        graph_rules(self)
 
     def copy(
         self,
@@ -324,6 +326,19 @@ def check_structure(graph: Graph) -> None:
     """Check everything but the order, the sizes and the names of banks, which options may mend."""
     check_banks(graph.banks, graph._store.place or "graph")
     graph._store.check_structure()
+
+
+def graph_rules(graph: Graph) -> tuple[Rule, ...]:
+    """The rules that the tensors state, constants included. One that names no tensor is refused."""
+    if not any(any(graph.tensor_column(key)) for key in RULE_KEYS):
+        return ()
+    stated: Any = (
+        (each.id, {key: getattr(each, key) for key in RULE_KEYS})
+        for each in graph.tensors.values()
+        if each.states_rules
+    )
+    sizes = [size or 0 for size in graph.tensor_column("bytes")]
+    return rules_of(stated, list(graph.tensors), sizes, graph._store.place or "graph", "tensor")
 
 
 def check_graph(graph: Graph, *, ordered: bool = True) -> None:
