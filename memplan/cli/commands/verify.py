@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -76,7 +74,9 @@ def command(
 
 
 def _headline(report: Report, *, has_plan: bool, runs: bool) -> str:
-    under = f" under the plan's own options {_flags(report.recorded)}" * bool(report.recorded)
+    from memplan.core.options import as_flags
+
+    under = f" under the plan's own options {as_flags(report.recorded)}" * bool(report.recorded)
     if report.proved is not None:
         return f"{f'valid{under}, and optimal' if has_plan else 'infeasible'}: {report.proved}"
     if any(finding.code == "Proof" for finding in report.findings):
@@ -84,17 +84,3 @@ def _headline(report: Report, *, has_plan: bool, runs: bool) -> str:
     if report.valid and not runs:
         return f"the offsets are valid{under}, but that is not enough"
     return f"{'valid' if report.valid else 'invalid'}{under}"
-
-
-def _flags(recorded: Mapping[str, Any]) -> str:
-    """The options as they are typed. Those that name a file are followed by its contents."""
-    words = []
-    for name, value in recorded.items():
-        flag = f"--{name.replace('_', '-')}"
-        if name in ("constraints", "scratch"):
-            words.append(f"{flag} {json.dumps(value)}")
-        elif isinstance(value, Mapping):
-            words += (f"{flag} {key}={each}" for key, each in value.items())
-        else:
-            words.append(flag if value is True else f"{flag} {value}")
-    return " ".join(words)
