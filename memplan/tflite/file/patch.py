@@ -47,9 +47,10 @@ def behind_new_root(
     buffers: Mapping[int, bytes] | None = None,
     new_tables: NewTables | None = None,
 ) -> bytes:
-    """Put a root in front of the model's `data` that has this plan, and these buffers replaced.
+    """Put a root in front of the model's `data` that has this plan, and these buffers.
 
-    `new_tables` builds any other fields of the root anew, and returns them by their numbers.
+    They replace the old ones of their numbers, or follow the last. `new_tables` builds any other
+    fields of the root anew, and returns them by their numbers.
     """
     prefix = _new_root(model, plan, buffers or {}, new_tables)
     for position in model.absolute_offsets:
@@ -98,7 +99,7 @@ def _new_root(
         fields |= new_tables(builder)
     buffers = [
         _buffer(builder, replaced[index]) if index in replaced else -old.Buffers(index)._tab.Pos
-        for index in range(old.BuffersLength())
+        for index in sorted({*range(old.BuffersLength()), *replaced})
     ]
     if plan is not None:
         buffers.append(_buffer(builder, plan))
