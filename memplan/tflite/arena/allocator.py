@@ -40,7 +40,6 @@ class Allocator:
         self.set_up = 0
         self.borrowed = 0
         self.above_head = 0
-        self.without_rule: list[str] = []
         self._keep(ALLOCATOR, self._sizes.allocator, self._pointer)
 
     def load(
@@ -81,8 +80,6 @@ class Allocator:
         # Scratch is given where a rule cannot tell it, so the rule may fail there.
         with suppress(*(() if scratch is None else (MemplanError,))):
             needs = self._build.needs(operator, model.tensors, model.place)
-        if needs is None and scratch is None and state is None:
-            self.without_rule.append(operator.id)
         needs = needs or Needs()
         if state is not None:
             needs = needs._replace(state=[state], lasting=())
@@ -150,9 +147,12 @@ class Allocator:
         return self._sizes.scratch_request * (requests + _SPARE_REQUESTS)
 
     def _with_records(self, used: int, tensors: Sequence[TensorRecord]) -> int:
+        """Add the parts of `_full_record`. All but the last are a whole number of pointers."""
+        pointer, sizes = self._pointer, self._sizes
         for tensor in tensors:
-            for size, alignment in self._full_record(tensor):
-                used = rounded(used, alignment) + size
+            used += -used % pointer + sizes.full_tensor
+            if channels := tensor.channels:
+                used += sizes.quantization + 4 + 4 * channels
         return used
 
     def _full_record(self, tensor: TensorRecord) -> list[tuple[int, int]]:

@@ -19,7 +19,6 @@ class ArenaUse:
     head: int
     tail_parts: Mapping[str, int]  # bytes by purpose, in words for the user
     set_up: int  # the most that is in use at once before the head is laid out
-    without_rule: tuple[str, ...]  # the ids of the operators whose share is left out
     borrowed: int  # the part of that which is not the tail, at its greatest
     above_head: int  # what a kernel borrows while it runs
 
@@ -101,7 +100,6 @@ def _use_in(build: Build, tenants: Sequence[Tenant]) -> ArenaUse:
         max(tenant.head for tenant in tenants),
         dict(allocator.tail_parts.most_common()),
         allocator.set_up,
-        tuple(allocator.without_rule),
         allocator.borrowed,
         allocator.above_head,
     )

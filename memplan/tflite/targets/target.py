@@ -96,14 +96,20 @@ class Build(Target):
         rule = self.rules.get(operator.name) or REFERENCE_RULES.get(operator.name)
         if rule is None or operator.custom != (operator.name in CUSTOM_RULES):
             return None
+        known: tuple[object, Needs] | None = operator.known.get((rule, self.pointer))
+        if known is not None and known[0] is tensors:
+            return known[1]
         try:
-            return rule(Node(operator, tensors, self.pointer))
+            needs = rule(Node(operator, tensors, self.pointer))
         except MALFORMED:
             raise MemplanError(
                 "Model",
                 f"{place}: operator {quote(operator.id)} lacks an input, a dimension or an option"
                 " that it needs",
             ) from None
+        if isinstance(tensors, tuple):  # A list may change.
+            operator.known[rule, self.pointer] = tensors, needs
+        return needs
 
     def faults_of_order(
         self, operators: Sequence[OperatorRecord], tensors: Sequence[TensorRecord]

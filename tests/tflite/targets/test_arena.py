@@ -120,10 +120,9 @@ def test_the_largest_head_is_the_last_that_fits():
             assert use.with_head(most).arena <= capacity < use.with_head(most + 16).arena
 
 
-def test_an_operator_without_a_rule_is_named_and_may_be_given_scratch():
+def test_an_operator_without_a_rule_may_be_given_scratch():
     model = records(one_operator("MY_OWN", [tensor([4])], [tensor([4])]))
     plain, given = (arena_use(model, REFERENCE, 0, each) for each in ({}, {"MY_OWN#0.0": [8] * 4}))
-    assert (plain.without_rule, given.without_rule) == (("MY_OWN#0.0",), ())
     assert given.tail == plain.tail + 4 * REFERENCE.pointer
 
 
