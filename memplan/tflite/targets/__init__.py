@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import re
 from dataclasses import replace
 
@@ -79,14 +80,22 @@ CHIPS = (
 _TARGETS = {target.name: target for chip in CHIPS for target in (*chip.builds, chip)}
 
 
+def _build_named(name: str) -> Build:
+    return _TARGETS[name].builds[0]
+
+
+# Builds are told apart by identity, so a copied or pickled graph refers to them by name.
+copyreg.pickle(Build, lambda build: (_build_named, (build.name,)))
+
+
 def target_named(name: str | None) -> Target:
     """The target for `CHIP` or `CHIP-BUILD`, where a part's name may stand for its chip.
 
     For `None`, it is the runtime's default build with reference kernels.
     """
     if name is None:
-        return REFERENCE
-    key = name.strip().lower()
+        return _TARGETS[REFERENCE.name]
+    key = re.sub(r"[\s_]+", "-", name.strip().lower())
     if key in _TARGETS:
         return _TARGETS[key]
     part, _, build = key.rpartition("-")

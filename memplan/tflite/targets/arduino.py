@@ -12,7 +12,16 @@ from memplan.tflite.targets import cmsis_nn
 from memplan.tflite.targets.convolution import convolution_of
 from memplan.tflite.targets.kernels.custom import CUSTOM_RULES
 from memplan.tflite.targets.kernels.reference import REFERENCE_RULES
-from memplan.tflite.targets.kernels.rule import Effect, Needs, Node, Rule, by_name
+from memplan.tflite.targets.kernels.rule import (
+    Effect,
+    Needs,
+    Node,
+    Rule,
+    by_name,
+    element_bytes,
+    elements,
+)
+from memplan.tflite.targets.kernels.support import first_quantization
 from memplan.tflite.targets.replacement import QUANTIZED, WORD, replaced, unless_empty
 
 _LIBRARY = "Arduino's library"
@@ -31,6 +40,7 @@ _LACKING_TYPES = by_name(
     }
 )
 _LARGEST_FAST_WINDOW = 511  # of an int16 convolution
+_MOST_REDUCED_AXES = 2  # MEAN and SUM list them in an array of this length on the stack
 
 
 def _today(node: Node) -> Needs:
@@ -55,9 +65,31 @@ def _choice(node: Node) -> Needs:
     return _today(node)._replace(borrowed_to_run=node.at(ports))
 
 
-def _mean(node: Node) -> Needs:
+def _reduction(node: Node) -> Needs:
     needs = _today(node)
-    return needs._replace(scratch=needs.scratch[:-2])
+    needs = needs._replace(scratch=needs.scratch[:-2])
+    if elements(node.input(1)) > _MOST_REDUCED_AXES:
+        return needs.failing(
+            Effect.OVERRUNS,
+            f"reduces more than the {_MOST_REDUCED_AXES} axes that {_LIBRARY} has room for",
+        )
+    if node.operator.name == "SUM" and node.output.dtype in QUANTIZED and _can_overflow(node):
+        return needs.failing(
+            Effect.WRONG, f"can exceed its output's range, where {_LIBRARY} wraps around"
+        )
+    return needs
+
+
+def _can_overflow(node: Node) -> bool:
+    """Whether some input takes a quantized sum past the least or the greatest output."""
+    data, output = node.input(0), node.output
+    (scale, zero), (sum_scale, sum_zero) = map(first_quantization, (data, output))
+    gain, half = (
+        elements(data) / elements(output) * scale / sum_scale,
+        256 ** element_bytes(data) // 2,
+    )
+    sums = (round((value - zero) * gain) + sum_zero for value in (-half, half - 1))
+    return not all(-half <= each < half for each in sums)
 
 
 def _dense(node: Node) -> Needs:
@@ -156,7 +188,7 @@ _PLAIN: dict[Rule, str] = {
     _dense: "FULLY_CONNECTED",
     _lacking: _LACKING,
     _lstm: "UNIDIRECTIONAL_SEQUENCE_LSTM",
-    _mean: "MEAN SUM",
+    _reduction: "MEAN SUM",
 }
 _CMSIS_NN: dict[Rule, str] = {
     **{cmsis_nn.DSP_RULES[name]: name for name in ("ADD", "MUL", "SOFTMAX")},

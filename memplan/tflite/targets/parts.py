@@ -11,9 +11,9 @@ WITHOUT_RULES = "none"
 PARTS = {
     "cortex-m4": """
         cortex-m0 cortex-m0plus cortex-m3 cortex-m4f cortex-m23 apollo3* apollo4* atsamd* samd*
-        max326* max7800* nrf52* psoc6* ra4m1* rp2040 stm32f0* stm32f1* stm32f2* stm32f3* stm32f4*
-        stm32g* stm32l0* stm32l1* stm32l4* stm32wb* stm32wl* nano-33-ble* pico pico-w uno-r4*
-        wio-terminal
+        max326* max7800* nrf51* nrf52* psoc6* ra4m1* rp2040 stm32c0* stm32f0* stm32f1* stm32f2*
+        stm32f3* stm32f4* stm32g* stm32l0* stm32l1* stm32l4* stm32u0* stm32wb* stm32wl*
+        nano-33-ble* pico pico-w uno-r4* wio-terminal
     """,
     "cortex-m7": """
         imxrt10* imxrt11* mimxrt10* mimxrt11* same7* stm32f7* stm32h7* giga-r1* nicla-vision

@@ -22,7 +22,7 @@ from memplan.tflite.targets.kernels.rule import Effect, Fault, Needs, Node, Rule
 MALFORMED = (LookupError, ArithmeticError, TypeError, ValueError, AssertionError, struct.error)
 _ASSERTION = (
     "has more than two dimensions and a single scale, so that a mistaken assertion stops it; build"
-    " the runtime with NDEBUG, and name the build `size`"
+    " the runtime with NDEBUG and KERNELS_OPTIMIZED_FOR_SIZE, which is the build `size`"
 )
 
 

@@ -10,6 +10,7 @@ from memplan.tflite.targets.kernels.rule import Effect
 from tests.tflite.targets import vendor_models as models
 from tests.tflite.targets.operators import (
     every_operator,
+    indices,
     needs_of,
     one_operator,
     records,
@@ -152,6 +153,25 @@ def test_arduino_reads_one_scale_of_a_dense_layer():
         inputs = [tensor([1, 6], "int8"), weights([2, 6], "int8", quantization=(scales, [0, 0]))]
         model = one_operator("FULLY_CONNECTED", inputs, [tensor([1, 2], "int8")])
         assert effects(model, "cortex-m4-arduino") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "axes", "scale", "expected"),
+    [
+        ("MEAN", "int8", (1, 2), 0.0625, []),
+        ("MEAN", "int8", (1, 2, 3), 0.0625, [Effect.OVERRUNS]),
+        ("SUM", "float32", (1, 2), None, []),
+        ("SUM", "float32", (1, 2, 3), None, [Effect.OVERRUNS]),
+        *[("SUM", dtype, (1, 2), 1.0, []) for dtype in ("int8", "int16")],
+        *[("SUM", dtype, (1, 2), 0.99, [Effect.WRONG]) for dtype in ("int8", "int16")],
+    ],
+)
+def test_arduino_reduces_two_axes_and_never_saturates_a_sum(name, dtype, axes, scale, expected):
+    kept = [size for axis, size in enumerate(IMAGE) if axis not in axes]
+    output = tensor(kept, dtype, quantization=scale and (scale, 0))
+    model = one_operator(name, [tensor(IMAGE, dtype), indices(*axes)], [output])
+    assert effects(model, "reference-arduino") == effects(model, "cortex-m7") == expected
+    assert effects(model, "cortex-m7-speed") == []
 
 
 def test_arduino_borrows_more_for_an_lstm_and_while_it_branches(corpus, cases):

@@ -1,5 +1,6 @@
 """Chips, builds and parts by name, and the manual's tables of them."""
 
+import pickle
 import re
 from pathlib import Path
 
@@ -35,6 +36,11 @@ def test_the_manual_shows_the_table_of_parts():
     assert shown == {chip: entries.split() for chip, entries in PARTS.items()}
 
 
+def test_a_pickled_chip_has_the_same_builds():
+    for chip in CHIPS:
+        assert pickle.loads(pickle.dumps(chip)).builds == chip.builds
+
+
 def test_each_entry_leads_to_its_own_chip():
     for chip, entries in PARTS.items():
         for entry in entries.split() * (chip != WITHOUT_RULES):
@@ -48,6 +54,8 @@ def test_each_entry_leads_to_its_own_chip():
         ("STM32H743ZIT6", "cortex-m7"),
         ("nRF52840", "cortex-m4"),
         ("nrf52840-zephyr", "cortex-m4-zephyr"),
+        ("stm32h743 zephyr", "cortex-m7-zephyr"),
+        ("cortex_m7_speed", "cortex-m7-speed"),
         ("rp2040", "cortex-m4"),
         ("Cortex-M0+", "cortex-m4"),
         ("cortex_m55", "cortex-m55"),
