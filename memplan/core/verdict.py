@@ -44,6 +44,7 @@ class Verdict:
         banks: With several banks, the bytes to reserve in each.
         faults: Why the model does not load, gives wrong results or holds an unsafe plan.
         unsafe: Whether one of the faults is in the model's plan.
+        sound_builds: The builds of a chip that have none of its faults.
         unknowns: What memplan must be told before it can give a size.
         libraries: The versions of the runtime and its kernels that the figures hold for.
         arena_before: The arena of the model as it was given, if it was planned and has one.
@@ -63,6 +64,7 @@ class Verdict:
     banks: Mapping[str, int] = field(default_factory=dict)
     faults: tuple[str, ...] = ()
     unsafe: bool = False
+    sound_builds: tuple[str, ...] = ()
     unknowns: tuple[str, ...] = ()
     libraries: str = ""
     arena_before: int | None = None
@@ -74,7 +76,9 @@ class Verdict:
     @classmethod
     def of_builds(cls, target: str, libraries: str, builds: Sequence[Verdict]) -> Verdict:
         """Join the verdicts on a target's builds. The model must run on all of them."""
-        return replace(_greatest(builds), target=target, libraries=libraries)
+        joined = _greatest(builds)
+        sound = tuple(str(each.target) for each in builds if joined.faults and not each.faults)
+        return replace(joined, target=target, libraries=libraries, sound_builds=sound)
 
     @classmethod
     def of_chips(cls, chips: Sequence[Verdict]) -> Verdict:
@@ -86,7 +90,7 @@ class Verdict:
             joined = _greatest(sound or chips)
         if joined.at_least is not None:
             joined = replace(joined, at_least=min(chip.at_least or 0 for chip in sound))
-        return replace(joined, target=None, libraries="", chips=tuple(chips))
+        return replace(joined, target=None, libraries="", sound_builds=(), chips=tuple(chips))
 
     @property
     def status(self) -> VerdictStatus:
@@ -136,10 +140,15 @@ class Verdict:
         """The headline, then all else that a reader must know. Show every one of them."""
         failing = [] if self.faults else [chip for chip in self.chips if chip.faults]
         sizes = ", ".join(f"{size:,} in {quote(bank)}" for bank, size in self.banks.items())
+        others = (
+            f"These builds have no such fault: {', '.join(self.sound_builds)}. If your firmware"
+            " has one of them, name it with --target."
+        )
         return (
             self.headline,
             *[f"Reserve these bytes: {sizes}."] * bool(sizes and self.arena),
             *self.faults,
+            *[others] * bool(self.sound_builds),
             *self.unknowns,
             *self._fit(),
             *_faults_by_target(failing, len(self.chips)),
@@ -156,6 +165,7 @@ class Verdict:
             "banks": dict(self.banks) or None,
             "faults": list(self.faults) or None,
             "unsafe": self.unsafe or None,
+            "sound_builds": list(self.sound_builds) or None,
             "unknowns": list(self.unknowns) or None,
             "two_arenas": self.two_arenas and list(self.two_arenas),
             "libraries": self.libraries or None,
@@ -194,6 +204,7 @@ class Verdict:
             banks={id: size for id, size in read("banks", dict, {}).items() if type(size) is int},
             faults=tuple(map(str, read("faults", list, ()))),
             unsafe=read("unsafe", bool, False),
+            sound_builds=tuple(map(str, read("sound_builds", list, ()))),
             unknowns=unknowns,
             libraries=read("libraries", str, ""),
             two_arenas=two if len(two) == 2 else None,

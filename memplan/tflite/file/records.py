@@ -48,6 +48,13 @@ class TensorRecord:
         return values
 
 
+class _Cache(dict[object, Any]):
+    """A copy or a pickle of it starts empty, since its keys are functions."""
+
+    def __reduce__(self) -> tuple[type[_Cache], tuple[()]]:
+        return _Cache, ()
+
+
 @dataclass(frozen=True, slots=True)
 class OperatorRecord:
     id: str
@@ -61,7 +68,7 @@ class OperatorRecord:
     position: int  # of its table in the file
     intermediates: tuple[int, ...] = ()
     # What each kernel was found to need. Builds share most kernels, and each is asked many times.
-    known: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    known: _Cache = field(default_factory=_Cache, init=False, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
