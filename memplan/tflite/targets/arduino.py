@@ -61,8 +61,22 @@ def _concatenation(node: Node) -> Needs:
 
 
 def _choice(node: Node) -> Needs:
-    ports = "i0" if node.operator.name == "IF" else "i0 i1 i2 o0"
-    return _today(node)._replace(borrowed_to_run=node.at(ports))
+    return _today(node)._replace(borrowed_to_run=node.at("i0"))
+
+
+def _select(node: Node) -> Needs:
+    needs = _today(node)._replace(borrowed_to_run=node.at("i0 i1 i2 o0"))
+    if elements(node.output) != 1:
+        return needs
+    return needs.failing(Effect.REFUSED, f"has only one element, which {_LIBRARY} cannot set up")
+
+
+def _reshape(node: Node) -> Needs:
+    if -1 not in (node.output.stored_shape or ()):
+        return _today(node)
+    return _today(node).failing(
+        Effect.WRONG, f"has an open dimension, which {_LIBRARY} tries to write into the const model"
+    )
 
 
 def _reduction(node: Node) -> Needs:
@@ -183,12 +197,14 @@ def _limited(rules: Mapping[str, Rule]) -> dict[str, Rule]:
 
 
 _PLAIN: dict[Rule, str] = {
-    _choice: "IF SELECT_V2",
+    _choice: "IF",
     _concatenation: "CONCATENATION",
     _dense: "FULLY_CONNECTED",
     _lacking: _LACKING,
     _lstm: "UNIDIRECTIONAL_SEQUENCE_LSTM",
     _reduction: "MEAN SUM",
+    _reshape: "RESHAPE",
+    _select: "SELECT_V2",
 }
 _CMSIS_NN: dict[Rule, str] = {
     **{cmsis_nn.DSP_RULES[name]: name for name in ("ADD", "MUL", "SOFTMAX")},

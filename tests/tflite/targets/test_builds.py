@@ -20,6 +20,7 @@ from tests.tflite.targets.operators import (
 
 DOORBELL = Path(__file__).parents[3] / "models" / "doorbell.tflite"
 IMAGE = [1, 4, 4, 8]
+ONE_SELECTED = one_operator("SELECT_V2", [tensor([1], "bool"), *[tensor([1])] * 2], [tensor([1])])
 
 
 def effects(model, name):
@@ -120,7 +121,9 @@ def test_only_the_newest_s3_softmax_has_room_for_any_shape():
 
 def test_arduino_lacks_the_newer_operators():
     model = every_operator("float32")["BATCH_MATMUL False"]
-    (fault,) = memplan.arena(model, target="cortex-m7").verdict.faults
+    verdict = memplan.arena(model, target="cortex-m7").verdict
+    (fault,) = verdict.faults
+    assert "cortex-m7-speed, cortex-m7-size, cortex-m7-zephyr" in verdict.sentences[-1]
     assert "cortex-m7-arduino" in fault and "BATCH_MATMUL" in fault
     assert memplan.arena(model, target="cortex-m7-zephyr").fits
 
@@ -139,6 +142,7 @@ def test_arduino_lacks_the_newer_operators():
         ("m7-arduino", models.conv("int8", IMAGE, [3, 3], 4, groups=2), "has groups"),
         ("m7-arduino", models.binary("int16", "MUL", IMAGE, IMAGE), "no kernel for int16"),
         ("m7-arduino", every_operator("int8")["CONV_2D of one pixel"], "no bias"),
+        ("m7-arduino", ONE_SELECTED, "only one element"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -172,6 +176,12 @@ def test_arduino_reduces_two_axes_and_never_saturates_a_sum(name, dtype, axes, s
     model = one_operator(name, [tensor(IMAGE, dtype), indices(*axes)], [output])
     assert effects(model, "reference-arduino") == effects(model, "cortex-m7") == expected
     assert effects(model, "cortex-m7-speed") == []
+
+
+def test_arduino_cannot_settle_an_open_dimension_in_flash():
+    reshapes = every_operator("int8")
+    assert effects(reshapes["RESHAPE with an open dimension"], "cortex-m7") == [Effect.WRONG]
+    assert effects(reshapes["RESHAPE"], "cortex-m7") == []
 
 
 def test_arduino_borrows_more_for_an_lstm_and_while_it_branches(corpus, cases):
