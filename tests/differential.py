@@ -41,7 +41,11 @@ def check_rules_against_brute_force(seed, solvers=("search", "cpsat")):
     best, problem = optimum(document, kind, rules), replace(memplan.load(document), rules=rules)
     for solver in solvers:
         with warnings.catch_warnings(action="ignore", category=memplan.MemplanWarning):
-            result = memplan.solve(problem, objective=kind, solver=solver, work_limit=20_000)
+            try:
+                result = memplan.solve(problem, objective=kind, solver=solver, work_limit=20_000)
+            except memplan.MemplanError as error:  # views, with banks aligned to 2 and to 3
+                assert error.code == "Alignment", seed
+                return "refused under rules"
         expected = ("infeasible", ()) if best is None else ("optimal", best)
         assert (result.status, result.objective.value) == expected, (seed, solver)
     return f"{expected[0]} under rules"

@@ -47,7 +47,7 @@ def choices_by_cost(problem):
     return sorted(found)
 
 
-def test_choices_are_listed_cheapest_first_under_any_rules():
+def test_choices_are_listed_cheapest_first_under_any_pruning():
     for seed in range(12):
         problem = memplan.load(crowded_problem(seed, count=6, plain=True))
         instance, every = Instance(problem), choices_by_cost(problem)
@@ -55,11 +55,11 @@ def test_choices_are_listed_cheapest_first_under_any_rules():
         prices = BankPrices(instance, instance.capacities)
         prices.improve(below, Effort(1))
         assert prices.bound <= every[0][0]
-        for rules in range(ALL_BANK_PRUNING + 1):
-            search, listed = BankSearch(prices, rules), []
+        for pruning in range(ALL_BANK_PRUNING + 1):
+            search, listed = BankSearch(prices, pruning), []
             while (banks := search.next(below, Effort())) is not None:
                 listed.append((search.bound, tuple(banks.tolist())))
-            assert sorted(listed) == [each for each in every if each[0] < below], (seed, rules)
+            assert sorted(listed) == [each for each in every if each[0] < below], (seed, pruning)
             assert search.bound >= below
 
 

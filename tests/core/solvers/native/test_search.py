@@ -1,4 +1,4 @@
-"""The exact search, with every combination of its pruning rules, against brute force."""
+"""The exact search, with every combination of its pruning pruning, against brute force."""
 
 import numpy as np
 import pytest
@@ -27,13 +27,13 @@ def at_the_edge(seed):
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
-def test_every_combination_of_rules_agrees_with_brute_force(first):
+def test_every_combination_of_pruning_agrees_with_brute_force(first):
     verdicts = set()
     for seed in range(first, first + 50):
         for document, fits in at_the_edge(seed):
             problem = memplan.load(document)
-            for rules in range(ALL_PRUNING + 1):
-                assert search(problem, rules, seed) is fits, (seed, rules)
+            for pruning in range(ALL_PRUNING + 1):
+                assert search(problem, pruning, seed) is fits, (seed, pruning)
             verdicts.add(fits)
     assert verdicts == {True, False}
 
@@ -48,9 +48,9 @@ def test_a_planted_packing_is_never_refuted():
 )
 def test_an_optimum_above_max_live_is_proved_under_any_rules(cases, name, least):
     problem = memplan.load(cases / f"{name}.csv")
-    for rules in range(1, ALL_PRUNING + 1, 2):
-        assert search(problem, rules, capacities=(least - 1,), work=5000) is False
-        assert search(problem, rules, capacities=(least,), work=5000) is True
+    for pruning in range(1, ALL_PRUNING + 1, 2):
+        assert search(problem, pruning, capacities=(least - 1,), work=5000) is False
+        assert search(problem, pruning, capacities=(least,), work=5000) is True
 
 
 def started(problem):
