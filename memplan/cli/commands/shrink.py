@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,7 +24,6 @@ EXAMPLES = [
     "memplan shrink model.tflite --target esp32-s3 --capacity 64KiB --check -o model.cc -o model.h",
     "memplan shrink model.tflite --target stm32h743 --max-slowdown 5 -o report.html",
 ]
-_COMPILE_TAKES = ("target", "bank", "keep_inputs", "reuse_inputs")
 _SHARED = (
     *("target", "bank", "alignment", "constraints", "size", "scratch"),
     *("keep_inputs", "reuse_inputs", "work_limit", "seed", "workers"),
@@ -86,9 +85,9 @@ def command(
     """Rewrite a TFLite model to need less RAM, with the same outputs bit for bit.
 
     The new model runs on an unmodified TFLite Micro, on the chip that --target must name. Of the
-    designs within 2% of the least arena, it is the fastest. Exits 1, and writes nothing, if it
-    would not run or fit, and 3 if memplan cannot size a part of it. Ctrl-C writes the best model
-    so far and exits 130.
+    designs within 2% of the least arena, it is the fastest. Exits 1 if it would not run or fit, and
+    3 if memplan cannot size a part of it; nothing is written then. Ctrl-C writes the best model so
+    far and exits 130.
     """
     from memplan.tflite.shrink.shrinking import checked_files, shrink, write_files
 
@@ -112,8 +111,6 @@ def command(
         with interrupts.held():
             write_files(result, files, model, prefix)
         result = replace(result, interrupted=interrupts.seen)
-        if result.verdict.status == "too_large" and not result.interrupted:
-            result = replace(result, notes=(*result.notes, _way_out(model, result, flags)))
         if as_json:
             console.print_json(result.to_dict())
         else:
@@ -135,26 +132,6 @@ def _failing_with_the_check(*, as_json: bool) -> Iterator[None]:
         console.finish(console.FAILED)
 
 
-def _way_out(model: str, result: ShrinkResult, flags: options.Flags) -> str:
-    """Say what may help a model that does not fit."""
-    from memplan.tflite.compile.compiling import compile
-
-    same = {name: flags[name] for name in _COMPILE_TAKES if name in flags}
-    capacity = None if "bank" in same else result.capacity
-    # Standard input has been read, and `compile` would leave out any other option that shapes.
-    if model != "-" and not flags.keys() & {"alignment", "constraints", "size", "scratch"}:
-        for stream_input in False, True:
-            with suppress(MemplanError):
-                compiled = compile(model, capacity=capacity, stream_input=stream_input, **same)
-                if compiled.fits:
-                    return (
-                        f"`memplan compile{' --stream-input' * stream_input}` fits: as plain C with"
-                        f" no interpreter, the model takes {compiled.arena:,} bytes, at a slowdown"
-                        f" of {compiled.slowdown:.1f}%."
-                    )
-    return "A larger --max-slowdown, --max-extra-work or --time-limit may help."
-
-
 def _show(result: ShrinkResult, files: list[str]) -> None:
     if result.interrupted:
         console.tell("interrupted: the best model so far")
@@ -163,11 +140,11 @@ def _show(result: ShrinkResult, files: list[str]) -> None:
             console.say(line)
     for sentence in (*result.verdict.sentences, *result.notes):
         console.say(sentence)
-    if not result.is_written:
+    if not result.fits:
         console.say("Nothing is written.")
     elif not files:
         console.say("Nothing is written: name a file with -o, such as small.tflite.")
-    for path in files if result.is_written else ():
+    for path in files if result.fits else ():
         console.say(f"wrote {path}")
 
 

@@ -1,9 +1,12 @@
-"""A quick estimate of the arena that `shrink` would reach, for `explain`."""
+"""Advice from a brief search: whether `shrink` would help, and what would where it does not."""
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
+from memplan.core.options import Options
 from memplan.graph import Graph
 from memplan.tflite.arena.runtime import TfliteMicro
 from memplan.tflite.shrink.designs import Allowance, ShrinkOptions
@@ -31,3 +34,27 @@ def shrunk_arena(graph: Graph, budget: Budget) -> int | None:
     except MemplanError:  # A model that `shrink` refuses can still be explained.
         return None
     return search.arena(search.best) if search.found and (rewrites or search.best.stripes) else None
+
+
+def way_out(original: Original, options: Options, budget: Budget) -> str:
+    """Say what may help a model that does not fit. What is left of the budget tries `compile`."""
+    from memplan.tflite.compile.compiling import DEFAULT_SLOWDOWN, choice_for
+
+    advice = "A larger --max-slowdown, --max-extra-work or --time-limit may help."
+    if options.alignment or options.constraints or options.size or options.scratch:
+        return advice  # `compile` does not take these
+    for stream_input in False, True:
+        if budget.spent:
+            break
+        with suppress(MemplanError):
+            choice = choice_for(original.file, options, DEFAULT_SLOWDOWN, stream_input, budget)
+            if choice.fits:
+                own = max(original.target.model_instructions(original.file), 1)
+                return (
+                    f"`memplan compile{' --stream-input' * stream_input}` fits, as plain C with no"
+                    f" interpreter, for {choice.placed.timetable.instructions / own - 1:+.0%}"
+                    " instructions."
+                )
+    return (
+        advice + " So may `memplan compile`, which there was too little time to try." * budget.spent
+    )

@@ -26,6 +26,7 @@ def result_of(selection: Selection, chosen: PlannedDesign, budget: Budget) -> Sh
         capacity=capacity,
         arena_before=before.arena,
         head_before=before.arena and before.head,
+        unknowns=new.verdict.unknowns and original.model.unknowns,  # by the ids that options take
     )
     kinds = {operator.name for operator in original.file.operators}
     return ShrinkResult(
@@ -39,7 +40,7 @@ def result_of(selection: Selection, chosen: PlannedDesign, budget: Budget) -> Sh
         operators_after=len(new.file.operators),
         file_bytes_before=len(original.model.given.data),
         interrupted=budget.interrupted,
-        notes=tuple(_notes(selection, chosen, before, budget)),
+        notes=tuple(_notes(selection, chosen, before, verdict, budget)),
         trade_offs=tuple(_trade_offs(selection, chosen)),
         _before=None if selection.plain is None else selection.plain.layout_as_given(),
         _after=replace(new.layout(capacity), verdict=verdict),
@@ -79,9 +80,9 @@ def _striped(network: Network, stripes: Stripes) -> Rewrite:
 
 
 def _notes(
-    selection: Selection, chosen: PlannedDesign, before: Verdict, budget: Budget
+    selection: Selection, chosen: PlannedDesign, before: Verdict, after: Verdict, budget: Budget
 ) -> Iterator[str]:
-    original, after = selection.original, chosen.model.verdict
+    original = selection.original
     if chosen.search is None:
         yield _why_not_rewritten(selection, budget)
     if not after.faults:
@@ -93,7 +94,7 @@ def _notes(
             f"The new model keeps {', '.join(map(quote, intact))} intact, as the given one does."
             " --reuse-inputs frees those bytes."
         )
-    if after.banks:
+    if after.banks and after.status == "runs":
         yield "Firmware carries this plan out with the planner that `-o NAME.h` writes."
 
 
@@ -102,7 +103,7 @@ def _why_not_rewritten(selection: Selection, budget: Budget) -> str:
         return "The model fits with a plan alone, so it is not rewritten."
     if reason := obstacle(selection.original.file):
         return f"The model cannot be rewritten, as {reason}."
-    goal = "lowers the arena by more than 2%" if selection.candidates else "makes the model run"
+    goal = "saves over 2% more than a plan" if selection.candidates else "makes the model run"
     if budget.interrupted or any(search.cut_short for search in selection.searches):
         return f"The search was stopped before it found a rewrite that {goal}."
     return f"No rewrite that was tried within the limits on slowdown and extra work {goal}."

@@ -113,11 +113,6 @@ class ShrinkResult:
         return self.verdict.status == "runs"
 
     @property
-    def is_written(self) -> bool:
-        """Whether `shrink` writes its files: if the model fits, or lacks only an unasked size."""
-        return self.fits or (self.verdict.status == "unknown" and self.capacity is None)
-
-    @property
     def checked(self) -> bool:
         """Whether both models gave the same outputs in the real interpreter."""
         return self.checked_kernels is not None

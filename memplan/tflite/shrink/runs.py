@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from memplan.tflite.shrink.rewrites.network import Network
+from memplan.tflite.shrink.rewrites.network import LEANNESS, Network
 from memplan.tflite.shrink.rewrites.run import FusedRun, can_stripe
 
 _LONGEST_RUN = 128  # operators; twice the longest that the public models gain from
@@ -50,7 +50,7 @@ def styles(network: Network, start: int, stop: int) -> list[FusedRun]:
 
 def variations(network: Network, run: FusedRun) -> Iterator[FusedRun]:
     """Yield the run with other cuts, one edge treated otherwise, another pace, or a new end."""
-    yield run._replace(lean=not run.lean)
+    yield from (run._replace(lean=lean) for lean in LEANNESS)
     chain: list[int] = []  # operators that pass rows straight on
     for at in range(run.start, run.stop):
         rules = network.rules[at]

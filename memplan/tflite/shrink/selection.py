@@ -112,7 +112,7 @@ class Selection:
             search.aim_at(self._enough, stage(budget, _AIM_SHARE / 2))
             self._plan_the_fastest(stage(budget, _FIT_SHARE))
             if not (self.fits or budget.interrupted):
-                self.plan_the_smallest(budget)
+                self.plan_the_smallest(stage(budget, _LEAST_SHARE))  # and the rest tries `compile`
 
     def plan_the_smallest(self, budget: Budget) -> None:
         """Plan many designs briefly, then the best few for longer. The first always gets a plan."""

@@ -26,6 +26,7 @@ from memplan.tflite.file.c_array import tflite_bytes
 from memplan.tflite.firmware.files import firmware_content
 from memplan.tflite.interpreter import require_interpreter
 from memplan.tflite.model import read_tflite
+from memplan.tflite.shrink.advice import way_out
 from memplan.tflite.shrink.check import check_outputs
 from memplan.tflite.shrink.describing import result_of
 from memplan.tflite.shrink.designs import DEFAULT_EXTRA_WORK, DEFAULT_SLOWDOWN, ShrinkOptions
@@ -176,10 +177,10 @@ def shrink_model(
     """Do the work of `shrink`, with options that have passed `checked_options`."""
     if own.check:
         require_interpreter()
-    budget, (options, capacity) = _budget(options), _unbounded(options)
-    given = Prepared(read_tflite(data, place, options), options)
+    budget, (free, capacity) = _budget(options), _unbounded(options)
+    given = Prepared(read_tflite(data, place, free), free)
     assert isinstance(given.shaped, Graph)
-    original, plain = Original(given.shaped, options), planned(given, stage(budget, _PLAIN_SHARE))
+    original, plain = Original(given.shaped, free), planned(given, stage(budget, _PLAIN_SHARE))
     selection = Selection(original, plain, own, capacity, budget, on_progress)
     with stoppable(budget):
         selection.run()
@@ -191,6 +192,9 @@ def shrink_model(
         )
     chosen = chosen._replace(model=chosen.model.as_written())
     result = budget.despite_ctrl_c(lambda: result_of(selection, chosen, budget))
+    if result.verdict.status == "too_large" and not budget.interrupted:
+        with stoppable(budget):
+            result = replace(result, notes=(*result.notes, way_out(original, options, budget)))
     if result.fits and chosen.model.overlaps_taken:
         warnings.warn(
             f"outputs overlap inputs, so the new model is bound to the kernels of the target"
@@ -231,7 +235,7 @@ def write_files(
 
         return (shrink_page if suffix == ".html" else shrink_picture)(result, name).encode()
 
-    if result.is_written:
+    if result.fits:
         write_all({path: content(path, suffix) for path, suffix in outputs.items()})
 
 

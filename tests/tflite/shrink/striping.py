@@ -9,7 +9,7 @@ from memplan.tflite.file.records import MAX_ARENA
 from memplan.tflite.model import read_tflite
 from memplan.tflite.shrink.cuts import Cutter
 from memplan.tflite.shrink.planning import planned, prepared_draft
-from memplan.tflite.shrink.rewrites.network import Network
+from memplan.tflite.shrink.rewrites.network import LEANNESS, Network
 from memplan.tflite.shrink.rewrites.original import Original
 from memplan.tflite.shrink.rewrites.run import FusedRun, Progression, can_stripe
 from memplan.tflite.shrink.rewrites.simplify import simplify
@@ -35,7 +35,9 @@ def random_stripes(network, seed):
             frozenset(at for at in range(start, stop) if chance.random() < share)
             for share in (0.5, chance.choice([0, 0.4, 1]))
         )
-        run = FusedRun(start, stop, padded, recomputed, chance.random() < 0.5, lean=seed % 2 == 1)
+        run = FusedRun(
+            start, stop, padded, recomputed, chance.random() < 0.5, lean=LEANNESS[seed // 2 % 3]
+        )
         clock = Progression(network, run).clock
         inner = chance.sample(range(1, clock), min(clock - 1, chance.choice([1, 2, 3, 5, 12])))
         stripes = Cutter(network, run, lambda _: None).stripes([0, *sorted(inner), clock])

@@ -109,10 +109,11 @@ def test_a_capacity_is_reached_with_less_slowdown_or_nothing_is_written(tmp_path
 
 def test_it_says_when_only_compiling_reaches_the_capacity():
     told = [
-        command("shrink", GESTURES, "--capacity", size, *FLAGS, "--json") for size in ("16KiB", 512)
+        command("shrink", GESTURES, "--capacity", size, *FLAGS[:2], "--work-limit", 400, "--json")
+        for size in ("16KiB", 512)
     ]
     assert [ran.code for ran in told] == [1, 1]
-    assert ["memplan compile" in ran.json["notes"][-1] for ran in told] == [True, False]
+    assert ["`memplan compile` fits" in ran.json["notes"][-1] for ran in told] == [True, False]
     assert memplan.compile(GESTURES, target="reference-speed", capacity="16KiB").fits
 
 
@@ -197,13 +198,15 @@ def test_of_the_models_near_the_least_arena_it_takes_the_fastest():
         assert max(result.slowdown, 0) == max(min(each.slowdown for each in near), 0)
 
 
-def test_the_work_limit_bounds_the_whole_search(monkeypatch):
+@pytest.mark.parametrize("capacity", [[], ["--capacity", "1KiB"]])
+def test_the_work_limit_bounds_the_whole_command(monkeypatch, capacity):
     budgets, create = [], Budget.__init__
     monkeypatch.setattr(
         Budget, "__init__", lambda self, *limits: budgets.append(self) or create(self, *limits)
     )
-    memplan.shrink(DOORBELL, target="cortex-m7", work_limit=600, workers=1)
-    assert 300 < max(budget.work for budget in budgets) < 660
+    command("shrink", DOORBELL, "--target", "cortex-m7", "--work-limit", 600, *capacity)
+    assert 300 < budgets[0].work < 660
+    assert max(budget.work for budget in budgets) == budgets[0].work
 
 
 def test_a_new_order_is_listed_and_a_larger_arena_is_not_called_less(tmp_path):

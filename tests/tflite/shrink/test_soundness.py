@@ -124,8 +124,10 @@ def test_an_unsafe_plan_is_replaced(cases, tmp_path):
 
 def test_a_custom_kernel_has_no_size_until_its_needs_are_given(cases, tmp_path):
     arguments = ["shrink", cases / "defaults" / "custom.tflite", "--target", "cortex-m7", *FLAGS]
-    unknown = command(*arguments, "--json")
+    unknown = command(*arguments, "--check", "-o", tmp_path / "x.tflite", "--json")
     assert (unknown.code, unknown.json["arena_after"]) == (3, None)
+    assert not list(tmp_path.iterdir())
+    assert '{"MyOp#0.2": ' in unknown.json["unknowns"][0]  # bands give it another number
 
     sizes = []
     for needs in {"scratch": [], "state": 0}, {"scratch": [20_000], "state": 64}:

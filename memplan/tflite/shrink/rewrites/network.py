@@ -24,8 +24,8 @@ from memplan.tflite.shrink.rewrites.simplify import used_tensors
 from memplan.tflite.windows import multiply_adds, windows, zeros_add_nothing
 
 # The percent of time that a leaner cut may cost, for each percent of the given arena that it saves.
-# With less, the smallest public models save less; with more, the others only slow down.
-_TIME_FOR_ARENA = 4
+# The smallest public models save most with 4, within the default slowdown, and the others with 40.
+LEANNESS = (0, 4, 40)
 
 
 class Overhead(NamedTuple):
@@ -83,7 +83,7 @@ class Network:
 
         arena = max(self.live, default=0) + self.tail
         instructions = sum(each.instructions for each in self.own)
-        self._instructions_per_byte = _TIME_FOR_ARENA * instructions / arena
+        self._instructions_per_byte = instructions / arena
         self._samples = ModelDraft(model)
         self.price, self.cut, self.join = cache(self._price), cache(self._cut), cache(self._join)
         for position, rules in enumerate(self.rules):
@@ -123,19 +123,19 @@ class Network:
             taken >= rule.least_rows and not self.original.is_faulty(copy, tensors),
         )
 
-    def _cut(self, tensor: int, rows: int, axis: int | None, lean: bool) -> tuple[Overhead, bool]:
+    def _cut(self, tensor: int, rows: int, axis: int | None, lean: int) -> tuple[Overhead, bool]:
         """Return what it takes to cut this many rows out of a tensor, and whether a SLICE does it.
 
-        With `lean`, one does where the tail that it saves is worth its time.
+        One does where, by the `lean` of the run, the tail that it saves is worth its time.
         """
         draft = self._samples
         axis = row_axis(draft.tensors[tensor]) if axis is None else axis
-        draft.cut(tensor, axis, range(rows), lean=lean)
+        draft.cut(tensor, axis, range(rows), lean=bool(lean))
         overhead = self._overhead(draft.operators[-1:], draft.tensors, constants=1)
         if not lean:
             return overhead, False
-        fast, _ = self.cut(tensor, rows, axis, False)
-        worth = (fast.tail - overhead.tail) * self._instructions_per_byte
+        fast, _ = self.cut(tensor, rows, axis, 0)
+        worth = (fast.tail - overhead.tail) * lean * self._instructions_per_byte
         return (
             (overhead, True) if overhead.instructions - fast.instructions < worth else (fast, False)
         )

@@ -25,7 +25,7 @@ class FusedRun(NamedTuple):
     padded: frozenset[int] = frozenset()  # these get real zeros, in place of spoilt edge rows
     recomputed: frozenset[int] = frozenset()  # these make rows again, and keep none
     upward: bool = False  # the bands go from the last row to the first
-    lean: bool = False  # small cuts take less tail, and more time
+    lean: int = 0  # one of `LEANNESS`: with more, cuts take less tail and more time
     slower: tuple[int, int] | None = None  # an operator, and the rows that it waits to make at once
 
 
