@@ -10,18 +10,16 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import flatbuffers
 import numpy as np
 import tflite
 
-from memplan.tflite.file.patch import KEPT_ALIGNMENT, root_offsets
-from memplan.tflite.file.records import ABSENT, ARENA_ALIGNMENT, PLAN_METADATA, OperatorRecord
+from memplan.tflite.file.patch import behind_new_root, vector_of
+from memplan.tflite.file.records import ABSENT, PLAN_METADATA, OperatorRecord
 from memplan.tflite.file.tables import field
 from memplan.tflite.shrink.rewrites.draft import NEW, ModelDraft
 from memplan.tflite.shrink.rewrites.simplify import used_tensors
 
 # Each field of a table that is copied: `o` for an offset, or else its type as `struct` spells it.
-_MODEL = "Iooooooooo"
 _SUBGRAPH = "oooooi"
 _OPERATOR = "IooBoobooQQBoi"
 _SIGNATURE = "ooooI"
@@ -41,36 +39,39 @@ _NEW_OPTIONS = {
 
 def write_draft(draft: ModelDraft) -> bytes:
     """Return the rewritten model, with no plan and without the tensors that nothing uses."""
-    prefix = _DraftWriter(draft).prefix()
-    data = bytearray(draft.model.data)
-    for position in draft.model.absolute_offsets:
-        (offset,) = struct.unpack_from("<Q", data, position)
-        struct.pack_into("<Q", data, position, offset + len(prefix))
-    return prefix + data
+    model, tensors = draft.model, written_tensors(draft)
+    constants = (draft.tensors[index].data for index in tensors if index >= len(model.tensors))
+    first = tflite.Model.GetRootAs(model.data).BuffersLength()
+    buffers = dict(enumerate(dict.fromkeys(bytes(data) for data in constants if data), first))
+    return behind_new_root(
+        model,
+        bytearray(model.data),
+        buffers=buffers,
+        new_tables=lambda builder: _DraftWriter(draft, builder, buffers).root_fields(),
+    )
 
 
 class _DraftWriter:
     """A builder counts back from its own end, so it knows position p of the old bytes as -p."""
 
-    def __init__(self, draft: ModelDraft) -> None:
-        self._draft, self._model = draft, draft.model
+    def __init__(self, draft: ModelDraft, builder: Any, buffers: Mapping[int, bytes]) -> None:
+        self._draft, self._model, self._builder = draft, draft.model, builder
         self._root = root = tflite.Model.GetRootAs(draft.model.data)
         self._main = root.Subgraphs(0)
-        self._builder = flatbuffers.Builder(128 * len(draft.operators))
-        self._builder.Prep(KEPT_ALIGNMENT, 0)
-        self._buffers = _old(root.Buffers, range(root.BuffersLength()))
+        self._buffers = {data: number for number, data in buffers.items()}
         self._codes = _old(root.OperatorCodes, range(root.OperatorCodesLength()))
         self._tensors = written_tensors(draft)
         self._numbers = {tensor: at for at, tensor in enumerate(self._tensors)} | {ABSENT: ABSENT}
         self._shared: dict[object, int] = {}  # equal parts are written once
 
-    def prefix(self) -> bytes:
-        root, main = self._root, self._model.subgraphs[0]
+    def root_fields(self) -> dict[int, int]:
+        """Write the operators' codes, the subgraphs, the metadata and the signatures."""
+        root, main, builder = self._root, self._model.subgraphs[0], self._builder
         changes = {
-            0: self._vector([self._tensor(index) for index in self._tensors]),
+            0: vector_of(builder, [self._tensor(index) for index in self._tensors]),
             1: self._references(main.inputs),
             2: self._references(main.outputs),
-            3: self._vector([self._operator(operator) for operator in self._draft.operators]),
+            3: vector_of(builder, [self._operator(each) for each in self._draft.operators]),
         }
         subgraphs = [
             self._table(_SUBGRAPH, changes, self._main),
@@ -79,16 +80,8 @@ class _DraftWriter:
         others = [at for at, name in enumerate(self._model.metadata) if name != PLAN_METADATA]
         count = range(root.SignatureDefsLength())
         signatures = [self._signature(root.SignatureDefs(at)) for at in count]
-        fields = root_offsets(self._model, root) | {
-            0: root.Version(),
-            1: self._vector(self._codes),
-            2: self._vector(subgraphs),
-            4: self._vector(self._buffers),
-            6: self._vector(_old(root.Metadata, others)),
-            7: self._vector(signatures),
-        }
-        self._builder.Finish(self._table(_MODEL, fields), b"TFL3")
-        return bytes(self._builder.Output())
+        lists = {1: self._codes, 2: subgraphs, 6: _old(root.Metadata, others), 7: signatures}
+        return {number: vector_of(builder, tables) for number, tables in lists.items()}
 
     def _tensor(self, index: int) -> int:
         if index < len(self._model.tensors):
@@ -99,7 +92,7 @@ class _DraftWriter:
             1: getattr(tflite.TensorType, record.dtype.upper()),
         }
         if record.stored_bytes:
-            fields[2] = self._buffer(bytes(record.data))
+            fields[2] = self._buffers[bytes(record.data)]
         if (origin := self._draft.origins.get(index)) is not None:
             if not record.stored_bytes:
                 fields[3] = self._builder.CreateSharedString(self._band_name(origin))
@@ -118,13 +111,6 @@ class _DraftWriter:
             name = next((each.id for each in operators if origin in each.outputs), "input")
         # A converter joins the names of all the layers that it fused, and each byte is flash.
         return f"{name.partition(';')[0]} band"
-
-    def _buffer(self, data: bytes) -> int:
-        if data not in self._shared:
-            self._builder.Prep(ARENA_ALIGNMENT, len(data))
-            self._buffers.append(self._table("o", {0: self._builder.CreateByteVector(data)}))
-            self._shared[data] = len(self._buffers) - 1
-        return self._shared[data]
 
     def _operator(self, operator: OperatorRecord) -> int:
         ports = (*operator.inputs, *operator.outputs, *operator.intermediates)
@@ -169,7 +155,8 @@ class _DraftWriter:
             maps = [ports(at) for at in range(count)]
             numbers = [self._numbers.get(each.TensorIndex(), 0) for each in maps]
             pairs = zip(numbers, maps, strict=True)
-            return self._vector([self._table(_TENSOR_MAP, {1: new}, each) for new, each in pairs])
+            tables = [self._table(_TENSOR_MAP, {1: new}, each) for new, each in pairs]
+            return vector_of(self._builder, tables)
 
         inputs = renumbered(old.Inputs, old.InputsLength())
         return self._table(
@@ -198,12 +185,6 @@ class _DraftWriter:
         if values not in self._shared:
             self._shared[values] = self._builder.CreateNumpyVector(np.array(values, np.int32))
         return self._shared[values]
-
-    def _vector(self, tables: Sequence[int]) -> int:
-        self._builder.StartVector(4, len(tables), 4)
-        for table in reversed(tables):
-            self._builder.PrependUOffsetTRelative(table)
-        return int(self._builder.EndVector())
 
 
 def _same_ports(operator: OperatorRecord, old: Any) -> bool:
