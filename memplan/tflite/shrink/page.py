@@ -25,7 +25,7 @@ def shrink_page(result: ShrinkResult, name: str | None = None) -> str:
     rows = {label: listed_rows(scene.layout) for label, scene in scenes.items()}
     data = {label: scene_data(scene, rows[label]) for label, scene in scenes.items()}
     figures = [
-        ("whole arena, bytes", result.arena_before or "none", result.arena_after or "unknown"),
+        ("whole arena, bytes", result.arena_before or "none", result.arena_after),
         ("head: tensors and scratch, bytes", result.head_before or "none", result.head_after),
         ("file, bytes", result.file_bytes_before, len(result.model or b"")),
         ("operators", result.operators_before, result.operators_after),
@@ -62,7 +62,7 @@ def _scenes(result: ShrinkResult) -> dict[str, Scene]:
 def _saving(result: ShrinkResult) -> str:
     before, after = result.arena_before, result.arena_after
     if before is None or after is None:
-        return "an arena of unknown size" if after is None else "a model that runs"
+        return "a model that runs"
     if before == after:
         return "the same arena"
     return f"{percent(abs(before - after), before)} {'less' if after < before else 'more'} arena"
@@ -85,7 +85,7 @@ def _trade_off_svg(result: ShrinkResult) -> str:
         height=_HEIGHT,
         result=result,
         given=given,
-        chosen=[verdict.arena or verdict.at_least, *verdict.banks.values()][-1],
+        chosen=[verdict.arena, *verdict.banks.values()][-1],
         staircase=staircase,
         x=Scale(least, most, 70, _WIDTH - 16),
         y=Scale(0, top, _HEIGHT - 44, 34),
