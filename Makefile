@@ -5,6 +5,8 @@ PYTHON ?= python3
 VENV = .venv
 CONSTRAINTS = constraints.txt
 PROJECT = .
+# With -O0 the sanitized kernel builds in a third of the time, which suits a short run.
+SANITIZED_SPEED = -O1
 
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
@@ -57,7 +59,8 @@ fuzz: build/sanitized $(VENV)/.memplan $(VENV)/.group-test
 	$(SANITIZED_PYTHON) -m tests.fuzz $(ARGS)
 
 build/sanitized: $(VENV)/.group-build $(KERNEL_SOURCES)
-	CMAKE_ARGS=-DMEMPLAN_SANITIZE=ON SKBUILD_CMAKE_BUILD_TYPE=RelWithDebInfo \
+	CMAKE_ARGS="-DMEMPLAN_SANITIZE=ON -DCMAKE_CXX_FLAGS_DEBUG=$(SANITIZED_SPEED)" \
+		SKBUILD_CMAKE_BUILD_TYPE=Debug \
 		$(INSTALL) --no-deps --no-build-isolation --upgrade --target $@ \
 		--config-settings build-dir=build/sanitized-objects .
 	@touch $@

@@ -9,7 +9,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-OUTPUTS = ("plan.json", "plan.h", "plan.svg", "plan.html")  # together they use every template
+OUTPUTS = ("plan.json", "plan.h", "plan.svg", "plan.html")
 
 
 def check(source, problem, folder):
@@ -30,6 +30,9 @@ def check(source, problem, folder):
     # These must need no extra.
     shutil.copy(ROOT / "models/gestures.tflite", folder)
     run("memplan", "solve", "gestures.tflite", "-o", "planned.tflite")
+    for command, output in ("arena", "gestures.h"), ("compile", "compiled"):
+        run("memplan", command, "gestures.tflite", "--target", "cortex-m7", "-o", output)
+    assert any(Path(run("memplan", "cmake-dir").decode().strip()).glob("*.cmake"))
     run("memplan", "batch", "gestures.tflite", "-o", "plans")
     return result["peak"]
 

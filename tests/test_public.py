@@ -1,4 +1,4 @@
-"""What programs and scripts rely on. `public.txt` may gain lines and parameters, and lose none."""
+"""What programs and scripts rely on. `public.txt` pins the names that the manual shows."""
 
 import ast
 import dataclasses

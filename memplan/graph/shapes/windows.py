@@ -47,7 +47,7 @@ class _FeatureMap(NamedTuple):
         return (self.batch, channels, *space)
 
 
-class _Kernel(NamedTuple):
+class _Filter(NamedTuple):
     """How a window slides along one axis. `pads` is `None` for "same" padding."""
 
     span: int
@@ -87,12 +87,12 @@ def _pads(given: Attributes, rank: int) -> Sequence[tuple[int, int] | None]:
     return list(zip(pads[:rank], pads[-rank:], strict=True))
 
 
-def _windows(kernel: Sequence[int | str], given: Attributes) -> list[_Kernel]:
+def _windows(kernel: Sequence[int | str], given: Attributes) -> list[_Filter]:
     rank = len(kernel)
     strides = _per_axis(given, rank, 1, "strides", "stride")
     dilations = _per_axis(given, rank, 1, "dilations", "dilation")
     return [
-        _Kernel((number(size) - 1) * dilation + 1, stride, pads)
+        _Filter((number(size) - 1) * dilation + 1, stride, pads)
         for size, stride, dilation, pads in zip(
             kernel, strides, dilations, _pads(given, rank), strict=True
         )
@@ -101,7 +101,7 @@ def _windows(kernel: Sequence[int | str], given: Attributes) -> list[_Kernel]:
 
 def _filters(
     weights: Shape, image: _FeatureMap, given: Attributes, default: str
-) -> tuple[int, int, list[_Kernel]]:
+) -> tuple[int, int, list[_Filter]]:
     """The output channels and the input channels of the weights, and their windows."""
     same(len(image.space) + 2, len(weights), "the ranks of the input and the weights")
     layout = given.choice("weights_layout", among=_WEIGHT_LAYOUTS, default=default)

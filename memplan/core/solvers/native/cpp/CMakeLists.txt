@@ -19,7 +19,7 @@ if(NOT MSVC)
 endif()
 if(MEMPLAN_SANITIZE)
   set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(_memplan_kernel PRIVATE ${sanitize} -g -O1 -D_GLIBCXX_ASSERTIONS)
+  target_compile_options(_memplan_kernel PRIVATE ${sanitize} -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(_memplan_kernel PRIVATE ${sanitize})
 endif()
 
