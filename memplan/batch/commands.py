@@ -168,6 +168,7 @@ class Solved:
 class Shrunk:
     figures: JobFigures
     model: bytes | None  # if it is one that `shrink` would write
+    sizing: Options | None = None  # `size` and `scratch` by the ids of that model
 
     @classmethod
     def run(cls, task: JobTask) -> Self:
@@ -183,11 +184,13 @@ class Shrunk:
             verdict=result.verdict,
             more={"extra_work": result.extra_work, "slowdown": result.slowdown},
         )
-        return cls(figures, model)
+        return cls(figures, model, result.sizing)
 
     def confirm(self, task: JobTask) -> None:
         if self.model is not None:
-            found = model_verdict(self.model, place_of(task.input), task.options)
+            sizing = self.sizing or task.options
+            options = replace(task.options, size=sizing.size, scratch=sizing.scratch)
+            found = model_verdict(self.model, place_of(task.input), options)
             claimed = self.figures.verdict
             if claimed is None or (found.status, found.arena) != (claimed.status, claimed.arena):
                 raise MemplanError("InvalidPlan", "the worker's figures are not those of its model")

@@ -199,6 +199,13 @@ def test_a_false_proof_or_model_is_refused_on_arrival():
     swapped = replace(perform(shrinking).result, model=model.read_bytes())
     assert confirm(shrinking, Answer(swapped)).error.code == "InvalidPlan"
 
+    last = list(memplan.load(model).steps)[-1]  # its id has a number that the rewrite changes
+    sized = task(
+        model, Request(command="shrink"), work_limit=300, target="cortex-m7", scratch={last: [64]}
+    )
+    answer = perform(sized)
+    assert last not in answer.result.sizing.scratch and confirm(sized, answer).error is None
+
     request = Request(command="schedule", own={"stream_weights": False})
     scheduling = task(model, request, capacity="48KiB")
     honest = perform(scheduling)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from memplan.core.options import Options
 from memplan.core.verdict import Verdict
 from memplan.graph.layout import Layout
 
@@ -76,6 +77,12 @@ class ShrinkResult:
     trade_offs: tuple[TradeOff, ...] = field(default=(), repr=False)
     _before: Layout | None = field(default=None, repr=False, compare=False)
     _after: Layout | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def sizing(self) -> Options | None:
+        """The options with `size` and `scratch` by the new model's ids, which a rewrite changes."""
+        runtime = getattr(self._after and self._after.graph, "runtime", None)
+        return None if runtime is None else cast(Options, runtime.options)
 
     @property
     def target(self) -> str:
