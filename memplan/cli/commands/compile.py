@@ -71,7 +71,7 @@ def command(
     """Compile a quantised TFLite model to C99 that needs no interpreter, and far less RAM.
 
     The code gives TFLite Micro's outputs bit for bit, on the chip that --target must name. Nothing
-    is written, and the exit code is 1, if it does not fit or --check fails.
+    is written, and the exit code is 1, if it is too large or too slow, or --check fails.
     """
     from memplan.tflite.compile.compiling import compile
     from memplan.tflite.interpreter import CANNOT_CHECK, OUTPUTS_DIFFER
@@ -119,7 +119,7 @@ def _show(result: CompileResult, shrunk: ShrinkResult | None) -> None:
         tensors = counted(result.checked_tensors, "tensor")
         console.say(f"checked: with the portable kernels, {tensors} equal the interpreter's")
     if not result.fits:
-        console.say("It does not fit, so nothing is written.")
+        console.say("It is past its limits, so nothing is written.")
     elif not result.files:
         console.say("Nothing is written: name a folder with -o.")
     for line in (*result.notes, *(f"wrote {path}" for path in result.files)):

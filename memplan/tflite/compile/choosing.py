@@ -6,13 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memplan.core.budget import Budget
 from memplan.core.problem import Bank
 from memplan.tflite.compile.layers import Program
 from memplan.tflite.compile.placement import Placed, place
 from memplan.tflite.compile.search import RunSearch
 
-_LEEWAY = 1.02  # over the fastest design, if even that is slower than was allowed
 _ATTEMPTS = 3  # at a capacity; each costs a solve
 
 
@@ -23,42 +21,42 @@ class Choice(NamedTuple):
 
 
 def choose(
-    program: Program,
-    instructions: float,
-    capacity: int | None,
-    banks: Sequence[Bank],
-    budget: Budget | None = None,
+    program: Program, instructions: float, capacity: int | None, banks: Sequence[Bank]
 ) -> Choice:
-    """If nothing fits, return the smallest design that keeps to the instructions."""
-    search = RunSearch(program, budget)
+    """If nothing fits, return the smallest design. If all are too slow, return the fastest."""
+    search = RunSearch(program)
     fastest = search.fastest(math.inf)
     assert fastest
-    if fastest.instructions > instructions:
-        instructions = fastest.instructions * _LEEWAY
+    instructions = max(instructions, fastest.instructions)
     search.fuse(max(search.smallest(instructions).ram, min(capacity or 0, fastest.ram)))
-    if capacity is not None and (placed := _fastest_within(search, capacity, instructions)):
-        return Choice(placed, True)
+    if capacity is not None and (found := _fastest_within(search, capacity, instructions)):
+        return Choice(found[0], True)
     smallest = search.smallest(instructions)
-    placed = place(program, smallest, banks, instructions, budget)
+    placed = place(program, smallest, banks, instructions)
     if placed and (capacity is None or placed.ram <= capacity):
         return Choice(placed, True)
-    placed = placed or place(program, smallest, (), instructions, budget)
+    placed = placed or place(program, smallest, (), instructions)
     assert placed
-    slower = search.fastest(capacity or sum(bank.capacity or 0 for bank in banks))
-    too_slow = slower.instructions if slower and slower.instructions > instructions else None
-    return Choice(placed, False, too_slow)
+    room = capacity or sum(bank.capacity or 0 for bank in banks)
+    found = _fastest_within(search, room, math.inf, banks) if smallest.ram > room else None
+    return Choice(placed, False, found[1] if found else None)
 
 
-def _fastest_within(search: RunSearch, capacity: int, instructions: float) -> Placed | None:
-    """Estimates leave out the gaps between buffers, so a cut may need more than it seems to."""
-    limit = capacity
+def _fastest_within(
+    search: RunSearch, room: int, instructions: float, banks: Sequence[Bank] = ()
+) -> tuple[Placed, float] | None:
+    """Return a design that fits, and the limit on instructions under which it is found.
+
+    Estimates leave out the gaps between buffers, so a cut may need more room than it seems to.
+    """
+    limit = room
     for _ in range(_ATTEMPTS):
         cut = search.fastest(limit)
         if cut is None or cut.instructions > instructions:
             break
-        placed = place(search.program, cut, (), instructions, search.budget)
-        assert placed
-        if placed.ram <= capacity:
-            return placed
-        limit = cut.ram - (placed.ram - capacity)
+        if not (placed := place(search.program, cut, banks, instructions)):
+            break
+        if placed.ram <= room:
+            return placed, max(cut.instructions, placed.timetable.instructions)
+        limit = cut.ram - (placed.ram - room)
     return None

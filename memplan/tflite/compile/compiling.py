@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.problem import Bank
@@ -21,19 +20,18 @@ from memplan.io.output import check_outputs, write_all
 from memplan.io.text import FilePath, place_of
 from memplan.report.header import check_prefix
 from memplan.tflite.arena.judging import judge
-from memplan.tflite.compile.choosing import Choice, choose
+from memplan.tflite.compile.choosing import choose
 from memplan.tflite.compile.lowering import lower
 from memplan.tflite.compile.result import CompileResult
 from memplan.tflite.compile.source import ARENA_ALIGNMENT, Source
 from memplan.tflite.file.c_array import tflite_bytes
-from memplan.tflite.file.records import ModelFile
 from memplan.tflite.model import read_model_file
 from memplan.tflite.targets import CHIPS, target_named
 from memplan.tflite.targets.footprint import INVOKE_STACK, runtime_flash
 from memplan.tflite.targets.target import Target
 
 DEFAULT_SLOWDOWN = 10.0  # percent
-
+_TOLERANCE = 5  # points past the limit for the fastest code: the estimate's error, seen in QEMU
 _REPORTS = (".html", ".svg")
 
 
@@ -61,6 +59,7 @@ def compile(
         prefix: The start of the names of the files, the functions and the macros.
         capacity: Take the fastest code that fits in so much RAM, in place of the smallest.
         max_slowdown: The most instructions to add to TFLite Micro's, in percent, by estimate.
+            If even the fastest code is more than 5 points past that, the model does not fit.
         bank: The memories and their sizes, the fastest first. Each becomes an array of its own.
         keep_inputs: Never overwrite an input.
         reuse_inputs: Overwrite the inputs even if there are several.
@@ -90,20 +89,32 @@ def compile(
     else:
         raise MemplanError("Format", f"compile takes a model's path or bytes, not {quote(model)}")
     file = read_model_file(data, place)
-    placed, fits, would_fit = choice_for(file, options, max_slowdown, stream_input)
+    several = len(file.subgraphs[0].inputs) > 1
+    keep = options.keep_inputs or (several and not options.reuse_inputs)
     stock = max(chip.model_instructions(file), 1)
+    placed, fits, would_fit = choose(
+        lower(file, chip, keep_inputs=keep, stream_input=stream_input),
+        stock * (1 + max_slowdown / 100),
+        None if options.capacity is None else _usable(options.capacity),
+        [Bank(name, _usable(size)) for name, size in options.bank.items()],
+    )
     source = Source(file, placed, prefix, chip)
     slowdown = round(100 * (placed.timetable.instructions / stock - 1), 1)
     notes = []
-    if slowdown > max_slowdown:
-        notes.append(
-            f"On {chip.name}, no code is within --max-slowdown {max_slowdown:g}, so this is nearly"
-            " the fastest. `memplan shrink` keeps the chip's own kernels."
-        )
     if would_fit:
+        needed = math.ceil(100 * (would_fit / stock - 1))
+        notes.append(f"--max-slowdown {needed} would make it fit.")
+    elif fits and slowdown > max_slowdown + _TOLERANCE:
+        fits = False
         notes.append(
-            f"--max-slowdown {math.ceil(100 * (would_fit / stock - 1))} would make it fit."
+            f"On {chip.name}, even the fastest code is past --max-slowdown {max_slowdown:g}. Give"
+            f" --max-slowdown {math.ceil(slowdown * 1.1 + 10)}, which leaves a tenth to trade for"
+            " RAM, or use `memplan shrink`, which keeps the chip's own kernels."
         )
+    elif fits and slowdown > max_slowdown:
+        notes.append(f"This is the fastest code, and just past --max-slowdown {max_slowdown:g}.")
+    if source.uses_libm:
+        notes.append("Link with -lm: like TFLite Micro, a float LOG_SOFTMAX calls expf and logf.")
     rows = np.arange(len(placed.problem))
     result = CompileResult(
         target=chip.name,
@@ -125,24 +136,6 @@ def compile(
 
         result = replace(result, checked_tensors=compared(file, placed, chip))
     return replace(result, files=_write(result, paths, model)) if fits else result
-
-
-def choice_for(
-    file: ModelFile,
-    options: Options,
-    max_slowdown: float,
-    stream_input: bool,
-    budget: Budget | None = None,
-) -> Choice:
-    """Lower the model, and plan it for the target and the memories that the options name."""
-    chip = _checked_target(options, max_slowdown, stream_input)
-    several = len(file.subgraphs[0].inputs) > 1
-    keep = options.keep_inputs or (several and not options.reuse_inputs)
-    program = lower(file, chip, keep_inputs=keep, stream_input=stream_input)
-    instructions = max(chip.model_instructions(file), 1) * (1 + max_slowdown / 100)
-    banks = [Bank(name, _usable(size)) for name, size in options.bank.items()]
-    room = None if options.capacity is None else _usable(options.capacity)
-    return choose(program, instructions, room, banks, budget)
 
 
 def _checked_target(options: Options, max_slowdown: float, stream_input: bool) -> Target:

@@ -18,7 +18,7 @@ from memplan.tflite.compile.operation import (
     require,
     size,
 )
-from memplan.tflite.compile.operators.movement import whole_copy
+from memplan.tflite.compile.operators.movement import plain_copy
 from memplan.tflite.file.records import ModelFile, OperatorRecord
 from memplan.tflite.targets.target import Target
 
@@ -122,11 +122,12 @@ def _reader(lowered: Lowered) -> Layer:
 
 def _in_arena(lowered: Lowered, port: int) -> Value:
     """Return an output's value, or a copy of one that is constant or state."""
-    value = lowered.value(lowered.model.subgraphs[0].outputs[port])
+    index = lowered.model.subgraphs[0].outputs[port]
+    value = lowered.value(index)
     if value.data is None:
         return value
-    copy = Value(value.name, value.size)
-    lowered.layers.append(Layer("a copy", f"output{port}", [value], copy, [whole_copy(value.size)]))
+    copy, kernel = Value(value.name, value.size), plain_copy(lowered.model.tensors[index])
+    lowered.layers.append(Layer("a copy", f"output{port}", [value], copy, [kernel]))
     return copy
 
 

@@ -23,11 +23,6 @@ _VENDOR_CALL, _STOCK_CALL = 150, 600
 _ACTIVATIONS = {0: (None, None), 1: (0, None), 2: (-1, 1), 3: (0, 6)}  # none and the three ReLUs
 
 
-def cmsis_core(target: Target) -> Core | None:
-    """Return the instructions that a chip's CMSIS-NN is built with, if it has that library."""
-    return target.core if target.name.startswith("cortex-") else None
-
-
 class NotCompilableError(Exception):
     """An operator has a type, a shape or an option that no kernel here takes."""
 
@@ -76,11 +71,13 @@ class Operation:
 
     @property
     def cmsis(self) -> Core | None:
-        return cmsis_core(self.lowered.target)
+        """The instructions that the chip's CMSIS-NN is built with, if it has that library."""
+        target = self.lowered.target
+        return target.core if target.name.startswith("cortex-") else None
 
     def dot_instructions(self, length: float) -> float:
-        """Estimate a call of `dot`, which has a form of its own for Helium."""
-        return 12 + length * (0.35 if self.cmsis is Core.HELIUM else 3.9)
+        """Estimate a call of `dot`, which has forms of its own for Arm's DSP and Helium."""
+        return 12 + length * (0.35 if self.cmsis is Core.HELIUM else 2.6 if self.cmsis else 3.9)
 
     def like_stock(self, rows: int) -> Callable[[int], float]:
         """Estimate calls of the kernel that the interpreter calls once, for all these rows."""

@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memplan.core.budget import Budget
 from memplan.core.options import ObjectiveKind, Options
 from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, Bank, Pieces, Problem, make_problem, traffic_of
@@ -37,9 +36,7 @@ class Region:
     base: int = 0  # the byte of the value that lies at the buffer's start
     made: int = 0  # the bytes of the value that exist so far
     uses: float = 0  # the instructions of the calls that touch it
-    changes: dict[int, tuple[int, int]] = field(
-        default_factory=dict
-    )  # what it holds from a step on
+    changes: dict[int, tuple[int, int]] = field(default_factory=dict)  # its bytes from a step on
 
     def hold(self, step: int, start: int, stop: int) -> None:
         self.changes[step] = (start - self.base, stop - self.base) if start < stop else (0, 0)
@@ -91,12 +88,12 @@ class Timetable:
                 home.hold(0, 0, value.size)
                 home.hold(1, 0, value.size if last >= 0 else 0)
         self.at_start = dict(self._homes)
-        for candidate in cut.runs:
-            run = Run.of(program, candidate.stop, candidate.paces)
+        for priced in cut.runs:
+            run = Run.of(program, priced.stop, priced.paces)
             self.runs.append((run, []))
             self.instructions += run.instructions
-            moved = [] if moves is Moves.NONE else list(candidate.overlapped)
-            if moves is Moves.ALL and candidate.ram > _TIGHT * cut.ram:
+            moved = [] if moves is Moves.NONE else list(priced.overlapped)
+            if moves is Moves.ALL and priced.ram > _TIGHT * cut.ram:
                 live = (
                     x for x, life in program.lifetimes.items() if life[0] < run.first <= life[1]
                 )
@@ -145,11 +142,8 @@ class Timetable:
             return 0 if stays else min(needs[value].values(), default=value.size)
 
         for position in run.order.tolist():
-            layer, kernel, (row, stop) = (
-                layers[position],
-                run.paces[position].kernel,
-                next(calls[position]),
-            )
+            layer, kernel = layers[position], run.paces[position].kernel
+            row, stop = next(calls[position])
             others = [self._write(layer.output, kernel, row, stop, needed_from(layer.output), run)]
             others += [Address(self._homes[each]) for each in layer.states]
             if region := scratch.get(position):
@@ -234,11 +228,7 @@ class Placed(NamedTuple):
 
 
 def place(
-    program: Program,
-    cut: Cut,
-    banks: Sequence[Bank] = (),
-    instructions: float = math.inf,
-    budget: Budget | None = None,
+    program: Program, cut: Cut, banks: Sequence[Bank] = (), instructions: float = math.inf
 ) -> Placed | None:
     """Find the least peak, or in several banks the least traffic. Values move only if it helps."""
     best: Placed | None = None
@@ -251,7 +241,7 @@ def place(
             continue
         sizes.add(len(timetable.regions))
         problem = timetable.problem(banks or (ARENA,))
-        result = solve_buffers(problem, options, budget=budget and budget.limited(_WORK_LIMIT))
+        result = solve_buffers(problem, options)
         if result.peak is not None and (best is None or result.peak < best.ram):
             best = Placed(timetable, problem, result.plan)
         if best and (len(banks) > 1 or best.ram <= cut.ram):

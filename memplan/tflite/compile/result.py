@@ -22,7 +22,7 @@ class CompileResult:
         flash_before: An estimate of the model's file, the interpreter and its kernels.
         stack_before: An estimate of the interpreter's stack.
         slowdown: The estimated instructions beyond those of TFLite Micro, in percent.
-        fits: Whether it keeps to the capacity and the banks. If not, nothing was written.
+        fits: Whether it keeps to the memory and the slowdown. If not, nothing was written.
         banks: The size of each bank's array, if banks were given.
         checked_tensors: How many tensors `check` found equal to the interpreter's.
         files: The paths that were written.

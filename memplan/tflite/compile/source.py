@@ -70,13 +70,17 @@ class Source:
         return any(each.startswith(_VENDOR) for each in self._functions)
 
     @property
+    def uses_libm(self) -> bool:
+        return any("<math.h>" in each for each in _kernel_sources(self._functions))
+
+    @property
     def stack(self) -> int:
         return _STACK[self._target.core if self.uses_cmsis else None]
 
     def files(self) -> dict[str, str]:
         """Return the text of each file by its name."""
         main, program, prefix = self._model.subgraphs[0], self._program, self._prefix
-        timetable, kernels = self._timetable, _kernel_sources(self._functions)
+        timetable = self._timetable
         homes = timetable.at_end if program.streamed else timetable.at_start
         values = {
             "prefix": prefix,
@@ -97,9 +101,9 @@ class Source:
             "keeps_inputs": program.keep_inputs,
             "has_state": bool(program.states),
             "simd": self.uses_cmsis and self._target.core.value,
-            "uses_libm": any("<math.h>" in each for each in kernels),
+            "uses_libm": self.uses_libm,
             "traced": self._traced,
-            "kernels": kernels,
+            "kernels": _kernel_sources(self._functions),
             "definitions": self._definitions.values(),
             "resets": self._resets,
             "runs": self._runs,

@@ -1,6 +1,7 @@
 """`memplan compile` and `memplan.compile`, as a user meets them."""
 
 import csv
+import math
 import random
 import re
 import subprocess
@@ -111,6 +112,26 @@ def test_it_names_the_slowdown_that_would_fit():
     assert not refused.fits
     percent = int(re.search(r"(\d+) would make it fit", refused.notes[-1])[1])
     assert memplan.compile(SMALL, target="cortex-m55", max_slowdown=percent, capacity=room).fits
+
+
+def test_code_that_is_too_slow_is_refused_with_a_limit_that_works(small, tmp_path):
+    command = ["compile", small, "--target", "esp32-s3", "-o", tmp_path / "code", "--json"]
+    refused = run(*command)
+    assert (refused.code, (tmp_path / "code").exists()) == (1, False)
+
+    limit = int(re.search(r"Give --max-slowdown (\d+)", refused.json["notes"][0])[1])
+    allowed = run(*command, "--max-slowdown", limit)
+    assert allowed.code == 0 and 15 < allowed.json["slowdown"] <= limit
+    assert allowed.json["arena"] < refused.json["arena"]
+
+
+def test_a_variable_is_stored_by_rows():
+    net = QuantisedNet(random.Random(1), "int8")
+    joined = net.stream(net.input([1, 1, 64, 4]))
+    net.graph.outputs = [joined]
+    state, output = 2 * 256, math.prod(net.shape(joined))
+    result = memplan.compile(build(net.graph, *net.starts), target="host", max_slowdown=1000)
+    assert output == 3 * 256 and result.arena < state + output + state
 
 
 def test_the_busiest_windows_take_the_first_bank():

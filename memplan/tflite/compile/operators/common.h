@@ -58,6 +58,33 @@ HELPER int32_t scaled(int32_t x, int32_t multiplier, int32_t shift)
 
 HELPER int32_t rescaled(int32_t x, struct rescale by) { return scaled(x, by.multiplier, by.shift); }
 
+#if defined(__GNUC__) && defined(__ARM_FEATURE_SIMD32)
+#define HAS_PAIRS
+/* Four bytes as two pairs of int16, which Arm's DSP instructions multiply at once. */
+struct pairs {
+    int32_t even, odd;
+};
+
+HELPER struct pairs widened(const int8_t *bytes, int32_t offset)
+{
+    const uint32_t offsets = (uint16_t)offset * UINT32_C(0x10001);
+    struct pairs pairs;
+    uint32_t word;
+    __builtin_memcpy(&word, bytes, 4);
+    __asm__("sxtab16 %0, %1, %2" : "=r"(pairs.even) : "r"(offsets), "r"(word));
+    __asm__("sxtab16 %0, %1, %2, ror #8" : "=r"(pairs.odd) : "r"(offsets), "r"(word));
+    return pairs;
+}
+
+HELPER int32_t plus_dot(int32_t sum, struct pairs x, const int8_t *weights)
+{
+    const struct pairs w = widened(weights, 0);
+    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x.even), "r"(w.even));
+    __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x.odd), "r"(w.odd));
+    return sum;
+}
+#endif
+
 HELPER int32_t dot(const int8_t *x, const int8_t *weights, int count)
 {
     int32_t sum = 0;
@@ -68,10 +95,14 @@ HELPER int32_t dot(const int8_t *x, const int8_t *weights, int count)
     sum = vmladavaq_s8(sum, vldrbq_z_s8(x, rest), vldrbq_z_s8(weights, rest));
 #else
     for (const int8_t *end = x + (count & ~3); x != end; x += 4, weights += 4) {
+#if defined(HAS_PAIRS)
+        sum = plus_dot(sum, widened(x, 0), weights);
+#else
         sum += x[0] * weights[0];
         sum += x[1] * weights[1];
         sum += x[2] * weights[2];
         sum += x[3] * weights[3];
+#endif
     }
     for (int i = 0; i < (count & 3); i++) sum += x[i] * weights[i];
 #endif

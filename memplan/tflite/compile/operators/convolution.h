@@ -16,7 +16,15 @@ HELPER int8_t requantised(const struct sums *p, int32_t sum, int channel)
 HELPER void two_dots(int32_t sums[2], const int8_t *x, int32_t offset, const int8_t *first,
                      const int8_t *second, int count)
 {
-    for (const int8_t *end = x + count; x != end;) {
+    const int8_t *const end = x + count;
+#if defined(HAS_PAIRS)
+    for (const int8_t *fours = x + (count & ~3); x != fours; x += 4, first += 4, second += 4) {
+        const struct pairs values = widened(x, offset);
+        sums[0] = plus_dot(sums[0], values, first);
+        sums[1] = plus_dot(sums[1], values, second);
+    }
+#endif
+    while (x != end) {
         const int32_t value = *x++ + offset;
         sums[0] += value * *first++;
         sums[1] += value * *second++;
@@ -69,29 +77,31 @@ HELPER void each_pixel(const struct convolution *p, const int8_t *in, int8_t *ou
     }
 }
 
-KERNEL void convolve_pixel(const struct convolution *p, const struct patch *patch, int8_t *out)
+KERNEL void convolve_pixel(const struct convolution *p, const struct patch *patch,
+                           int8_t *restrict out)
 {
     const int depth = p->channels / p->groups, in_group = p->sums.count / p->groups;
     const int filter = p->y.taps * p->x.taps * depth;
     /* Taps that lie side by side in the image and in the filter make one longer product. */
     const int joined = patch->in_tap == depth && patch->weights_tap == depth;
     const int taps = joined ? 1 : patch->taps, length = joined ? patch->taps * depth : depth;
-    for (int channel = 0; channel < p->sums.count;) {
-        /* Two filters share each load. The last of a group may have to pair with itself. */
-        const int pair = channel % in_group + 1 < in_group;
-        const int8_t *in = patch->in + channel / in_group * depth;
-        const int8_t *weights = patch->weights + channel * filter;
-        int32_t sums[2] = {0, 0};
-        for (int i = 0; i < patch->lines; i++)
+    const int8_t *in = patch->in, *weights = patch->weights;
+    for (int channel = 0, stop = in_group; channel < p->sums.count; stop += in_group, in += depth)
+        while (channel < stop) {
+            /* Two filters share each load. The last of a group may have to pair with itself. */
+            const int second = channel + 1 < stop ? filter : 0;
+            int32_t sums[2] = {0, 0};
             for (int j = 0; j < taps; j++) {
-                const int8_t *w = weights + i * patch->weights_line + j * patch->weights_tap;
-                two_dots(sums, in + i * patch->in_line + j * patch->in_tap, p->offset, w,
-                         w + pair * filter, length);
+                const int8_t *x = in + j * patch->in_tap, *w = weights + j * patch->weights_tap;
+                for (int i = patch->lines; i; x += patch->in_line, w += patch->weights_line) {
+                    two_dots(sums, x, p->offset, w, w + second, length);
+                    if (!--i) break;
+                }
             }
-        out[channel] = requantised(&p->sums, sums[0], channel);
-        if (pair) out[channel + 1] = requantised(&p->sums, sums[1], channel + 1);
-        channel += 1 + pair;
-    }
+            out[channel] = requantised(&p->sums, sums[0], channel), channel++;
+            if (second) out[channel] = requantised(&p->sums, sums[1], channel), channel++;
+            if (channel < p->sums.count) weights += filter + second;
+        }
 }
 
 KERNEL void convolve(const struct convolution *p, const int8_t *in, int8_t *out, int row, int rows)

@@ -145,7 +145,11 @@ def _dense(operation: Operation, image: Image, parameters: Parameters) -> Iterat
     depth = image.channels // parameters["groups"]
     plain = parameters["groups"] == 1 and image.dilation[1] == 1
     lines = image.taps[0] if plain else taps
-    pixel = 130 + -(-outputs // 2) * (110 + 22 * lines + 8.5 * taps * depth)
+    length = taps * depth // lines
+    line = 18 + 8.2 * length
+    if operation.cmsis:  # then `two_dots` takes four bytes at a time
+        line = 18 + 16 * (length >= 4) + 15 * (length // 4) + 9.5 * (length % 4)
+    pixel = 130 + -(-outputs // 2) * (150 + lines * line)
     yield _kernel("convolve", image, parameters, lambda rows: 60 + rows * width * pixel)
     if not operation.cmsis or not image.suits_cmsis or parameters["groups"] > 1:
         return

@@ -10,6 +10,7 @@ import numpy as np
 
 from memplan.tflite.compile.layers import Kernel, Spans, Value
 from memplan.tflite.compile.operation import Operation, element_size, lowers, require
+from memplan.tflite.file.records import TensorRecord
 from memplan.tflite.rows import first_long_axis, zero_point
 
 _LOOPS = 4  # in `copy`, within a row and around a run of bytes
@@ -58,8 +59,9 @@ def _gather(shape: Sequence[int], strides: Sequence[int], start: int, element: i
     return Kernel("copy", "copy", parameters, [reads], writes, lambda rows: 70 + rows * each)
 
 
-def whole_copy(size: int) -> Kernel:
-    return _gather([], [], 0, size)
+def plain_copy(tensor: TensorRecord) -> Kernel:
+    element = element_size(tensor)
+    return _gather(tensor.shape, strides_of(tensor.shape, element), 0, element)
 
 
 def _add_view(

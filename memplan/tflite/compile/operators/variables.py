@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from memplan.tflite.compile.layers import Value
 from memplan.tflite.compile.operation import Operation, lowers, require, resting, size
-from memplan.tflite.compile.operators.movement import whole_copy
+from memplan.tflite.compile.operators.movement import plain_copy
 from memplan.tflite.file.records import TensorRecord
 
 
@@ -24,14 +24,13 @@ def _handle(operation: Operation) -> None:
 
 @lowers("READ_VARIABLE")
 def _read(operation: Operation) -> None:
-    variable = _variable(operation, operation.output())
-    operation.add([variable], whole_copy(variable.size))
+    operation.add([_variable(operation, operation.output())], plain_copy(operation.output()))
 
 
 @lowers("ASSIGN_VARIABLE")
 def _assign(operation: Operation) -> None:
     variable = _variable(operation, operation.input(1))
-    operation.add([operation.value(1)], whole_copy(variable.size), to=variable)
+    operation.add([operation.value(1)], plain_copy(operation.input(1)), to=variable)
 
 
 @lowers("CALL_ONCE")
