@@ -35,10 +35,12 @@ def choose(
     placed = place(program, smallest, banks, instructions)
     if placed and (capacity is None or placed.ram <= capacity):
         return Choice(placed, True)
+    room = capacity or sum(bank.capacity or 0 for bank in banks)
+    found = _fastest_within(search, room, math.inf, banks)
+    if found and found[1] <= instructions:
+        return Choice(found[0], True)
     placed = placed or place(program, smallest, (), instructions)
     assert placed
-    room = capacity or sum(bank.capacity or 0 for bank in banks)
-    found = _fastest_within(search, room, math.inf, banks) if smallest.ram > room else None
     return Choice(placed, False, found[1] if found else None)
 
 

@@ -71,7 +71,7 @@ def _lstm(operation: Operation) -> None:
     kernels = [Kernel("lstm", "lstm", parameters, [reads], writes, lambda rows: rows * step)]
     if core := operation.cmsis:
         products = (matrix_product(1, each, units) for each in (depth, units))
-        quick = 300.0 + 130 * units
+        quick = 300.0 + 140 * units
         quick += sum(4 * kernel_instructions("arm_fully_connected_s8", core, x) for x in products)
         kernels.append(
             Kernel(
