@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
-from ortools.sat.python import cp_model
+from ortools.sat.python import cp_model, cp_model_helper
 
 from memplan.core.bound import Bound
 from memplan.core.budget import Budget
@@ -33,7 +33,7 @@ class CpSatModel:
     """The CP-SAT model of a problem or a graph, to add constraints or an objective to.
 
     A graph is modelled in one order, which `reorder` chooses beforehand, and with every alias that
-    is safe in it. A bank with no capacity has 16 GiB, or more if the buffers need that.
+    is safe in it.
 
     Args:
         source: A `Problem`, a `Graph`, or anything that `load` takes.
@@ -56,7 +56,7 @@ class CpSatModel:
         self._buffers = as_buffers(self._prepared, best_order=self._prepared.options.reorder)
         self._rows = {name: row for row, name in enumerate(self._buffers.tensors.ids)}
         self._open = OpenModel(self._buffers.problem)
-        self._solution: cp_model.CpSolver | None = None
+        self._values: list[int] | None = None
         self.model: cp_model.CpModel = self._open.model
 
     def offset(self, id: str) -> cp_model.LinearExpr:
@@ -127,7 +127,7 @@ class CpSatModel:
             general = solve_prepared(Prepared(prepared.source, settings), None, share).bound
         search = OpenSearch(self._open, settings, budget)
         outcome = search.run()
-        self._solution = search.solution
+        self._values = search.values
         if (plan := outcome.plan) is not None:
             outcome = replace(outcome, plan=buffers.plan(plan.bank, plan.offset))
         if general is not None:
@@ -155,11 +155,15 @@ class CpSatModel:
             Its value.
 
         Raises:
-            MemplanError: If the latest solve found no plan, or there was none.
+            MemplanError: If the latest solve found no plan, or came before one of the variables.
         """
-        if self._solution is None:
+        if (values := self._values) is None:
             raise MemplanError("Model", "there is no value to read until solve() finds a plan")
-        return self._solution.value(expression)
+        flat = cp_model_helper.FlatIntExpr(cp_model.LinearExpr.sum([expression]))
+        if any(variable.index >= len(values) for variable in flat.vars):
+            raise MemplanError("Model", "a variable is newer than the plan; call solve() again")
+        terms = zip(flat.coeffs, flat.vars, strict=True)
+        return flat.offset + sum(factor * values[variable.index] for factor, variable in terms)
 
     @property
     def _has_choices(self) -> bool:

@@ -101,6 +101,52 @@ def test_it_may_be_solved_again_after_more_additions():
         cp.value(cp.offset("0"))
 
 
+@pytest.mark.parametrize("copies", [1, 30])
+def test_a_bank_with_no_capacity_has_room_for_a_far_offset(copies):
+    steps = np.arange(3 * copies)
+    cp = memplan.CpSatModel(memplan.Problem.from_arrays(steps, steps + 2, [8, 4, 8] * copies))
+    cp.model.add(cp.offset("0") >= 10**12)
+    result = cp.solve(work_limit=2000)
+    assert (result.status, result.peak) == ("optimal", 10**12 + 8)
+
+
+def test_a_proof_covers_a_far_offset_in_a_better_bank():
+    banks = [memplan.Bank("near"), memplan.Bank("far")]
+    cp = memplan.CpSatModel(memplan.Problem.from_arrays([0], [1], [8], banks=banks))
+    cp.model.add(cp.offset("0") >= 2**40).only_enforce_if(cp.in_bank("0", "near"))
+    result = cp.solve(work_limit=2000)
+    assert (result.status, result.objective.value) == ("optimal", (0, 2**40 + 8))
+
+
+def test_a_narrowed_domain_holds_in_a_proof():
+    cp = memplan.CpSatModel(THREE)
+    cp.offset("0").with_domain(cp_model.Domain(16, 40))
+    cp.model.maximize(cp.offset("0"))
+    result = cp.solve(work_limit=2000)
+    assert (result.status, result.plan["0"].offset) == ("optimal", 40)
+
+
+def test_large_alignments_do_not_overflow_into_a_proof():
+    unit = 2**18
+    banks = [memplan.Bank("m0", 96 * unit, alignment=unit), memplan.Bank("m1", alignment=unit)]
+    sizes = [16 * unit] * 3 + [24 * unit]
+    cp = memplan.CpSatModel(memplan.Problem.from_arrays([0] * 4, [1] * 4, sizes, banks=banks))
+    cp.model.add(cp.offset("2") >= cp.offset("0") + 3 * unit)
+    cp.model.add(cp.offset("1") == cp.offset("2") + 2 * unit)
+    result = cp.solve(work_limit=2000)
+    assert (result.status, result.objective.value) == ("optimal", (30 * unit, 56 * unit))
+
+
+def test_a_value_is_that_of_the_plan_or_is_refused():
+    banks = [memplan.Bank("tiny", 1), memplan.Bank("big", 99)]
+    cp = memplan.CpSatModel(memplan.Problem.from_arrays([0], [1], [8], banks=banks))
+    cp.solve()
+    asked = cp.in_bank("0", "tiny"), ~cp.in_bank("0", "tiny"), 2 * cp.peak("big") + 1, 7
+    assert [cp.value(each) for each in asked] == [0, 1, 17, 7]
+    with pytest.raises(memplan.MemplanError, match="newer than the plan"):
+        cp.value(cp.model.new_int_var(5, 9, "late"))
+
+
 def test_the_model_is_whole_and_any_solver_can_take_it():
     cp = memplan.CpSatModel(THREE)
     cp.model.minimize(cp.peak("arena"))

@@ -9,6 +9,7 @@ import numpy as np
 from ortools.sat.python import cp_model, cp_model_helper
 
 from memplan.core.errors import MemplanError
+from memplan.core.limits import MAX_SIZE
 from memplan.core.problem import Problem
 from memplan.core.solvers.cpsat.constraints import Constraints, pairs_live_together, rectangles_of
 from memplan.core.solvers.cpsat.objective import LinearCost
@@ -16,8 +17,8 @@ from memplan.core.solvers.cpsat.variables import Variables
 from memplan.core.solvers.cpsat.warm_start import add_hint
 from memplan.core.solvers.native import Assignment, Instance
 
-UNBOUNDED = 2**34
-"""The least room in a bank with no capacity. With more, a sum of sizes x offsets could overflow."""
+_USUAL_ROOM = 2**34  # in a bank with no capacity; with more, a sum of sizes x offsets can overflow
+_LARGEST_SUM = 2**60  # CP-SAT refuses a model whose domains add up to a few times more
 
 
 class OpenModel:
@@ -27,24 +28,57 @@ class OpenModel:
         named_offsets: The buffers whose offsets the additions may be about.
         named_banks: The same, for their choice of bank.
         named_peaks: The banks whose peaks they may be about.
+        room: What a bank with no capacity has.
+        is_wide: Whether `widened` made this one.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.model = problem, cp_model.CpModel()
         self.horizon = Instance(problem).horizon
-        room = max(UNBOUNDED, 2 * self.horizon)
-        self.capacities = [room if b.capacity is None else b.capacity for b in problem.banks]
-        self._variables = Variables(self.model, problem, [0] * len(problem.banks), self.capacities)
+        self.room, self.is_wide = max(_USUAL_ROOM, 2 * self.horizon), False
+        self._variables = self._placed(self.model, self.room)
         self._rectangles = rectangles_of(problem)
-        constraints = Constraints(self._variables)
-        constraints.add_placement()
-        constraints.add_rules()
+        self._highest = _highest_values(self.model)
+        self._never = self.model.new_constant(0)
+        self._tops: list[tuple[int, int]] = []  # the index of each `_top_in` variable, and its bank
         first = len(self.model.proto.constraints)
-        constraints.add_no_overlap(self._rectangles)
+        Constraints(self._variables).add_no_overlap(self._rectangles)
         self._no_overlap = range(first, len(self.model.proto.constraints))
         self.named_offsets: set[int] = set()
         self.named_banks: set[int] = set()
         self.named_peaks: set[int] = set()
+
+    def _placed(self, model: cp_model.CpModel, room: int) -> Variables:
+        banks = self.problem.banks
+        capacities = [room if bank.capacity is None else bank.capacity for bank in banks]
+        variables = Variables(model, self.problem, [0] * len(banks), capacities)
+        constraints = Constraints(variables)
+        constraints.add_placement()
+        constraints.add_rules()
+        return variables
+
+    def widened(self) -> OpenModel:
+        """Give each bank with no capacity all the room that CP-SAT's numbers allow.
+
+        A proof in less room would miss the plans that the additions push above it.
+        """
+        banks = self.problem.banks
+        terms = len(self.model.proto.variables) + 2 * len(self._rectangles)
+        room = min(MAX_SIZE, _LARGEST_SUM // (terms + sum(bank.weight for bank in banks)))
+        while room > self.room and any(bank.capacity is None for bank in banks):
+            wide, roomy = copy.copy(self), self._placed(cp_model.CpModel(), room)
+            wide.model, wide.room, wide.is_wide = self.model.clone(), room, True
+            variables = wide.model.proto.variables
+            for index, highest in enumerate(_highest_values(roomy.model)):
+                domain = variables[index].domain
+                if domain[len(domain) - 1] == self._highest[index]:  # else the user narrowed it
+                    domain[len(domain) - 1] = highest
+            for index, bank in self._tops:
+                variables[index].domain[1] = roomy.peak[bank].domain.max()
+            if not wide.model.validate():
+                return wide
+            room //= 16  # an addition multiplies an offset by much
+        return self
 
     def offset(self, row: int) -> cp_model.IntVar:
         self.named_offsets.add(row)
@@ -52,7 +86,7 @@ class OpenModel:
 
     def in_bank(self, row: int, bank: int) -> cp_model.IntVar:
         self.named_banks.add(row)
-        return self._variables.in_bank[row].get(bank, self.model.new_constant(0))
+        return self._variables.in_bank[row].get(bank, self._never)
 
     def peak(self, bank: int) -> cp_model.IntVar:
         """Give a bank's peak. Until then it was only a ceiling, which is enough to minimise it."""
@@ -71,7 +105,8 @@ class OpenModel:
         if not (there := self._variables.when_in(row, bank)):
             return end
         name = f"top[{self.problem.ids[row]},{self.problem.banks[bank].id}]"
-        top = self.model.new_int_var(0, self.capacities[bank], name)
+        top = self.model.new_int_var(0, self._highest[self._variables.peak[bank].index], name)
+        self._tops.append((top.index, bank))
         self.model.add(top == end).only_enforce_if(there)
         self.model.add(top == 0).only_enforce_if(~there[0])
         return top
@@ -92,6 +127,13 @@ class OpenModel:
         """Turn a value of `added_cost` into one of the objective as the user stated it."""
         objective = self.model.proto.objective
         return (cost + round(objective.offset)) * (-1 if objective.scaling_factor < 0 else 1)
+
+    def values(self, solver: cp_model.CpSolver, plan: Assignment) -> list[int]:
+        """Read the model's variables, by index, from the solution of a copy that gave this plan."""
+        values = list(solver.response_proto.solution)[: len(self.model.proto.variables)]
+        for variable, peak in zip(self._variables.peak, plan.peaks, strict=True):
+            values[variable.index] = peak  # one that is not named is only a ceiling
+        return values
 
     def whole(self, hint: Assignment | None = None) -> Variables:
         """Copy the model, with no objective."""
@@ -150,3 +192,7 @@ class OpenModel:
         for row, bank in enumerate(plan.bank.tolist()):
             if row not in free and variables.in_bank[row].keys() != {bank}:
                 variables.model.add_bool_or([variables.in_bank[row].get(bank, False)])
+
+
+def _highest_values(model: cp_model.CpModel) -> list[int]:
+    return [max(variable.domain) for variable in model.proto.variables]

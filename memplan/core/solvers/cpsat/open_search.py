@@ -14,6 +14,7 @@ import random
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from ortools.sat.python import cp_model
@@ -45,7 +46,7 @@ class OpenSearch:
     """One solve. It minimises the added objective, if any, and then the problem's own.
 
     Attributes:
-        solution: The solver that holds the best plan's values of all the variables.
+        values: The value of each variable in the best plan, by its index.
         added: The added objective's value in that plan, as one to minimise.
         added_bound: A proved bound on it.
     """
@@ -54,14 +55,15 @@ class OpenSearch:
         self._model, self._problem = model, model.problem
         self._options, self._budget = options, budget
         self._objective = Objective(options.objective, model.problem)
-        self._added_cost = model.added_cost()
+        self._added_cost, self._trusted = model.added_cost(), model.horizon <= LARGEST_TRUSTED
         self._rng = random.Random(options.seed)
         self._work = _FIRST_WORK + len(model.problem) / 10
         self._best: Assignment | None = None
         self._rank: Value = ()
         self._found_by: str | None = None
         self._bound = Bound((), 0)
-        self.solution: cp_model.CpSolver | None = None
+        self._shortfall = "no plan that meets the added constraints was found within the budget"
+        self.values: list[int] | None = None
         self.added = 0
         self.added_bound: int | None = None if self._added_cost else 0
 
@@ -71,13 +73,12 @@ class OpenSearch:
             first = solve_problem(self._problem, self._options, share)
             self._bound = first.bound
             draft = self._check(first)
-            if not self._over:
-                self._prove(self._model.relaxed(self._few_named()), whole=False)
+            if not self._over and self._trusted:
+                self._prove(whole=False)
             if not self._over:
                 self._search(draft)
         if (best := self._best) is None:
-            why = "no plan that meets the added constraints was found within the budget"
-            return Outcome(None, self._bound, shortfall=why)
+            return Outcome(None, self._bound, shortfall=self._shortfall)
         return Outcome(Plan.of(self._problem, best.bank, best.offset), self._bound, self._found_by)
 
     @property
@@ -87,11 +88,16 @@ class OpenSearch:
         least = (self.added_bound, *self._bound.value)
         return self._best is not None and (self._options.fit or self._rank[: len(least)] == least)
 
+    @cached_property
+    def _wide(self) -> OpenModel:
+        """The model for proofs. Plans come sooner in the usual room, while that has any."""
+        return self._model.widened()
+
     def _search(self, draft: Assignment | None) -> None:
         packable, rectangles = self._within_allowed_peaks(), len(self._problem.rectangles)
         for turn in itertools.count():
             if rectangles <= FEW_RECTANGLES or (rectangles <= _MOST_RECTANGLES and turn % 6 == 5):
-                self._prove(self._model.whole(self._best), whole=True)
+                self._prove(whole=True)
             if self._over:
                 return
             # Where the named buffers lie decides the peak, so new drafts keep trying new places.
@@ -137,15 +143,20 @@ class OpenSearch:
         named = sorted(self._model.named_offsets | self._model.named_banks)
         variables = self._model.relaxed(self._few_named(), draft)
         model, moves = variables.model, list[cp_model.LinearExprT]()
-        for row in named if draft is not None else ():
-            assert draft is not None
+        for row in named:
+            if draft is None:
+                break
             now, was = variables.offset[row], int(draft.offset[row])
-            distance = model.new_int_var(0, max(was, now.domain.max()), "distance")
+            distance = model.new_int_var(
+                0, max(was, now.domain.max(), self._model.room), "distance"
+            )
             model.add_abs_equality(distance, now - was)
             stays = variables.in_bank[row].get(int(draft.bank[row]), 0)
             moves += [distance, (1 - stays) * (1 + int(self._problem.size[row]))]
         costs = [*filter(None, [self._added_cost]), LinearCost(cp_model.LinearExpr.sum(moves), 1)]
-        solver, _ = self._minimise(variables, costs)
+        solver, bounds = self._minimise(variables, costs)
+        if bounds is None:
+            self._model = self._wide
         if solver is None:
             return None
         near = variables.read(solver)
@@ -166,7 +177,7 @@ class OpenSearch:
             free = set(nearest(problem, draft, focus, 2 * _MOST_FREED, rng).tolist())
         variables = self._model.in_order_of(draft, free)
         self._budget.charge(WORK_TO_BUILD * len(variables.model.proto.constraints))
-        solver, _ = self._minimise(variables, self._costs(variables), presolve=False)
+        solver, _ = self._minimise(variables, self._costs(variables), brief=True)
         return None if solver is None else self._offer(variables, solver, "cpsat")
 
     def _held_as_in(self, problem: Problem, plan: Assignment) -> Problem:
@@ -202,7 +213,7 @@ class OpenSearch:
         rank = (added, *traffic, *objective.of_peaks(plan.peaks))
         if self._best is None or rank < self._rank:
             self._best, self._rank, self._found_by = plan, rank, engine
-            self.solution, self.added = solver, added
+            self.values, self.added = self._model.values(solver, plan), added
         return plan
 
     def _costs(self, variables: Variables) -> list[LinearCost]:
@@ -216,13 +227,25 @@ class OpenSearch:
         own[0].keep_between(variables.model, self._bound.value[0] * (not self._added_cost), None)
         return [*filter(None, [self._added_cost]), *own]
 
-    def _prove(self, variables: Variables, *, whole: bool) -> None:
+    def _prove(self, *, whole: bool) -> None:
         """Raise the bounds by a model that every plan meets. A plan of the whole model counts."""
+        # With one peak to lower and nothing else, no plan is the better for more room.
+        model = self._wide if self._added_cost or len(self._problem.banks) > 1 else self._model
+        variables = model.whole(self._best) if whole else model.relaxed(self._few_named())
         costs = self._costs(variables)
-        solver, bounds = self._minimise(variables, costs)
+        solver, bounds = self._minimise(variables, costs, proving=True)
+        if bounds is None and model is not self._wide:
+            self._model = self._wide
+            self._prove(whole=whole)
+            return
         if solver is not None and whole:
             self._offer(variables, solver, "cpsat")
-        if self._model.horizon > LARGEST_TRUSTED or not all(cost.exact for cost in costs):
+        if not self._trusted or not all(cost.exact for cost in costs):
+            if bounds is None:
+                self._shortfall = (
+                    "CP-SAT finds that no plan meets the added constraints, but with numbers "
+                    "this large that is no proof"
+                )
             return
         if bounds is None:
             why = "no plan meets the added constraints"
@@ -242,7 +265,8 @@ class OpenSearch:
         variables: Variables,
         costs: Sequence[LinearCost],
         *,
-        presolve: bool = True,
+        brief: bool = False,
+        proving: bool = False,
         budget: Budget | None = None,
     ) -> tuple[cp_model.CpSolver | None, list[int] | None]:
         """Minimise each cost, among the plans that are best by those before it.
@@ -251,9 +275,12 @@ class OpenSearch:
         None if the model is infeasible.
         """
         model, found, bounds = variables.model, None, list[int]()
+        # On large domains presolve can overflow, and then calls a feasible model infeasible.
+        unsafe = self._model.is_wide or (proving and _has_large_domains(model))
         for cost in costs:
             model.minimize(cost.expression)
-            solver = new_solver(self._rng.getrandbits(31), presolve=presolve)
+            solver = new_solver(self._rng.getrandbits(31), presolve=not brief)
+            solver.parameters.cp_model_presolve = not (brief or unsafe)
             status = self._run(solver, model, budget or self._budget)
             if status == cp_model.INFEASIBLE and found is None:
                 return None, None
@@ -261,10 +288,8 @@ class OpenSearch:
                 break
             found, units = solver, solver.value(cost.expression)
             if status == cp_model.FEASIBLE:
-                return found, [
-                    *bounds,
-                    cost.value(min(units, math.floor(solver.best_objective_bound))),
-                ]
+                bounds.append(cost.value(min(units, math.floor(solver.best_objective_bound))))
+                break
             bounds.append(cost.value(units))
             model.add(cost.expression <= units)
             model.clear_hints()  # type: ignore[no-untyped-call]
@@ -286,3 +311,7 @@ class OpenSearch:
                     solver.stop_search()
         self._budget.charge(effort.used)
         return future.result()
+
+
+def _has_large_domains(model: cp_model.CpModel) -> bool:
+    return any(abs(end) > LARGEST_TRUSTED for each in model.proto.variables for end in each.domain)

@@ -75,7 +75,7 @@ int SpanIndex::best(const Shelf& shelf, int from, int to, Effort& effort) const 
   Key least = kAbsent;
   auto offer = [&](int node) {
     pending[depth] = node;
-    depth += (boxes_[node].latest_from >= from) & (boxes_[node].earliest_to <= to);
+    depth += int{boxes_[node].latest_from >= from} & (boxes_[node].earliest_to <= to);
   };
   for (offer(1); depth > 0; ++visits) {
     const int node = pending[--depth];
@@ -88,7 +88,7 @@ int SpanIndex::best(const Shelf& shelf, int from, int to, Effort& effort) const 
     const int first = (node - leaves_) * kLeaf;
     for (int slot = first; slot < std::min(slots(), first + kLeaf); ++slot) {
       const bool better =
-          (shelf.keys[slot] < least) & (spans_[slot].from >= from) & (spans_[slot].to <= to);
+          int{shelf.keys[slot] < least} & (spans_[slot].from >= from) & (spans_[slot].to <= to);
       least = better ? shelf.keys[slot] : least;
       found = better ? slot : found;
     }
