@@ -147,9 +147,8 @@ class OpenSearch:
             if draft is None:
                 break
             now, was = variables.offset[row], int(draft.offset[row])
-            distance = model.new_int_var(
-                0, max(was, now.domain.max(), self._model.room), "distance"
-            )
+            farthest = max(was, now.domain.max(), self._model.room)
+            distance = model.new_int_var(0, farthest, "distance")
             model.add_abs_equality(distance, now - was)
             stays = variables.in_bank[row].get(int(draft.bank[row]), 0)
             moves += [distance, (1 - stays) * (1 + int(self._problem.size[row]))]
