@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from memplan.core.budget import Budget
 from memplan.core.problem import Bank
 from memplan.tflite.compile.layers import Program
 from memplan.tflite.compile.placement import Placed, place
@@ -21,10 +22,14 @@ class Choice(NamedTuple):
 
 
 def choose(
-    program: Program, instructions: float, capacity: int | None, banks: Sequence[Bank]
+    program: Program,
+    instructions: float,
+    capacity: int | None,
+    banks: Sequence[Bank],
+    budget: Budget | None = None,
 ) -> Choice:
     """If nothing fits, return the smallest design. If all are too slow, return the fastest."""
-    search = RunSearch(program)
+    search = RunSearch(program, budget)
     fastest = search.fastest(math.inf)
     assert fastest
     instructions = max(instructions, fastest.instructions)
@@ -32,14 +37,14 @@ def choose(
     if capacity is not None and (found := _fastest_within(search, capacity, instructions)):
         return Choice(found[0], True)
     smallest = search.smallest(instructions)
-    placed = place(program, smallest, banks, instructions)
+    placed = place(program, smallest, banks, instructions, budget)
     if placed and (capacity is None or placed.ram <= capacity):
         return Choice(placed, True)
     room = capacity or sum(bank.capacity or 0 for bank in banks)
     found = _fastest_within(search, room, math.inf, banks)
     if found and found[1] <= instructions:
         return Choice(found[0], True)
-    placed = placed or place(program, smallest, (), instructions)
+    placed = placed or place(program, smallest, (), instructions, budget)
     assert placed
     return Choice(placed, False, found[1] if found else None)
 
@@ -56,7 +61,7 @@ def _fastest_within(
         cut = search.fastest(limit)
         if cut is None or cut.instructions > instructions:
             break
-        if not (placed := place(search.program, cut, banks, instructions)):
+        if not (placed := place(search.program, cut, banks, instructions, search.budget)):
             break
         if placed.ram <= room:
             return placed, max(cut.instructions, placed.timetable.instructions)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from memplan.core.budget import Budget
 from memplan.core.errors import MemplanError
 from memplan.core.options import Options
 from memplan.core.problem import Bank
@@ -20,11 +21,12 @@ from memplan.io.output import check_outputs, write_all
 from memplan.io.text import FilePath, place_of
 from memplan.report.header import check_prefix
 from memplan.tflite.arena.judging import judge
-from memplan.tflite.compile.choosing import choose
+from memplan.tflite.compile.choosing import Choice, choose
 from memplan.tflite.compile.lowering import lower
 from memplan.tflite.compile.result import CompileResult
 from memplan.tflite.compile.source import ARENA_ALIGNMENT, Source
 from memplan.tflite.file.c_array import tflite_bytes
+from memplan.tflite.file.records import ModelFile
 from memplan.tflite.model import read_model_file
 from memplan.tflite.targets import CHIPS, target_named
 from memplan.tflite.targets.footprint import INVOKE_STACK, runtime_flash
@@ -89,15 +91,8 @@ def compile(
     else:
         raise MemplanError("Format", f"compile takes a model's path or bytes, not {quote(model)}")
     file = read_model_file(data, place)
-    several = len(file.subgraphs[0].inputs) > 1
-    keep = options.keep_inputs or (several and not options.reuse_inputs)
     stock = max(chip.model_instructions(file), 1)
-    placed, fits, would_fit = choose(
-        lower(file, chip, keep_inputs=keep, stream_input=stream_input),
-        stock * (1 + max_slowdown / 100),
-        None if options.capacity is None else _usable(options.capacity),
-        [Bank(name, _usable(size)) for name, size in options.bank.items()],
-    )
+    placed, fits, would_fit = choice_for(file, options, max_slowdown, stream_input)
     source = Source(file, placed, prefix, chip)
     slowdown = round(100 * (placed.timetable.instructions / stock - 1), 1)
     notes = []
@@ -136,6 +131,26 @@ def compile(
 
         result = replace(result, checked_tensors=compared(file, placed, chip))
     return replace(result, files=_write(result, paths, model)) if fits else result
+
+
+def choice_for(
+    file: ModelFile,
+    options: Options,
+    max_slowdown: float,
+    stream_input: bool,
+    budget: Budget | None = None,
+) -> Choice:
+    """Lower the model, and plan it for the target and the memories that the options name."""
+    chip = _checked_target(options, max_slowdown, stream_input)
+    several = len(file.subgraphs[0].inputs) > 1
+    keep = options.keep_inputs or (several and not options.reuse_inputs)
+    return choose(
+        lower(file, chip, keep_inputs=keep, stream_input=stream_input),
+        max(chip.model_instructions(file), 1) * (1 + max_slowdown / 100),
+        None if options.capacity is None else _usable(options.capacity),
+        [Bank(name, _usable(size)) for name, size in options.bank.items()],
+        budget,
+    )
 
 
 def _checked_target(options: Options, max_slowdown: float, stream_input: bool) -> Target:

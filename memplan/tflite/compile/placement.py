@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from memplan.core.budget import Budget
 from memplan.core.options import ObjectiveKind, Options
 from memplan.core.plan import Plan
 from memplan.core.problem import ARENA, Bank, Pieces, Problem, make_problem, traffic_of
@@ -228,7 +229,11 @@ class Placed(NamedTuple):
 
 
 def place(
-    program: Program, cut: Cut, banks: Sequence[Bank] = (), instructions: float = math.inf
+    program: Program,
+    cut: Cut,
+    banks: Sequence[Bank] = (),
+    instructions: float = math.inf,
+    budget: Budget | None = None,
 ) -> Placed | None:
     """Find the least peak, or in several banks the least traffic. Values move only if it helps."""
     best: Placed | None = None
@@ -241,7 +246,7 @@ def place(
             continue
         sizes.add(len(timetable.regions))
         problem = timetable.problem(banks or (ARENA,))
-        result = solve_buffers(problem, options)
+        result = solve_buffers(problem, options, budget=budget and budget.limited(_WORK_LIMIT))
         if result.peak is not None and (best is None or result.peak < best.ram):
             best = Placed(timetable, problem, result.plan)
         if best and (len(banks) > 1 or best.ram <= cut.ram):

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from memplan.core.budget import Budget
 from memplan.tflite.compile.layers import Layer, Program, Value
 from memplan.tflite.compile.runs import Pace, Run, aligned, slide_instructions
 
@@ -20,6 +21,7 @@ from memplan.tflite.compile.runs import Pace, Run, aligned, slide_instructions
 _PRICES = (0.004, 0.016, 0.06, 0.25, 1.0, 1000.0)
 _LONGEST_RUN = 64  # layers; the best runs of the corpus have under 20
 _MOST_CALLS = 512  # of one layer: a row each for any image that a microcontroller takes
+_WORK_PER_RUN = 0.12  # timed, in milliseconds
 _NEARLY_LEAST = 1.01  # of the designs this close to the least RAM, the fastest is taken
 
 
@@ -46,8 +48,8 @@ class Cut(NamedTuple):
 
 
 class RunSearch:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, budget: Budget | None = None) -> None:
+        self.program, self.budget = program, budget or Budget(None, None)
         changes = [0] * (len(program.layers) + 2)
         for value, (first, last) in program.lifetimes.items():
             changes[first + 1] += aligned(value.size)
@@ -73,6 +75,8 @@ class RunSearch:
         )
         for stop in self._useful_stops():
             for paces in dict.fromkeys(each[:stop] for each in choices):
+                if self.budget.spent:
+                    return
                 run = Run.of(self.program, stop, paces[stop - 1 : stop])
                 while run.can_grow and len(run.paces) < _LONGEST_RUN and run.own_bytes <= ceiling:
                     run.prepend(paces[run.first - 1])
@@ -91,6 +95,7 @@ class RunSearch:
                 yield stop
 
     def _add(self, run: Run, ceiling: float) -> None:
+        self.budget.charge(_WORK_PER_RUN)
         held = self._held[run.first]
         ram = held + run.own_bytes
         if max(held + run.lasting, ram - held) > ceiling:

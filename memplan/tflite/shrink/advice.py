@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 
 from memplan.core.budget import Budget
@@ -50,10 +51,12 @@ def way_out(original: Original, options: Options, budget: Budget) -> str:
             choice = choice_for(original.file, options, DEFAULT_SLOWDOWN, stream_input, budget)
             if choice.fits:
                 own = max(original.target.model_instructions(original.file), 1)
+                slowdown = 100 * (choice.placed.timetable.instructions / own - 1)
+                flags = " --stream-input" * stream_input
+                flags += f" --max-slowdown {math.ceil(slowdown)}" * (slowdown > DEFAULT_SLOWDOWN)
                 return (
-                    f"`memplan compile{' --stream-input' * stream_input}` fits, as plain C with no"
-                    f" interpreter, for {choice.placed.timetable.instructions / own - 1:+.0%}"
-                    " instructions."
+                    f"`memplan compile{flags}` fits, as plain C with no interpreter,"
+                    f" for {slowdown:+.0f}% instructions."
                 )
     return (
         advice + " So may `memplan compile`, which there was too little time to try." * budget.spent

@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 
+from memplan.core.budget import Budget
 from memplan.tflite.compile.layers import Value
 from memplan.tflite.compile.loops import Statement, rolled
 from memplan.tflite.compile.placement import Slide, place
@@ -86,6 +87,10 @@ def chain(seed):
         x = net.convolution(x, net.chance.choice([2, 8, 16]))
     net.graph.outputs = [x]
     return lowered(build(net.graph), "cortex-m7")[1]
+
+
+def test_a_spent_budget_still_gives_a_right_plan():
+    replay(choose(chain(0), math.inf, 10**6, (), Budget(None, 0)).placed)
 
 
 def all_cuts(search, stop):
