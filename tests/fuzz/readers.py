@@ -19,7 +19,7 @@ from tests.fuzz.damage import damage_message, damaged_bytes, damaged_json, damag
 from tests.tflite.model.random_models import random_model
 
 ROOT = Path(__file__).parents[2]
-SAVED, CASES = ROOT / "tests/formats/saved/schema1", ROOT / "tests/cases"
+SAVED, CASES = ROOT / "tests/io/saved/schema1", ROOT / "tests/cases"
 PLANS = {
     "problem.plan.json": "problem.json",
     "problem.plan.csv": "problem.json",

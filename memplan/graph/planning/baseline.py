@@ -52,7 +52,9 @@ def without_capacities(prepared: Prepared) -> Prepared:
     bounded = [bank.id for bank in prepared.objective.problem.banks if bank.capacity is not None]
     if not bounded:
         return prepared
-    return prepared.under(capacity=None, bank=dict.fromkeys(bounded, MAX_SIZE))
+    if prepared.options.capacity is not None:  # a model may be planned otherwise under `bank`
+        return prepared.under(capacity=MAX_SIZE)
+    return prepared.under(bank=dict.fromkeys(bounded, MAX_SIZE))
 
 
 def oversized_layout(prepared: Prepared, roomy: Prepared, plan: Plan) -> Layout:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from memplan.core.budget import Budget
+from memplan.tflite.compile.choosing import choose
 from memplan.tflite.compile.layers import Value
 from memplan.tflite.compile.loops import Statement, rolled
 from memplan.tflite.compile.placement import Slide, place
