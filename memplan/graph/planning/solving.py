@@ -56,8 +56,8 @@ def _solve_graph(
     assert flow is not None
     logger.info("planning %d tensors over %d steps", len(flow.ids), len(flow.step_ids))
     space = SearchSpace(flow, options)
-    # Checking the plan will take about as long as getting here did.
-    budget = to_search = budget.leaving(time.perf_counter() - began)
+    # Checking the plan takes up to twice as long as getting here did, on a million steps.
+    budget = to_search = budget.leaving(2 * (time.perf_counter() - began))
     if prepared.runtime is not None:
         to_search = budget.limited(budget.work_left * _BEFORE_DEPLOYING)
     unshared = None
