@@ -94,10 +94,10 @@ def export_all(
     prepared, given = prepare_with_plan(source, plan, keywords, format)
     for path in paths:
         suffix_of(path, [suffix for suffix in _WRITERS if suffix not in TEXT_SUFFIXES])
-    loaded = Loaded(prepared.source, prepared.options)
+    loaded = Loaded.of(prepared)
     check_plan_outputs(loaded, paths, prefix, source, [plan, *option_files(keywords)])
     planned = Planned(loaded, given, None, title or name_of(source), prefix, paths)
-    write_outputs(planned, paths)
+    write_outputs(planned)
     return replace(planned.layout, notes=own_options_note(given, keywords) + planned.layout.notes)
 
 
@@ -139,11 +139,9 @@ def check_plan_outputs(
     check_outputs(paths, other_inputs)
 
 
-def write_outputs(
-    planned: Planned, paths: Sequence[FilePath], others: Mapping[FilePath, Content] = {}
-) -> None:
+def write_outputs(planned: Planned, others: Mapping[FilePath, Content] = {}) -> None:
     """Write files that `check_plan_outputs` has passed, and any `others`: all of them, or none."""
-    files = {path: _WRITERS[suffix_of(path, _WRITERS)](planned, path) for path in paths}
+    files = {path: _WRITERS[suffix_of(path, _WRITERS)](planned, path) for path in planned.paths}
     write_all({**files, **others})
 
 

@@ -31,6 +31,13 @@ class Loaded:
     source: Problem | Graph
     options: Options
 
+    @classmethod
+    def of(cls, prepared: Prepared) -> Loaded:
+        """Wrap an input that is prepared already, so that it is not shaped again."""
+        loaded = cls(prepared.source, prepared.options)
+        vars(loaded)["prepared"] = prepared
+        return loaded
+
     @cached_property
     def prepared(self) -> Prepared:
         """The input under its options. A solve of plain lifetimes has no need of this."""

@@ -80,7 +80,7 @@ def solve_loaded(
         from memplan.graph.planning.largest import solve_largest
 
         prepared, result = solve_largest(loaded.prepared, largest, on_progress)
-        return Loaded(prepared.source, prepared.options), result
+        return Loaded.of(prepared), result
     if isinstance(loaded.source, Problem):
         return loaded, solve_buffers(loaded.source, loaded.options, on_progress)
     from memplan.graph.planning.solving import solve_prepared

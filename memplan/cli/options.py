@@ -39,6 +39,11 @@ def output(text: str) -> Any:
     return typer.Option("-o", "--output", metavar="FILE", readable=False, help=text)
 
 
+def own_flag(name: str, text: str, metavar: str | None = None) -> Any:
+    """A command's own flag, for use in `Annotated`."""
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
 def _flag(name: str, kind: Any, metavar: str | None, text: str) -> inspect.Parameter:
     option = typer.Option(
         f"--{name.replace('_', '-')}", metavar=metavar, help=text, case_sensitive=False

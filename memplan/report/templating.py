@@ -15,7 +15,12 @@ from memplan.report.palette import DARK, LIGHT
 
 
 def render(template: str, /, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+    return render_from("memplan.report", template, **values)
+
+
+def render_from(package: str, template: str, /, **values: object) -> str:
+    """Render a file in that package's folder `templates`."""
+    return _environment(package).get_template(template).render(values)
 
 
 def _gap(percent: float) -> str:
@@ -25,9 +30,9 @@ def _gap(percent: float) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("memplan.report"),
+        loader=jinja2.PackageLoader(package),
         autoescape=jinja2.select_autoescape(["html", "svg"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -37,6 +42,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(LIGHT=LIGHT, DARK=DARK, percent=percent)
     environment.filters.update(
         c_string=c_string,
+        comment=lambda text: c_string(text)[1:-1].replace(r"\042", '"'),
         text=one_line,
         prose=lambda sentence: Markup(prose(sentence)),
         size=format_size,

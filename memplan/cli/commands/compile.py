@@ -26,10 +26,6 @@ _SHRINK_WORK = 2000  # about two seconds
 _SHARED = ("target", "bank", "keep_inputs", "reuse_inputs")
 
 
-def _option(name: str, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
 @options.shared({name: options.SHAPING[name] for name in _SHARED})
 def command(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A TFLite model, or its C array.")],
@@ -45,26 +41,31 @@ def command(
     ] = None,
     capacity: Annotated[
         str | None,
-        _option("--capacity", "Fit in this RAM with the least slowdown, or exit 1.", "SIZE"),
+        options.own_flag(
+            "--capacity", "Fit in this RAM with the least slowdown, or exit 1.", "SIZE"
+        ),
     ] = None,
     max_slowdown: Annotated[
         float,
-        _option(
+        options.own_flag(
             "--max-slowdown", "The most executed instructions to add. 10 unless given.", "PERCENT"
         ),
     ] = 10.0,
     stream_input: Annotated[
-        bool, _option("--stream-input", "Ask for the input a row at a time, and never hold it.")
+        bool,
+        options.own_flag("--stream-input", "Ask for the input a row at a time, and never hold it."),
     ] = False,
     check: Annotated[
         bool,
-        _option(
+        options.own_flag(
             "--check", "Build the code with $CC, and compare each tensor with the interpreter's."
         ),
     ] = False,
     prefix: Annotated[
         str,
-        _option("--prefix", "Start each file's and function's name. model unless given.", "NAME"),
+        options.own_flag(
+            "--prefix", "Start each file's and function's name. model unless given.", "NAME"
+        ),
     ] = "model",
     as_json: options.Json = False,
 ) -> None:

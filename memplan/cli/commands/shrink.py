@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -30,10 +30,6 @@ _SHARED = (
 )
 
 
-def _option(name: str, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
 @options.shared({name: (options.SHAPING | options.BUDGET)[name] for name in _SHARED})
 def command(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A TFLite model, or its C array.")],
@@ -47,38 +43,47 @@ def command(
     ] = None,
     capacity: Annotated[
         str | None,
-        _option("--capacity", "Reach this arena with the least slowdown, or exit 1.", "SIZE"),
+        options.own_flag(
+            "--capacity", "Reach this arena with the least slowdown, or exit 1.", "SIZE"
+        ),
     ] = None,
     max_slowdown: Annotated[
         float,
-        _option(
+        options.own_flag(
             "--max-slowdown", "The most executed instructions to add. 20 unless given.", "PERCENT"
         ),
     ] = 20.0,
     max_extra_work: Annotated[
         float,
-        _option("--max-extra-work", "The most multiply-adds to add. 10 unless given.", "PERCENT"),
+        options.own_flag(
+            "--max-extra-work", "The most multiply-adds to add. 10 unless given.", "PERCENT"
+        ),
     ] = 10.0,
     overlap: Annotated[
         bool,
-        _option(
+        options.own_flag(
             "--overlap",
             "Let outputs overlap their inputs where the target runs reference kernels. The file"
             " is then wrong with any other kernels.",
         ),
     ] = False,
     check: Annotated[
-        bool, _option("--check", "Run both models in the Python interpreter, and compare outputs.")
+        bool,
+        options.own_flag(
+            "--check", "Run both models in the Python interpreter, and compare outputs."
+        ),
     ] = False,
     time_limit: Annotated[
         float | None,
-        _option(
+        options.own_flag(
             "--time-limit", "Wall clock for the search. 25 unless a limit is given.", "SECONDS"
         ),
     ] = None,
     prefix: Annotated[
         str | None,
-        _option("--prefix", "Start the names in the header and the C array with this.", "NAME"),
+        options.own_flag(
+            "--prefix", "Start the names in the header and the C array with this.", "NAME"
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:

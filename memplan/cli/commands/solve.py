@@ -88,7 +88,7 @@ def command(
             others |= proof_file(result, proof)
         with interrupts.held():
             planned = Planned(loaded, result.plan, result, name_of(source), prefix, paths)
-            write_outputs(planned, paths, others)
+            write_outputs(planned, others)
         if interrupts.seen:
             result = replace(result, stats=replace(result.stats, interrupted=True))
         _print(_with_advice(result, loaded), [*paths, *map(Path, others)], as_json=as_json)
@@ -108,8 +108,12 @@ def _exit_code(result: Result, paths: list[Path]) -> int:
 
 def _with_advice(result: Result, loaded: Loaded) -> Result:
     """Point a graph that does not fit its one bank to `schedule`."""
-    if result.status != "infeasible" or (flow := loaded.prepared.flow) is None:
+    from memplan.core.problem import Problem
+
+    if result.status != "infeasible" or isinstance(loaded.source, Problem):
         return result
+    flow = loaded.prepared.flow
+    assert flow is not None
     held_back = flow.timeless.rules or (flow.timeless.fixed_offset >= 0).any()
     if held_back or len(result.banks) > 1 or flow.graph.runtime is not None:
         return result

@@ -24,7 +24,7 @@ _MOST_UNSTOPPABLE = 2000  # buffers; set by hand: so few get their plan whatever
 _PATIENCE = 200  # work; first fit places the largest public trace within it
 _MOST_FOR_TWO_ORDERS = 500  # buffers in one bank; among more, the skyline passes do better
 _FEW_SIZES = 16  # ties then decide the order; a transformer's training step has 8
-_BUFFERS_PER_WORK = 200  # as first fit places on the public traces
+BUFFERS_PER_WORK = 200  # as first fit places on the public traces
 
 
 def first_fit(
@@ -113,7 +113,7 @@ class Greedy(Subsolver):
         least = min(state.least_peak(last, state.capacities), ADDRESS_LIMIT)
         ideal = with_capacity(state.capacities, last, least)
         size = len(self._instance.problem)
-        return Task(size / _BUFFERS_PER_WORK, lambda effort: self._run(state, ideal, effort))
+        return Task(size / BUFFERS_PER_WORK, lambda effort: self._run(state, ideal, effort))
 
     def _run(self, state: SearchState, ideal: Capacities, effort: Effort) -> TaskResult:
         instance, problem = self._instance, self._instance.problem

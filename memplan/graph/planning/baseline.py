@@ -10,7 +10,7 @@ from memplan.core.budget import Budget
 from memplan.core.limits import MAX_SIZE
 from memplan.core.plan import Plan
 from memplan.core.problem import Problem
-from memplan.core.solvers.greedy import by_size, first_fit
+from memplan.core.solvers.greedy import BUFFERS_PER_WORK, by_size, first_fit
 from memplan.core.solvers.native import Effort
 from memplan.graph.aliases.storages import Storages
 from memplan.graph.layout import Layout
@@ -19,7 +19,6 @@ from memplan.graph.planning.space import SearchSpace
 
 # Set by hand.
 _MOST_WORK = 600  # first fit can take quadratic time; this covers every public trace
-_BUFFERS_PER_WORK = 200  # its usual pace
 _MOST_TENSORS = 5000  # past this, grouping the tensors once more would slow a solve down
 
 
@@ -44,7 +43,7 @@ def with_last_bank_open(problem: Problem) -> Problem:
 
 def work_for_one_pass(problem: Problem, offered: float) -> float:
     """A heuristic may place every buffer once even on a spent budget, as a solve's first does."""
-    return max(offered, 1 + len(problem) / _BUFFERS_PER_WORK)
+    return max(offered, 1 + len(problem) / BUFFERS_PER_WORK)
 
 
 def without_capacities(prepared: Prepared) -> Prepared:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
-from functools import cache
 from importlib import resources
 from typing import Any
 
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
 from memplan.core.problem import ARENA
 from memplan.report.escape import c_string
 from memplan.report.header import c_name
+from memplan.report.templating import render_from
 from memplan.tflite.compile.layers import Parameters, Value
 from memplan.tflite.compile.loops import Statement, rolled
 from memplan.tflite.compile.operation import scales
@@ -234,17 +233,4 @@ def _kernel_sources(functions: set[str]) -> list[str]:
 
 
 def render(template: str, /, **values: object) -> str:
-    return _environment().get_template(f"{template}.jinja").render(values)
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("memplan.tflite.compile"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["c_string"] = c_string
-    return environment
+    return render_from("memplan.tflite.compile", f"{template}.jinja", **values)

@@ -6,19 +6,16 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-import jinja2
 
 from memplan.core.errors import MemplanError
 from memplan.core.verdict import Verdict
 from memplan.graph import Graph
 from memplan.graph.layout import Layout
 from memplan.io.text import FilePath
-from memplan.report.escape import c_string
 from memplan.report.header import c_header, c_name, check_prefix
+from memplan.report.templating import render_from
 from memplan.tflite.arena.banks import BankedPlan, needs_planner
 from memplan.tflite.arena.judging import TargetModel
 from memplan.tflite.arena.runtime import TfliteMicro
@@ -156,19 +153,4 @@ def _header(
 
 
 def _render(template: str, /, **values: object) -> str:
-    return _environment().get_template(template).render(values)
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("memplan.tflite.firmware"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(
-        c_string=c_string, comment=lambda text: c_string(text)[1:-1].replace(r"\042", '"')
-    )
-    return environment
+    return render_from("memplan.tflite.firmware", template, **values)
